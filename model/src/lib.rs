@@ -1,0 +1,11 @@
+//! The words that every part of samebits shares. No I/O happens here.
+
+pub mod difference;
+pub mod digest;
+pub mod factor;
+pub mod ids;
+pub mod section;
+pub mod text;
+
+/// The version of the JSON that `check`, `diff` and the API print. New fields and values do not raise it.
+pub const SCHEMA_VERSION: u32 = 1;

@@ -1,0 +1,85 @@
+//! The one way in which a build's bytes become text that Postgres, JSON and terminals accept.
+
+use std::fmt::Write;
+
+/// Keeps printable UTF-8, doubles `\`, and writes every other byte as `\xNN`. [`unescape`] reverses it.
+pub fn escape(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '\\' => text.push_str("\\\\"),
+                _ if is_unprintable(character) => push_hex(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes()),
+                _ => text.push(character),
+            }
+        }
+        push_hex(&mut text, chunk.invalid());
+    }
+    text
+}
+
+/// The bytes that [`escape`] was given.
+pub fn unescape(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut rest = text.as_bytes();
+    while let [first, tail @ ..] = rest {
+        let (byte, after) = match (first, tail) {
+            (b'\\', [b'\\', after @ ..]) => (b'\\', after),
+            (b'\\', [b'x', high, low, after @ ..]) => match hex::decode([*high, *low]) {
+                Ok(decoded) => (decoded[0], after),
+                Err(_) => (*first, tail),
+            },
+            _ => (*first, tail),
+        };
+        bytes.push(byte);
+        rest = after;
+    }
+    bytes
+}
+
+/// A log as people read it: lines, tabs and backslashes stay, and what could steer a terminal does not.
+pub fn readable(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    text.replace(|character| is_unprintable(character) && !matches!(character, '\n' | '\t'), "\u{fffd}")
+}
+
+/// Control characters, the marks that reorder text on a screen, and the two code points that XML forbids.
+fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn push_hex(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        let _ = write!(text, "\\x{byte:02x}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn only_what_is_unprintable_is_escaped() {
+        assert_eq!(escape(b"caf\xc3\xa9 \\x41\0\xff\x1b"), r"café \\x41\x00\xff\x1b");
+    }
+
+    #[test]
+    fn a_log_keeps_its_lines_but_no_terminal_codes() {
+        assert_eq!(readable(b"a\\b\r\n\tc\x1b[2J\0"), "a\\b\n\tc\u{fffd}[2J\u{fffd}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn escaping_is_reversible(bytes in prop::collection::vec(prop_oneof![any::<u8>(), Just(b'\\'), Just(b'x')], 0..40)) {
+            let text = escape(&bytes);
+            prop_assert!(!text.contains(char::is_control));
+            prop_assert_eq!(unescape(&text), bytes);
+        }
+    }
+}
