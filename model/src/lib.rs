@@ -1,10 +1,20 @@
 //! The words that every part of samebits shares. No I/O happens here.
 
+pub mod address;
+pub mod api;
+pub mod artifact;
 pub mod difference;
 pub mod digest;
 pub mod factor;
 pub mod ids;
+pub mod limits;
+pub mod machine;
+pub mod plan;
+pub mod protocol;
+pub mod recipe;
+pub mod report;
 pub mod section;
+pub mod task;
 pub mod text;
 
 /// The version of the JSON that `check`, `diff` and the API print. New fields and values do not raise it.

@@ -1,1 +1,19 @@
+//! Does the tasks of an inquiry: fetches a source, runs a plan in the sandbox, compares two results.
 
+pub mod client;
+pub mod daemon;
+mod depot;
+mod executor;
+pub mod folder;
+pub mod helper;
+mod monitor;
+mod probe;
+mod sandbox;
+mod snapshot;
+mod tasks;
+pub mod tree;
+
+pub use self::depot::{Depot, FolderDepot, hash_file};
+pub use self::executor::{Executor, Settings};
+pub use self::monitor::Monitor;
+pub use self::sandbox::NetworkPolicy;

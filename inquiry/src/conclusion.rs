@@ -1,0 +1,181 @@
+//! Turns what the inquiry has found into a report.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::{Component, Path, PathBuf};
+
+use samebits_model::SCHEMA_VERSION;
+use samebits_model::artifact::{Artifact, ArtifactGlobs};
+use samebits_model::factor::Factor;
+use samebits_model::report::{Effect, Matrix, Report, Run, RunOutcome, State, Verdict};
+use samebits_model::task::Work;
+
+use crate::evidence::Done;
+use crate::lab::Lab;
+use crate::survey::{Builder, Series, Study};
+use crate::{differences, factors};
+
+pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
+    let evidence = lab.evidence;
+    let merged = differences::merge(lab, study);
+    let mut report = Report {
+        schema_version: SCHEMA_VERSION,
+        id: evidence.check,
+        url: None,
+        project: evidence.recipe.name.clone(),
+        created_at: evidence.created_at,
+        commit: study.source.and_then(|source| source.commit.clone()),
+        state: match (has_ended, evidence.done.is_empty()) {
+            (true, _) => State::Finished,
+            (false, true) => State::Queued,
+            (false, false) => State::Running,
+        },
+        verdict: None,
+        summary: String::new(),
+        failure: study.failure.clone().or_else(|| study.series.iter().flat_map(|series| &series.varied).find_map(|run| run.failure())),
+        runs: evidence.done.iter().filter_map(|done| run(lab, done)).collect(),
+        factors: factors::findings(lab, study, has_ended),
+        differences: merged.differences,
+        waived: merged.waived,
+        sections: Matrix::default(),
+        warnings: warnings(lab, study).into_iter().chain(merged.notes).collect(),
+        pending: Vec::new(),
+    };
+    (report.verdict, report.summary) = verdict(lab, study, &report, has_ended);
+    report
+}
+
+fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Option<Verdict>, String) {
+    if let Some(failure) = study.failure.as_ref().filter(|_| has_ended) {
+        return (Some(Verdict::Failed), format!("Failed: {failure}."));
+    }
+    let untested = match list(report.factors_with(Effect::NotTested)) {
+        names if names.is_empty() || !has_ended => String::new(),
+        names => format!(" Not tested: {names}."),
+    };
+    // The verdict rests on the hashes alone, whatever the analysis made of them.
+    let differs_within = |series: &Series| lab.runs_of(&series.builder.toolchain.name).any(|run| lab.differ(series.baseline, run));
+    let differs_across = |series: &Series| lab.evidence.recipe.expect.is_some() && lab.differ(study.series[0].baseline, series.baseline);
+    // A glob may yet turn out to match in no run, so the verdict waits for the first comparison.
+    let is_settled = has_ended || !report.differences.is_empty();
+    if is_settled && study.series.iter().any(|series| differs_within(series) || differs_across(series)) {
+        return (Some(Verdict::Nondeterministic), format!("Nondeterministic: {}.{untested}", explanation(report, has_ended)));
+    }
+    if !has_ended {
+        return (None, "No verdict yet.".into());
+    }
+    if let Some(shortfall) = shortfall(lab, study, report) {
+        return (Some(Verdict::Inconclusive), format!("Inconclusive: nothing differed, but {shortfall}.{untested}"));
+    }
+    let hosts: BTreeSet<_> = report.runs.iter().map(|run| &run.host).collect();
+    let scope = if study.series.len() > 1 && lab.evidence.recipe.expect.is_none() { " for each toolchain" } else { "" };
+    let runs = format!("{} on {}", counted(report.runs.len(), "run"), counted(hosts.len(), "host"));
+    (Some(Verdict::Reproducible), format!("Reproducible: {runs} gave the same bytes{scope}.{untested}"))
+}
+
+fn explanation(report: &Report, has_ended: bool) -> String {
+    let moving: BTreeSet<_> = report.roots().flat_map(|root| root.factors.iter()).collect();
+    let is_explained = report.roots().all(|root| !root.factors.is_empty());
+    let waived = if report.is_waived() { "; every difference is waived" } else { "" };
+    let found = match (moving.is_empty(), is_explained) {
+        (true, _) if !has_ended => "the bytes differ, and the search for the factor goes on".into(),
+        (true, _) => "the bytes differ, and no factor that was varied explains it".into(),
+        (false, true) => format!("the bytes depend on {}", list(moving)),
+        (false, false) => format!("the bytes depend on {}, and some differences are unexplained", list(moving)),
+    };
+    format!("{found}{waived}")
+}
+
+/// What the recipe asked for and did not get.
+fn shortfall(lab: &Lab, study: &Study, report: &Report) -> Option<String> {
+    let recipe = &lab.evidence.recipe;
+    if let Some(failure) = report.runs.iter().find_map(|run| run.failure.as_ref()) {
+        return Some(match list(report.factors_with(Effect::Matters)) {
+            names if names.is_empty() => format!("in one run {failure}"),
+            names => format!("with {names} varied, {failure}"),
+        });
+    }
+    let hosts = |series: &Series| series.varied.iter().chain([&series.baseline]).map(|run| run.host()).collect::<BTreeSet<_>>().len();
+    if let Some(fewest) = study.series.iter().map(hosts).min().filter(|fewest| *fewest < recipe.hosts as usize) {
+        return Some(format!("the recipe asks for {} hosts and {fewest} took part", recipe.hosts));
+    }
+    let is_untested = |factor: &&Factor| !matches!(report.factors[*factor].effect, Effect::NoEffect | Effect::Matters);
+    let missing = list(recipe.vary.require.iter().filter(is_untested));
+    (!missing.is_empty()).then(|| format!("the recipe requires {missing}, which went untested"))
+}
+
+fn run(lab: &Lab, done: &Done) -> Option<Run> {
+    let Work::Build { script, purpose, .. } = &done.work else { return None };
+    let failure = done.failure();
+    Some(Run {
+        id: done.id,
+        purpose: *purpose,
+        outcome: match &failure {
+            None => RunOutcome::Built,
+            Some(failure) if failure.timed_out => RunOutcome::TimedOut,
+            Some(_) => RunOutcome::Failed,
+        },
+        host: done.host().into(),
+        toolchain: script.toolchain.clone(),
+        varied: done.varied().into_iter().collect(),
+        plan: done.plan()?,
+        started_at: done.result.started_at,
+        seconds: done.result.seconds,
+        result: lab.result(done),
+        artifacts: done.artifacts().unwrap_or_default().to_vec(),
+        failure,
+    })
+}
+
+fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
+    let mut warnings = BTreeSet::new();
+    if lab.evidence.recipe.network {
+        warnings.insert("The build could reach the network, so what it fetched may change between checks.".into());
+    }
+    for series in &study.series {
+        warnings.extend(compiled_inputs(series));
+        if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
+            warnings.insert(format!("{} is a link to something that is not an artifact, so only its text was compared.", link.path));
+        }
+    }
+    warnings
+}
+
+fn compiled_inputs(series: &Series) -> Option<String> {
+    let Builder { recipe, snapshot, .. } = series.builder;
+    let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
+    let subdir = recipe.source.as_ref().and_then(|source| source.subdir.as_deref()).unwrap_or_default();
+    let is_removed = |path: &&str| Path::new(path).strip_prefix(subdir).is_ok_and(|path| globs.is_match(path));
+    let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
+    let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
+    let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();
+    Some(format!("Every run starts with {}{such_as}. What the build takes from them was never rebuilt.", counted(count, "compiled file")))
+}
+
+fn link_to_nothing(artifacts: &[Artifact]) -> Option<&Artifact> {
+    let known: BTreeSet<_> = artifacts.iter().flat_map(|artifact| Path::new(&artifact.path).ancestors()).collect();
+    artifacts.iter().find(|artifact| {
+        artifact.link.as_ref().is_some_and(|target| {
+            let mut resolved = PathBuf::new();
+            for part in Path::new(&artifact.path).with_file_name(target).components() {
+                if part != Component::ParentDir || !resolved.pop() {
+                    resolved.push(part);
+                }
+            }
+            !known.contains(resolved.as_path())
+        })
+    })
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let names: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

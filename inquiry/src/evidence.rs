@@ -1,0 +1,72 @@
+//! All that an inquiry knows.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use samebits_model::artifact::Artifact;
+use samebits_model::factor::Factor;
+use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::machine::Machine;
+use samebits_model::plan::Plan;
+use samebits_model::recipe::Recipe;
+use samebits_model::task::{Failure, Outcome, Script, TaskResult, Work};
+
+pub struct Evidence {
+    pub check: CheckId,
+    pub created_at: DateTime<Utc>,
+    pub recipe: Recipe,
+    /// In the order in which they ended.
+    pub done: Vec<Done>,
+    /// The workers that are online and may serve this check.
+    pub fleet: Vec<Machine>,
+}
+
+/// A task that has ended.
+pub struct Done {
+    pub id: TaskId,
+    pub key: String,
+    pub work: Work,
+    pub machine: Machine,
+    pub result: TaskResult,
+}
+
+impl Done {
+    /// `None` unless this is a run.
+    pub(crate) fn script(&self) -> Option<&Script> {
+        match &self.work {
+            Work::Build { script, .. } => Some(script),
+            _ => None,
+        }
+    }
+
+    /// The plan as far as its worker could follow it.
+    pub(crate) fn plan(&self) -> Option<Plan> {
+        self.script().map(|script| script.plan.limited_to(|factor| self.machine.controls(factor)))
+    }
+
+    pub(crate) fn varied(&self) -> BTreeSet<Factor> {
+        self.plan().map(|plan| plan.varied).unwrap_or_default()
+    }
+
+    pub(crate) fn round(&self) -> u32 {
+        self.script().map_or(0, |script| script.plan.round)
+    }
+
+    pub(crate) fn artifacts(&self) -> Option<&[Artifact]> {
+        match &self.result.outcome {
+            Outcome::Built { artifacts } => Some(artifacts),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<Failure> {
+        match &self.result.outcome {
+            Outcome::Failed(failure) => Some(Failure { log_tail: self.result.log_tail.clone(), ..failure.clone() }),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        &self.machine.host
+    }
+}

@@ -1,0 +1,39 @@
+//! Every stated limit. `docs/operations.md` lists them for users.
+
+use std::time::Duration;
+
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+
+/// A recipe, and any other request body that is not a blob or a worker's report.
+pub const BODY_BYTES: u64 = MIB;
+/// A worker's report, which holds the hash of every section.
+pub const REPORT_BYTES: u64 = 128 * MIB;
+/// An upload, a download, a packed snapshot or one artifact.
+pub const BLOB_BYTES: u64 = 4 * GIB;
+pub const SOURCE_BYTES: u64 = 16 * GIB;
+pub const SOURCE_FILES: usize = 1_000_000;
+/// A longer log keeps this much of its start, and [`LOG_END_BYTES`] of its end.
+pub const LOG_BYTES: u64 = 4 * MIB;
+pub const LOG_END_BYTES: u64 = 64 * 1024;
+/// The kernel refuses a longer argument or variable.
+pub const COMMAND_BYTES: usize = 100_000;
+pub const NAME_CHARACTERS: usize = 100;
+pub const ARTIFACTS: usize = 10_000;
+pub const ARTIFACT_GLOBS: usize = 200;
+/// Past this many in one run, each further artifact counts as one section.
+pub const SECTIONS: usize = 200_000;
+pub const RUNS: u32 = 200;
+pub const HOSTS: u32 = 16;
+pub const TOOLCHAINS: usize = 8;
+pub const TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+/// A size as the limits are stated, such as `4 GiB`.
+pub fn size(bytes: u64) -> String {
+    let units = [(GIB, "GiB"), (MIB, "MiB"), (1024, "KiB")];
+    match units.into_iter().find(|(unit, _)| bytes >= *unit) {
+        Some((unit, name)) if bytes.is_multiple_of(unit) => format!("{} {name}", bytes / unit),
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        None => format!("{bytes} B"),
+    }
+}

@@ -1,0 +1,67 @@
+//! What workers and the server say to each other.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::digest::Digest;
+use crate::ids::{LeaseId, TaskId, WorkerId};
+use crate::machine::Machine;
+use crate::section::Section;
+use crate::task::{TaskResult, Work};
+
+/// Raised when a worker and a server would disagree on what a task or a plan means.
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Registration {
+    pub protocol: u32,
+    /// The version of samebits.
+    pub version: String,
+    /// The version of the analysis that makes its section hashes.
+    pub analysis: i32,
+    pub name: String,
+    pub slots: u32,
+    pub machine: Machine,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Registered {
+    pub id: WorkerId,
+}
+
+/// The right to do one task, which lapses unless it is renewed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Lease {
+    pub id: LeaseId,
+    pub task: TaskId,
+    pub seconds: u32,
+    pub work: Work,
+}
+
+/// Which of some blobs the team still lacks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Lacking {
+    pub blobs: Vec<Digest>,
+    /// Those for which it has no section hashes.
+    pub outlines: Vec<Digest>,
+}
+
+/// The sections of one artifact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Outline {
+    pub artifact: Digest,
+    pub sections: Vec<Section>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Completion {
+    pub result: TaskResult,
+    pub outlines: Vec<Outline>,
+}
+
+/// Hands a task back, for another worker to try.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Release {
+    /// What went wrong on the worker. Absent when it is merely stopping.
+    pub trouble: Option<String>,
+}

@@ -1,0 +1,160 @@
+//! How to build: `samebits.toml`, or the same keys as JSON.
+
+mod locate;
+mod parse;
+mod source;
+mod validate;
+mod waiver;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::parse::{RecipeError, Syntax};
+pub use self::source::{Origin, Source, check_git_url, check_revision};
+pub use self::validate::check_name;
+pub use self::waiver::Waiver;
+use crate::factor::Factor;
+
+pub const FILE_NAME: &str = "samebits.toml";
+
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    /// A check joins the project of this name.
+    pub name: String,
+    /// Runs once for each toolchain, with the network. Every run starts from the folder and HOME that it leaves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prepare: Option<String>,
+    /// Runs under `sh -ec`, in a fresh copy of the source.
+    pub build: String,
+    /// Globs or folders.
+    pub artifacts: Vec<String>,
+    /// At least this many for each toolchain.
+    #[serde(default = "default_runs")]
+    pub runs: u32,
+    /// Spread the runs over at least this many hosts.
+    #[serde(default = "default_hosts")]
+    pub hosts: u32,
+    #[serde(default)]
+    pub timeout: Timeout,
+    /// Lets `build` reach the network.
+    #[serde(default)]
+    pub network: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expect: Option<Expectation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// The same in every run. It wins over a factor, which is then `pinned`.
+    #[serde(default)]
+    pub env: Variables,
+    #[serde(default, rename = "toolchain")]
+    pub toolchains: Vec<Toolchain>,
+    #[serde(default)]
+    pub vary: Vary,
+    #[serde(default)]
+    pub allow: Vec<Waiver>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Expectation {
+    SameAcrossToolchains,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Toolchain {
+    pub name: String,
+    /// Labels that a worker must have.
+    #[serde(default)]
+    pub requires: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(default)]
+    pub env: Variables,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Vary {
+    /// Held in every run.
+    #[serde(default)]
+    pub skip: Vec<Factor>,
+    /// Not testing one of these makes the verdict `inconclusive`.
+    #[serde(default)]
+    pub require: Vec<Factor>,
+}
+
+/// A time limit, such as `90s` or `1h 30m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String, example = "30m")]
+pub struct Timeout(pub Duration);
+
+impl Recipe {
+    /// The toolchains to build with, each with the recipe's own `env` beneath its own. There is always one.
+    pub fn effective_toolchains(&self) -> Vec<Toolchain> {
+        let default = [Toolchain { name: "default".into(), ..Toolchain::default() }];
+        let declared = if self.toolchains.is_empty() { &default[..] } else { &self.toolchains };
+        let with_env = |toolchain: &Toolchain| {
+            let env = self.env.clone().into_iter().chain(toolchain.env.clone()).collect();
+            Toolchain { env, ..toolchain.clone() }
+        };
+        declared.iter().map(with_env).collect()
+    }
+}
+
+/// The variable in `env` that takes a factor out of our hands, if any does.
+pub fn pinning_variable(env: &Variables, factor: Factor) -> Option<&'static str> {
+    let variables: &[&str] = match factor {
+        Factor::Timezone => &["TZ"],
+        Factor::Locale => &["LC_ALL", "LANG"],
+        Factor::Home => &["HOME"],
+        Factor::Tmpdir => &["TMPDIR"],
+        Factor::Environment => &["PATH"],
+        Factor::Heap => &["GLIBC_TUNABLES"],
+        _ => &[],
+    };
+    variables.iter().copied().find(|variable| env.contains_key(*variable))
+}
+
+fn default_runs() -> u32 {
+    2
+}
+
+fn default_hosts() -> u32 {
+    1
+}
+
+impl Default for Timeout {
+    fn default() -> Self {
+        Self(Duration::from_secs(30 * 60))
+    }
+}
+
+impl TryFrom<String> for Timeout {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let invalid = |_| format!("{text:?} is not a duration such as \"90s\", \"30m\" or \"2h\"");
+        humantime::parse_duration(&text).map(Self).map_err(invalid)
+    }
+}
+
+impl From<Timeout> for String {
+    fn from(timeout: Timeout) -> Self {
+        timeout.to_string()
+    }
+}
+
+impl fmt::Display for Timeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}

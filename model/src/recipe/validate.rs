@@ -1,0 +1,110 @@
+//! The rules for a recipe that its types do not express.
+
+use std::path::{Component, Path};
+
+use super::locate::Key;
+use super::{Recipe, Toolchain, Variables};
+use crate::artifact::artifact_glob;
+use crate::limits;
+
+pub(super) type Checked = Result<(), (Key, String)>;
+
+impl Recipe {
+    pub(super) fn validate(&self) -> Checked {
+        at(Key::top("name"), check_name(&self.name))?;
+        at(Key::top("build"), check_command(&self.build))?;
+        at(Key::top("prepare"), self.prepare.as_deref().map_or(Ok(()), check_command))?;
+        self.validate_artifacts()?;
+        require((2..=limits::RUNS).contains(&self.runs), Key::top("runs"), format!("must be from 2 to {}", limits::RUNS))?;
+        require((1..=limits::HOSTS).contains(&self.hosts), Key::top("hosts"), format!("must be from 1 to {}", limits::HOSTS))?;
+        let timeout_fits = self.timeout.0.as_secs() >= 1 && self.timeout.0 <= limits::TIMEOUT;
+        require(timeout_fits, Key::top("timeout"), "must be from 1s to 24h")?;
+        validate_env(&self.env, &Key::top("env"))?;
+        self.validate_toolchains()?;
+        if let Some(both) = self.vary.require.iter().position(|factor| self.vary.skip.contains(factor)) {
+            return Err((Key::top("vary").field("require").index(both), "a factor cannot be both skipped and required".into()));
+        }
+        for (index, waiver) in self.allow.iter().enumerate() {
+            waiver.check().map_err(|(field, message)| (Key::top("allow").index(index).field(field), message))?;
+        }
+        self.source.as_ref().map_or(Ok(()), |source| source.validate(&Key::top("source")))
+    }
+
+    fn validate_artifacts(&self) -> Checked {
+        let key = Key::top("artifacts");
+        let count_fits = (1..=limits::ARTIFACT_GLOBS).contains(&self.artifacts.len());
+        require(count_fits, key.clone(), format!("name from 1 to {} files, folders or globs", limits::ARTIFACT_GLOBS))?;
+        for (index, pattern) in self.artifacts.iter().enumerate() {
+            at(key.index(index), check_inner_path(pattern))?;
+            at(key.index(index), artifact_glob(pattern).map(drop).map_err(|error| error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    fn validate_toolchains(&self) -> Checked {
+        let key = Key::top("toolchain");
+        require(self.toolchains.len() <= limits::TOOLCHAINS, key.clone(), format!("at most {} are allowed", limits::TOOLCHAINS))?;
+        require(self.expect.is_none() || self.toolchains.len() > 1, Key::top("expect"), "needs two or more [[toolchain]] tables")?;
+        for (index, Toolchain { name, requires, image, env }) in self.toolchains.iter().enumerate() {
+            let key = key.index(index);
+            at(key.field("name"), check_name(name))?;
+            let is_first = self.toolchains[..index].iter().all(|earlier| earlier.name != *name);
+            require(is_first, key.field("name"), "another toolchain has this name")?;
+            for (index, label) in requires.iter().enumerate() {
+                at(key.field("requires").index(index), check_name(label))?;
+            }
+            let advice = "this version cannot build in an image; start a worker in it, and name that worker's label in `requires`";
+            require(image.is_none(), key.field("image"), advice)?;
+            validate_env(env, &key.field("env"))?;
+        }
+        Ok(())
+    }
+}
+
+fn validate_env(env: &Variables, key: &Key) -> Checked {
+    for (name, value) in env {
+        let is_name = !name.is_empty() && !name.contains(['=', '\0']);
+        require(is_name, key.field(name), "a variable's name cannot be empty or hold `=`")?;
+        at(key.field(name), check_argument(&format!("{name}={value}")))?;
+    }
+    Ok(())
+}
+
+/// The rule for the name of a project, toolchain, label, team, token, worker or host.
+pub fn check_name(name: &str) -> Result<(), String> {
+    if name.trim().is_empty() || name.chars().count() > limits::NAME_CHARACTERS || name.contains(char::is_control) {
+        return Err(format!("must be 1 to {} characters on one line", limits::NAME_CHARACTERS));
+    }
+    Ok(())
+}
+
+fn check_command(command: &str) -> Result<(), String> {
+    if command.trim().is_empty() { Err("the command is empty".into()) } else { check_argument(command) }
+}
+
+fn check_argument(text: &str) -> Result<(), String> {
+    if text.len() > limits::COMMAND_BYTES || text.contains('\0') {
+        return Err(format!("must be at most {} bytes, with no NUL", limits::COMMAND_BYTES));
+    }
+    Ok(())
+}
+
+/// A path that stays below the source folder and names something in it.
+pub(super) fn check_inner_path(path: &str) -> Result<(), String> {
+    let parts = || Path::new(path).components().filter(|part| *part != Component::CurDir);
+    if !parts().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(format!("{path:?} reaches outside the source folder; use a relative path with no `..`"));
+    }
+    if parts().next().is_none() || path.len() > 1024 || path.contains('\0') {
+        return Err("must name something inside the source folder, in at most 1024 bytes".into());
+    }
+    Ok(())
+}
+
+pub(super) fn at(key: Key, checked: Result<(), String>) -> Checked {
+    checked.map_err(|message| (key, message))
+}
+
+pub(super) fn require(holds: bool, key: Key, message: impl Into<String>) -> Checked {
+    if holds { Ok(()) } else { Err((key, message.into())) }
+}

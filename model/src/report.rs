@@ -1,0 +1,217 @@
+//! What a check found. One type, whoever prints it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use utoipa::ToSchema;
+
+use crate::artifact::Artifact;
+use crate::difference::Difference;
+use crate::digest::Digest;
+use crate::factor::Factor;
+use crate::ids::{CheckId, TaskId};
+use crate::plan::Plan;
+use crate::section::Place;
+use crate::task::{Failure, Purpose};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub schema_version: u32,
+    pub id: CheckId,
+    /// The check's page, if it ran on a server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    pub project: String,
+    pub created_at: DateTime<Utc>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    pub state: State,
+    /// Null until it is known. `nondeterministic` is known before the diagnosis ends.
+    pub verdict: Option<Verdict>,
+    /// The verdict in a sentence or two, with what went untested.
+    pub summary: String,
+    /// Why the build failed, or why a run that was needed did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// Every build that was made.
+    pub runs: Vec<Run>,
+    pub factors: BTreeMap<Factor, FactorFinding>,
+    pub differences: Vec<Difference>,
+    /// The root differences that a waiver covers.
+    #[serde(default)]
+    pub waived: Vec<Waived>,
+    /// Filled in when the check ends.
+    #[serde(default)]
+    pub sections: Matrix,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// The tasks that are queued or running now.
+    #[serde(default)]
+    pub pending: Vec<Pending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    Queued,
+    Running,
+    Finished,
+    Cancelled,
+    /// Our own trouble, which says nothing of the build.
+    Errored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    Reproducible,
+    Nondeterministic,
+    Failed,
+    /// Nothing differed, but less was tested than the recipe asks for.
+    Inconclusive,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    pub id: TaskId,
+    pub purpose: Purpose,
+    pub outcome: RunOutcome,
+    pub host: String,
+    pub toolchain: String,
+    /// The factors that really had other values than in the baseline.
+    pub varied: Vec<Factor>,
+    pub plan: Plan,
+    pub started_at: DateTime<Utc>,
+    pub seconds: f64,
+    /// Equal for runs whose artifacts are all equal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Digest>,
+    pub artifacts: Vec<Artifact>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RunOutcome {
+    Built,
+    Failed,
+    TimedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FactorFinding {
+    pub effect: Effect,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Where toolchains disagree on a factor, the last of these stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Effect {
+    NoEffect,
+    Skipped,
+    Pinned,
+    NotTested,
+    Matters,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Waived {
+    /// The id of the difference.
+    pub difference: String,
+    pub reason: String,
+    pub until: Option<NaiveDate>,
+}
+
+/// Sections against runs, with those that differ first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Matrix {
+    /// How many sections there are in all, listed or not.
+    pub total: usize,
+    pub unstable: usize,
+    pub rows: Vec<SectionRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SectionRow {
+    pub location: Vec<Place>,
+    pub stability: Stability,
+    pub variants: Vec<Variant>,
+}
+
+/// One value of a section, and the runs that gave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Variant {
+    /// Null where the runs lack the section.
+    pub sha256: Option<Digest>,
+    pub size: u64,
+    pub runs: Vec<TaskId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stability {
+    #[strum(to_string = "differs from run to run")]
+    DiffersBetweenRuns,
+    #[strum(to_string = "differs only between hosts")]
+    DiffersBetweenHosts,
+    #[strum(to_string = "differs only between toolchains")]
+    DiffersBetweenToolchains,
+    #[strum(to_string = "built only once")]
+    BuiltOnce,
+    #[strum(to_string = "stable")]
+    Stable,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pending {
+    pub id: TaskId,
+    pub description: String,
+    /// Where it runs, once a worker has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// What it waits for, until then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<String>,
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl Stability {
+    pub fn differs(self) -> bool {
+        self < Self::BuiltOnce
+    }
+}
+
+impl Report {
+    pub fn roots(&self) -> impl Iterator<Item = &Difference> {
+        self.differences.iter().filter(|difference| difference.is_root())
+    }
+
+    pub fn waiver_of(&self, difference: &Difference) -> Option<&Waived> {
+        self.waived.iter().find(|waived| waived.difference == difference.id)
+    }
+
+    /// Whether something differs and waivers cover all of it.
+    pub fn is_waived(&self) -> bool {
+        !self.waived.is_empty() && self.waived.len() == self.roots().count()
+    }
+
+    pub fn factors_with(&self, effect: Effect) -> impl Iterator<Item = Factor> {
+        self.factors.iter().filter(move |(_, finding)| finding.effect == effect).map(|(factor, _)| *factor)
+    }
+}

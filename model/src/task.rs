@@ -1,0 +1,188 @@
+//! The work that an inquiry asks for, and what comes of it.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use crate::artifact::Artifact;
+use crate::difference::Comparison;
+use crate::digest::Digest;
+use crate::factor::Clue;
+use crate::machine::Machine;
+use crate::plan::Plan;
+use crate::recipe::{Origin, Timeout, Variables};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Task {
+    /// Unique within a check. Asking again for the same key means the same task.
+    pub key: String,
+    pub needs: Needs,
+    pub work: Work,
+}
+
+/// Which workers may take a task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Needs {
+    pub labels: Vec<String>,
+    /// Any of these; empty for any host at all.
+    pub hosts: Vec<String>,
+    pub network: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Work {
+    /// Turns a source into a snapshot.
+    Fetch { origin: Origin, timeout: Timeout },
+    /// Turns a snapshot into the one that a toolchain's runs start from.
+    Prepare { script: Script },
+    Build { script: Script, purpose: Purpose, artifacts: Vec<String> },
+    /// Explains how two runs' artifacts differ. Those that are equal are left out.
+    Compare { a: Vec<Artifact>, b: Vec<Artifact>, clues: Vec<Clue> },
+}
+
+/// A recipe's command, with all that it runs in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Script {
+    pub command: String,
+    pub toolchain: String,
+    pub snapshot: Digest,
+    pub subdir: Option<String>,
+    pub env: Variables,
+    pub plan: Plan,
+    pub timeout: Timeout,
+    pub network: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Purpose {
+    /// Every factor held.
+    Baseline,
+    /// Every factor varied.
+    Vary,
+    /// Some factors varied, to learn which matter.
+    Isolate,
+    /// One more run, to catch a rare fault or to see that an outcome recurs.
+    Repeat,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TaskResult {
+    pub outcome: Outcome,
+    pub started_at: DateTime<Utc>,
+    pub seconds: f64,
+    /// The blob that holds the log, if anything was printed.
+    pub log: Option<Digest>,
+    /// The end of the log.
+    pub log_tail: String,
+}
+
+/// How a task ended. Trouble of our own is an error, never an outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Outcome {
+    Snapshot(Snapshot),
+    Built { artifacts: Vec<Artifact> },
+    Compared(Comparison),
+    Failed(Failure),
+}
+
+/// A source folder and a HOME, packed as one blob.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Snapshot {
+    pub sha256: Digest,
+    pub commit: Option<String>,
+    pub committed_at: Option<DateTime<Utc>>,
+    /// How many objects, libraries and programs it already holds.
+    pub compiled_count: u64,
+    /// The first few of them. Those in HOME begin with `~/`.
+    pub compiled_examples: Vec<String>,
+}
+
+/// A fault of the recipe or its source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    pub message: String,
+    #[serde(default)]
+    pub timed_out: bool,
+    /// The end of the log, in a report.
+    #[serde(default)]
+    pub log_tail: String,
+}
+
+impl Needs {
+    pub fn met_by(&self, machine: &Machine) -> bool {
+        machine.has_labels(&self.labels)
+            && (self.hosts.is_empty() || self.hosts.contains(&machine.host))
+            && (machine.network || !self.network)
+    }
+}
+
+impl Work {
+    /// The blobs that a worker must read to do this.
+    pub fn inputs(&self) -> Vec<Digest> {
+        match self {
+            Self::Fetch { origin: Origin::Upload { sha256 }, .. } => vec![*sha256],
+            Self::Fetch { .. } => Vec::new(),
+            Self::Prepare { script } | Self::Build { script, .. } => vec![script.snapshot],
+            Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
+        }
+    }
+}
+
+impl TaskResult {
+    /// The blobs that must be stored before this counts.
+    pub fn outputs(&self) -> Vec<Digest> {
+        let made = match &self.outcome {
+            Outcome::Snapshot(snapshot) => vec![snapshot.sha256],
+            Outcome::Built { artifacts } => contents(artifacts.iter()),
+            Outcome::Compared(_) | Outcome::Failed(_) => Vec::new(),
+        };
+        made.into_iter().chain(self.log).collect()
+    }
+}
+
+fn contents<'a>(artifacts: impl Iterator<Item = &'a Artifact>) -> Vec<Digest> {
+    let mut digests: Vec<_> = artifacts.filter(|artifact| artifact.link.is_none()).map(|artifact| artifact.sha256).collect();
+    digests.sort();
+    digests.dedup();
+    digests
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), timed_out: false, log_tail: String::new() }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fetch { .. } => f.write_str("fetch the source"),
+            Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
+            Self::Compare { .. } => f.write_str("compare two results"),
+            Self::Build { script, purpose, .. } => {
+                let varied: Vec<_> = script.plan.varied.iter().map(ToString::to_string).collect();
+                write!(f, "{purpose} run ({}), varying ", script.toolchain)?;
+                match varied.len() {
+                    0 => f.write_str("nothing"),
+                    1..=3 => f.write_str(&varied.join(", ")),
+                    many => write!(f, "{many} factors"),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Where a task's blobs come from and go to.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use samebits_model::digest::Digest;
+use samebits_model::protocol::Lacking;
+use sha2::{Digest as _, Sha256};
+
+pub trait Depot {
+    /// Makes a new file at `to` that holds the blob.
+    fn fetch(&self, digest: Digest, to: &Path) -> Result<()>;
+    fn lacking(&self, digests: &[Digest]) -> Result<Lacking>;
+    fn store(&self, digest: Digest, file: &Path) -> Result<()>;
+
+    /// Stores a file unless it is there already.
+    fn keep(&self, file: &Path) -> Result<Digest> {
+        let digest = hash_file(file)?;
+        if !self.lacking(&[digest])?.blobs.is_empty() {
+            self.store(digest, file)?;
+        }
+        Ok(digest)
+    }
+}
+
+/// The depot of a check with no server. It must be on the same file system as the executor's scratch folder.
+pub struct FolderDepot(pub PathBuf);
+
+impl FolderDepot {
+    fn path(&self, digest: Digest) -> PathBuf {
+        self.0.join(digest.to_string())
+    }
+}
+
+impl Depot for FolderDepot {
+    fn fetch(&self, digest: Digest, to: &Path) -> Result<()> {
+        fs::hard_link(self.path(digest), to).with_context(|| format!("cannot read the blob {digest}"))
+    }
+
+    fn lacking(&self, digests: &[Digest]) -> Result<Lacking> {
+        let blobs: Vec<_> = digests.iter().copied().filter(|digest| !self.path(*digest).exists()).collect();
+        Ok(Lacking { outlines: blobs.clone(), blobs })
+    }
+
+    fn store(&self, digest: Digest, file: &Path) -> Result<()> {
+        fs::hard_link(file, self.path(digest)).with_context(|| format!("cannot keep the blob {digest}"))
+    }
+}
+
+pub fn hash_file(path: &Path) -> Result<Digest> {
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 18, file), Sha256::new());
+    loop {
+        let chunk = reader.fill_buf()?;
+        if chunk.is_empty() {
+            return Ok(hasher.into());
+        }
+        hasher.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
+    }
+}

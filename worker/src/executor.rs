@@ -1,0 +1,89 @@
+//! Performs one task at a time per caller, for the daemon and for a local check alike.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use chrono::Utc;
+use samebits_model::limits;
+use samebits_model::machine::Machine;
+use samebits_model::protocol::Completion;
+use samebits_model::task::{Failure, Outcome, TaskResult, Work};
+
+use crate::depot::Depot;
+use crate::monitor::Monitor;
+use crate::probe;
+use crate::sandbox::{NetworkPolicy, Sandbox};
+use crate::tasks::{self, Context};
+use crate::tree::Scratch;
+
+/// A build that fails with less room than this may have failed for that reason.
+const FULL_DISK_BYTES: u64 = 8 * limits::MIB;
+
+/// What the operator, or the local user, decides.
+pub struct Settings {
+    /// Holds the folders of the running tasks.
+    pub scratch: PathBuf,
+    /// Holds compiled locales between starts.
+    pub cache: PathBuf,
+    /// Shown to builds read-only, beside the system and the toolchains on PATH.
+    pub expose: Vec<PathBuf>,
+    /// Never shown to builds, even where they lie inside something that is.
+    pub hide: Vec<PathBuf>,
+    pub host: Option<String>,
+    pub labels: BTreeSet<String>,
+    pub network: NetworkPolicy,
+    pub isolate: bool,
+}
+
+pub struct Executor {
+    sandbox: Sandbox,
+    machine: Machine,
+    scratch: PathBuf,
+}
+
+impl Executor {
+    /// Tries the sandbox, and finds out what this machine has and can vary.
+    pub fn start(settings: Settings) -> Result<Self> {
+        let mut sandbox = Sandbox::new(&settings)?;
+        let machine = probe::examine(&mut sandbox, &settings)?;
+        Ok(Self { sandbox, machine, scratch: settings.scratch })
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// The folders that builds can read beyond the system's own.
+    pub fn exposed(&self) -> &[PathBuf] {
+        self.sandbox.exposed()
+    }
+
+    /// An error is our own trouble. What is wrong with the recipe or its build comes back as an outcome.
+    pub fn perform(&self, work: &Work, depot: &dyn Depot, monitor: &Monitor) -> Result<Completion> {
+        let (started_at, clock) = (Utc::now(), Instant::now());
+        let scratch = Scratch::inside(&self.scratch)?;
+        let context = Context { sandbox: &self.sandbox, machine: &self.machine, scratch: scratch.path(), depot, monitor };
+        let (outcome, outlines) = match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
+            Ok(done) => done,
+            Err(Ok(failure)) => {
+                let disk = nix::sys::statvfs::statvfs(scratch.path())?;
+                ensure!(disk.blocks_available() * disk.fragment_size() >= FULL_DISK_BYTES, "the worker's disk is full");
+                (Outcome::Failed(failure), Vec::new())
+            }
+            Err(Err(trouble)) => return Err(trouble),
+        };
+        let log = match monitor.whole_log() {
+            log if log.is_empty() => None,
+            log => {
+                let file = scratch.path().join("log");
+                fs::write(&file, log)?;
+                Some(depot.keep(&file)?)
+            }
+        };
+        let seconds = clock.elapsed().as_millis() as f64 / 1000.0;
+        Ok(Completion { result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail() }, outlines })
+    }
+}

@@ -1,0 +1,57 @@
+//! The variables that a job starts with. Nothing of the worker's own environment gets in unless it is named here.
+
+use std::env;
+use std::path::PathBuf;
+
+use samebits_model::factor::Factor;
+use samebits_model::plan::Plan;
+use samebits_model::recipe::{Variables, pinning_variable};
+
+use super::{Job, NetworkPolicy, Sandbox, Stage};
+
+const PROXY_VARIABLES: [&str; 6] = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+
+/// A stage's folders, by the names that the job knows them by.
+pub struct Folders {
+    pub source: PathBuf,
+    pub home: PathBuf,
+    pub tmpdir: PathBuf,
+}
+
+impl Folders {
+    pub fn new(stage: &Stage, plan: &Plan, is_isolated: bool) -> Self {
+        if is_isolated {
+            Self { source: plan.build_path().into(), home: plan.home().into(), tmpdir: plan.tmpdir().into() }
+        } else {
+            Self { source: stage.source(), home: stage.home(), tmpdir: stage.tmpdir() }
+        }
+    }
+}
+
+pub fn variables(sandbox: &Sandbox, job: &Job, folders: &Folders) -> Variables {
+    let plan = &job.plan;
+    let mut variables = sandbox.exposure.variables.clone();
+    let mut set = |name: &str, value: &str| variables.insert(name.into(), value.into());
+    set("PATH", &plan.path(sandbox.path()));
+    set("HOME", &folders.home.to_string_lossy());
+    set("TMPDIR", &folders.tmpdir.to_string_lossy());
+    set("SHELL", "/bin/sh");
+    set("USER", plan.user().name);
+    set("LOGNAME", plan.user().name);
+    set("TZ", plan.timezone());
+    if pinning_variable(&job.env, Factor::Locale).is_none() {
+        set("LANG", plan.locale().language);
+        set("LC_COLLATE", plan.locale().collation);
+    }
+    if let Some((_, value)) = plan.extra_environment() {
+        set("SAMEBITS_EXTRA", value);
+    }
+    if let Some(tunables) = plan.heap_tunables() {
+        set("GLIBC_TUNABLES", tunables);
+    }
+    if job.network && matches!(sandbox.network, NetworkPolicy::Host) {
+        variables.extend(PROXY_VARIABLES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))));
+    }
+    variables.extend(job.env.clone());
+    variables
+}

@@ -1,0 +1,111 @@
+//! The two steps between bubblewrap and the job: an init process, and its child, which becomes the job.
+//!
+//! Standard input carries the [`Launch`], standard error is the log, and standard output says whether the job was
+//! reached, which tells a broken sandbox from a failed build.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::{env, thread};
+
+use anyhow::{Context, Result};
+use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
+use nix::sys::personality::{self, Persona};
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::stat::{Mode, umask};
+use nix::sys::wait::{WaitStatus, wait};
+use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
+use samebits_model::recipe::Variables;
+use serde::{Deserialize, Serialize};
+
+use super::process;
+use crate::helper;
+
+pub const INIT: &str = "init";
+pub const ENTER: &str = "enter";
+pub(super) const REACHED: &[u8] = b"reached\n";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch {
+    pub argv: Vec<String>,
+    pub env: Variables,
+    pub folder: PathBuf,
+    pub umask: u32,
+    pub cpus: Vec<usize>,
+    pub hold_aslr: bool,
+    pub identity: Option<Identity>,
+}
+
+/// For a sandbox that root made: the user to become, and the one to seem.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub real: u32,
+    pub shown: u32,
+}
+
+/// Starts the job, reaps its orphans, and ends with its status.
+pub fn init(pid_offset: u32) -> Result<ExitCode> {
+    prctl::set_child_subreaper(true)?;
+    for _ in 0..pid_offset {
+        // A thread uses up a process id, at a fraction of the cost of a process.
+        let _ = thread::spawn(|| ()).join();
+    }
+    let job = Pid::from_raw(Command::new(env::current_exe()?).args([helper::COMMAND, ENTER]).spawn()?.id() as i32);
+    let status = loop {
+        match wait() {
+            Ok(WaitStatus::Exited(pid, code)) if pid == job => break code,
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == job => break 128 + signal as i32,
+            // nix has no name for real-time signals, and gives this error for a child that one of them ended.
+            Ok(_) | Err(nix::Error::EINVAL) => {}
+            Err(error) => return Err(error.into()),
+        }
+    };
+    // With a namespace of its own, the kernel does this when we exit.
+    if std::process::id() != 1 {
+        process::kill_descendants(Pid::this());
+    }
+    Ok(ExitCode::from(status as u8))
+}
+
+pub fn enter() -> Result<ExitCode> {
+    let launch: Launch = serde_json::from_reader(io::stdin().lock())?;
+    if let Some(identity) = &launch.identity {
+        give_up_root(identity).context("cannot give up root")?;
+    }
+    umask(Mode::from_bits_truncate(launch.umask));
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    let mut cpus = CpuSet::new();
+    launch.cpus.iter().try_for_each(|cpu| cpus.set(*cpu))?;
+    sched_setaffinity(Pid::from_raw(0), &cpus)?;
+    if launch.hold_aslr {
+        personality::set(personality::get()? | Persona::ADDR_NO_RANDOMIZE)?;
+    }
+    env::set_current_dir(&launch.folder).with_context(|| format!("cannot enter {}", launch.folder.display()))?;
+
+    let (program, arguments) = launch.argv.split_first().context("there is no command")?;
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(&launch.env).stdin(File::open("/dev/null")?).stdout(io::stderr());
+    io::stdout().write_all(REACHED)?;
+    Err(command.exec()).with_context(|| format!("cannot start {program}"))
+}
+
+/// The capabilities that the new user namespace grants are gone again at exec, because the shown user is not root.
+fn give_up_root(Identity { real, shown }: &Identity) -> Result<()> {
+    setgroups(&[])?;
+    setgid(Gid::from_raw(*real))?;
+    setuid(Uid::from_raw(*real))?;
+    // Changing user closes our own /proc files to us.
+    prctl::set_dumpable(true)?;
+    unshare(CloneFlags::CLONE_NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{shown} {real} 1"))?;
+    Ok(fs::write("/proc/self/gid_map", format!("{shown} {real} 1"))?)
+}
+
+/// A container's seccomp profile may forbid it. The setting belongs to a thread, so a spare one tries it.
+pub(super) fn can_hold_aslr() -> bool {
+    thread::spawn(|| personality::set(Persona::ADDR_NO_RANDOMIZE).is_ok()).join().unwrap_or(false)
+}

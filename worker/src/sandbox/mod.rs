@@ -1,0 +1,153 @@
+//! Runs someone else's code under a plan, where it can see the system and its own folders and nothing else.
+//!
+//! bubblewrap makes the namespaces and mounts, and starts this program again as process 1 (see [`inside`]).
+
+mod environment;
+mod exposure;
+pub mod inside;
+pub mod locales;
+mod mounts;
+mod network;
+mod process;
+mod stage;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chrono::Utc;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::{Pid, Uid};
+use samebits_model::factor::Factor;
+use samebits_model::plan::Plan;
+use samebits_model::recipe::Variables;
+
+use self::exposure::Exposure;
+use self::inside::Launch;
+use self::network::Network;
+pub use self::network::NetworkPolicy;
+pub use self::process::Exit;
+pub use self::stage::Stage;
+use crate::executor::Settings;
+use crate::helper;
+use crate::monitor::Monitor;
+
+/// Whom a root worker's builds really run as. Debian reserves this number and gives it to nobody.
+const UNPRIVILEGED_ID: u32 = 65_533;
+const PROGRAM_INSIDE: &str = "/.samebits/samebits";
+
+pub struct Sandbox {
+    program: PathBuf,
+    isolate: bool,
+    /// Set when we are root, because a user namespace alone would leave root's files open to the build.
+    run_as: Option<u32>,
+    exposure: Exposure,
+    network: NetworkPolicy,
+    cpus: Vec<usize>,
+    next_cpu: AtomicUsize,
+    pub locales: Result<PathBuf, String>,
+    pub can_hold_aslr: bool,
+}
+
+pub struct Job {
+    pub argv: Vec<String>,
+    /// Wins over the plan's variables.
+    pub env: Variables,
+    pub subdir: Option<String>,
+    pub plan: Plan,
+    pub network: bool,
+    pub timeout: Duration,
+}
+
+impl Sandbox {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let affinity = sched_getaffinity(Pid::from_raw(0))?;
+        Ok(Self {
+            program: std::env::current_exe().context("cannot find this program's own file")?,
+            isolate: settings.isolate,
+            run_as: (settings.isolate && Uid::effective().is_root()).then_some(UNPRIVILEGED_ID),
+            exposure: Exposure::new(settings)?,
+            network: settings.network.clone(),
+            cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
+            next_cpu: AtomicUsize::new(std::process::id() as usize),
+            locales: locales::compile(&settings.cache).map_err(|error| format!("{error:#}")),
+            can_hold_aslr: inside::can_hold_aslr(),
+        })
+    }
+
+    pub fn stage(&self, parent: &Path) -> Result<Stage> {
+        Stage::new(parent, self.run_as)
+    }
+
+    pub fn run(&self, stage: &Stage, job: &Job, monitor: &Monitor) -> Result<Exit> {
+        let cpus = self.choose_cpus(&job.plan);
+        let network = match &self.network {
+            NetworkPolicy::Public { allowed } if job.network && self.isolate => Some(Network::open(allowed)?),
+            _ => None,
+        };
+        let mut command = if self.isolate {
+            let mut command = network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
+            command.args(mounts::arguments(self, stage, job, &cpus)?).arg(PROGRAM_INSIDE);
+            command
+        } else {
+            Command::new(&self.program)
+        };
+        command.args([helper::COMMAND, inside::INIT, &job.plan.pid_offset().to_string()]);
+
+        let folders = environment::Folders::new(stage, &job.plan, self.isolate);
+        let launch = Launch {
+            argv: job.argv.clone(),
+            env: environment::variables(self, job, &folders),
+            folder: folders.source.join(job.subdir.as_deref().unwrap_or_default()),
+            umask: job.plan.umask(),
+            cpus,
+            hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
+            identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
+        };
+        process::supervise(command, &launch, job.timeout, monitor)
+    }
+
+    pub fn helper_job(&self, timeout: Duration) -> Job {
+        let program = if self.isolate { PROGRAM_INSIDE.into() } else { self.program.to_string_lossy() };
+        let mut job = Job { argv: vec![program.into(), helper::COMMAND.into()], ..Job::shell("", timeout) };
+        job.plan.varied.insert(Factor::Aslr);
+        job
+    }
+
+    pub fn exposed(&self) -> &[PathBuf] {
+        &self.exposure.toolchains
+    }
+
+    pub fn path(&self) -> &str {
+        &self.exposure.path
+    }
+
+    pub fn cpu_count(&self) -> u32 {
+        self.cpus.len() as u32
+    }
+
+    /// Runs that get few processors take turns at which, so that they do not all crowd onto the first.
+    fn choose_cpus(&self, plan: &Plan) -> Vec<usize> {
+        let count = plan.cpus(self.cpu_count()) as usize;
+        let first = self.next_cpu.fetch_add(count, Ordering::Relaxed) % self.cpus.len();
+        let chosen: BTreeSet<_> = self.cpus.iter().cycle().skip(first).take(count).copied().collect();
+        chosen.into_iter().collect()
+    }
+}
+
+impl Job {
+    /// A shell command with everything held and no network.
+    pub fn shell(command: &str, timeout: Duration) -> Self {
+        Self {
+            argv: ["/bin/sh", "-ec", command].map(String::from).into(),
+            env: Variables::new(),
+            subdir: None,
+            plan: Plan { varied: BTreeSet::new(), round: 0, epoch: Utc::now(), source_date: None },
+            network: false,
+            timeout,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! bubblewrap's arguments: the namespaces, and the file system that a plan describes.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Result;
+use samebits_model::plan::User;
+
+use super::{Job, NetworkPolicy, PROGRAM_INSIDE, Sandbox, Stage, locales, network};
+
+struct Arguments<'a> {
+    stage: &'a Stage,
+    words: Vec<OsString>,
+}
+
+pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) -> Result<Vec<OsString>> {
+    let mut arguments = Arguments { stage, words: Vec::new() };
+    arguments.namespaces(sandbox, job);
+    arguments.own_folders(job);
+    arguments.shown_folders(sandbox)?;
+    arguments.identity(job)?;
+    arguments.name_service(sandbox, job)?;
+    arguments.processors(cpus)?;
+    arguments.push(["--remount-ro", "/", "--chdir", "/", "--clearenv"]);
+    Ok(arguments.words)
+}
+
+impl Arguments<'_> {
+    fn namespaces(&mut self, sandbox: &Sandbox, job: &Job) {
+        // As process 1, our init takes every other process with it, and bubblewrap ends only after that.
+        self.push(["--unshare-pid", "--as-pid-1", "--die-with-parent", "--new-session", "--unshare-ipc", "--unshare-cgroup-try"]);
+        self.push(["--unshare-uts", "--hostname", job.plan.hostname(), "--cap-drop", "ALL"]);
+        if !job.network {
+            self.push(["--unshare-net"]);
+        }
+        let id = job.plan.user().id.to_string();
+        match sandbox.run_as {
+            Some(_) => self.push(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]),
+            None => self.push(["--unshare-user", "--uid", &id, "--gid", &id]),
+        }
+        self.push(["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]);
+    }
+
+    fn own_folders(&mut self, job: &Job) {
+        let (stage, plan) = (self.stage, &job.plan);
+        self.mount("--bind", stage.tmp(), "/tmp");
+        self.mount("--bind", stage.var_tmp(), "/var/tmp");
+        self.mount("--bind", stage.tmpdir(), plan.tmpdir());
+        self.mount("--bind", stage.source(), plan.build_path());
+        self.mount("--bind", stage.home(), plan.home());
+    }
+
+    fn shown_folders(&mut self, sandbox: &Sandbox) -> Result<()> {
+        let exposure = &sandbox.exposure;
+        for folder in exposure.system.iter().chain(&exposure.toolchains) {
+            match folder.read_link() {
+                Ok(target) if folder.parent() == Some(Path::new("/")) && target.starts_with("usr") => self.mount("--symlink", target, folder),
+                _ => self.mount("--ro-bind", folder, folder),
+            }
+        }
+        for secret in &exposure.hidden {
+            if secret.is_dir() { self.push([OsStr::new("--tmpfs"), secret.as_ref()]) } else { self.mount("--ro-bind", "/dev/null", secret) }
+        }
+        if let Ok(compiled) = &sandbox.locales {
+            self.push(["--tmpfs", locales::SYSTEM_FOLDER]);
+            for entry in fs::read_dir(locales::SYSTEM_FOLDER)?.chain(fs::read_dir(compiled)?) {
+                let entry = entry?;
+                self.mount("--ro-bind-try", entry.path(), Path::new(locales::SYSTEM_FOLDER).join(entry.file_name()));
+            }
+        }
+        self.mount("--ro-bind", &sandbox.program, PROGRAM_INSIDE);
+        Ok(())
+    }
+
+    fn identity(&mut self, job: &Job) -> Result<()> {
+        let plan = &job.plan;
+        let User { name, id, full_name } = plan.user();
+        let home = job.env.get("HOME").map_or(plan.home(), String::as_str);
+        let others = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false";
+        self.file("/etc/passwd", &format!("{others}\n{name}:x:{id}:{id}:{full_name}:{home}:/bin/sh\n"))?;
+        self.file("/etc/group", &format!("root:x:0:\nnogroup:x:65534:\n{name}:x:{id}:\n"))?;
+        self.file("/etc/hostname", &format!("{}\n", plan.hostname()))?;
+        self.file("/etc/timezone", &format!("{}\n", plan.timezone()))?;
+        self.mount("--symlink", Path::new("/usr/share/zoneinfo").join(plan.timezone()), "/etc/localtime");
+        Ok(())
+    }
+
+    fn name_service(&mut self, sandbox: &Sandbox, job: &Job) -> Result<()> {
+        let mut hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {}\n", job.plan.hostname());
+        if job.network {
+            hosts += &fs::read_to_string("/etc/hosts").unwrap_or_default();
+            match sandbox.network {
+                NetworkPolicy::Host => self.mount("--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"),
+                NetworkPolicy::Public { .. } => self.file("/etc/resolv.conf", &format!("nameserver {}\n", network::RESOLVER))?,
+            }
+        }
+        self.file("/etc/hosts", &hosts)?;
+        self.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+    }
+
+    /// Affinity alone fools only `nproc`; Python, `getconf` and shell scripts read these files.
+    fn processors(&mut self, cpus: &[usize]) -> Result<()> {
+        let online: Vec<_> = cpus.iter().map(usize::to_string).collect();
+        self.file("/sys/devices/system/cpu/online", &format!("{}\n", online.join(",")))?;
+        self.mount("--ro-bind-try", "/sys/devices/system/cpu/possible", "/sys/devices/system/cpu/possible");
+        let described = fs::read_to_string("/proc/cpuinfo")?;
+        self.file("/proc/cpuinfo", &described.split_inclusive("\n\n").take(cpus.len()).collect::<String>())
+    }
+
+    fn file(&mut self, inside: &str, text: &str) -> Result<()> {
+        let outside = self.stage.private(&inside.replace('/', "-"));
+        fs::write(&outside, text)?;
+        fs::set_permissions(&outside, Permissions::from_mode(0o644))?;
+        self.mount("--ro-bind", outside, inside);
+        Ok(())
+    }
+
+    fn mount(&mut self, option: &str, outside: impl AsRef<Path>, inside: impl AsRef<Path>) {
+        // Left to itself, bubblewrap closes the folders above a mount to all but its own user.
+        if let Some(parent) = inside.as_ref().parent() {
+            self.push([OsStr::new("--dir"), parent.as_ref()]);
+        }
+        self.push([OsStr::new(option), outside.as_ref().as_ref(), inside.as_ref().as_ref()]);
+    }
+
+    fn push<const N: usize>(&mut self, words: [impl AsRef<OsStr>; N]) {
+        self.words.extend(words.iter().map(|word| word.as_ref().to_owned()));
+    }
+}

@@ -1,0 +1,131 @@
+//! Runs a sandbox within its time limit, and ends all of it if need be.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::fchown;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use samebits_model::recipe::Timeout;
+use samebits_model::task::Failure;
+use samebits_model::text::escape;
+
+use super::inside::{Launch, REACHED};
+use crate::monitor::Monitor;
+
+const POLL: Duration = Duration::from_millis(100);
+const NAMED_PROCESSES: usize = 3;
+const COMMAND_LINE_BYTES: usize = 200;
+
+pub enum Exit {
+    Status(i32),
+    TimedOut { after: Duration, running: Vec<String> },
+}
+
+pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration, monitor: &Monitor) -> Result<Exit> {
+    let (mut log, log_writer) = io::pipe()?;
+    if let Some(identity) = &launch.identity {
+        // Opening /dev/stderr checks who owns the pipe.
+        fchown(&log_writer, Some(identity.real), None)?;
+    }
+    // In a group of its own, a Ctrl-C that is meant for us cannot pass for a failed build.
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log_writer).process_group(0);
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    let mut child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    drop(command);
+    let root = Pid::from_raw(child.id() as i32);
+    let (mut input, mut status_pipe) = child.stdin.take().zip(child.stdout.take()).context("the sandbox has no pipes")?;
+    let launch = serde_json::to_vec(launch)?;
+
+    let deadline = Instant::now() + timeout;
+    let cut_short = thread::scope(|scope| {
+        let (log_open, log_closed) = mpsc::channel::<()>();
+        // A sandbox that never reads this shows as one that never reached the job.
+        scope.spawn(move || input.write_all(&launch));
+        scope.spawn(move || {
+            let _ = io::copy(&mut log, &mut &*monitor);
+            drop(log_open);
+        });
+        while log_closed.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            if monitor.is_stopped() || Instant::now() >= deadline {
+                let running = innermost_commands(root);
+                kill_descendants(root);
+                let _ = child.kill();
+                return Some(running);
+            }
+        }
+        None
+    });
+
+    let status = child.wait()?;
+    let mut reached = Vec::new();
+    (&mut status_pipe).take(REACHED.len() as u64).read_to_end(&mut reached)?;
+    match (cut_short, status.code()) {
+        _ if monitor.is_stopped() => bail!("the task was stopped"),
+        (Some(running), _) => Ok(Exit::TimedOut { after: timeout, running }),
+        _ if reached != REACHED => bail!("the sandbox did not start: {}", monitor.log_tail()),
+        (None, Some(code)) => Ok(Exit::Status(code)),
+        (None, None) => bail!("the sandbox was ended from outside ({status})"),
+    }
+}
+
+impl Exit {
+    pub fn ensure_success(self, what: &str) -> Result<(), Failure> {
+        match self {
+            Self::Status(0) => Ok(()),
+            Self::Status(code) => Err(Failure::new(match Signal::try_from(code - 128) {
+                Ok(signal) => format!("{what} exited with status {code} ({signal})"),
+                Err(_) => format!("{what} exited with status {code}"),
+            })),
+            Self::TimedOut { after, running } => {
+                let message = format!("{what} ran out of time after {}, in `{}`", Timeout(after), running.join("`, `"));
+                Err(Failure { timed_out: true, ..Failure::new(message) })
+            }
+        }
+    }
+}
+
+pub(super) fn kill_descendants(root: Pid) {
+    for (pid, _) in descendants(root) {
+        let _ = kill(pid, Signal::SIGKILL);
+    }
+}
+
+/// The processes that wait for no other are the ones that hang.
+fn innermost_commands(root: Pid) -> Vec<String> {
+    let leaves = descendants(root).into_iter().filter(|(_, is_leaf)| *is_leaf);
+    let lines = leaves.filter_map(|(pid, _)| fs::read(format!("/proc/{pid}/cmdline")).ok()).map(|line| {
+        let spaced: Vec<_> = line.iter().take(COMMAND_LINE_BYTES).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
+        escape(spaced.trim_ascii())
+    });
+    lines.take(NAMED_PROCESSES).collect()
+}
+
+/// Each living descendant, parents first, and whether it is childless.
+fn descendants(root: Pid) -> Vec<(Pid, bool)> {
+    let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
+    let pids = fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    for (pid, parent) in pids.filter_map(|pid| Some((pid, living_parent(pid)?))) {
+        children.entry(parent).or_default().push(pid);
+    }
+    let (mut found, mut pending) = (Vec::new(), children.remove(&root.as_raw()).unwrap_or_default());
+    while let Some(pid) = pending.pop() {
+        found.push((Pid::from_raw(pid), !children.contains_key(&pid)));
+        pending.extend(children.remove(&pid).unwrap_or_default());
+    }
+    found
+}
+
+/// The parent of a process that is no zombie.
+fn living_parent(pid: i32) -> Option<i32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+    fields.next().filter(|state| *state != "Z").and(fields.next())?.parse().ok()
+}

@@ -1,0 +1,63 @@
+//! The folders of one sandboxed job, as seen from outside.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, lchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+/// It is removed with the folder that holds it.
+pub struct Stage {
+    root: PathBuf,
+    owner: Option<u32>,
+}
+
+impl Stage {
+    pub(super) fn new(parent: &Path, owner: Option<u32>) -> Result<Self> {
+        let stage = Self { root: tempfile::tempdir_in(parent)?.keep().canonicalize()?, owner };
+        let folders = [(stage.source(), 0o755), (stage.home(), 0o755), (stage.tmpdir(), 0o700), (stage.tmp(), 0o1777), (stage.var_tmp(), 0o1777)];
+        for (folder, mode) in folders {
+            fs::create_dir_all(&folder)?;
+            // A set-group-id bit from above would otherwise spread to all that the build makes.
+            fs::set_permissions(&folder, Permissions::from_mode(mode))?;
+            stage.hand_over(&folder)?;
+        }
+        Ok(stage)
+    }
+
+    /// Holds `source` and `home`, which is how a snapshot names them.
+    pub fn shared(&self) -> PathBuf {
+        self.root.join("shared")
+    }
+
+    pub fn source(&self) -> PathBuf {
+        self.shared().join("source")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.shared().join("home")
+    }
+
+    pub fn tmpdir(&self) -> PathBuf {
+        self.root.join("tmpdir")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    pub fn var_tmp(&self) -> PathBuf {
+        self.root.join("var-tmp")
+    }
+
+    /// A place for a file that the job cannot write to.
+    pub fn private(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// Gives a file to the user whom the job runs as.
+    pub fn hand_over(&self, path: &Path) -> io::Result<()> {
+        if self.owner.is_some() { lchown(path, self.owner, self.owner) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,131 @@
+//! Packs a source folder and HOME into one blob, and lays them out again as a plan wants them.
+//!
+//! Like git, a snapshot keeps names, contents, link targets and the executable bit, and nothing else.
+
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+use samebits_model::digest::Digest;
+use samebits_model::limits;
+use samebits_model::plan::Plan;
+use samebits_model::task::{Failure, Snapshot};
+use samebits_model::text::escape;
+use tar::{EntryType, Header};
+
+use crate::depot::Depot;
+use crate::sandbox::Stage;
+use crate::tree;
+
+const COMPILED_EXAMPLES: usize = 100;
+/// ELF, ar, LLVM bitcode, Java classes and Wasm.
+const COMPILED_MAGIC: [&[u8]; 5] = [b"\x7fELF", b"!<ar", b"BC\xc0\xde", b"\xca\xfe\xba\xbe", b"\0asm"];
+
+pub fn pack(stage: &Stage, depot: &dyn Depot) -> Result<Snapshot> {
+    let blob = stage.private("snapshot-out");
+    let mut packer = Packer::new(File::create_new(&blob)?)?;
+    let mut compiled = Vec::new();
+    for (folder, shown_as) in [(stage.source(), ""), (stage.home(), "~")] {
+        let name = Path::new(folder.file_name().unwrap_or_default());
+        tree::walk(&folder, &mut |relative, metadata| {
+            let path = folder.join(relative);
+            if metadata.is_file() {
+                tree::grant(&path, metadata, 0o400)?;
+                compiled.extend(is_compiled(&path)?.then(|| escape(Path::new(shown_as).join(relative).as_os_str().as_bytes())));
+            }
+            packer.add(&name.join(relative), &path, metadata)
+        })?;
+    }
+    packer.finish()?;
+    let compiled_count = compiled.len() as u64;
+    compiled.truncate(COMPILED_EXAMPLES);
+    Ok(Snapshot { sha256: depot.keep(&blob)?, commit: None, committed_at: None, compiled_count, compiled_examples: compiled })
+}
+
+pub fn unpack(snapshot: Digest, stage: &Stage, depot: &dyn Depot) -> Result<()> {
+    let blob = stage.private("snapshot-in");
+    depot.fetch(snapshot, &blob)?;
+    let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(&blob)?)?);
+    archive.set_preserve_mtime(false);
+    archive.unpack(stage.shared()).context("cannot unpack the snapshot")
+}
+
+/// Gives every file the plan's umask and mtime. It comes last, because removing a file changes its folder's time.
+pub fn dress(stage: &Stage, plan: &Plan) -> Result<()> {
+    let time = TimeSpec::new(plan.file_mtime(), 0);
+    let dress = |path: PathBuf, metadata: &Metadata| {
+        if !metadata.is_symlink() {
+            let mode = if metadata.is_dir() || tree::is_executable(metadata) { 0o777 } else { 0o666 };
+            fs::set_permissions(&path, Permissions::from_mode(mode & !plan.umask()))?;
+        }
+        stage.hand_over(&path)?;
+        Ok(utimensat(AT_FDCWD, &path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
+    };
+    for folder in [stage.source(), stage.home()] {
+        tree::walk(&folder, &mut |relative, metadata| dress(folder.join(relative), metadata))?;
+        dress(folder.clone(), &folder.metadata()?)?;
+    }
+    Ok(())
+}
+
+fn is_compiled(path: &Path) -> io::Result<bool> {
+    let mut magic = Vec::new();
+    File::open(path)?.take(4).read_to_end(&mut magic)?;
+    Ok(COMPILED_MAGIC.contains(&&magic[..]))
+}
+
+/// Writes a `.tar.zst` that is the same for the same files, within the limits on a source.
+pub struct Packer {
+    archive: tar::Builder<zstd::Encoder<'static, File>>,
+    files: usize,
+    bytes: u64,
+}
+
+impl Packer {
+    pub fn new(file: File) -> Result<Self> {
+        Ok(Self { archive: tar::Builder::new(zstd::Encoder::new(file, 1)?), files: 0, bytes: 0 })
+    }
+
+    /// Passes over sockets, pipes and devices.
+    pub fn add(&mut self, name: &Path, path: &Path, metadata: &Metadata) -> Result<()> {
+        (self.files, self.bytes) = (self.files + 1, self.bytes + metadata.len());
+        check_source_size(self.files, self.bytes)?;
+        let mut header = Header::new_gnu();
+        header.set_mode(if metadata.is_dir() || tree::is_executable(metadata) { 0o755 } else { 0o644 });
+        header.set_size(if metadata.is_file() { metadata.len() } else { 0 });
+        let added = if metadata.is_file() {
+            File::open(path).and_then(|file| self.archive.append_data(&mut header, name, file.take(metadata.len())))
+        } else if metadata.is_dir() {
+            header.set_entry_type(EntryType::Directory);
+            self.archive.append_data(&mut header, name, io::empty())
+        } else if metadata.is_symlink() {
+            header.set_entry_type(EntryType::Symlink);
+            self.archive.append_link(&mut header, name, path.read_link()?)
+        } else {
+            Ok(())
+        };
+        added.with_context(|| format!("cannot pack {}", path.display()))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let mut file = self.archive.into_inner()?.finish()?;
+        file.flush()?;
+        let too_large = || Failure::new(format!("the packed source is over {}", limits::size(limits::BLOB_BYTES)));
+        ensure!(file.metadata()?.len() <= limits::BLOB_BYTES, too_large());
+        Ok(())
+    }
+}
+
+pub fn check_source_size(files: usize, bytes: u64) -> Result<(), Failure> {
+    if files > limits::SOURCE_FILES || bytes > limits::SOURCE_BYTES {
+        let size = limits::size(limits::SOURCE_BYTES);
+        return Err(Failure::new(format!("the source is over the limit of {} files or {size}", limits::SOURCE_FILES)));
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Has artifacts opened in the sandbox. If that crashes or runs out of time, the hashes still stand.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use samebits_model::artifact::Artifact;
+use samebits_model::difference::{Cause, Comparison, Difference, Value};
+use samebits_model::digest::Digest;
+use samebits_model::factor::Clue;
+use samebits_model::protocol::Outline;
+use samebits_model::section::{Place, PlaceKind};
+use samebits_model::task::Failure;
+
+use super::Context;
+use crate::helper::Request;
+
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+pub fn outline<'a>(context: &Context, files: impl Iterator<Item = (&'a Digest, &'a PathBuf)>) -> Result<Vec<Outline>> {
+    let stage = context.stage()?;
+    let mut artifacts = Vec::new();
+    for (digest, path) in files {
+        fs::hard_link(path, stage.source().join(digest.to_string()))?;
+        artifacts.push(*digest);
+    }
+    if artifacts.is_empty() {
+        return Ok(Vec::new());
+    }
+    context.ask_helper(&stage, &Request::Outline { artifacts }, TIMEOUT).or_else(|error| {
+        context.monitor.note(&format!("{}, so each artifact counts as one section", error.downcast::<Failure>()?));
+        Ok(Vec::new())
+    })
+}
+
+pub fn compare(context: &Context, a: &[Artifact], b: &[Artifact], clues: &[Clue], blobs: &[Digest]) -> Result<Comparison> {
+    let stage = context.stage()?;
+    for digest in blobs {
+        let file = stage.source().join(digest.to_string());
+        context.depot.fetch(*digest, &file)?;
+        stage.hand_over(&file)?;
+    }
+    let request = Request::Compare { a: a.to_vec(), b: b.to_vec(), clues: clues.to_vec() };
+    context.ask_helper(&stage, &request, TIMEOUT).or_else(|error| Ok(by_hash_alone(a, b, &error.downcast()?)))
+}
+
+fn by_hash_alone(a: &[Artifact], b: &[Artifact], failure: &Failure) -> Comparison {
+    let [a, b] = [a, b].map(|side| side.iter().map(|artifact| (&artifact.path, artifact)).collect::<BTreeMap<_, _>>());
+    let value = |artifact: Option<&&Artifact>| Value {
+        text: artifact.map(|artifact| format!("sha256 {}", artifact.sha256)),
+        length: artifact.map_or(0, |artifact| artifact.size),
+        ..Value::default()
+    };
+    let paths: BTreeSet<_> = a.keys().chain(b.keys()).collect();
+    let differences = paths.into_iter().enumerate().map(|(index, path)| Difference {
+        id: index.to_string(),
+        ..Difference::root(Cause::Content, vec![Place::new(PlaceKind::Artifact, *path)], value(a.get(path)), value(b.get(path)))
+    });
+    Comparison { differences: differences.collect(), notes: vec![format!("Only the hashes were compared, because {failure}.")] }
+}

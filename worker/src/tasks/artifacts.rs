@@ -1,0 +1,90 @@
+//! Finds a run's artifacts, from outside the sandbox and once nothing runs in it any more.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use samebits_model::artifact::{Artifact, ArtifactGlobs};
+use samebits_model::digest::Digest;
+use samebits_model::limits;
+use samebits_model::task::Failure;
+use samebits_model::text::escape;
+
+use crate::depot::hash_file;
+use crate::tree;
+
+const OTHERS_SHOWN: usize = 12;
+
+#[derive(Default)]
+pub struct Found {
+    pub artifacts: Vec<Artifact>,
+    /// One file for each distinct content.
+    pub files: BTreeMap<Digest, PathBuf>,
+    matched_globs: BTreeSet<usize>,
+    /// What else the build wrote, for whoever has to mend a glob.
+    others: Vec<String>,
+}
+
+pub fn remove_stale(folder: &Path, globs: &ArtifactGlobs) -> Result<()> {
+    tree::walk(folder, &mut |relative, metadata| {
+        if !metadata.is_dir() && globs.is_match(relative) {
+            fs::remove_file(folder.join(relative))?;
+        }
+        Ok(())
+    })
+}
+
+pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Result<Found> {
+    let mut found = Found::default();
+    let mut matches = Vec::new();
+    tree::walk(folder, &mut |relative, metadata| {
+        if !metadata.is_file() && !metadata.is_symlink() {
+            return Ok(());
+        }
+        let name = escape(relative.as_os_str().as_bytes());
+        if !globs.is_match(relative) {
+            found.others.extend((metadata.mtime() != source_mtime).then_some(name));
+            return Ok(());
+        }
+        let too_many = || Failure::new(format!("there are over {} artifacts; pack them into an archive", limits::ARTIFACTS));
+        ensure!(matches.len() < limits::ARTIFACTS, too_many());
+        let too_large = || Failure::new(format!("{name} is over the limit of {} for one artifact", limits::size(limits::BLOB_BYTES)));
+        ensure!(metadata.len() <= limits::BLOB_BYTES, too_large());
+        found.matched_globs.extend(globs.matching(relative));
+        matches.push((name, folder.join(relative), metadata.clone()));
+        Ok(())
+    })?;
+
+    for (path, file, metadata) in matches {
+        let (sha256, link) = if metadata.is_symlink() {
+            let target = file.read_link()?;
+            (Digest::of(target.as_os_str().as_bytes()), Some(escape(target.as_os_str().as_bytes())))
+        } else {
+            tree::grant(&file, &metadata, 0o400)?;
+            let sha256 = hash_file(&file)?;
+            found.files.insert(sha256, file);
+            (sha256, None)
+        };
+        found.artifacts.push(Artifact { path, sha256, size: metadata.len(), executable: tree::is_executable(&metadata), link });
+    }
+    Ok(found)
+}
+
+impl Found {
+    pub fn unmatched<'a>(&self, patterns: &'a [String]) -> Option<&'a String> {
+        patterns.iter().enumerate().find(|(index, _)| !self.matched_globs.contains(index)).map(|(_, pattern)| pattern)
+    }
+
+    pub fn describe_others(&self) -> String {
+        let mut nearest: Vec<_> = self.others.iter().map(String::as_str).collect();
+        nearest.sort_by_key(|path| path.matches('/').count());
+        match nearest.len() {
+            0 => "the build wrote no other file".into(),
+            count if count <= OTHERS_SHOWN => format!("the build wrote {}", nearest.join(", ")),
+            count => format!("the build wrote {} and {} more", nearest[..OTHERS_SHOWN].join(", "), count - OTHERS_SHOWN),
+        }
+    }
+}

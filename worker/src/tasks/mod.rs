@@ -1,0 +1,67 @@
+//! The four kinds of task. A [`Failure`] among their errors is the recipe's fault; any other error is ours.
+
+mod analyse;
+mod artifacts;
+mod fetch;
+mod script;
+
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::fcntl::OFlag;
+use samebits_model::machine::Machine;
+use samebits_model::protocol::Outline;
+use samebits_model::task::{Failure, Outcome, Work};
+use serde::de::DeserializeOwned;
+
+use crate::depot::Depot;
+use crate::helper::{ANSWER_FILE, REQUEST_FILE, Request};
+use crate::monitor::Monitor;
+use crate::sandbox::{Job, Sandbox, Stage};
+
+pub struct Context<'a> {
+    pub sandbox: &'a Sandbox,
+    pub machine: &'a Machine,
+    pub scratch: &'a Path,
+    pub depot: &'a dyn Depot,
+    pub monitor: &'a Monitor,
+}
+
+pub fn perform(context: &Context, work: &Work) -> Result<(Outcome, Vec<Outline>)> {
+    let outcome = match work {
+        Work::Fetch { origin, timeout } => Outcome::Snapshot(fetch::fetch(context, origin, timeout.0)?),
+        Work::Prepare { script } => Outcome::Snapshot(script::prepare(context, script)?),
+        Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
+        Work::Build { script, artifacts, .. } => {
+            let (artifacts, outlines) = script::build(context, script, artifacts)?;
+            return Ok((Outcome::Built { artifacts }, outlines));
+        }
+    };
+    Ok((outcome, Vec::new()))
+}
+
+impl Context<'_> {
+    fn stage(&self) -> Result<Stage> {
+        self.sandbox.stage(self.scratch)
+    }
+
+    /// Has a sandboxed copy of this program deal with foreign bytes, in the stage's source folder.
+    fn ask_helper<T: DeserializeOwned>(&self, stage: &Stage, request: &Request, timeout: Duration) -> Result<T> {
+        let request_file = stage.home().join(REQUEST_FILE);
+        fs::write(&request_file, serde_json::to_vec(request)?)?;
+        stage.hand_over(&request_file)?;
+        let job = Job { network: matches!(request, Request::Download { .. }), ..self.sandbox.helper_job(timeout) };
+        self.sandbox.run(stage, &job, self.monitor)?.ensure_success(request.activity())?;
+        let answer: Result<T, String> = serde_json::from_reader(BufReader::new(open_untrusted(&stage.home().join(ANSWER_FILE))?))?;
+        Ok(answer.map_err(Failure::new)?)
+    }
+}
+
+/// Opens a file that a sandboxed process wrote, and could have made a link or a pipe instead.
+fn open_untrusted(path: &Path) -> Result<File> {
+    Ok(File::options().read(true).custom_flags((OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK).bits()).open(path)?)
+}

@@ -1,0 +1,64 @@
+//! Runs a recipe's `prepare` or `build` in a fresh copy of a snapshot.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use samebits_model::artifact::{Artifact, ArtifactGlobs};
+use samebits_model::protocol::Outline;
+use samebits_model::task::{Failure, Script, Snapshot};
+
+use super::{Context, analyse, artifacts};
+use crate::sandbox::{Job, Stage};
+use crate::snapshot;
+
+pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
+    let stage = context.stage()?;
+    snapshot::unpack(script.snapshot, &stage, context.depot)?;
+    working_folder(&stage, script)?;
+    run(context, &stage, script, "`prepare`")?;
+    snapshot::pack(&stage, context.depot)
+}
+
+pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<(Vec<Artifact>, Vec<Outline>)> {
+    let globs = ArtifactGlobs::new(patterns)?;
+    let stage = context.stage()?;
+    snapshot::unpack(script.snapshot, &stage, context.depot)?;
+    artifacts::remove_stale(&working_folder(&stage, script)?, &globs)?;
+    let dressed_at = run(context, &stage, script, "the build")?;
+
+    let found = artifacts::collect(&working_folder(&stage, script)?, &globs, dressed_at)?;
+    if let Some(pattern) = found.unmatched(patterns) {
+        context.monitor.note(&format!("nothing matches `{pattern}`; {}", found.describe_others()));
+    }
+    let lacking = context.depot.lacking(&found.files.keys().copied().collect::<Vec<_>>())?;
+    for (digest, path) in lacking.blobs.iter().filter_map(|digest| found.files.get_key_value(digest)) {
+        context.depot.store(*digest, path)?;
+    }
+    let outlines = analyse::outline(context, lacking.outlines.iter().filter_map(|digest| found.files.get_key_value(digest)))?;
+    Ok((found.artifacts, outlines))
+}
+
+/// Returns the mtime that the sources were given.
+fn run(context: &Context, stage: &Stage, script: &Script, what: &str) -> Result<i64> {
+    let plan = script.plan.limited_to(|factor| context.machine.controls(factor));
+    let mtime = plan.file_mtime();
+    snapshot::dress(stage, &plan)?;
+    let job = Job {
+        env: script.env.clone(),
+        subdir: script.subdir.clone(),
+        plan,
+        network: script.network,
+        ..Job::shell(&script.command, script.timeout.0)
+    };
+    context.sandbox.run(stage, &job, context.monitor)?.ensure_success(what)?;
+    Ok(mtime)
+}
+
+/// We work in this folder from outside the sandbox, so no link may lead to it.
+fn working_folder(stage: &Stage, script: &Script) -> Result<PathBuf> {
+    let subdir = script.subdir.as_deref().unwrap_or_default();
+    let folder = stage.source().join(subdir);
+    let is_plain = folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder);
+    ensure!(is_plain, Failure::new(format!("`subdir` names `{subdir}`, which is not a folder of the source (links are not followed)")));
+    Ok(folder)
+}
