@@ -25,7 +25,7 @@ pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
         project: evidence.recipe.name.clone(),
         created_at: evidence.created_at,
         commit: study.source.and_then(|source| source.commit.clone()),
-        state: match (has_ended, evidence.done.is_empty()) {
+        state: match (has_ended, evidence.done.iter().all(|done| matches!(done.work, Work::Fetch { .. }))) {
             (true, _) => State::Finished,
             (false, true) => State::Queued,
             (false, false) => State::Running,

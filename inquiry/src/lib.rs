@@ -22,6 +22,9 @@ pub use self::evidence::{Done, Evidence};
 use self::lab::Lab;
 pub use self::matrix::matrix;
 
+/// The rows of the matrix that a report holds.
+pub const REPORTED_ROWS: std::ops::Range<usize> = 0..200;
+
 pub struct Next {
     /// All that is wanted now, in any order, whether or not it was asked for before. Empty at the end.
     pub tasks: Vec<Task>,

@@ -121,6 +121,20 @@ impl Needs {
             && (self.hosts.is_empty() || self.hosts.contains(&machine.host))
             && (machine.network || !self.network)
     }
+
+    /// The worker that is missing, if none of these will do.
+    pub fn unmet_by(&self, fleet: &[Machine]) -> Option<String> {
+        if fleet.iter().any(|machine| self.met_by(machine)) {
+            return None;
+        }
+        let wants = [
+            (!self.labels.is_empty()).then(|| format!(" with the label{} {}", if self.labels.len() > 1 { "s" } else { "" }, self.labels.join(", "))),
+            (!self.hosts.is_empty()).then(|| format!(" on {}", self.hosts.join(" or "))),
+            self.network.then(|| " that can give a task the network".into()),
+        ];
+        let wants: String = wants.into_iter().flatten().collect();
+        Some(format!("a worker{wants}{}", if fleet.is_empty() { " (none is online)" } else { "" }))
+    }
 }
 
 impl Work {

@@ -1,1 +1,70 @@
+//! The API, sign-in, scheduling and storage. It never parses an artifact and never runs a recipe.
 
+mod api;
+mod app;
+mod auth;
+mod blobs;
+mod checks;
+mod error;
+mod extract;
+mod pages;
+mod paging;
+pub mod postgres;
+mod projects;
+mod queue;
+mod router;
+mod signals;
+mod teams;
+mod workers;
+
+use std::path::Path;
+
+use anyhow::Result;
+use samebits_model::api::Role;
+use tokio::net::TcpListener;
+
+use self::app::App;
+pub use self::app::Config;
+pub use self::router::openapi;
+
+pub struct Server {
+    app: App,
+}
+
+impl Server {
+    /// Connects to Postgres and brings its schema up to date.
+    pub async fn open(config: Config) -> Result<Self> {
+        Ok(Self { app: App::open(config).await? })
+    }
+
+    /// Makes sure that the file holds a working token for all teams, and returns it.
+    pub async fn keep_token(&self, file: &Path, name: &str, role: Role) -> Result<String> {
+        auth::token_file::keep(&self.app, file, name, role).await
+    }
+
+    /// A link that signs one browser in as the token's holder.
+    pub async fn sign_in_link(&self, token: &str) -> Result<String> {
+        let token = auth::tokens::find(&self.app, token).await?;
+        Ok(auth::sessions::issue_link(&self.app, token).await?.url)
+    }
+
+    /// Answers requests and looks after the queue until `stop` resolves.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
+        let app = self.app;
+        queue::upkeep::pardon_outage(&app).await?;
+        let serving = axum::serve(listener, router::router(app.clone())).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+        let stopped = async {
+            stop.await;
+            app.stopping.cancel();
+            // A slow download must not keep the server up.
+            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        };
+        tokio::select! {
+            served = serving => served?,
+            () = stopped => {}
+            () = app.signals.relay(&app.pool) => {}
+            () = queue::upkeep::run(&app) => {}
+        }
+        Ok(())
+    }
+}

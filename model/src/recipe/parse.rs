@@ -24,6 +24,14 @@ pub struct RecipeError {
     pub message: String,
 }
 
+impl Syntax {
+    /// No TOML document begins with a brace, so the text decides, whatever a client calls it.
+    pub fn of(bytes: &[u8]) -> Self {
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        if text.trim_ascii_start().starts_with(b"{") { Self::Json } else { Self::Toml }
+    }
+}
+
 impl Recipe {
     pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Self, RecipeError> {
         let text = decode(bytes)?;

@@ -1,0 +1,97 @@
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::LOCATION;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use samebits_model::api::{Accepted, CheckSummary, Page};
+use samebits_model::ids::CheckId;
+use samebits_model::recipe::{Recipe, Syntax};
+use samebits_model::report::Report;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::app::App;
+use crate::auth::{Reader, Submitter};
+use crate::checks::start::Submission;
+use crate::checks::{self, drive, read, start};
+use crate::error::{Error, Result};
+use crate::extract::{Path, Query, Whole};
+use crate::paging::Paging;
+
+const LONGEST_WAIT_SECONDS: u64 = 3600;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(submit_check, list_checks))
+        .routes(routes!(get_check))
+        .routes(routes!(get_recipe))
+        .routes(routes!(cancel_check))
+        .routes(routes!(rerun_check))
+}
+
+/// Starts a check of a recipe, given as JSON or TOML.
+#[utoipa::path(
+    post, path = "/checks", tag = "checks",
+    params(("Idempotency-Key" = Option<String>, Header, description = "Sending it again gives the first check.")),
+    request_body(content((Recipe = "application/json"), (String = "application/toml"))),
+    responses((status = ACCEPTED, body = Accepted))
+)]
+async fn submit_check(State(app): State<App>, Submitter(caller): Submitter, headers: HeaderMap, Whole(body): Whole) -> Result<Response> {
+    let key = headers.get("idempotency-key").map(|key| key.to_str().ok().filter(|key| (1..=255).contains(&key.len())));
+    let idempotency_key = key.map(|key| key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters"))).transpose()?;
+    let recipe = Recipe::parse(&body, Syntax::of(&body))?;
+    let submission = Submission { team: caller.team, recipe: &recipe, submitted_by: &caller.name, idempotency_key };
+    Ok(accepted(&app, start::start(&app.pool, &submission).await?))
+}
+
+/// Lists the team's checks, newest first.
+#[utoipa::path(get, path = "/checks", tag = "checks", params(Paging), responses((status = OK, body = Page<CheckSummary>)))]
+async fn list_checks(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Json<Page<CheckSummary>>> {
+    checks::list::of_team(&app.pool, caller.team, &paging).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wait {
+    /// Holds the answer until the check ends, for at most this many seconds, and never over an hour.
+    wait: Option<u64>,
+}
+
+/// The report so far.
+#[utoipa::path(get, path = "/checks/{id}", tag = "checks", params(("id" = CheckId, Path), Wait), responses((status = OK, body = Report)))]
+async fn get_check(State(app): State<App>, Reader(caller): Reader, Path(id): Path<CheckId>, Query(query): Query<Wait>) -> Result<Json<Report>> {
+    let check = checks::find(&app.pool, &caller, id).await?;
+    if let Some(seconds) = query.wait {
+        read::wait_for_end(&app, check, Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS))).await?;
+    }
+    read::report(&app, check).await.map(Json)
+}
+
+/// The recipe that was checked.
+#[utoipa::path(get, path = "/checks/{id}/recipe", tag = "checks", params(("id" = CheckId, Path)), responses((status = OK, body = Recipe)))]
+async fn get_recipe(State(app): State<App>, Reader(caller): Reader, Path(id): Path<CheckId>) -> Result<Json<Recipe>> {
+    read::recipe(&app.pool, checks::find(&app.pool, &caller, id).await?).await.map(Json)
+}
+
+/// Ends a check, and stops its builds.
+#[utoipa::path(post, path = "/checks/{id}/cancel", tag = "checks", params(("id" = CheckId, Path)), responses((status = OK, body = Report)))]
+async fn cancel_check(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Json<Report>> {
+    let check = checks::find(&app.pool, &caller, id).await?;
+    drive::cancel(&app.pool, check, &caller.name).await?;
+    read::report(&app, check).await.map(Json)
+}
+
+/// Starts a new check of the same recipe, at the same commit.
+#[utoipa::path(post, path = "/checks/{id}/rerun", tag = "checks", params(("id" = CheckId, Path)), responses((status = ACCEPTED, body = Accepted)))]
+async fn rerun_check(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Response> {
+    let check = checks::find(&app.pool, &caller, id).await?;
+    Ok(accepted(&app, start::rerun(&app.pool, check, &caller.name).await?))
+}
+
+pub(super) fn accepted(app: &App, id: CheckId) -> Response {
+    (StatusCode::ACCEPTED, [(LOCATION, format!("/api/v1/checks/{id}"))], Json(Accepted { id, url: app.check_link(id) })).into_response()
+}

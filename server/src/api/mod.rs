@@ -1,0 +1,30 @@
+//! The routes under `/api/v1`, one file for each subject. Each handler describes itself for the OpenAPI document.
+
+mod checks;
+mod leases;
+mod operations;
+mod projects;
+mod runs;
+mod teams;
+mod tokens;
+mod uploads;
+mod workers;
+
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::app::App;
+
+type Routes = OpenApiRouter<App>;
+
+/// Bytes, as they are.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it only describes bodies")]
+struct Binary(Vec<u8>);
+
+pub fn routes() -> Routes {
+    let subjects = [checks::routes, runs::routes, uploads::routes, projects::routes, teams::routes, tokens::routes, workers::routes, leases::routes];
+    let version_1 = subjects.into_iter().fold(Routes::new(), |all, subject| all.merge(subject()));
+    operations::routes().nest("/api/v1", version_1)
+}

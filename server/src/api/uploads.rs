@@ -1,0 +1,43 @@
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use samebits_model::api::Uploaded;
+use samebits_model::digest::Digest;
+use utoipa_axum::routes;
+
+use super::{Binary, Routes};
+use crate::app::App;
+use crate::auth::Submitter;
+use crate::error::Result;
+use crate::extract::Path;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(upload)).routes(routes!(get_upload, put_upload))
+}
+
+/// Stores the body, such as a source archive for a recipe's `upload`.
+#[utoipa::path(
+    post, path = "/uploads", tag = "uploads",
+    request_body(content = Binary, content_type = "application/octet-stream"),
+    responses((status = CREATED, body = Uploaded))
+)]
+async fn upload(State(app): State<App>, Submitter(caller): Submitter, headers: HeaderMap, body: Body) -> Result<(StatusCode, Json<Uploaded>)> {
+    Ok((StatusCode::CREATED, Json(app.blobs.receive(caller.team, None, &headers, body).await?)))
+}
+
+/// Stores the body if it has this hash.
+#[utoipa::path(
+    put, path = "/uploads/{sha256}", tag = "uploads", params(("sha256" = Digest, Path)),
+    request_body(content = Binary, content_type = "application/octet-stream"),
+    responses((status = OK, body = Uploaded))
+)]
+async fn put_upload(State(app): State<App>, Submitter(caller): Submitter, Path(sha256): Path<Digest>, headers: HeaderMap, body: Body) -> Result<Json<Uploaded>> {
+    app.blobs.receive(caller.team, Some(sha256), &headers, body).await.map(Json)
+}
+
+/// Says whether the team has this blob already, so that it need not be sent.
+#[utoipa::path(get, path = "/uploads/{sha256}", tag = "uploads", params(("sha256" = Digest, Path)), responses((status = OK, body = Uploaded)))]
+async fn get_upload(State(app): State<App>, Submitter(caller): Submitter, Path(sha256): Path<Digest>) -> Result<Json<Uploaded>> {
+    Ok(Json(Uploaded { sha256, size: app.blobs.size(caller.team, sha256).await? }))
+}

@@ -1,0 +1,55 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use samebits_model::api::{Page, Worker};
+use samebits_model::ids::WorkerId;
+use samebits_model::protocol::{Lease, Registered, Registration};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::app::App;
+use crate::auth::{Labourer, Reader};
+use crate::error::Result;
+use crate::extract::{Input, Path, Query};
+use crate::paging::Paging;
+use crate::queue::claim;
+use crate::workers;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_workers, register_worker)).routes(routes!(remove_worker)).routes(routes!(lease_task))
+}
+
+/// Lists the workers that serve the team, newest first.
+#[utoipa::path(get, path = "/workers", tag = "workers", params(Paging), responses((status = OK, body = Page<Worker>)))]
+async fn list_workers(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Json<Page<Worker>>> {
+    workers::list(&app.pool, caller.team, &paging).await.map(Json)
+}
+
+/// A worker joins.
+#[utoipa::path(post, path = "/workers", tag = "workers", request_body = Registration, responses((status = CREATED, body = Registered)))]
+async fn register_worker(
+    State(app): State<App>,
+    Labourer(caller): Labourer,
+    Input(registration): Input<Registration>,
+) -> Result<(StatusCode, Json<Registered>)> {
+    Ok((StatusCode::CREATED, Json(Registered { id: workers::register(&app, &caller, &registration).await? })))
+}
+
+/// A worker leaves.
+#[utoipa::path(delete, path = "/workers/{id}", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
+async fn remove_worker(State(app): State<App>, Labourer(caller): Labourer, Path(id): Path<WorkerId>) -> Result<StatusCode> {
+    workers::leave(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Waits a while for a task that this worker can do.
+#[utoipa::path(
+    post, path = "/workers/{id}/leases", tag = "workers", params(("id" = WorkerId, Path)),
+    responses((status = OK, body = Lease), (status = NO_CONTENT, description = "None came; ask again"))
+)]
+async fn lease_task(State(app): State<App>, Labourer(caller): Labourer, Path(id): Path<WorkerId>) -> Result<Response> {
+    Ok(match claim::wait_for_task(&app, &caller, id).await? {
+        Some(lease) => Json(lease).into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    })
+}

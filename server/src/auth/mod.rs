@@ -1,0 +1,109 @@
+//! Who is calling, and what they may do. A handler states the role that it needs by the extractor that it takes.
+
+pub mod sessions;
+pub mod token_file;
+pub mod tokens;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use samebits_model::api::{DEFAULT_TEAM, Role, TEAM_HEADER};
+use samebits_model::digest::Digest;
+use samebits_model::ids::{TeamId, TokenId};
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::extract::{Query, header};
+use crate::teams;
+
+pub struct Caller {
+    pub token: TokenId,
+    pub name: String,
+    pub role: Role,
+    pub teams: Teams,
+    /// The team that lists and new things belong to.
+    pub team: TeamId,
+    names_team: bool,
+}
+
+/// The teams of a token; `None` for all.
+pub struct Teams(pub Option<Vec<Uuid>>);
+
+#[derive(Deserialize)]
+struct TeamChoice {
+    team: Option<String>,
+}
+
+impl Caller {
+    /// A link to any of the token's teams works, unless the request names one team.
+    pub fn sees(&self, team: TeamId) -> bool {
+        if self.names_team { team == self.team } else { self.teams.includes(team) }
+    }
+
+    async fn with_role(parts: &mut Parts, app: &App, needed: Role) -> Result<Self> {
+        let token = match header(&parts.headers, "authorization").and_then(|value| value.split_once(' ')) {
+            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => tokens::find(app, secret).await?,
+            _ => sessions::token_of(app, parts).await?,
+        };
+        let row = sqlx::query!("select name, role, team_ids from tokens where id = $1", token.0).fetch_one(&app.pool).await?;
+        let (role, teams): (Role, _) = (row.role.parse()?, Teams(row.team_ids));
+        if !role.includes(needed) {
+            return Err(Error::forbidden(format!("this needs a token with the role {needed}, and yours has {role}")));
+        }
+
+        let Query(choice) = Query::<TeamChoice>::from_request_parts(parts, app).await?;
+        let named = choice.team.as_deref().or(header(&parts.headers, TEAM_HEADER));
+        let team = match (named, teams.ids()) {
+            (None, Some([first, ..])) => TeamId(*first),
+            _ => teams::find(&app.pool, &teams, named.unwrap_or(DEFAULT_TEAM)).await?.ok_or_else(|| Error::not_found("team"))?,
+        };
+        Ok(Self { token, name: row.name, role, teams, team, names_team: named.is_some() })
+    }
+}
+
+impl Teams {
+    pub fn ids(&self) -> Option<&[Uuid]> {
+        self.0.as_deref()
+    }
+
+    pub fn includes(&self, team: TeamId) -> bool {
+        self.ids().is_none_or(|ids| ids.contains(&team.0))
+    }
+}
+
+macro_rules! callers {
+    ($($name:ident needs $role:ident),*) => {$(
+        pub struct $name(pub Caller);
+
+        impl FromRequestParts<App> for $name {
+            type Rejection = Error;
+
+            async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+                Caller::with_role(parts, app, Role::$role).await.map(Self)
+            }
+        }
+    )*};
+}
+
+callers!(Admin needs Admin, Submitter needs Submit, Reader needs Read, Labourer needs Worker);
+
+/// 256 random bits. A fast hash is enough to store something so hard to guess.
+pub fn new_secret(prefix: &str) -> String {
+    format!("{prefix}{}", hex::encode(random_bytes::<32>()))
+}
+
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system gives no random bytes");
+    bytes
+}
+
+fn hash(secret: &str) -> String {
+    Digest::of(secret.trim()).to_string()
+}
+
+fn unauthorized(detail: &str) -> Error {
+    Error::new(StatusCode::UNAUTHORIZED, detail)
+}

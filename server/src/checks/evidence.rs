@@ -1,0 +1,100 @@
+//! Stores the results of tasks as rows, and reads them back as an inquiry's evidence.
+
+use std::collections::HashMap;
+use std::mem;
+
+use samebits_inquiry::{Done, Evidence};
+use samebits_model::artifact::Artifact;
+use samebits_model::difference::Difference;
+use samebits_model::ids::TaskId;
+use samebits_model::machine::Machine;
+use samebits_model::recipe::Recipe;
+use samebits_model::task::{Outcome, TaskResult, Work};
+use sqlx::PgConnection;
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use super::Check;
+use crate::error::Result;
+use crate::workers;
+
+pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: TaskResult) -> Result<()> {
+    match &mut result.outcome {
+        Outcome::Built { artifacts } => record_artifacts(connection, task, &mem::take(artifacts)).await?,
+        Outcome::Compared(comparison) => record_differences(connection, task, &mem::take(&mut comparison.differences)).await?,
+        Outcome::Snapshot(_) | Outcome::Failed(_) => {}
+    }
+    sqlx::query!(
+        "with streamed as (delete from log_chunks where task_id = $1)
+         update tasks set state = 'done', result = $2, lease_expires_at = null, ended_at = clock_timestamp() where id = $1",
+        task.0,
+        Json(&result) as _
+    )
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
+pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidence> {
+    let row = sqlx::query!(r#"select recipe as "recipe: Json<Recipe>", created_at from checks where id = $1"#, check.id.0);
+    let row = row.fetch_one(&mut *connection).await?;
+    let tasks = sqlx::query!(
+        r#"select id, key, work as "work: Json<Work>", machine as "machine!: Json<Machine>", result as "result!: Json<TaskResult>",
+                  array(select difference from differences where comparison_id = tasks.id order by ordinal)
+                      as "differences!: Vec<Json<Difference>>"
+           from tasks where check_id = $1 and state = 'done' order by ended_at, id"#,
+        check.id.0
+    );
+    let tasks = tasks.fetch_all(&mut *connection).await?;
+    let mut artifacts_of = load_artifacts(connection, check).await?;
+    let done = tasks.into_iter().map(|task| {
+        let mut result = task.result.0;
+        match &mut result.outcome {
+            Outcome::Built { artifacts } => *artifacts = artifacts_of.remove(&task.id).unwrap_or_default(),
+            Outcome::Compared(comparison) => comparison.differences = task.differences.into_iter().map(|row| row.0).collect(),
+            Outcome::Snapshot(_) | Outcome::Failed(_) => {}
+        }
+        Done { id: task.id.into(), key: task.key, work: task.work.0, machine: task.machine.0, result }
+    });
+    let done = done.collect();
+    let fleet = workers::fleet(connection, check.team).await?;
+    Ok(Evidence { check: check.id, created_at: row.created_at, recipe: row.recipe.0, done, fleet })
+}
+
+async fn record_artifacts(connection: &mut PgConnection, run: TaskId, artifacts: &[Artifact]) -> Result<()> {
+    sqlx::query!(
+        "insert into artifacts (run_id, path, sha256, size, executable, link, ordinal)
+         select $1, * from rows from (jsonb_to_recordset($2) as (path text, sha256 text, size bigint, executable boolean, link text))
+         with ordinality",
+        run.0,
+        Json(artifacts) as _
+    )
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
+async fn record_differences(connection: &mut PgConnection, comparison: TaskId, differences: &[Difference]) -> Result<()> {
+    sqlx::query!(
+        "insert into differences (comparison_id, difference, ordinal) select $1, * from jsonb_array_elements($2) with ordinality",
+        comparison.0,
+        Json(differences) as _
+    )
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
+async fn load_artifacts(connection: &mut PgConnection, check: Check) -> Result<HashMap<Uuid, Vec<Artifact>>> {
+    let rows = sqlx::query!(
+        "select run_id, path, sha256, size, executable, link from artifacts join tasks on tasks.id = run_id
+         where check_id = $1 order by run_id, ordinal",
+        check.id.0
+    );
+    let mut artifacts: HashMap<_, Vec<_>> = HashMap::new();
+    for row in rows.fetch_all(connection).await? {
+        let artifact = Artifact { path: row.path, sha256: row.sha256.parse()?, size: row.size as u64, executable: row.executable, link: row.link };
+        artifacts.entry(row.run_id).or_default().push(artifact);
+    }
+    Ok(artifacts)
+}

@@ -1,0 +1,31 @@
+//! Checks: starting them, driving their inquiry from rows, and reading them.
+//!
+//! Whatever changes a check locks its row first and its tasks second, so two servers never advance it at once.
+
+pub mod drive;
+pub mod evidence;
+pub mod list;
+pub mod logs;
+pub mod outlines;
+pub mod read;
+pub mod start;
+
+use samebits_model::ids::{CheckId, TeamId};
+use sqlx::PgPool;
+
+use crate::auth::Caller;
+use crate::error::{Error, Result};
+
+/// A check, with the team whose blobs and workers it uses.
+#[derive(Clone, Copy)]
+pub struct Check {
+    pub id: CheckId,
+    pub team: TeamId,
+}
+
+/// The check, if the caller may see it.
+pub async fn find(pool: &PgPool, caller: &Caller, id: CheckId) -> Result<Check> {
+    let team = sqlx::query_scalar!("select team_id from checks where id = $1", id.0).fetch_optional(pool).await?;
+    let team = team.map(TeamId).filter(|team| caller.sees(*team)).ok_or_else(|| Error::not_found("check"))?;
+    Ok(Check { id, team })
+}

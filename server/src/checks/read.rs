@@ -1,0 +1,71 @@
+//! A check's report as it stands.
+
+use std::time::Duration;
+
+use samebits_model::recipe::Recipe;
+use samebits_model::report::{Pending, Report, State};
+use samebits_model::task::Needs;
+use sqlx::PgExecutor;
+use sqlx::types::Json;
+
+use super::Check;
+use crate::app::App;
+use crate::error::Result;
+use crate::signals::Signal;
+use crate::workers;
+
+pub async fn report(app: &App, check: Check) -> Result<Report> {
+    let mut report = Report { url: Some(app.check_link(check.id)), ..stored(&app.pool, check).await? };
+    if report.state.has_ended() {
+        return Ok(report);
+    }
+    report.pending = pending(app, check).await?;
+    if report.pending.iter().any(|task| task.host.is_some()) {
+        report.state = State::Running;
+    } else if let Some(reason) = report.pending.first().and_then(|task| task.waiting_for.as_ref()) {
+        report.summary = format!("{} Waiting for {reason}.", report.summary);
+    }
+    Ok(report)
+}
+
+pub async fn stored(executor: impl PgExecutor<'_>, check: Check) -> Result<Report> {
+    let report = sqlx::query_scalar!(r#"select report as "report!: Json<Report>" from checks where id = $1"#, check.id.0);
+    Ok(report.fetch_one(executor).await?.0)
+}
+
+pub async fn recipe(executor: impl PgExecutor<'_>, check: Check) -> Result<Recipe> {
+    let recipe = sqlx::query_scalar!(r#"select recipe as "recipe: Json<Recipe>" from checks where id = $1"#, check.id.0);
+    Ok(recipe.fetch_one(executor).await?.0)
+}
+
+/// Returns when the check has ended, the time is up or the server is stopping.
+pub async fn wait_for_end(app: &App, check: Check, patience: Duration) -> Result<()> {
+    let mut endings = app.signals.subscribe(Signal::CheckEnded);
+    let deadline = tokio::time::Instant::now() + patience;
+    loop {
+        let ended_at = sqlx::query_scalar!("select ended_at from checks where id = $1", check.id.0).fetch_one(&app.pool).await?;
+        if ended_at.is_some() {
+            return Ok(());
+        }
+        tokio::select! {
+            _ = endings.changed() => {}
+            () = tokio::time::sleep_until(deadline) => return Ok(()),
+            () = app.stopping.cancelled() => return Ok(()),
+        }
+    }
+}
+
+async fn pending(app: &App, check: Check) -> Result<Vec<Pending>> {
+    let tasks = sqlx::query!(
+        "select id, description, labels, hosts, network, case when state = 'leased' then machine ->> 'host' end as host
+         from tasks where check_id = $1 and state in ('queued', 'leased') order by id",
+        check.id.0
+    );
+    let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, workers::fleet(&app.pool, check.team).await?);
+    let pending = tasks.into_iter().map(|task| {
+        let needs = Needs { labels: task.labels, hosts: task.hosts, network: task.network };
+        let waiting_for = task.host.is_none().then(|| needs.unmet_by(&fleet).unwrap_or_else(|| "a free slot on a worker".into()));
+        Pending { id: task.id.into(), description: task.description, host: task.host, waiting_for }
+    });
+    Ok(pending.collect())
+}

@@ -1,0 +1,60 @@
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum_extra::extract::CookieJar;
+use samebits_model::ids::TokenId;
+use samebits_web::SignInPage;
+use serde::Deserialize;
+
+use super::render;
+use crate::app::App;
+use crate::auth::{sessions, tokens};
+use crate::error::{Error, Result};
+use crate::extract::{Form, Path, Query};
+
+#[derive(Deserialize)]
+pub struct Destination {
+    #[serde(default)]
+    next: String,
+}
+
+#[derive(Deserialize)]
+pub struct Credentials {
+    token: String,
+    #[serde(default)]
+    next: String,
+}
+
+pub async fn form(Query(Destination { next }): Query<Destination>) -> Result<Html<String>> {
+    render(&SignInPage { viewer: None, next: &next, complaint: None })
+}
+
+pub async fn with_token(State(app): State<App>, headers: HeaderMap, Form(given): Form<Credentials>) -> Result<Response> {
+    sessions::refuse_other_sites(&app, &headers)?;
+    admit(&app, tokens::find(&app, &given.token).await, &given.next).await
+}
+
+pub async fn with_link(State(app): State<App>, Path(code): Path<String>) -> Result<Response> {
+    admit(&app, sessions::redeem_link(&app, &code).await, "/").await
+}
+
+pub async fn sign_out(State(app): State<App>, headers: HeaderMap, jar: CookieJar) -> Result<(CookieJar, Redirect)> {
+    sessions::refuse_other_sites(&app, &headers)?;
+    Ok((sessions::end(&app, jar).await?, Redirect::to("/sign-in")))
+}
+
+async fn admit(app: &App, token: Result<TokenId>, next: &str) -> Result<Response> {
+    match token {
+        Ok(token) => Ok((sessions::begin(app, token).await?, Redirect::to(own_page(next))).into_response()),
+        Err(Error::Refused(problem)) => {
+            Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { viewer: None, next, complaint: Some(&problem.detail) })).into_response())
+        }
+        Err(trouble) => Err(trouble),
+    }
+}
+
+/// Browsers read `//host` and `/\host` as other sites, and skip tabs and line ends while they do.
+fn own_page(next: &str) -> &str {
+    let is_path = next.starts_with('/') && !next.starts_with("//");
+    if is_path && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\') { next } else { "/" }
+}

@@ -1,0 +1,143 @@
+//! What the holder of a lease can do: keep it alive, report, or hand the task back.
+
+use samebits_model::digest::Digest;
+use samebits_model::ids::{LeaseId, TaskId, WorkerId};
+use samebits_model::limits;
+use samebits_model::protocol::Completion;
+use samebits_model::report::State;
+use samebits_model::task::{Outcome, Work};
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgExecutor};
+
+use crate::app::App;
+use crate::auth::Caller;
+use crate::checks::{Check, drive, evidence, outlines};
+use crate::error::{Error, Result};
+use crate::signals::Signal;
+use crate::{blobs, workers};
+
+/// After this many lost leases or troubles, a task's check ends as `errored`.
+const SETBACK_LIMIT: i32 = 4;
+
+/// A lease that was valid, and the caller's, a moment ago.
+pub struct Held {
+    id: LeaseId,
+    task: TaskId,
+    worker: WorkerId,
+    pub check: Check,
+    pub analysis: i32,
+}
+
+pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -> Result<Held> {
+    let row = sqlx::query!(
+        "select tasks.id, check_id, team_id, workers.id as worker, analysis from tasks join workers on workers.id = worker_id
+         where lease_id = $1 and token_id = $2 and lease_expires_at > clock_timestamp()",
+        id.0,
+        caller.token.0
+    );
+    let row = row.fetch_optional(executor).await?.ok_or_else(lapsed)?;
+    let check = Check { id: row.check_id.into(), team: row.team_id.into() };
+    Ok(Held { id, task: row.id.into(), worker: row.worker.into(), check, analysis: row.analysis })
+}
+
+impl Held {
+    pub async fn may_read(&self, executor: impl PgExecutor<'_>, blob: Digest) -> Result<bool> {
+        let found = sqlx::query!("select id from tasks where id = $1 and $2 = any(inputs)", self.task.0, blob.to_string());
+        Ok(found.fetch_optional(executor).await?.is_some())
+    }
+
+    async fn work(&self, executor: impl PgExecutor<'_>) -> Result<Work> {
+        let work = sqlx::query_scalar!(r#"select work as "work: Json<Work>" from tasks where id = $1"#, self.task.0);
+        Ok(work.fetch_optional(executor).await?.ok_or_else(lapsed)?.0)
+    }
+
+    /// Renews the lease and adds to the log. A chunk that is sent again, perhaps longer, replaces the first.
+    pub async fn heartbeat(&self, app: &App, caller: &Caller, offset: u64, log: &[u8]) -> Result<()> {
+        if offset.saturating_add(log.len() as u64) > limits::LOG_BYTES {
+            return Err(Error::too_large(limits::LOG_BYTES));
+        }
+        let renewed = sqlx::query!(
+            "with renewed as (
+                 update tasks set lease_expires_at = now() + make_interval(secs => $2)
+                 where lease_id = $1 and lease_expires_at > now() returning id
+             ), logged as (
+                 insert into log_chunks (task_id, start, bytes) select id, $3, $4::bytea from renewed where length($4::bytea) > 0
+                 on conflict (task_id, start) do update set bytes = excluded.bytes
+             )
+             select id from renewed",
+            self.id.0,
+            app.lease_seconds(),
+            offset as i64,
+            log
+        );
+        renewed.fetch_optional(&app.pool).await?.ok_or_else(lapsed)?;
+        workers::touch(app, caller, self.worker).await.map(drop)
+    }
+
+    pub async fn complete(&self, app: &App, caller: &Caller, completion: Completion) -> Result<()> {
+        check_fit(&self.work(&app.pool).await?, &completion)?;
+        if let Some(missing) = blobs::lacking(&app.pool, self.check.team, &completion.result.outputs()).await?.first() {
+            return Err(Error::invalid("result", format!("the blob {missing} was not uploaded")));
+        }
+        outlines::store(&app.pool, self.check.team, self.analysis, &completion.outlines).await?;
+
+        let mut transaction = app.pool.begin().await?;
+        self.lock(&mut transaction, caller).await?;
+        evidence::record(&mut transaction, self.task, completion.result).await?;
+        drive::advance(&mut transaction, self.check).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn release(&self, app: &App, caller: &Caller, trouble: Option<&str>) -> Result<()> {
+        let mut transaction = app.pool.begin().await?;
+        self.lock(&mut transaction, caller).await?;
+        requeue(&mut transaction, self.check, self.task, trouble).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// A lease is taken away only under its check's lock, so one that holds after this holds until the commit.
+    async fn lock(&self, connection: &mut PgConnection, caller: &Caller) -> Result<()> {
+        drive::lock(connection, self.check).await?;
+        hold(connection, caller, self.id).await.map(drop)
+    }
+}
+
+/// Takes a task of a [locked](drive::lock) check from its holder.
+pub async fn requeue(connection: &mut PgConnection, check: Check, task: TaskId, trouble: Option<&str>) -> Result<()> {
+    let task = sqlx::query!(
+        "update tasks set state = 'queued', lease_id = null, lease_expires_at = null, setbacks = setbacks + $2,
+                          shuns_worker_until = now() + interval '2 seconds'
+         where id = $1 returning setbacks, description",
+        task.0,
+        i32::from(trouble.is_some())
+    )
+    .fetch_one(&mut *connection)
+    .await?;
+    match trouble {
+        Some(trouble) if task.setbacks >= SETBACK_LIMIT => {
+            let trouble: String = samebits_model::text::readable(trouble.as_bytes()).chars().take(1000).collect();
+            let why = format!("Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\". Last: {trouble}.", task.description);
+            drive::abandon(connection, check, State::Errored, &why).await
+        }
+        _ => Ok(Signal::TaskQueued.send(connection).await?),
+    }
+}
+
+fn check_fit(work: &Work, completion: &Completion) -> Result<()> {
+    let artifacts = match (work, &completion.result.outcome) {
+        (Work::Build { .. }, Outcome::Built { artifacts }) if artifacts.len() <= limits::ARTIFACTS => &artifacts[..],
+        (Work::Fetch { .. } | Work::Prepare { .. }, Outcome::Snapshot(_))
+        | (Work::Fetch { .. } | Work::Prepare { .. } | Work::Build { .. }, Outcome::Failed(_))
+        | (Work::Compare { .. }, Outcome::Compared(_)) => &[],
+        _ => return Err(Error::invalid("result.outcome", "does not fit the task")),
+    };
+    let made: std::collections::HashSet<_> = artifacts.iter().map(|artifact| artifact.sha256).collect();
+    if completion.outlines.iter().any(|outline| !made.contains(&outline.artifact)) {
+        return Err(Error::invalid("outlines", "must be of this run's own artifacts"));
+    }
+    Ok(())
+}
+
+fn lapsed() -> Error {
+    Error::conflict("this lease is not yours, or has ended")
+}

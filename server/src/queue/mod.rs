@@ -1,0 +1,5 @@
+//! The queue of tasks. A worker claims one for a short lease, and only the holder of that lease can act on it.
+
+pub mod claim;
+pub mod lease;
+pub mod upkeep;
