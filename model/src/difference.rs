@@ -37,6 +37,15 @@ pub struct Difference {
     pub count: u64,
     pub a: Value,
     pub b: Value,
+    /// In a text, the line of `a`, counted from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// The first few of the other places that `count` includes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more: Vec<Example>,
+    /// For code, the instructions that differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<CodeChange>,
     /// The factors whose two planned values can be read in the two sides.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shows: Vec<Factor>,
@@ -104,9 +113,100 @@ pub struct Value {
     /// Where the bytes begin, within the innermost place of the location.
     pub offset: u64,
     pub length: u64,
+    /// Where the bytes begin in the artifact. Absent inside compressed data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_offset: Option<u64>,
+}
+
+/// One of the places that a difference counts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Example {
+    /// From just inside the difference's location inwards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<Place>,
+    pub a: Value,
+    pub b: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct CodeChange {
+    pub kind: CodeChangeKind,
+    /// The file and line of side A's first differing instruction, where DWARF has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The differing instructions, with a few around them.
+    pub rows: Vec<InstructionRow>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CodeChangeKind {
+    /// The same opcodes in the same order.
+    Operands,
+    Instructions,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct InstructionRow {
+    pub a: Option<Instruction>,
+    pub b: Option<Instruction>,
+    /// False also where the two differ only by a shifted address.
+    pub differs: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Instruction {
+    /// Within the innermost place of the location.
+    pub offset: u64,
+    pub text: String,
+}
+
+impl Comparison {
+    pub fn roots(&self) -> impl Iterator<Item = &Difference> {
+        self.differences.iter().filter(|difference| difference.is_root())
+    }
+}
+
+/// One sentence on whether code, data or only metadata changed.
+pub fn impact_summary(differences: &[Difference]) -> &'static str {
+    let touches = |impact| differences.iter().any(|difference| difference.is_root() && difference.impact == impact);
+    let addresses_moved =
+        differences.iter().any(|difference| !difference.is_root() && difference.impact == Impact::Code);
+    match (touches(Impact::Code), touches(Impact::Data)) {
+        _ if differences.is_empty() => "Nothing differs.",
+        (true, true) => "Code and data differ.",
+        (true, false) => "Code differs.",
+        (false, true) if addresses_moved => "Data differs; code differs only by shifted addresses.",
+        (false, true) => "Data differs; no code that we can read does.",
+        (false, false) if addresses_moved => "Only metadata and shifted addresses differ.",
+        (false, false) => "Only metadata differs; code and data are identical.",
+    }
 }
 
 impl Difference {
+    /// A root difference in data, with no id or summary yet.
+    pub fn root(cause: Cause, location: Vec<Place>, a: impl Into<Value>, b: impl Into<Value>) -> Self {
+        Self {
+            id: String::new(),
+            role: Role::Root,
+            cause,
+            follows: None,
+            location,
+            impact: Impact::Data,
+            summary: String::new(),
+            remedy: None,
+            count: 1,
+            a: a.into(),
+            b: b.into(),
+            line: None,
+            more: Vec::new(),
+            code: None,
+            shows: Vec::new(),
+            factors: Vec::new(),
+            runs: Vec::new(),
+        }
+    }
+
     pub fn is_root(&self) -> bool {
         self.role == Role::Root
     }
@@ -116,5 +216,11 @@ impl Value {
     /// The value as people read it.
     pub fn shown(&self) -> &str {
         self.text.as_deref().or(self.hex.as_deref()).unwrap_or("(absent)")
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self { text: Some(text.to_owned()), length: text.len() as u64, ..Self::default() }
     }
 }

@@ -1,0 +1,52 @@
+//! Paths, and lists of them. The path of a URL, a closing tag and a division are not paths.
+
+use std::sync::LazyLock;
+
+use samebits_model::difference::Cause;
+
+use super::{Change, Shape, mentions, pattern, temp_name};
+use crate::align::differing_core;
+use crate::both::{Both, Ranges};
+
+pub(super) static SEARCH_PATH: Shape = Shape {
+    pattern: LazyLock::new(|| pattern(r"(?: /[\w.+@/-]+ : )+ /[\w.+@/-]+")),
+    judge: |change| {
+        change.words().all(|list| mentions(list, &["/bin"])).then_some(Cause::Environment).into_iter().collect()
+    },
+};
+
+pub(super) static PATH: Shape = Shape {
+    pattern: LazyLock::new(|| {
+        pattern(
+            r"(?: ^ | [^\w/<.:)}*-] | -[ILBo] | file:// | \w: ) ( (?: ~ | \.\.? )? / [\w.+@~\x80-\xff-] [\w.+@~/\x80-\xff-]* )
+            | ( / (?: home | tmp | build | root | Users | var/tmp | var/folders | nix/store ) / [\w.+@~/-]+ )
+            | \b ( [A-Za-z]: \\ [\w.+@~\\/-]+ )",
+        )
+    }),
+    judge,
+};
+
+fn judge(change: &Change) -> Vec<Cause> {
+    let paths = change.words();
+    let is_separator = |byte: &u8| matches!(byte, b'/' | b'\\');
+    let folders = paths.map(|path| path.iter().rposition(is_separator).unwrap_or(0));
+    let same_folder = paths.with(folders, |path, folder| &path[..folder]).same();
+    let is_whole_string = change.before(1).all(|before| matches!(before, [] | [b'"' | b'=' | b'\'']));
+
+    let core = differing_core(paths);
+    let in_word = |byte: &&u8| byte.is_ascii_alphanumeric();
+    let word = |path: &[u8], core: std::ops::Range<usize>| {
+        core.start - path[..core.start].iter().rev().take_while(in_word).count()
+            ..core.end + path[core.end..].iter().take_while(in_word).count()
+    };
+    let at: Ranges = paths.with(core, word).moved_by(change.at.starts());
+    if temp_name::judge_word(&Change { at, ..*change }).is_some() {
+        return vec![Cause::TempName];
+    }
+    // Another file of one folder may be a date, a version or a real change: its words are judged instead.
+    let names_file = paths.with(folders, |path, folder| path[folder..].contains(&b'.')).all(|does| does);
+    if same_folder && (names_file || folders == Both::new(0, 0) && !is_whole_string) {
+        return Vec::new();
+    }
+    vec![Cause::Path]
+}

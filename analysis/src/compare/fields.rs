@@ -1,0 +1,230 @@
+//! Header fields. A time, a mode or an owner is a root. A size, an offset or a checksum waits for a root to follow,
+//! and is one itself if none is found.
+
+use std::ops::Range;
+
+use chrono::NaiveDate;
+use samebits_model::difference::{Cause, Value};
+use samebits_model::factor::Factor;
+use samebits_model::text::escape;
+
+use super::container::Containers;
+use super::{binary, records};
+use crate::align::names::Pairing;
+use crate::both::Both;
+use crate::cause::{self, timestamp};
+use crate::finding::{Finding, Key, Side, Site, first_root};
+use crate::format::{Encoding, Endian, Field, Meaning};
+
+/// What is known about the part whose fields are compared.
+pub struct Evidence<'a> {
+    pub containers: &'a Containers<'a>,
+    /// Absent for the fields of the whole file.
+    pub pair: Option<Both<usize>>,
+    /// A root in the part's content.
+    pub content: Option<Key>,
+}
+
+/// Adds to `findings`, which holds those of the part's content. Returns what has to [`settle`].
+pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, findings: &mut Vec<Finding>) -> Vec<Finding> {
+    let files = evidence.containers.files;
+    let mut followers = Vec::new();
+    let first_new = findings.len();
+    for entry in entries(fields) {
+        let fields = fields.with(entry, |fields, index| Some(&fields[index?]));
+        let ranges = fields.map(|field| field.map_or(0..0, |field| field.range.clone()));
+        let Some(field) = fields.first().filter(|_| !files.bytes().slice(&ranges).same()) else { continue };
+        let site = site.field(&field.name);
+        let values = files.with(fields, |file, field| field.map_or_else(Value::default, |field| value(file, field)));
+        let finding = |cause| Finding::new(cause, &site, cause::summary(cause), values.clone());
+        let roots = match follower(evidence, field, fields) {
+            Some(cause) => {
+                let words = Both::new(&values.a, &values.b).map(|value| value.shown().as_bytes().to_vec());
+                let words = matches!(cause, Cause::Checksum | Cause::BuildId).then_some(words);
+                followers.push((field.meaning, Finding { words, ..finding(cause) }));
+                continue;
+            }
+            None => roots(evidence, &site, fields, finding),
+        };
+        // A zip member has each field twice, and a pax header repeats what does not fit.
+        for root in roots {
+            let is_repeat =
+                |old: &Finding| (old.cause(), &old.difference.location) == (root.cause(), &root.difference.location);
+            if !findings[first_new..].iter().rev().take(8).any(is_repeat) {
+                findings.push(root);
+            }
+        }
+    }
+    if let Some(pair) = evidence.pair.filter(|_| !findings[first_new..].iter().any(is_about_name)) {
+        let names = evidence.containers.parts(pair).map(|part| Side::unplaced(&part.name));
+        let renamed = records::string(evidence.containers.context, &site.field("name"), names);
+        findings.extend(renamed.into_iter().map(|found| found.shifting(true)));
+    }
+
+    let own_root = first_root(findings, |_| true);
+    let own_shift = first_root(findings, |found| found.shifts);
+    let mut waiting = Vec::new();
+    for (meaning, finding) in followers {
+        let root = match meaning {
+            _ if evidence.pair.is_none() => None,
+            Meaning::ContentCrc => evidence.content,
+            Meaning::Checksum => own_root,
+            Meaning::Size | Meaning::Padding => own_shift,
+            _ => None,
+        };
+        if root.is_some() { findings.push(finding.following(root)) } else { waiting.push(finding) }
+    }
+    waiting
+}
+
+/// Puts each waiting finding under a root of the whole file. Only what moves bytes can explain an offset or a size.
+pub fn settle(waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
+    let mut shift = first_root(findings, |found| found.shifts);
+    let mut any = shift.or(first_root(findings, |_| true));
+    let (layout, sums): (Vec<_>, Vec<_>) =
+        waiting.into_iter().partition(|found| matches!(found.cause(), Cause::Offset | Cause::Size));
+    for finding in layout {
+        let key = finding.key;
+        findings.push(finding.following(shift));
+        shift = shift.or(Some(key));
+        any = any.or(shift);
+    }
+    findings.extend(sums.into_iter().map(|finding| finding.following(any)));
+}
+
+fn is_about_name(finding: &Finding) -> bool {
+    finding.difference.location.last().is_some_and(|place| place.name == "name")
+}
+
+fn entries(fields: Both<&[Field]>) -> Vec<Both<Option<usize>>> {
+    if fields.a.iter().map(|field| &field.name).eq(fields.b.iter().map(|field| &field.name)) {
+        return (0..fields.a.len()).map(|index| Both::new(Some(index), Some(index))).collect();
+    }
+    let mut pairing = Pairing::new(fields.map(<[_]>::len));
+    pairing.pair_by(fields, |field| Some(&field.name));
+    pairing.entries()
+}
+
+/// The cause of a field that may follow from something else.
+fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) -> Option<Cause> {
+    let Containers { files, pairing, layouts, .. } = evidence.containers;
+    let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
+    match field.meaning {
+        Meaning::Size => Some(Cause::Size),
+        Meaning::Offset => Some(Cause::Offset),
+        Meaning::Address => Some(Cause::Offset),
+        Meaning::Checksum => Some(Cause::Checksum),
+        Meaning::ContentCrc => evidence.content.and(Some(Cause::Checksum)),
+        Meaning::BuildId => Some(Cause::BuildId),
+        Meaning::PartNumber => {
+            let parts = numbers?.map(|number| (number as usize).wrapping_sub(1));
+            (pairing.partners.a.get(parts.a) == Some(&Some(parts.b))).then_some(Cause::Offset)
+        }
+        Meaning::Padding => {
+            let bytes =
+                files.with(fields, |file, field| field.map_or(&[][..], |field| &file.bytes[field.range.clone()]));
+            let is_filler = |bytes: &[u8]| {
+                bytes.iter().all(|byte| {
+                    matches!(byte, 0 | b'\n') || layouts.a.program.is_some() && matches!(byte, 0x90 | 0xcc | 0xd4)
+                })
+            };
+            (bytes.a.len() != bytes.b.len() && bytes.all(is_filler)).then_some(Cause::Size)
+        }
+        _ => None,
+    }
+}
+
+fn roots(
+    evidence: &Evidence,
+    site: &Site,
+    fields: Both<Option<&Field>>,
+    finding: impl Fn(Cause) -> Finding,
+) -> Vec<Finding> {
+    let Containers { files, context, .. } = evidence.containers;
+    let Some(field) = fields.first() else { return Vec::new() };
+    let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
+    let (cause, factor) = match field.meaning {
+        Meaning::Time => (Cause::Timestamp, None),
+        Meaning::Mode => (Cause::Permissions, None),
+        Meaning::Owner => (Cause::Ownership, Some(Factor::User)),
+        Meaning::Compression => (Cause::Compression, None),
+        Meaning::System => (Cause::SystemInfo, None),
+        Meaning::Host => (Cause::Hostname, Some(Factor::Hostname)),
+        Meaning::ToolVersion => (Cause::ToolchainVersion, None),
+        _ => {
+            let sides = files.slice(&fields.map(|field| field.map_or(0..0, |field| field.range.clone())));
+            let found = match field.encoding {
+                Encoding::Text => records::string(context, site, sides),
+                Encoding::Bytes if field.meaning == Meaning::Padding => {
+                    let site = site.clone().touching(evidence.containers.site.impact);
+                    super::contents(context, &site, sides, evidence.containers.depth + 1)
+                }
+                Encoding::Bytes => binary::compare(context, site, sides),
+                _ => Vec::new(),
+            };
+            let found = if found.iter().any(Finding::is_root) { found } else { vec![finding(Cause::Content)] };
+            // A header's size or name says where other things lie.
+            let shifts = field.name == "name" || field.name.ends_with("size") || field.name.ends_with("align");
+            return found.into_iter().map(|found| Finding { shifts: shifts || found.shifts, ..found }).collect();
+        }
+    };
+    // The same number in other digits is no other time or owner.
+    let mut found = finding(if numbers.is_some_and(|numbers| numbers.same()) { Cause::Content } else { cause });
+    let shown = Both::new(found.difference.a.shown(), found.difference.b.shown());
+    let clues = context.clues.iter().filter(|clue| clue.a != clue.b);
+    found.difference.shows = match field.meaning {
+        Meaning::Time => {
+            let times = files.with(fields, |file, field| seconds(file.bytes, field?)).complete();
+            times.map(|times| timestamp::shown(times, context.clues)).unwrap_or_default()
+        }
+        Meaning::Mode => {
+            let umasks = clues.filter(|clue| clue.factor == Factor::Umask);
+            let masks = umasks.filter_map(|clue| {
+                Both::new(&clue.a, &clue.b).map(|mask| u64::from_str_radix(mask, 8).ok()).complete()
+            });
+            let fits = |masks: &Both<u64>| {
+                numbers.is_some_and(|modes| {
+                    (modes.a ^ modes.b) & !(masks.a ^ masks.b) == 0 && modes.a & masks.a == 0 && modes.b & masks.b == 0
+                })
+            };
+            masks.filter(fits).map(|_| Factor::Umask).collect()
+        }
+        _ => clues
+            .filter(|clue| Some(clue.factor) == factor && Both::new(&*clue.a, &*clue.b) == shown)
+            .map(|clue| clue.factor)
+            .collect(),
+    };
+    vec![found]
+}
+
+/// A field's value as people write it.
+fn value(file: Side, field: &Field) -> Value {
+    let side = file.slice(field.range.clone());
+    let whole: Range<usize> = 0..side.bytes.len();
+    let text = match (field.meaning, field.number(file.bytes)) {
+        (Meaning::Time, _) if let Some(seconds) = seconds(file.bytes, field) => match field.encoding {
+            Encoding::DosTime => timestamp::format(seconds).replace(" UTC", ""),
+            Encoding::Digits { .. } if side.bytes.contains(&b'.') => {
+                format!("{} ({})", timestamp::format(seconds), escape(side.bytes))
+            }
+            _ => timestamp::format(seconds),
+        },
+        (Meaning::Mode, Some(mode)) => format!("{mode:04o}"),
+        (Meaning::Address | Meaning::Offset, Some(number)) => format!("{number:#x}"),
+        (Meaning::Checksum | Meaning::ContentCrc, Some(number)) => format!("{number:08x}"),
+        (_, Some(number)) => number.to_string(),
+        (_, None) if field.encoding == Encoding::Bytes => return side.hex(whole),
+        (_, None) => return side.text(whole.clone(), whole),
+    };
+    side.described(whole, text)
+}
+
+/// A DOS time has no zone, and is read as UTC.
+fn seconds(file: &[u8], field: &Field) -> Option<i64> {
+    if field.encoding != Encoding::DosTime {
+        return field.number(file)?.try_into().ok();
+    }
+    let bits = Endian::Little.read(&file[field.range.clone()]) as u32;
+    let date = NaiveDate::from_ymd_opt(1980 + (bits >> 25) as i32, bits >> 21 & 15, bits >> 16 & 31)?;
+    Some(date.and_hms_opt(bits >> 11 & 31, bits >> 5 & 63, (bits & 31) * 2)?.and_utc().timestamp())
+}

@@ -1,0 +1,69 @@
+//! Two sets of files: their names, kinds, link targets and executable bits, then their contents.
+
+use rayon::prelude::*;
+use samebits_model::difference::{Cause, Impact, Value};
+use samebits_model::section::{Place, PlaceKind};
+use samebits_model::text::unescape;
+
+use super::{Context, container, contents, records};
+use crate::align::names::Pairing;
+use crate::both::Both;
+use crate::finding::{Finding, Side, Site};
+use crate::{Content, File};
+
+pub fn compare(context: &Context, files: Both<&[File]>) -> Vec<Finding> {
+    let names = files.map(|files| files.iter().map(|file| file.path.as_bytes()).collect::<Vec<_>>());
+    let bytes = files.map(|files| files.iter().map(bytes_of).collect::<Vec<_>>());
+    let entries = Pairing::of_files(names.slices(), bytes.slices()).entries();
+    let compare_entry = |entry: Both<Option<usize>>| {
+        let files = files.with(entry, |files, index| Some(&files[index?]));
+        let Some(named) = files.first() else { return Vec::new() };
+        let site = Site { location: vec![Place::new(PlaceKind::Artifact, named.path)], impact: Impact::Data };
+        match files.complete() {
+            Some(files) => pair(context, &site, files),
+            None => vec![container::one_sided(&site, files.map(|file| file.map(side_of)))],
+        }
+    };
+    entries.into_par_iter().flat_map_iter(compare_entry).collect()
+}
+
+fn pair(context: &Context, site: &Site, files: Both<&File>) -> Vec<Finding> {
+    let property = |name, cause, summary: &str, texts: Both<&str>| {
+        Finding::new(cause, &site.field(name), summary, texts.map(Value::from))
+    };
+    let names = files.map(|file| unescape(file.path));
+    let mut findings = records::string(context, &site.field("name"), names.slices().map(Side::unplaced));
+    match (&files.a.content, &files.b.content) {
+        (Content::Regular { executable: a, .. }, Content::Regular { executable: b, .. }) => {
+            if a != b {
+                let texts = Both::new(a, b).map(|&executable| if executable { "executable" } else { "not executable" });
+                findings.push(property("mode", Cause::Permissions, "The executable bit differs.", texts));
+            }
+            findings.extend(contents(context, site, files.map(side_of), 0));
+        }
+        (Content::Link { .. }, Content::Link { .. }) => {
+            findings.extend(records::string(
+                context,
+                &site.field("link target"),
+                files.map(bytes_of).map(Side::unplaced),
+            ));
+        }
+        _ => {
+            let kinds = files.map(|file| if matches!(file.content, Content::Link { .. }) { "link" } else { "file" });
+            let mut finding = property("kind", Cause::Content, "One is a file and the other a link.", kinds);
+            finding.difference.impact = Impact::Data;
+            findings.push(finding);
+        }
+    }
+    findings
+}
+
+fn bytes_of<'a>(file: &File<'a>) -> &'a [u8] {
+    match file.content {
+        Content::Regular { bytes, .. } | Content::Link { target: bytes } => bytes,
+    }
+}
+
+fn side_of<'a>(file: &File<'a>) -> Side<'a> {
+    Side { bytes: bytes_of(file), origin: Some(0) }
+}

@@ -1,0 +1,193 @@
+//! ELF of both widths and byte orders.
+
+mod tables;
+
+use std::ops::Range;
+
+use super::reader::{string_at, within};
+use super::{
+    Architecture, Codec, Endian, Field, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Program, Reader,
+};
+
+pub const FORMAT: Format = Format { name: "ELF", recognises: |bytes| bytes.starts_with(b"\x7fELF"), split };
+
+const ET_REL: u64 = 1;
+const ET_EXEC: u64 = 2;
+const PT_LOAD: u64 = 1;
+const PT_GNU_STACK: u64 = 0x6474_e551;
+const SHT_SYMTAB: u64 = 2;
+const SHT_STRTAB: u64 = 3;
+const SHT_RELA: u64 = 4;
+const SHT_HASH: u64 = 5;
+const SHT_NOTE: u64 = 7;
+const SHT_NOBITS: u64 = 8;
+const SHT_REL: u64 = 9;
+const SHT_DYNSYM: u64 = 11;
+const SHT_GNU_HASH: u64 = 0x6fff_fff6;
+const SHT_GNU_VERSYM: u64 = 0x6fff_ffff;
+const SHF_ALLOC: u64 = 2;
+const SHF_EXECINSTR: u64 = 4;
+const SHF_STRINGS: u64 = 0x20;
+const SHF_INFO_LINK: u64 = 0x40;
+const SHF_TLS: u64 = 0x400;
+const SHF_COMPRESSED: u64 = 0x800;
+const SHN_XINDEX: u64 = 0xffff;
+
+struct SectionHeader {
+    name: u64,
+    kind: u64,
+    flags: u64,
+    address: u64,
+    offset: u64,
+    size: u64,
+    link: u64,
+    fields: Vec<Field>,
+}
+
+fn split(bytes: &[u8]) -> Parsed<Layout> {
+    let (width, endian) = match bytes.get(4..6) {
+        Some([class @ (1 | 2), 1]) => (4 * usize::from(*class), Endian::Little),
+        Some([class @ (1 | 2), 2]) => (4 * usize::from(*class), Endian::Big),
+        _ => return Err(Malformed("its class or byte order is unknown")),
+    };
+    let mut reader = Reader::new(bytes, 0, endian);
+    reader.opaque("e_ident", 16, Meaning::Other)?;
+    let kind = reader.integer("e_type", 2, Meaning::Other)?;
+    let architecture = match reader.integer("e_machine", 2, Meaning::Other)? {
+        3 => Architecture::X86,
+        62 => Architecture::X86_64,
+        183 => Architecture::Aarch64,
+        _ => Architecture::Other,
+    };
+    reader.integer("e_version", 4, Meaning::Other)?;
+    reader.integer("e_entry", width, Meaning::Address)?;
+    let segments_at = reader.integer("e_phoff", width, Meaning::Offset)?;
+    let sections_at = reader.integer("e_shoff", width, Meaning::Offset)?;
+    reader.integer("e_flags", 4, Meaning::Other)?;
+    reader.opaque("e_ehsize and e_phentsize", 4, Meaning::Other)?;
+    let segment_count = reader.integer("e_phnum", 2, Meaning::Size)?;
+    reader.integer("e_shentsize", 2, Meaning::Other)?;
+    let section_count = reader.integer("e_shnum", 2, Meaning::Size)?;
+    let names_number = reader.integer("e_shstrndx", 2, Meaning::PartNumber)?;
+
+    reader.at = within(bytes, segments_at, 0)?.start;
+    let segments = (0..segment_count).map(|_| segment(&mut reader, width)).collect::<Parsed<Vec<_>>>()?;
+    let program = Program { architecture, endian, width, fixed_addresses: kind == ET_EXEC, image_base: None };
+    let mut layout = Layout { fields: reader.finish(), program: Some(program), ..Layout::default() };
+    if sections_at == 0 {
+        layout.parts = segments.into_iter().flatten().collect();
+        return Ok(layout);
+    }
+
+    // Section 0 holds the counts that do not fit the file's header.
+    reader.at = within(bytes, sections_at, 0)?.start;
+    let first = section_header(&mut reader, width)?;
+    let section_count = if section_count == 0 { first.size } else { section_count };
+    let names_number = if names_number == SHN_XINDEX { first.link } else { names_number };
+    layout.fields.extend(first.fields);
+    let headers = (1..section_count).map(|_| section_header(&mut reader, width)).collect::<Parsed<Vec<_>>>()?;
+    let names = headers.get((names_number as usize).wrapping_sub(1));
+    let names = names.map_or(Ok(0..0), |names| within(bytes, names.offset, names.size))?;
+    for header in headers {
+        let name = &bytes[string_at(bytes, &names, header.name)];
+        layout.parts.push(section(Reader::new(bytes, 0, endian), width, name, header, kind != ET_REL)?);
+    }
+    Ok(layout)
+}
+
+/// Gives the segment as a part, for files without section headers.
+fn segment(reader: &mut Reader, width: usize) -> Parsed<Option<Part>> {
+    let kind = reader.integer("p_type", 4, Meaning::Other)?;
+    let mut flags = if width == 8 { reader.integer("p_flags", 4, Meaning::Other)? } else { 0 };
+    let offset = reader.integer("p_offset", width, Meaning::Offset)?;
+    let address = reader.integer("p_vaddr", width, Meaning::Address)?;
+    reader.integer("p_paddr", width, Meaning::Address)?;
+    let size = reader.integer("p_filesz", width, Meaning::Size)?;
+    let memory_size = match kind {
+        PT_GNU_STACK => reader.integer("stack size", width, Meaning::Other)?,
+        _ => reader.integer("p_memsz", width, Meaning::Size)?,
+    };
+    if width == 4 {
+        flags = reader.integer("p_flags", 4, Meaning::Other)?;
+    }
+    reader.integer("p_align", width, Meaning::Other)?;
+    let holds = if flags & 1 == 1 { Holds::Code } else { Holds::Data };
+    let memory = Some(address..address.saturating_add(memory_size));
+    let data = within(reader.bytes, offset, size).ok().filter(|_| kind == PT_LOAD);
+    Ok(data.map(|data| Part { memory, ..Part::section("LOAD", data, holds) }))
+}
+
+fn section_header(reader: &mut Reader, width: usize) -> Parsed<SectionHeader> {
+    let name = reader.integer("sh_name", 4, Meaning::Offset)?;
+    let kind = reader.integer("sh_type", 4, Meaning::Other)?;
+    let flags = reader.integer("sh_flags", width, Meaning::Other)?;
+    let address = reader.integer("sh_addr", width, Meaning::Address)?;
+    let offset = reader.integer("sh_offset", width, Meaning::Offset)?;
+    let size = reader.integer("sh_size", width, if kind == SHT_NOBITS { Meaning::Other } else { Meaning::Size })?;
+    let link = reader.integer("sh_link", 4, Meaning::PartNumber)?;
+    let names_part = flags & SHF_INFO_LINK != 0 || matches!(kind, SHT_REL | SHT_RELA);
+    reader.integer("sh_info", 4, if names_part { Meaning::PartNumber } else { Meaning::Size })?;
+    reader.integer("sh_addralign", width, Meaning::Other)?;
+    reader.integer("sh_entsize", width, Meaning::Other)?;
+    Ok(SectionHeader { name, kind, flags, address, offset, size, link, fields: reader.finish() })
+}
+
+fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader, is_linked: bool) -> Parsed<Part> {
+    let data = if header.kind == SHT_NOBITS { 0..0 } else { within(reader.bytes, header.offset, header.size)? };
+    // Thread-local zeros share their addresses with the section after them.
+    let is_loaded = header.flags & SHF_ALLOC != 0 && !(header.kind == SHT_NOBITS && header.flags & SHF_TLS != 0);
+    let memory = (is_linked && is_loaded).then(|| header.address..header.address.saturating_add(header.size));
+    let mut part = Part { memory, ..Part::section(name, data.clone(), contents(name, &header)) };
+    (reader.bytes, reader.at, reader.fields) = (&reader.bytes[..data.end], data.start, header.fields);
+
+    if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
+        let algorithm = reader.integer("ch_type", 4, Meaning::Compression)?;
+        reader.opaque("ch_reserved", width as u64 - 4, Meaning::Other)?;
+        let size = reader.integer("ch_size", width, Meaning::Size)? as usize;
+        reader.integer("ch_addralign", width, Meaning::Other)?;
+        part.codec = Some(if algorithm == 2 { Codec::Zstd } else { Codec::Zlib { size } });
+        part.data.start = reader.at;
+    } else if name.starts_with(b".zdebug") && reader.rest().starts_with(b"ZLIB") {
+        reader.opaque("magic", 4, Meaning::Other)?;
+        reader.endian = Endian::Big;
+        part.codec = Some(Codec::Zlib { size: reader.integer("plain size", 8, Meaning::Size)? as usize });
+        part.data.start = reader.at;
+    } else if header.kind == SHT_NOTE {
+        let build_ids = std::iter::from_fn(|| note(&mut reader).ok()).flatten().collect::<Vec<_>>();
+        reader.fields.extend(build_ids);
+    } else if name == b".gnu_debuglink" && data.len() >= 8 {
+        reader.at = data.end - 4;
+        reader.integer("checksum", 4, Meaning::Checksum)?;
+    }
+    Ok(Part { fields: reader.finish(), ..part })
+}
+
+fn contents(name: &[u8], header: &SectionHeader) -> Holds {
+    match header.kind {
+        SHT_SYMTAB | SHT_DYNSYM if header.flags & SHF_COMPRESSED == 0 => Holds::Symbols(tables::symbols),
+        SHT_REL | SHT_RELA if header.flags & SHF_COMPRESSED == 0 => Holds::Relocations(tables::relocations),
+        SHT_HASH | SHT_GNU_HASH | SHT_GNU_VERSYM => Holds::SymbolIndex,
+        SHT_STRTAB => Holds::Strings,
+        SHT_NOTE => Holds::Metadata,
+        _ if name == b".eh_frame" => Holds::Frames,
+        _ if name == b".eh_frame_hdr" => Holds::FrameIndex,
+        _ if name == b".gnu_debugdata" => Holds::File,
+        _ if header.flags & SHF_EXECINSTR != 0 => Holds::Code,
+        _ if header.flags & SHF_ALLOC != 0 => Holds::Data,
+        _ if header.flags & SHF_STRINGS != 0 => Holds::Strings,
+        _ => Holds::Metadata,
+    }
+}
+
+/// Reads one note, and gives a field if it is a build id.
+fn note(reader: &mut Reader) -> Parsed<Option<Field>> {
+    let (name_size, size, kind) = (reader.read(4)?, reader.read(4)?, reader.read(4)?);
+    let owner = &reader.bytes[reader.take(name_size.next_multiple_of(4))?];
+    let description: Range<usize> = reader.take(size)?;
+    reader.at += size.wrapping_neg() as usize % 4;
+    Ok(match (owner, kind) {
+        (b"GNU\0", 3) => Some(Field::bytes("build id", description, Meaning::BuildId)),
+        (b"Go\0\0", 4) => Some(Field::text("build id", description, Meaning::BuildId)),
+        _ => None,
+    })
+}

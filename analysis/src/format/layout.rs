@@ -1,0 +1,246 @@
+//! What every format is cut into. Bytes that belong to no part or field are padding, and are compared too.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use foldhash::{HashMap, HashMapExt};
+use samebits_model::section::{Place, PlaceKind};
+use samebits_model::text::escape;
+
+use super::{Codec, Endian, Malformed, Parsed, Program, Relocation, Symbol, Unopened};
+
+#[derive(Default)]
+pub struct Layout {
+    pub format: &'static str,
+    /// The fields of the file as a whole.
+    pub fields: Vec<Field>,
+    pub parts: Vec<Part>,
+    /// Present where parts refer to each other by address or offset.
+    pub program: Option<Program>,
+}
+
+/// A member or a section.
+pub struct Part {
+    /// Absent for the content of a compressed stream, which adds no level to a location.
+    pub kind: Option<PlaceKind>,
+    pub name: Vec<u8>,
+    pub data: Range<usize>,
+    pub codec: Option<Codec>,
+    pub holds: Holds,
+    /// Its header's fields, and any within its data that have a meaning of their own.
+    pub fields: Vec<Field>,
+    /// Where it lies in memory once loaded.
+    pub memory: Option<Range<u64>>,
+}
+
+pub enum Holds {
+    /// Bytes that may have a format of their own.
+    File,
+    Code,
+    Data,
+    /// Debug information, notes and the like.
+    Metadata,
+    /// Strings that end in NUL, which other parts refer to by offset.
+    Strings,
+    Records(Vec<Record>),
+    Symbols(fn(&[u8], &Layout, usize) -> Vec<Symbol>),
+    Relocations(fn(&[u8], &Layout, usize) -> Vec<Relocation>),
+    /// `.eh_frame`.
+    Frames,
+    /// `.eh_frame_hdr`.
+    FrameIndex,
+    /// A table made from the dynamic symbols: their hashes or versions.
+    SymbolIndex,
+    /// An archive's index: each symbol's name, with the part that defines it.
+    MemberIndex(Vec<(Range<usize>, usize)>),
+}
+
+/// One entry of a part. Ranges count from the start of the part.
+#[derive(Clone)]
+pub struct Record {
+    pub range: Range<usize>,
+    /// What is left without its tag and length.
+    pub value: Range<usize>,
+    /// The function whose code it is.
+    pub function: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: Cow<'static, str>,
+    pub range: Range<usize>,
+    pub meaning: Meaning,
+    pub encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    Time,
+    Mode,
+    Owner,
+    /// The size of a part, or of something made of parts.
+    Size,
+    Offset,
+    Address,
+    /// The number of a part.
+    PartNumber,
+    /// Of the header, or of the whole file.
+    Checksum,
+    /// The CRC-32 of a part's plain content.
+    ContentCrc,
+    BuildId,
+    Compression,
+    /// A number that the build's file system or machine gave.
+    System,
+    Host,
+    ToolVersion,
+    Padding,
+    /// Whatever the recognisers make of it.
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Integer(Endian),
+    Digits { radix: u32 },
+    DosTime,
+    Text,
+    Bytes,
+}
+
+impl Layout {
+    pub fn stream(data: Range<usize>, codec: Codec, fields: Vec<Field>) -> Self {
+        let content = Part { kind: None, codec: Some(codec), fields, ..Part::member(Vec::new(), data) };
+        Self { parts: vec![content], ..Self::default() }
+    }
+
+    pub fn is_stream(&self) -> bool {
+        matches!(self.parts[..], [Part { kind: None, .. }])
+    }
+
+    /// Parts that overlap could make a small file cost as much as a huge one.
+    pub(super) fn checked(self, length: usize) -> Parsed<Self> {
+        let fields = self.parts.iter().flat_map(|part| &part.fields).chain(&self.fields).map(|field| &field.range);
+        let mut total = self.parts.iter().map(|part| part.name.len() / 64).sum::<usize>();
+        for range in self.parts.iter().map(|part| &part.data).chain(fields) {
+            if range.start > range.end || range.end > length {
+                return Err(Malformed::TRUNCATED);
+            }
+            total += range.len();
+        }
+        if total > 3 * length { Err(Malformed("its parts overlap")) } else { Ok(self) }
+    }
+
+    /// Each part's level in a location.
+    pub fn places(&self) -> Vec<Option<Place>> {
+        let mut seen: HashMap<&[u8], u32> = HashMap::with_capacity(self.parts.len());
+        let mut places = Vec::with_capacity(self.parts.len());
+        for part in &self.parts {
+            let count = *seen.entry(&part.name).and_modify(|count| *count += 1).or_insert(1);
+            let occurrence = (count > 1).then_some(count);
+            places.push(part.kind.map(|kind| Place { kind, name: escape(&part.name), occurrence }));
+        }
+        places
+    }
+
+    pub fn outside_parts(&self, length: usize) -> Vec<Range<usize>> {
+        let claims = self.parts.iter().map(|part| (part.data.clone(), None));
+        unclaimed(claims.collect(), length).into_iter().map(|(range, _)| range).collect()
+    }
+
+    /// Names what nothing has claimed, as a field of the part before it.
+    pub fn add_padding(&mut self, length: usize) {
+        let mut claims: Vec<_> = self.fields.iter().map(|field| (field.range.clone(), None)).collect();
+        for (index, part) in self.parts.iter().enumerate() {
+            let ranges = part.fields.iter().map(|field| &field.range).chain([&part.data]);
+            claims.extend(ranges.map(|range| (range.clone(), Some(index))));
+        }
+        for (range, owner) in unclaimed(claims, length) {
+            let trails = range.end == length && (self.program.is_some() || owner.is_none());
+            let field = Field::bytes(if trails { "trailing bytes" } else { "padding" }, range, Meaning::Padding);
+            match owner.filter(|_| !trails) {
+                Some(index) => self.parts[index].fields.push(field),
+                None => self.fields.push(field),
+            }
+        }
+    }
+
+    /// The innermost field or part that holds a byte.
+    pub fn locate(&self, offset: usize) -> Vec<Place> {
+        let field_at = |fields: &[Field]| {
+            let field = fields.iter().find(|field| field.range.contains(&offset))?;
+            Some(Place::new(PlaceKind::Field, field.name.clone()))
+        };
+        let in_part = self.parts.iter().zip(self.places()).find_map(|(part, place)| {
+            let field = field_at(&part.fields);
+            (field.is_some() || part.data.contains(&offset)).then(|| place.into_iter().chain(field).collect())
+        });
+        in_part.unwrap_or_else(|| field_at(&self.fields).into_iter().collect())
+    }
+}
+
+type Claim = (Range<usize>, Option<usize>);
+
+/// The gaps between claims, each with the owner of the claim before it.
+fn unclaimed(mut claims: Vec<Claim>, length: usize) -> Vec<Claim> {
+    claims.retain(|(range, _)| !range.is_empty());
+    claims.sort_by_key(|(range, _)| range.start);
+    let (mut gaps, mut end, mut last_owner) = (Vec::new(), 0, None);
+    for (range, owner) in claims.into_iter().chain([(length..length, None)]) {
+        if range.start > end {
+            gaps.push((end..range.start, last_owner));
+        }
+        if range.end > end {
+            (end, last_owner) = (range.end, owner);
+        }
+    }
+    gaps
+}
+
+impl Part {
+    pub fn member(name: impl Into<Vec<u8>>, data: Range<usize>) -> Self {
+        let kind = Some(PlaceKind::Member);
+        Self { kind, name: name.into(), data, codec: None, holds: Holds::File, fields: Vec::new(), memory: None }
+    }
+
+    pub fn section(name: impl Into<Vec<u8>>, data: Range<usize>, holds: Holds) -> Self {
+        Self { kind: Some(PlaceKind::Section), holds, ..Self::member(name, data) }
+    }
+
+    /// The content, decompressed. What that takes comes off `allowance`.
+    pub fn plain<'a>(&self, file: &'a [u8], allowance: &mut usize) -> Result<Cow<'a, [u8]>, Unopened> {
+        match self.codec {
+            Some(codec) => codec.decode(file, self.data.clone(), allowance).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(&file[self.data.clone()])),
+        }
+    }
+}
+
+impl Field {
+    pub fn new(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: Meaning, encoding: Encoding) -> Self {
+        Self { name: name.into(), range, meaning, encoding }
+    }
+
+    pub fn bytes(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: Meaning) -> Self {
+        Self::new(name, range, meaning, Encoding::Bytes)
+    }
+
+    pub fn text(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: Meaning) -> Self {
+        Self::new(name, range, meaning, Encoding::Text)
+    }
+
+    pub fn number(&self, file: &[u8]) -> Option<u64> {
+        let bytes = file.get(self.range.clone())?;
+        match self.encoding {
+            Encoding::Integer(endian) => Some(endian.read(bytes)),
+            Encoding::Digits { radix } => super::reader::digits(bytes, radix),
+            Encoding::DosTime | Encoding::Text | Encoding::Bytes => None,
+        }
+    }
+}
+
+impl Record {
+    pub fn plain(range: Range<usize>) -> Self {
+        Self { value: range.clone(), range, function: None }
+    }
+}

@@ -1,0 +1,121 @@
+//! Checked reading that notes each field as it goes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::{Encoding, Field, Meaning, Parsed};
+
+/// A longer name is cut, so that many entries that point at one huge string stay cheap.
+const LONGEST_NAME: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Malformed(pub &'static str);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Endian {
+    Little,
+    Big,
+}
+
+pub struct Reader<'a> {
+    pub bytes: &'a [u8],
+    pub at: usize,
+    pub endian: Endian,
+    pub fields: Vec<Field>,
+}
+
+impl Malformed {
+    pub const TRUNCATED: Self = Self("something lies past its end");
+}
+
+impl Endian {
+    pub fn read(self, bytes: &[u8]) -> u64 {
+        let push = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
+        match self {
+            Self::Little => bytes.iter().rev().fold(0, push),
+            Self::Big => bytes.iter().fold(0, push),
+        }
+    }
+
+    pub fn read_at(self, bytes: &[u8], at: usize, width: usize) -> Option<u64> {
+        Some(self.read(bytes.get(at..)?.get(..width)?))
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8], at: usize, endian: Endian) -> Self {
+        Self { bytes, at, endian, fields: Vec::new() }
+    }
+
+    pub fn take(&mut self, length: u64) -> Parsed<Range<usize>> {
+        let range = within(self.bytes, self.at as u64, length)?;
+        self.at = range.end;
+        Ok(range)
+    }
+
+    /// An integer that is no field of its own.
+    pub fn read(&mut self, width: usize) -> Parsed<u64> {
+        let range = self.take(width as u64)?;
+        Ok(self.endian.read(&self.bytes[range]))
+    }
+
+    pub fn field(
+        &mut self,
+        name: impl Into<Cow<'static, str>>,
+        length: u64,
+        meaning: Meaning,
+        encoding: Encoding,
+    ) -> Parsed<&'a [u8]> {
+        let range = self.take(length)?;
+        self.fields.push(Field::new(name, range.clone(), meaning, encoding));
+        Ok(&self.bytes[range])
+    }
+
+    pub fn integer(&mut self, name: impl Into<Cow<'static, str>>, width: usize, meaning: Meaning) -> Parsed<u64> {
+        let bytes = self.field(name, width as u64, meaning, Encoding::Integer(self.endian))?;
+        Ok(self.endian.read(bytes))
+    }
+
+    pub fn digits(&mut self, name: &'static str, length: u64, radix: u32, meaning: Meaning) -> Parsed<Option<u64>> {
+        Ok(digits(self.field(name, length, meaning, Encoding::Digits { radix })?, radix))
+    }
+
+    pub fn text(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: Meaning) -> Parsed<&'a [u8]> {
+        self.field(name, length, meaning, Encoding::Text)
+    }
+
+    pub fn opaque(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: Meaning) -> Parsed<&'a [u8]> {
+        self.field(name, length, meaning, Encoding::Bytes)
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.bytes.get(self.at..).unwrap_or_default()
+    }
+
+    /// The fields read since the last call.
+    pub fn finish(&mut self) -> Vec<Field> {
+        std::mem::take(&mut self.fields)
+    }
+}
+
+pub fn within(bytes: &[u8], start: u64, length: u64) -> Parsed<Range<usize>> {
+    let end = start.checked_add(length).filter(|&end| end <= bytes.len() as u64).ok_or(Malformed::TRUNCATED)?;
+    Ok(start as usize..end as usize)
+}
+
+/// A number in ASCII, padded with spaces or NULs. A fraction is dropped.
+pub fn digits(bytes: &[u8], radix: u32) -> Option<u64> {
+    let whole = bytes.trim_ascii_start().split(|byte| matches!(byte, 0 | b' ' | b'.')).next()?;
+    u64::from_str_radix(str::from_utf8(whole).ok()?, radix).ok()
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}
+
+/// The string at `offset` in a table, without its NUL. Empty if there is none.
+pub fn string_at(file: &[u8], table: &Range<usize>, offset: u64) -> Range<usize> {
+    let start = (table.start as u64).saturating_add(offset).min(table.end as u64) as usize;
+    let text = file.get(start..table.end.min(start + LONGEST_NAME)).unwrap_or_default();
+    if text.is_empty() { 0..0 } else { start..start + until_nul(text).len() }
+}

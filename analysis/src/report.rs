@@ -1,0 +1,113 @@
+//! Folds findings into the few differences that a person reads, each root before what follows from it.
+
+use foldhash::{HashMap, HashMapExt};
+use samebits_model::difference::{Cause, Difference};
+use samebits_model::section::{Place, PlaceKind};
+
+use crate::cause::remedy;
+use crate::finding::{Finding, Key};
+
+/// Up to this many members, sections or symbols of one place keep a root difference each.
+const MOST_ROOT_SIBLINGS: usize = 25;
+const MOST_DERIVED_SIBLINGS: usize = 12;
+
+/// Which finding took each absorbed finding in.
+type Heirs = HashMap<Key, Key>;
+
+pub fn differences(findings: Vec<Finding>) -> Vec<Difference> {
+    let mut heirs: Heirs = findings.iter().filter_map(|finding| Some((finding.key, finding.follows?))).collect();
+    let (roots, derived): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_root);
+    let roots = fold(roots, MOST_ROOT_SIBLINGS, &mut heirs);
+
+    let mut followers: HashMap<Key, Vec<Finding>> = HashMap::new();
+    for finding in derived {
+        let root = std::iter::successors(Some(finding.key), |key| heirs.get(key).copied()).last();
+        followers.entry(root.unwrap_or(finding.key)).or_default().push(finding);
+    }
+
+    let mut differences = Vec::new();
+    for root in roots {
+        let id = format!("d{}", differences.len() + 1);
+        let derived = fold(followers.remove(&root.key).unwrap_or_default(), MOST_DERIVED_SIBLINGS, &mut Heirs::new());
+        let remedy = remedy(root.cause()).map(str::to_owned);
+        differences.push(Difference { id: id.clone(), remedy, ..root.difference });
+        for finding in derived {
+            let own_id = format!("d{}", differences.len() + 1);
+            differences.push(Difference { id: own_id, follows: Some(id.clone()), ..finding.difference });
+        }
+    }
+    differences
+}
+
+fn fold(findings: Vec<Finding>, most_siblings: usize, heirs: &mut Heirs) -> Vec<Finding> {
+    let mut findings = merge(findings, heirs, 1, |location| Some(location.to_vec()));
+    findings = merge(findings, heirs, 1, |location| match location {
+        [container @ .., owner, field] if field.kind == PlaceKind::Field && !container.is_empty() => {
+            Some([container, std::slice::from_ref(field)].concat()).filter(|_| owner.kind != PlaceKind::Field)
+        }
+        _ => None,
+    });
+    let deepest = findings.iter().map(|finding| finding.difference.location.len()).max().unwrap_or(0);
+    for depth in (1..deepest).rev() {
+        findings = merge(findings, heirs, most_siblings, |location| {
+            (location.len() > depth).then(|| location[..depth].to_vec())
+        });
+    }
+    findings
+}
+
+/// Merges the findings that share a cause and a `home`, where there are more than `most` of them.
+fn merge(
+    findings: Vec<Finding>,
+    heirs: &mut Heirs,
+    most: usize,
+    home: impl Fn(&[Place]) -> Option<Vec<Place>>,
+) -> Vec<Finding> {
+    struct Group {
+        home: Vec<Place>,
+        size: usize,
+        merged_at: Option<usize>,
+    }
+    let mut numbers: HashMap<(Cause, Vec<Place>), usize> = HashMap::new();
+    let mut groups: Vec<Group> = Vec::new();
+    let mut group_of = |finding: &Finding| {
+        let number = *numbers.entry((finding.cause(), home(&finding.difference.location)?)).or_insert_with_key(|key| {
+            groups.push(Group { home: key.1.clone(), size: 0, merged_at: None });
+            groups.len() - 1
+        });
+        groups[number].size += 1;
+        Some(number)
+    };
+    let memberships: Vec<_> = findings.iter().map(&mut group_of).collect();
+
+    let mut merged: Vec<Finding> = Vec::new();
+    for (mut finding, number) in findings.into_iter().zip(memberships) {
+        match number.map(|number| &mut groups[number]).filter(|group| group.size > most) {
+            Some(Group { merged_at: Some(index), .. }) => {
+                heirs.insert(finding.key, merged[*index].key);
+                merged[*index].absorb(finding);
+            }
+            Some(group) => {
+                group.merged_at = Some(merged.len());
+                rehome(&mut finding.difference, std::mem::take(&mut group.home));
+                merged.push(finding);
+            }
+            None => merged.push(finding),
+        }
+    }
+    merged
+}
+
+/// Moves a difference outwards, and keeps in its summary which place its values are from.
+fn rehome(difference: &mut Difference, home: Vec<Place>) {
+    let shared = home.iter().zip(&difference.location).take_while(|(new, old)| new == old).count();
+    let left = &difference.location[shared..];
+    if let Some(first) = left.first() {
+        let sentence = difference.summary.split(" The values are from ").next().unwrap_or_default();
+        difference.summary = format!("{sentence} The values are from {first}.");
+    }
+    for example in &mut difference.more {
+        example.within.splice(..0, left.iter().cloned());
+    }
+    difference.location = home;
+}
