@@ -1,1 +1,120 @@
-fn main() {}
+//! The `samebits` program: every command, including the server and the worker.
+
+mod admin;
+mod check;
+mod control;
+mod demo;
+mod diff;
+mod local;
+mod places;
+mod recipe;
+mod remote;
+mod serve;
+mod status;
+mod submit;
+mod terminal;
+mod up;
+mod work;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use samebits_worker::helper;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use self::status::Status;
+
+/// Finds out why a build is not reproducible.
+#[derive(Parser)]
+#[command(version, after_help = status::HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Rebuild a recipe on this machine and explain what differs
+    Check(check::Options),
+    /// Explain how two files or folders differ
+    Diff(diff::Options),
+    /// Send a recipe to a server, with its folder if that is the source
+    Submit(submit::Options),
+    /// Print the report of a check on a server
+    Report(control::ReportOptions),
+    /// Stop a check on a server
+    Cancel(control::CancelOptions),
+    /// Check the same recipe again, at the same commit
+    Rerun(control::ReportOptions),
+    /// Run Postgres, the server and workers in one
+    Up(up::Options),
+    /// Run the server, on the Postgres that DATABASE_URL names
+    Server(serve::Options),
+    /// Build for a server
+    Worker(work::Options),
+    /// Make and list teams
+    #[command(subcommand)]
+    Team(admin::TeamCommand),
+    /// Issue, list and revoke tokens
+    #[command(subcommand)]
+    Token(admin::TokenCommand),
+}
+
+fn main() -> ExitCode {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but its successor adds minutes to every build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let outcome = match words.split_first() {
+        Some((first, rest)) if first == helper::COMMAND => helper::main(rest),
+        _ => run(Arguments::parse().command).map(ExitCode::from),
+    };
+    outcome.unwrap_or_else(|error| {
+        let reader_left =
+            error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe);
+        if !reader_left {
+            eprintln!("samebits: {error:#}");
+        }
+        Status::Trouble.into()
+    })
+}
+
+fn run(command: Command) -> Result<Status> {
+    let level = std::env::var("SAMEBITS_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
+    let filter =
+        tracing_subscriber::filter::Targets::new().with_default(tracing::Level::WARN).with_target("samebits", level);
+    let printer =
+        tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).finish();
+    tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(printer, filter))?;
+
+    let done = |()| Status::Same;
+    match command {
+        Command::Check(options) => check::run(&options),
+        Command::Diff(options) => diff::run(&options),
+        Command::Submit(options) => submit::run(&options),
+        Command::Report(options) => control::report(&options),
+        Command::Cancel(options) => control::cancel(&options).map(done),
+        Command::Rerun(options) => control::rerun(&options),
+        Command::Up(options) => up::run(&options).map(done),
+        Command::Server(options) => serve::run(&options).map(done),
+        Command::Worker(options) => work::run(options).map(done),
+        Command::Team(command) => admin::team(&command).map(done),
+        Command::Token(command) => admin::token(&command).map(done),
+    }
+}
+
+/// A flag that the first request to stop sets. A second Ctrl-C ends the process at once.
+fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_default(SIGINT, stop.clone())?;
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    Ok(stop)
+}

@@ -32,7 +32,10 @@ pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
         },
         verdict: None,
         summary: String::new(),
-        failure: study.failure.clone().or_else(|| study.series.iter().flat_map(|series| &series.varied).find_map(|run| run.failure())),
+        failure: study
+            .failure
+            .clone()
+            .or_else(|| study.series.iter().flat_map(|series| &series.varied).find_map(|run| run.failure())),
         runs: evidence.done.iter().filter_map(|done| run(lab, done)).collect(),
         factors: factors::findings(lab, study, has_ended),
         differences: merged.differences,
@@ -54,12 +57,17 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
         names => format!(" Not tested: {names}."),
     };
     // The verdict rests on the hashes alone, whatever the analysis made of them.
-    let differs_within = |series: &Series| lab.runs_of(&series.builder.toolchain.name).any(|run| lab.differ(series.baseline, run));
-    let differs_across = |series: &Series| lab.evidence.recipe.expect.is_some() && lab.differ(study.series[0].baseline, series.baseline);
+    let differs_within =
+        |series: &Series| lab.runs_of(&series.builder.toolchain.name).any(|run| lab.differ(series.baseline, run));
+    let differs_across =
+        |series: &Series| lab.evidence.recipe.expect.is_some() && lab.differ(study.series[0].baseline, series.baseline);
     // A glob may yet turn out to match in no run, so the verdict waits for the first comparison.
     let is_settled = has_ended || !report.differences.is_empty();
     if is_settled && study.series.iter().any(|series| differs_within(series) || differs_across(series)) {
-        return (Some(Verdict::Nondeterministic), format!("Nondeterministic: {}.{untested}", explanation(report, has_ended)));
+        return (
+            Some(Verdict::Nondeterministic),
+            format!("Nondeterministic: {}.{untested}", explanation(report, has_ended)),
+        );
     }
     if !has_ended {
         return (None, "No verdict yet.".into());
@@ -95,7 +103,9 @@ fn shortfall(lab: &Lab, study: &Study, report: &Report) -> Option<String> {
             names => format!("with {names} varied, {failure}"),
         });
     }
-    let hosts = |series: &Series| series.varied.iter().chain([&series.baseline]).map(|run| run.host()).collect::<BTreeSet<_>>().len();
+    let hosts = |series: &Series| {
+        series.varied.iter().chain([&series.baseline]).map(|run| run.host()).collect::<BTreeSet<_>>().len()
+    };
     if let Some(fewest) = study.series.iter().map(hosts).min().filter(|fewest| *fewest < recipe.hosts as usize) {
         return Some(format!("the recipe asks for {} hosts and {fewest} took part", recipe.hosts));
     }
@@ -135,7 +145,10 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
     for series in &study.series {
         warnings.extend(compiled_inputs(series));
         if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
-            warnings.insert(format!("{} is a link to something that is not an artifact, so only its text was compared.", link.path));
+            warnings.insert(format!(
+                "{} is a link to something that is not an artifact, so only its text was compared.",
+                link.path
+            ));
         }
     }
     warnings
@@ -149,7 +162,10 @@ fn compiled_inputs(series: &Series) -> Option<String> {
     let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
     let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
     let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();
-    Some(format!("Every run starts with {}{such_as}. What the build takes from them was never rebuilt.", counted(count, "compiled file")))
+    Some(format!(
+        "Every run starts with {}{such_as}. What the build takes from them was never rebuilt.",
+        counted(count, "compiled file")
+    ))
 }
 
 fn link_to_nothing(artifacts: &[Artifact]) -> Option<&Artifact> {

@@ -103,7 +103,12 @@ fn observation<'e>(lab: &Lab<'e>, reference: &'e Done, run: &'e Done) -> Result<
     Ok(Observation { set, round: run.round(), moved, compared })
 }
 
-fn conclude<'e>(surveyed: Vec<Observation<'e>>, tried: Vec<Observation<'e>>, unsteady: Sites, confirmed: &[Blame]) -> Diagnosis<'e> {
+fn conclude<'e>(
+    surveyed: Vec<Observation<'e>>,
+    tried: Vec<Observation<'e>>,
+    unsteady: Sites,
+    confirmed: &[Blame],
+) -> Diagnosis<'e> {
     let all: Vec<_> = surveyed.into_iter().chain(tried).collect();
     let mut diagnosis = Diagnosis {
         comparisons: all.iter().filter_map(|seen| seen.compared).collect(),
@@ -145,7 +150,13 @@ impl Observation<'_> {
 }
 
 impl<'l, 'e> Bench<'l, 'e> {
-    fn set_up(lab: &'l Lab<'e>, builder: &'l Builder<'e>, baseline: &'e Done, witness: &Done, survey: &'l [&'e Done]) -> Option<Self> {
+    fn set_up(
+        lab: &'l Lab<'e>,
+        builder: &'l Builder<'e>,
+        baseline: &'e Done,
+        witness: &Done,
+        survey: &'l [&'e Done],
+    ) -> Option<Self> {
         let hosts = Hosts::new(lab.evidence, &builder.needs(), &baseline.machine);
         let preferred = if hosts.has(baseline.host()) { baseline.host() } else { witness.host() };
         let host = hosts.preferring(preferred).into_iter().next().unwrap_or_else(|| baseline.host().into());
@@ -153,7 +164,18 @@ impl<'l, 'e> Bench<'l, 'e> {
         let timeouts = runs().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();
         let is_spent = runs().count() > survey.len() + RUN_BUDGET || timeouts >= TIMEOUT_BUDGET;
         let (observations, unsteady, confirmed) = Default::default();
-        let mut bench = Self { lab, builder, hosts, host, reference: baseline, survey, is_spent, observations, unsteady, confirmed };
+        let mut bench = Self {
+            lab,
+            builder,
+            hosts,
+            host,
+            reference: baseline,
+            survey,
+            is_spent,
+            observations,
+            unsteady,
+            confirmed,
+        };
         if bench.host != baseline.host() {
             bench.reference = bench.run(&bench.held(), 0).ok().filter(|run| run.artifacts().is_some())?;
         }
@@ -162,7 +184,8 @@ impl<'l, 'e> Bench<'l, 'e> {
 
     fn investigate(&mut self, witness: &Done, moved: &Sites) -> Result<(), Unanswered> {
         self.control(1)?;
-        let is_known = |site: &Site| self.unsteady.contains(site) || self.confirmed.iter().any(|blame| blame.site == *site);
+        let is_known =
+            |site: &Site| self.unsteady.contains(site) || self.confirmed.iter().any(|blame| blame.site == *site);
         if moved.iter().all(is_known) {
             return Ok(());
         }
@@ -186,7 +209,9 @@ impl<'l, 'e> Bench<'l, 'e> {
         }
         let parts = split(&probe.set, seen.suspects()).into_iter().map(|set| Probe { set, ..probe.clone() });
         let by_parts: Sites = together(parts.map(|part| self.search(&part)))?.into_iter().flatten().collect();
-        if let Some(site) = (&(&moved - &by_parts) - &self.unsteady).first().filter(|_| !by_parts.contains(&Site::Failure)) {
+        if let Some(site) =
+            (&(&moved - &by_parts) - &self.unsteady).first().filter(|_| !by_parts.contains(&Site::Failure))
+        {
             self.search_joint(probe, site)?;
         }
         Ok(moved)
@@ -217,7 +242,11 @@ impl<'l, 'e> Bench<'l, 'e> {
             // These come last, so that a stamp of the minute or the day is not taken for the factor's work.
             together((0..LATE_CONTROLS).map(|attempt| self.control(2 + attempt)))?;
         }
-        self.confirmed.extend(confirmed.into_iter().map(|site| Blame { site, set: probe.set.clone(), round: probe.round }));
+        self.confirmed.extend(confirmed.into_iter().map(|site| Blame {
+            site,
+            set: probe.set.clone(),
+            round: probe.round,
+        }));
         Ok(())
     }
 
@@ -251,7 +280,10 @@ impl<'l, 'e> Bench<'l, 'e> {
         if let Some(surveyed) = self.survey.iter().find(is_same).filter(|_| attempt == 0) {
             return Ok(surveyed);
         }
-        let name = format!("{host:?}/{}/{round}/{attempt}", varied.iter().map(Factor::to_string).collect::<Vec<_>>().join("+"));
+        let name = format!(
+            "{host:?}/{}/{round}/{attempt}",
+            varied.iter().map(Factor::to_string).collect::<Vec<_>>().join("+")
+        );
         if self.is_spent || (*host != self.host && !self.hosts.has(host)) {
             return self.lab.find(&self.builder.key(&name)).ok_or(Unanswered);
         }
@@ -262,7 +294,8 @@ impl<'l, 'e> Bench<'l, 'e> {
 
 /// Each suspect alone and the rest together; with no suspect, two halves.
 fn split(set: &Set, suspects: Set) -> Vec<Set> {
-    let first = if suspects.is_empty() { vec![set.iter().copied().take(set.len() / 2).collect()] } else { singly(suspects) };
+    let first =
+        if suspects.is_empty() { vec![set.iter().copied().take(set.len() / 2).collect()] } else { singly(suspects) };
     let rest = first.iter().fold(set.clone(), |rest, part| &rest - part);
     first.into_iter().chain([rest]).filter(|part| !part.is_empty()).collect()
 }

@@ -49,7 +49,12 @@ fn factors_at(series: &Series, site: &Site) -> Vec<Factor> {
 }
 
 impl Merged {
-    fn add(&mut self, compared: &Compared, factors: impl Fn(&Site) -> Vec<Factor>, waive: impl Fn(&Difference) -> Option<Waived>) {
+    fn add(
+        &mut self,
+        compared: &Compared,
+        factors: impl Fn(&Site) -> Vec<Factor>,
+        waive: impl Fn(&Difference) -> Option<Waived>,
+    ) {
         let mut derived: HashMap<_, Vec<_>> = HashMap::new();
         for difference in &compared.comparison.differences {
             derived.entry(difference.follows.as_deref()).or_default().push(difference);
@@ -68,7 +73,13 @@ impl Merged {
             for difference in [root].into_iter().chain(derived.remove(&Some(root.id.as_str())).unwrap_or_default()) {
                 let follows = difference.follows.as_ref().map(|_| root_id.clone());
                 let id = self.next_id();
-                self.differences.push(Difference { id, follows, factors: factors.clone(), runs: runs.clone(), ..difference.clone() });
+                self.differences.push(Difference {
+                    id,
+                    follows,
+                    factors: factors.clone(),
+                    runs: runs.clone(),
+                    ..difference.clone()
+                });
             }
         }
         self.listed.extend(listed_here);

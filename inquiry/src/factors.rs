@@ -47,7 +47,8 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
         return scheduling(series);
     }
     let runs: Vec<_> = lab.runs_of(&builder.toolchain.name).collect();
-    let sites: Vec<_> = diagnosis.blamed.iter().filter(|(_, set)| set.contains(&factor)).map(|(site, _)| site).collect();
+    let sites: Vec<_> =
+        diagnosis.blamed.iter().filter(|(_, set)| set.contains(&factor)).map(|(site, _)| site).collect();
     let tried = tried(baseline, &runs, factor);
     if !sites.is_empty() {
         let reason = match factor {
@@ -61,14 +62,20 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
         return FactorFinding { effect: Effect::Skipped, tried: Vec::new(), reason: None };
     }
     if let Some(variable) = pinning_variable(&builder.toolchain.env, factor) {
-        return FactorFinding { effect: Effect::Pinned, tried: Vec::new(), reason: Some(format!("the recipe sets {variable}")) };
+        return FactorFinding {
+            effect: Effect::Pinned,
+            tried: Vec::new(),
+            reason: Some(format!("the recipe sets {variable}")),
+        };
     }
     let obstacle = runs.iter().find_map(|run| run.machine.untestable.get(&factor));
     match obstacle {
         Some(reason) if tried.len() < 2 || !baseline.machine.controls(factor) => not_tested(reason),
         _ if tried.len() < 2 && factor == Factor::Host => not_tested("only one host that can build this is online"),
         _ if !diagnosis.unexplained.is_empty() => FactorFinding { tried, ..not_tested(UNEXPLAINED) },
-        _ if diagnosis.cleared.contains(&factor) && tried.len() > 1 => FactorFinding { effect: Effect::NoEffect, tried, reason: None },
+        _ if diagnosis.cleared.contains(&factor) && tried.len() > 1 => {
+            FactorFinding { effect: Effect::NoEffect, tried, reason: None }
+        }
         _ => not_tested("no run showed what it does apart from the factors that matter"),
     }
 }

@@ -37,7 +37,11 @@ pub fn matrix(runs: &[Run], outlines: &HashMap<Digest, Vec<Section>>, rows: Rang
         total: all.len(),
         unstable: all.iter().filter(|(stability, ..)| stability.differs()).count(),
         rows: (all.into_iter().skip(rows.start).take(rows.len()))
-            .map(|(stability, location, cells)| SectionRow { location, stability, variants: variants(&columns, &cells) })
+            .map(|(stability, location, cells)| SectionRow {
+                location,
+                stability,
+                variants: variants(&columns, &cells),
+            })
             .collect(),
     }
 }
@@ -52,12 +56,17 @@ fn tabulate(results: &[&Run], outlines: &HashMap<Digest, Vec<Section>>) -> Vec<(
     }
     let mut table: Vec<(Vec<Place>, Cells)> = Vec::new();
     for (path, versions) in by_path {
-        let is_outlined = versions.iter().all(|(_, artifact)| artifact.link.is_none() && outlines.contains_key(&artifact.sha256));
+        let is_outlined =
+            versions.iter().all(|(_, artifact)| artifact.link.is_none() && outlines.contains_key(&artifact.sha256));
         let kinds_differ = versions.iter().any(|(_, artifact)| kind(artifact) != kind(versions[0].1));
         let mut row_of: HashMap<Vec<Place>, usize> = HashMap::new();
         for (column, artifact) in versions {
             let whole = [Section { location: Vec::new(), size: artifact.size, sha256: artifact.sha256 }];
-            let mode = Section { location: vec![Place::new(PlaceKind::Field, "file mode")], size: 0, sha256: Digest::of(kind(artifact)) };
+            let mode = Section {
+                location: vec![Place::new(PlaceKind::Field, "file mode")],
+                size: 0,
+                sha256: Digest::of(kind(artifact)),
+            };
             let sections = if is_outlined { &outlines[&artifact.sha256][..] } else { &whole };
             for section in sections.iter().chain(kinds_differ.then_some(&mode)) {
                 let row = *row_of.entry(section.location.clone()).or_insert_with(|| {
@@ -87,7 +96,8 @@ fn stability(columns: &[(&Run, usize)], values: &[usize]) -> Stability {
     let within_toolchain = || differing().filter(|(a, b)| a.toolchain == b.toolchain);
     if within_toolchain().next().is_some() {
         // A varied run is usually on another host too, so the host is named only once a plan has differed by it alone.
-        let by_host_alone = within_toolchain().all(|(a, b)| a.host != b.host) && within_toolchain().any(|(a, b)| a.plan == b.plan);
+        let by_host_alone =
+            within_toolchain().all(|(a, b)| a.host != b.host) && within_toolchain().any(|(a, b)| a.plan == b.plan);
         return if by_host_alone { Stability::DiffersBetweenHosts } else { Stability::DiffersBetweenRuns };
     }
     if differing().next().is_some() {

@@ -19,7 +19,8 @@ pub struct Hosts<'e> {
 impl<'e> Hosts<'e> {
     /// The hosts that meet `needs` and have the architecture of `like`.
     pub fn new(evidence: &'e Evidence, needs: &Needs, like: &Machine) -> Self {
-        let fit = evidence.fleet.iter().filter(|machine| needs.met_by(machine) && machine.architecture == like.architecture);
+        let fit =
+            evidence.fleet.iter().filter(|machine| needs.met_by(machine) && machine.architecture == like.architecture);
         let shuffled: BTreeMap<_, _> =
             fit.map(|machine| (Digest::of(format!("{}{}", evidence.check, machine.host)), machine)).collect();
         Self { machines: shuffled.into_values().collect() }
@@ -41,7 +42,8 @@ impl<'e> Hosts<'e> {
     /// Hosts with other tool versions than the baseline's are used only if `wanted` hosts cannot be had without them.
     pub fn spread(&self, baseline: &Machine, runs: usize, wanted: usize) -> Vec<Vec<String>> {
         let others = self.machines.iter().filter(|machine| machine.host != baseline.host);
-        let (alike, unlike): (Vec<&Machine>, Vec<&Machine>) = others.partition(|machine| machine.tools == baseline.tools);
+        let (alike, unlike): (Vec<&Machine>, Vec<&Machine>) =
+            others.partition(|machine| machine.tools == baseline.tools);
         let unlike = if alike.len() + 1 >= wanted.max(2) { Vec::new() } else { unlike };
         let mut ring: Vec<_> = alike.into_iter().chain(unlike).map(|machine| machine.host.clone()).collect();
         if ring.len() >= runs {

@@ -18,8 +18,12 @@ pub type Sites = BTreeSet<Site>;
 
 impl Site {
     pub fn of(difference: &Difference) -> Self {
-        let is_outer = |place: &&Place| matches!(place.kind, PlaceKind::Artifact | PlaceKind::Member | PlaceKind::Section);
-        Self::Bytes { location: difference.location.iter().take_while(is_outer).cloned().collect(), cause: difference.cause }
+        let is_outer =
+            |place: &&Place| matches!(place.kind, PlaceKind::Artifact | PlaceKind::Member | PlaceKind::Section);
+        Self::Bytes {
+            location: difference.location.iter().take_while(is_outer).cloned().collect(),
+            cause: difference.cause,
+        }
     }
 
     /// Never empty, so that unequal results cannot pass for equal even if the analysis found nothing.

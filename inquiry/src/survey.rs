@@ -62,7 +62,8 @@ fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
     let recipe = &lab.evidence.recipe;
     let source = fetch(lab)?;
     study.source = Some(source);
-    let builders = together(recipe.effective_toolchains().into_iter().map(|toolchain| prepare(lab, toolchain, source)))?;
+    let builders =
+        together(recipe.effective_toolchains().into_iter().map(|toolchain| prepare(lab, toolchain, source)))?;
     let baselines = baselines(lab, &builders)?;
 
     let mut is_complete = true;
@@ -98,7 +99,8 @@ fn fetch<'e>(lab: &Lab<'e>) -> Result<&'e Snapshot, Stop> {
 fn prepare<'e>(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Result<Builder<'e>, Stop> {
     let recipe = &lab.evidence.recipe;
     let declared_date = toolchain.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
-    let source_date = declared_date.and_then(|seconds| DateTime::<Utc>::from_timestamp(seconds, 0)).max(source.committed_at);
+    let source_date =
+        declared_date.and_then(|seconds| DateTime::<Utc>::from_timestamp(seconds, 0)).max(source.committed_at);
     let held = Plan { varied: BTreeSet::new(), round: 0, epoch: lab.evidence.created_at, source_date };
     let builder = Builder { recipe, toolchain, snapshot: source, held };
     let Some(command) = &recipe.prepare else { return Ok(builder) };
@@ -126,7 +128,8 @@ fn baselines<'e>(lab: &Lab<'e>, builders: &[Builder<'e>]) -> Result<Vec<&'e Done
     };
     // Toolchains that are compared share a host where they can, so that the toolchain is all that differs.
     let first = baseline(first, Vec::new())?;
-    let beside_first = |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &first.machine).preferring(first.host());
+    let beside_first =
+        |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &first.machine).preferring(first.host());
     together([Ok(first)].into_iter().chain(others.iter().map(|builder| baseline(builder, beside_first(builder)))))
 }
 
@@ -152,7 +155,8 @@ fn unmatched_glob(recipe: &Recipe, series: &[Series]) -> Option<Failure> {
     let group_size = if recipe.expect.is_some() { series.len() } else { 1 };
     series.chunks(group_size).find_map(|group| {
         let runs = group.iter().flat_map(|series| series.varied.iter().chain([&series.baseline]));
-        let paths: BTreeSet<_> = runs.flat_map(|run| run.artifacts().unwrap_or_default()).map(|artifact| &artifact.path).collect();
+        let paths: BTreeSet<_> =
+            runs.flat_map(|run| run.artifacts().unwrap_or_default()).map(|artifact| &artifact.path).collect();
         let matched: BTreeSet<_> = paths.into_iter().flat_map(|path| globs.matching(Path::new(path))).collect();
         let (_, glob) = recipe.artifacts.iter().enumerate().find(|(index, _)| !matched.contains(index))?;
         let message = format!("the build ended well, but made nothing that matches `{glob}`");
@@ -207,9 +211,10 @@ impl<'e> Builder<'e> {
 
     fn named_in(&self, stop: Stop) -> Stop {
         match stop {
-            Stop::Failed(failure) if self.recipe.toolchains.len() > 1 => {
-                Stop::Failed(Failure { message: format!("with {}, {}", self.toolchain.name, failure.message), ..failure })
-            }
+            Stop::Failed(failure) if self.recipe.toolchains.len() > 1 => Stop::Failed(Failure {
+                message: format!("with {}, {}", self.toolchain.name, failure.message),
+                ..failure
+            }),
             other => other,
         }
     }

@@ -26,7 +26,9 @@ pub struct Artifact {
 pub fn result_digest(artifacts: &[Artifact]) -> Digest {
     let mut lines: Vec<_> = artifacts
         .iter()
-        .map(|artifact| format!("{} {} {} {}\n", artifact.sha256, artifact.executable, artifact.link.is_some(), artifact.path))
+        .map(|artifact| {
+            format!("{} {} {} {}\n", artifact.sha256, artifact.executable, artifact.link.is_some(), artifact.path)
+        })
         .collect();
     lines.sort();
     Digest::of(lines.concat())

@@ -100,7 +100,8 @@ impl Plan {
 
     /// A folder at the end of PATH, and the value of a variable that the held run lacks.
     pub fn extra_environment(&self) -> Option<(&'static str, &'static str)> {
-        let values = [None, Some(("/extra/pelican/bin", "cormorant-5521")), Some(("/extra/gannet/sbin", "shearwater-80"))];
+        let values =
+            [None, Some(("/extra/pelican/bin", "cormorant-5521")), Some(("/extra/gannet/sbin", "shearwater-80"))];
         self.pick(Factor::Environment, &values)
     }
 
@@ -147,9 +148,13 @@ impl Plan {
     /// The factor's value for a report.
     pub fn describe(&self, factor: Factor, machine: &Machine) -> String {
         match factor {
-            Factor::Locale if self.varies(factor) => format!("{}, sorted as {}", self.locale().language, self.locale().collation),
+            Factor::Locale if self.varies(factor) => {
+                format!("{}, sorted as {}", self.locale().language, self.locale().collation)
+            }
             Factor::User => format!("{} ({})", self.user().name, self.user().id),
-            Factor::Environment => self.extra_environment().map_or("plain".into(), |(path, _)| format!("PATH+={path}, one more variable")),
+            Factor::Environment => {
+                self.extra_environment().map_or("plain".into(), |(path, _)| format!("PATH+={path}, one more variable"))
+            }
             Factor::FileMtime => DateTime::from_timestamp(self.file_mtime(), 0).unwrap_or_default().to_string(),
             Factor::Aslr => if self.varies(factor) { "on" } else { "off" }.into(),
             Factor::Pid => format!("offset by {}", self.pid_offset()),
@@ -197,7 +202,9 @@ mod tests {
         let (held, machine) = (plan(&[], 0), Machine { cpus: 4, ..Machine::default() });
         for round in 0..8 {
             for varied in Factor::planned().filter(|factor| !held.describe(*factor, &machine).is_empty()) {
-                let changed = |factor: &Factor| plan(&[varied], round).describe(*factor, &machine) != held.describe(*factor, &machine);
+                let changed = |factor: &Factor| {
+                    plan(&[varied], round).describe(*factor, &machine) != held.describe(*factor, &machine)
+                };
                 assert_eq!(Factor::planned().filter(changed).collect::<Vec<_>>(), [varied]);
             }
         }

@@ -36,12 +36,25 @@ pub struct Needs {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Work {
     /// Turns a source into a snapshot.
-    Fetch { origin: Origin, timeout: Timeout },
+    Fetch {
+        origin: Origin,
+        timeout: Timeout,
+    },
     /// Turns a snapshot into the one that a toolchain's runs start from.
-    Prepare { script: Script },
-    Build { script: Script, purpose: Purpose, artifacts: Vec<String> },
+    Prepare {
+        script: Script,
+    },
+    Build {
+        script: Script,
+        purpose: Purpose,
+        artifacts: Vec<String>,
+    },
     /// Explains how two runs' artifacts differ. Those that are equal are left out.
-    Compare { a: Vec<Artifact>, b: Vec<Artifact>, clues: Vec<Clue> },
+    Compare {
+        a: Vec<Artifact>,
+        b: Vec<Artifact>,
+        clues: Vec<Clue>,
+    },
 }
 
 /// A recipe's command, with all that it runs in.
@@ -128,7 +141,9 @@ impl Needs {
             return None;
         }
         let wants = [
-            (!self.labels.is_empty()).then(|| format!(" with the label{} {}", if self.labels.len() > 1 { "s" } else { "" }, self.labels.join(", "))),
+            (!self.labels.is_empty()).then(|| {
+                format!(" with the label{} {}", if self.labels.len() > 1 { "s" } else { "" }, self.labels.join(", "))
+            }),
             (!self.hosts.is_empty()).then(|| format!(" on {}", self.hosts.join(" or "))),
             self.network.then(|| " that can give a task the network".into()),
         ];
@@ -162,7 +177,8 @@ impl TaskResult {
 }
 
 fn contents<'a>(artifacts: impl Iterator<Item = &'a Artifact>) -> Vec<Digest> {
-    let mut digests: Vec<_> = artifacts.filter(|artifact| artifact.link.is_none()).map(|artifact| artifact.sha256).collect();
+    let mut digests: Vec<_> =
+        artifacts.filter(|artifact| artifact.link.is_none()).map(|artifact| artifact.sha256).collect();
     digests.sort();
     digests.dedup();
     digests

@@ -24,7 +24,9 @@ fn every_key_is_read_and_survives_json() {
     .unwrap();
     assert_eq!(recipe.timeout.0.as_secs(), 5400);
     assert_eq!(recipe.allow[0].until.unwrap().to_string(), "2027-06-30");
-    assert!(matches!(recipe.source.as_ref().unwrap().origin(), Some(Origin::Git { rev: Some(rev), .. }) if rev == "v1"));
+    assert!(
+        matches!(recipe.source.as_ref().unwrap().origin(), Some(Origin::Git { rev: Some(rev), .. }) if rev == "v1")
+    );
     let clang = &recipe.effective_toolchains()[1];
     assert_eq!((clang.env["CC"].as_str(), clang.env["CFLAGS"].as_str()), ("clang", "-O2"));
     assert_eq!(Recipe::parse(&serde_json::to_vec(&recipe).unwrap(), Syntax::Json), Ok(recipe));
@@ -42,14 +44,23 @@ fn a_file_saved_on_windows_means_the_same() {
 fn a_wrong_recipe_names_the_line_the_key_and_the_way_out() {
     let cases = [
         ("timout = \"1m\"", "line 4: timout: unknown key `timout`; the nearest valid key is `timeout`"),
-        ("[[toolchain]]\nname = \"a\"\n[[toolchain]]\nname = \"b\"\nrequire = []", "line 8: toolchain[1].require: unknown key `require`; the nearest valid key is `requires`"),
-        ("[vary]\nskip = [\n\"buildpath\"]", "line 6: vary.skip[0]: unknown value `buildpath`; the nearest valid value is `build-path`"),
+        (
+            "[[toolchain]]\nname = \"a\"\n[[toolchain]]\nname = \"b\"\nrequire = []",
+            "line 8: toolchain[1].require: unknown key `require`; the nearest valid key is `requires`",
+        ),
+        (
+            "[vary]\nskip = [\n\"buildpath\"]",
+            "line 6: vary.skip[0]: unknown value `buildpath`; the nearest valid value is `build-path`",
+        ),
         ("[[toolchain]]\nenv = {}", "line 4: toolchain[0].name: this key is required"),
         ("runs = 201", "line 4: runs: must be from 2 to 200"),
         ("runs = \"3\"", "line 4: runs: invalid type: string \"3\", expected a whole number"),
         ("timeout = \"soon\"", "line 4: timeout: \"soon\" is not a duration such as \"90s\", \"30m\" or \"2h\""),
         ("[source]\nurl = \"https://example.org/a.tgz\"", "line 4: source.sha256: `url` and `sha256` go together"),
-        ("[source]\nfiles = { \"a\" = \"\", \"a/b\" = \"\" }", "line 5: source.files.a/b: one of its folders is also given as a file"),
+        (
+            "[source]\nfiles = { \"a\" = \"\", \"a/b\" = \"\" }",
+            "line 5: source.files.a/b: one of its folders is also given as a file",
+        ),
     ];
     for (extra, expected) in cases {
         assert_eq!(with(extra).unwrap_err(), expected);
@@ -67,7 +78,9 @@ fn json_errors_have_lines_too() {
 #[test]
 fn nothing_may_reach_outside_the_source_folder() {
     for path in ["../x", "/etc/passwd", "a/../../x"] {
-        for extra in [format!("source.files = {{ {path:?} = \"\" }}"), format!("source = {{ files = {{}}, subdir = {path:?} }}")] {
+        for extra in
+            [format!("source.files = {{ {path:?} = \"\" }}"), format!("source = {{ files = {{}}, subdir = {path:?} }}")]
+        {
             assert!(with(&extra).unwrap_err().contains("reaches outside"), "{extra}");
         }
         let recipe = MINIMAL.replace("[\"tally\"]", &format!("[{path:?}]"));
@@ -77,7 +90,17 @@ fn nothing_may_reach_outside_the_source_folder() {
 
 #[test]
 fn a_git_source_is_only_ever_a_remote_url() {
-    let urls = ["/srv/repo", "../repo", "file:///srv/repo", "ext::sh -c id", "--upload-pack=id", "git://-x/y", "host:repo", " https://example.org/a", "https://me:secret@example.org/a"];
+    let urls = [
+        "/srv/repo",
+        "../repo",
+        "file:///srv/repo",
+        "ext::sh -c id",
+        "--upload-pack=id",
+        "git://-x/y",
+        "host:repo",
+        " https://example.org/a",
+        "https://me:secret@example.org/a",
+    ];
     for url in urls {
         assert!(with(&format!("source.git = {url:?}")).unwrap_err().starts_with("line 4: source.git: "), "{url}");
     }

@@ -39,11 +39,21 @@ pub struct Shared {
 
 impl App {
     pub async fn open(config: Config) -> Result<Self> {
-        let pool = PgPoolOptions::new().max_connections(16).connect(&config.database_url).await.context("cannot connect to Postgres")?;
+        let pool = PgPoolOptions::new()
+            .max_connections(16)
+            .connect(&config.database_url)
+            .await
+            .context("cannot connect to Postgres")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
         teams::create(&pool, DEFAULT_TEAM).await?;
         let blobs = Blobs::in_folder(&config.blob_folder, pool.clone())?;
-        Ok(Self(Arc::new(Shared { config, pool, blobs, signals: Signals::default(), stopping: CancellationToken::new() })))
+        Ok(Self(Arc::new(Shared {
+            config,
+            pool,
+            blobs,
+            signals: Signals::default(),
+            stopping: CancellationToken::new(),
+        })))
     }
 
     pub fn link(&self, path: &str) -> String {

@@ -38,7 +38,13 @@ impl Blobs {
         Ok(Self { store: Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)), pool })
     }
 
-    pub async fn receive(&self, team: TeamId, expected: Option<Digest>, headers: &HeaderMap, body: Body) -> Result<Uploaded> {
+    pub async fn receive(
+        &self,
+        team: TeamId,
+        expected: Option<Digest>,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<Uploaded> {
         refuse_if_longer(headers, limits::BLOB_BYTES)?;
         let draft = Path::from(format!("incoming/{}", Uuid::new_v4()));
         let mut writer = BufWriter::new(self.store.clone(), draft.clone()).with_max_concurrency(2);
@@ -60,7 +66,11 @@ impl Blobs {
     }
 
     pub async fn size(&self, team: TeamId, digest: Digest) -> Result<u64> {
-        let size = sqlx::query_scalar!("select size from blobs where team_id = $1 and sha256 = $2", team.0, digest.to_string());
+        let size = sqlx::query_scalar!(
+            "select size from blobs where team_id = $1 and sha256 = $2",
+            team.0,
+            digest.to_string()
+        );
         Ok(size.fetch_optional(&self.pool).await?.ok_or_else(|| Error::not_found("blob"))? as u64)
     }
 
@@ -68,7 +78,11 @@ impl Blobs {
     pub async fn download(&self, team: TeamId, digest: Digest) -> Result<Response> {
         let size = self.size(team, digest).await?;
         let stream = self.store.get(&path(team, digest)).await?.into_stream();
-        let headers = [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, "attachment"), (CONTENT_LENGTH, &size.to_string())];
+        let headers = [
+            (CONTENT_TYPE, "application/octet-stream"),
+            (CONTENT_DISPOSITION, "attachment"),
+            (CONTENT_LENGTH, &size.to_string()),
+        ];
         Ok((headers, Body::from_stream(stream)).into_response())
     }
 
@@ -109,7 +123,9 @@ async fn copy_verified(body: Body, writer: &mut BufWriter, expected: Option<Dige
     }
     let sha256 = Digest::from(hasher);
     match expected {
-        Some(expected) if expected != sha256 => Err(Error::invalid("sha256", format!("the body's hash is {sha256}, not {expected}"))),
+        Some(expected) if expected != sha256 => {
+            Err(Error::invalid("sha256", format!("the body's hash is {sha256}, not {expected}")))
+        }
         _ => Ok(Uploaded { sha256, size }),
     }
 }

@@ -64,7 +64,8 @@ impl IntoResponse for Error {
         };
         let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        (status, challenge, [(CONTENT_TYPE, "application/problem+json")], Extension(problem.clone()), Json(problem)).into_response()
+        (status, challenge, [(CONTENT_TYPE, "application/problem+json")], Extension(problem.clone()), Json(problem))
+            .into_response()
     }
 }
 

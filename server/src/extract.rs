@@ -49,7 +49,9 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         let message = error.inner().to_string();
         let missing = message.strip_prefix("missing field `").and_then(|rest| rest.split('`').next());
         match (error.path().to_string().as_str(), missing) {
-            _ if !error.inner().is_data() => Error::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {message}")),
+            _ if !error.inner().is_data() => {
+                Error::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {message}"))
+            }
             (".", Some(field)) => Error::invalid(field, "this key is required"),
             (".", None) => Error::invalid("body", &message),
             (path, _) => Error::invalid(path, &message),

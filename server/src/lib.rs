@@ -52,7 +52,8 @@ impl Server {
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
         let app = self.app;
         queue::upkeep::pardon_outage(&app).await?;
-        let serving = axum::serve(listener, router::router(app.clone())).with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+        let serving = axum::serve(listener, router::router(app.clone()))
+            .with_graceful_shutdown(app.stopping.clone().cancelled_owned());
         let stopped = async {
             stop.await;
             app.stopping.cancel();

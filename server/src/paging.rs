@@ -27,7 +27,10 @@ impl Paging {
 
     /// For lists that run from the newest id down.
     pub fn before_id(&self) -> Result<Uuid> {
-        self.after.as_deref().map_or(Ok(Uuid::max()), str::parse).map_err(|_| Error::invalid("after", "is not the `next` of this list"))
+        self.after
+            .as_deref()
+            .map_or(Ok(Uuid::max()), str::parse)
+            .map_err(|_| Error::invalid("after", "is not the `next` of this list"))
     }
 
     /// For lists in the order of names.

@@ -47,7 +47,10 @@ impl Cluster {
         let _ = fs::remove_file(folder.join("data/postmaster.pid"));
 
         // A socket's path may be only 107 bytes long, which rules out the data folder and TMPDIR.
-        let socket_folder = tempfile::Builder::new().prefix("samebits-pg-").permissions(Permissions::from_mode(0o700)).tempdir_in("/tmp")?;
+        let socket_folder = tempfile::Builder::new()
+            .prefix("samebits-pg-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in("/tmp")?;
         home.hand_over(socket_folder.path())?;
         let log = folder.join("postgres.log");
         let mut command = home.command("postgres", "data");
@@ -55,7 +58,8 @@ impl Cluster {
         let mut cluster = Self { postgres: command.spawn().context("cannot start postgres")?, socket_folder };
 
         let deadline = Instant::now() + PATIENCE;
-        let is_ready = || fs::read_to_string(folder.join("data/postmaster.pid")).is_ok_and(|state| state.contains("\nready"));
+        let is_ready =
+            || fs::read_to_string(folder.join("data/postmaster.pid")).is_ok_and(|state| state.contains("\nready"));
         while !is_ready() {
             if cluster.postgres.try_wait()?.is_some() || Instant::now() > deadline {
                 bail!("Postgres did not start:\n{}", fs::read_to_string(&log)?.trim());
@@ -66,7 +70,10 @@ impl Cluster {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres:///postgres?host={}&port=5432&user={USER}&sslmode=disable", self.socket_folder.path().display())
+        format!(
+            "postgres:///postgres?host={}&port=5432&user={USER}&sslmode=disable",
+            self.socket_folder.path().display()
+        )
     }
 }
 
@@ -95,7 +102,8 @@ impl Home {
             _ => (NOBODY, NOBODY),
         });
         let version = fs::read_to_string(folder.join("data/PG_VERSION")).ok();
-        let home = Self { path: folder.into(), handle, programs: find_programs(version.as_deref().map(str::trim))?, run_as };
+        let home =
+            Self { path: folder.into(), handle, programs: find_programs(version.as_deref().map(str::trim))?, run_as };
         home.hand_over(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
         Ok(home)
@@ -108,12 +116,18 @@ impl Home {
             fs::remove_dir_all(&draft)?;
         }
         let mut command = self.command("initdb", "draft");
-        let output = command.args(["--auth=trust", "--encoding=UTF8", "--locale=C", "--username", USER]).output().context("cannot start initdb")?;
+        let output = command
+            .args(["--auth=trust", "--encoding=UTF8", "--locale=C", "--username", USER])
+            .output()
+            .context("cannot start initdb")?;
         ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(fs::rename(draft, self.path.join("data"))?)
     }
 
-    #[expect(unsafe_code, reason = "`Command` has no other way to pass on a descriptor or to tie a child to its parent")]
+    #[expect(
+        unsafe_code,
+        reason = "`Command` has no other way to pass on a descriptor or to tie a child to its parent"
+    )]
     fn command(&self, program: &str, data: &str) -> Command {
         // Through the descriptor, Postgres' user reaches its data even below a closed folder such as root's home.
         let descriptor = self.handle.as_raw_fd();
@@ -142,11 +156,16 @@ impl Home {
 /// The version that made the data if there is any, and otherwise the newest. Debian keeps them all off PATH.
 fn find_programs(version: Option<&str>) -> Result<PathBuf> {
     let debian = Path::new("/usr/lib/postgresql");
-    let installed = debian.read_dir().into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok());
+    let installed = debian
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<u32>().ok());
     let mut versions: Vec<_> = installed.collect();
     versions.sort_by_key(|installed| (Some(installed.to_string().as_str()) != version, std::cmp::Reverse(*installed)));
     let path = env::var_os("PATH").unwrap_or_default();
-    let mut folders = versions.iter().map(|version| debian.join(version.to_string()).join("bin")).chain(env::split_paths(&path));
+    let mut folders =
+        versions.iter().map(|version| debian.join(version.to_string()).join("bin")).chain(env::split_paths(&path));
     folders.find(|folder| ["initdb", "postgres"].iter().all(|program| folder.join(program).is_file())).context(
         "Postgres is not installed. Install it (Debian: `sudo apt install postgresql`; Fedora: `sudo dnf install postgresql-server`), \
          or set DATABASE_URL",

@@ -10,16 +10,22 @@ use crate::error::{Error, Result};
 use crate::paging::Paging;
 
 pub async fn find_or_create(connection: &mut PgConnection, team: TeamId, name: &str) -> Result<ProjectId> {
-    sqlx::query!("insert into projects (id, team_id, name) values ($1, $2, $3) on conflict do nothing", ProjectId::generate().0, team.0, name)
-        .execute(&mut *connection)
-        .await?;
+    sqlx::query!(
+        "insert into projects (id, team_id, name) values ($1, $2, $3) on conflict do nothing",
+        ProjectId::generate().0,
+        team.0,
+        name
+    )
+    .execute(&mut *connection)
+    .await?;
     let id = sqlx::query_scalar!("select id from projects where team_id = $1 and name = $2", team.0, name);
     Ok(id.fetch_one(connection).await?.into())
 }
 
 /// The project's team, if the caller may see it.
 pub async fn team_of(pool: &PgPool, caller: &Caller, project: ProjectId) -> Result<TeamId> {
-    let team = sqlx::query_scalar!("select team_id from projects where id = $1", project.0).fetch_optional(pool).await?;
+    let team =
+        sqlx::query_scalar!("select team_id from projects where id = $1", project.0).fetch_optional(pool).await?;
     team.map(TeamId).filter(|team| caller.sees(*team)).ok_or_else(|| Error::not_found("project"))
 }
 

@@ -5,9 +5,9 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use samebits_model::api::Problem;
+use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
-use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::app::App;
@@ -29,7 +29,9 @@ pub fn router(app: App) -> Router {
     let document = Json(openapi());
     Router::from(api::routes())
         .route("/api/openapi.json", get(async || document))
-        .method_not_allowed_fallback(async || Error::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method"))
+        .method_not_allowed_fallback(async || {
+            Error::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
         .merge(pages::routes())
         .fallback(async || Error::not_found("page"))
         .layer(middleware::from_fn(pages::show_problems))

@@ -16,7 +16,10 @@ use crate::paging::Paging;
 pub async fn register(app: &App, caller: &Caller, registration: &Registration) -> Result<WorkerId> {
     if registration.protocol != protocol::VERSION {
         let (theirs, ours) = (&registration.version, env!("CARGO_PKG_VERSION"));
-        return Err(Error::invalid("protocol", format!("a worker of version {theirs} cannot work for this server; install {ours}")));
+        return Err(Error::invalid(
+            "protocol",
+            format!("a worker of version {theirs} cannot work for this server; install {ours}"),
+        ));
     }
     check_name(&registration.name).map_err(|message| Error::invalid("name", message))?;
     check_name(&registration.machine.host).map_err(|message| Error::invalid("machine.host", message))?;
@@ -52,7 +55,9 @@ pub async fn touch(app: &App, caller: &Caller, worker: WorkerId) -> Result<Machi
 }
 
 pub async fn leave(pool: &PgPool, caller: &Caller, worker: WorkerId) -> Result<()> {
-    let left = sqlx::query!("delete from workers where id = $1 and token_id = $2", worker.0, caller.token.0).execute(pool).await?;
+    let left = sqlx::query!("delete from workers where id = $1 and token_id = $2", worker.0, caller.token.0)
+        .execute(pool)
+        .await?;
     if left.rows_affected() == 0 { Err(Error::not_found("worker")) } else { Ok(()) }
 }
 

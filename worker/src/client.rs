@@ -30,14 +30,19 @@ pub enum CallError {
 
 impl Client {
     pub fn new(server: &Url, token: &str, team: Option<&str>) -> anyhow::Result<Self> {
-        anyhow::ensure!(matches!(server.scheme(), "http" | "https"), "the server's URL must begin with http:// or https://");
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|_| anyhow::anyhow!("the token is malformed"))?;
+        anyhow::ensure!(
+            matches!(server.scheme(), "http" | "https"),
+            "the server's URL must begin with http:// or https://"
+        );
+        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+            .map_err(|_| anyhow::anyhow!("the token is malformed"))?;
         bearer.set_sensitive(true);
         let mut headers = HeaderMap::from_iter([(AUTHORIZATION, bearer)]);
         if let Some(team) = team {
             headers.insert(TEAM_HEADER, team.try_into()?);
         }
-        let http = reqwest::blocking::Client::builder().default_headers(headers).connect_timeout(Duration::from_secs(10));
+        let http =
+            reqwest::blocking::Client::builder().default_headers(headers).connect_timeout(Duration::from_secs(10));
         Ok(Self { http: http.timeout(ANSWER_TIMEOUT).build()?, base: server.as_str().trim_end_matches('/').into() })
     }
 
@@ -74,7 +79,9 @@ impl Call for RequestBuilder {
         if status.is_success() {
             return Ok(response);
         }
-        let detail = response.json::<Problem>().map_or_else(|_| "this does not look like samebits".into(), |problem| problem.detail);
+        let detail = response
+            .json::<Problem>()
+            .map_or_else(|_| "this does not look like samebits".into(), |problem| problem.detail);
         Err(CallError::Refused { status, detail })
     }
 }

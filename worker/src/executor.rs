@@ -65,7 +65,8 @@ impl Executor {
     pub fn perform(&self, work: &Work, depot: &dyn Depot, monitor: &Monitor) -> Result<Completion> {
         let (started_at, clock) = (Utc::now(), Instant::now());
         let scratch = Scratch::inside(&self.scratch)?;
-        let context = Context { sandbox: &self.sandbox, machine: &self.machine, scratch: scratch.path(), depot, monitor };
+        let context =
+            Context { sandbox: &self.sandbox, machine: &self.machine, scratch: scratch.path(), depot, monitor };
         let (outcome, outlines) = match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
             Ok(done) => done,
             Err(Ok(failure)) => {
@@ -84,6 +85,9 @@ impl Executor {
             }
         };
         let seconds = clock.elapsed().as_millis() as f64 / 1000.0;
-        Ok(Completion { result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail() }, outlines })
+        Ok(Completion {
+            result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail() },
+            outlines,
+        })
     }
 }

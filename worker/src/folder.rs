@@ -37,9 +37,14 @@ pub fn pack(folder: &Path, archive: &Path) -> Result<()> {
 
 /// Git keeps a file that it tracks even if `.gitignore` matches it.
 fn tracked_files(folder: &Path) -> Vec<PathBuf> {
-    let listing = Command::new("git").args(["-c", "core.fsmonitor=", "ls-files", "-z", "--recurse-submodules"]).current_dir(folder).output();
+    let listing = Command::new("git")
+        .args(["-c", "core.fsmonitor=", "ls-files", "-z", "--recurse-submodules"])
+        .current_dir(folder)
+        .output();
     let names = listing.map(|output| output.stdout).unwrap_or_default();
-    let paths = names.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(|name| folder.join(OsStr::from_bytes(name)));
-    let is_really_inside = |path: &PathBuf| path.parent().is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real == parent));
+    let paths =
+        names.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(|name| folder.join(OsStr::from_bytes(name)));
+    let is_really_inside =
+        |path: &PathBuf| path.parent().is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real == parent));
     paths.filter(|path| path.symlink_metadata().is_ok()).filter(is_really_inside).collect()
 }

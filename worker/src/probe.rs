@@ -26,15 +26,19 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
     job.argv.extend(["probe", LOCALES[1].language].map(String::from));
     let printed = try_job(sandbox, settings, &job).context(CANNOT_ISOLATE)?;
     let facts = |kind| printed.lines().filter_map(move |line| line.strip_prefix(kind));
-    let tools: BTreeMap<_, _> =
-        facts("tool ").filter_map(|line| line.split_once(' ')).map(|(name, version)| (name.to_owned(), version.to_owned())).collect();
+    let tools: BTreeMap<_, _> = facts("tool ")
+        .filter_map(|line| line.split_once(' '))
+        .map(|(name, version)| (name.to_owned(), version.to_owned()))
+        .collect();
     if sandbox.locales.is_ok() && !facts("charmap ").any(|charmap| charmap == "UTF-8") {
         sandbox.locales = Err("the C library does not load the locales that were compiled for it".into());
     }
 
     let network = try_job(sandbox, settings, &Job { network: true, ..Job::shell("true", Duration::from_secs(60)) });
     if let Err(error) = &network {
-        tracing::warn!("this worker takes no task that needs the network; it needs slirp4netns, iproute2 and /dev/net/tun: {error:#}");
+        tracing::warn!(
+            "this worker takes no task that needs the network; it needs slirp4netns, iproute2 and /dev/net/tun: {error:#}"
+        );
     }
     let system = nix::sys::utsname::uname()?;
     let architecture = system.machine().to_string_lossy().into_owned();
@@ -53,7 +57,10 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
 
 fn try_job(sandbox: &Sandbox, settings: &Settings, job: &Job) -> Result<String> {
     let (scratch, monitor) = (Scratch::inside(&settings.scratch)?, Monitor::default());
-    sandbox.run(&sandbox.stage(scratch.path())?, job, &monitor)?.ensure_success("a trial").with_context(|| monitor.log_tail())?;
+    sandbox
+        .run(&sandbox.stage(scratch.path())?, job, &monitor)?
+        .ensure_success("a trial")
+        .with_context(|| monitor.log_tail())?;
     Ok(readable(&monitor.whole_log()))
 }
 
@@ -70,8 +77,16 @@ fn untestable(sandbox: &Sandbox, settings: &Settings, has_glibc: bool) -> BTreeM
     let has_zones = TIMEZONES.iter().all(|zone| Path::new("/usr/share/zoneinfo").join(zone).exists());
     let has_aslr = fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() != "0");
     let obstacles: [(&[Factor], bool, &str); 8] = [
-        (&[Time, Kernel, FileOrder, Random], true, "this version cannot hold or vary it: that takes intercepting system calls"),
-        (&[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale], !settings.isolate, "builds run without isolation here"),
+        (
+            &[Time, Kernel, FileOrder, Random],
+            true,
+            "this version cannot hold or vary it: that takes intercepting system calls",
+        ),
+        (
+            &[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale],
+            !settings.isolate,
+            "builds run without isolation here",
+        ),
         (&[Locale], sandbox.locales.is_err(), sandbox.locales.as_ref().err().map_or("", String::as_str)),
         (&[Timezone], !has_zones, "the time zones are not installed (Debian: `apt install tzdata`)"),
         (&[Cpus], sandbox.cpu_count() < 2, "there is only one processor"),

@@ -37,7 +37,9 @@ pub fn pack(stage: &Stage, depot: &dyn Depot) -> Result<Snapshot> {
             let path = folder.join(relative);
             if metadata.is_file() {
                 tree::grant(&path, metadata, 0o400)?;
-                compiled.extend(is_compiled(&path)?.then(|| escape(Path::new(shown_as).join(relative).as_os_str().as_bytes())));
+                compiled.extend(
+                    is_compiled(&path)?.then(|| escape(Path::new(shown_as).join(relative).as_os_str().as_bytes())),
+                );
             }
             packer.add(&name.join(relative), &path, metadata)
         })?;
@@ -45,7 +47,13 @@ pub fn pack(stage: &Stage, depot: &dyn Depot) -> Result<Snapshot> {
     packer.finish()?;
     let compiled_count = compiled.len() as u64;
     compiled.truncate(COMPILED_EXAMPLES);
-    Ok(Snapshot { sha256: depot.keep(&blob)?, commit: None, committed_at: None, compiled_count, compiled_examples: compiled })
+    Ok(Snapshot {
+        sha256: depot.keep(&blob)?,
+        commit: None,
+        committed_at: None,
+        compiled_count,
+        compiled_examples: compiled,
+    })
 }
 
 pub fn unpack(snapshot: Digest, stage: &Stage, depot: &dyn Depot) -> Result<()> {

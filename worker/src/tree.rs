@@ -12,7 +12,8 @@ pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn inside(parent: &Path) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("samebits-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
+        let folder =
+            tempfile::Builder::new().prefix("samebits-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
         Ok(Self(folder.with_context(|| format!("cannot make a folder in {}", parent.display()))?.keep()))
     }
 
@@ -48,7 +49,9 @@ pub(crate) fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> Resul
         }
         if metadata.is_dir() {
             grant(&path, &metadata, 0o700)?;
-            let mut entries = fs::read_dir(&path)?.map(|entry| Ok(relative.join(entry?.file_name()))).collect::<io::Result<Vec<_>>>()?;
+            let mut entries = fs::read_dir(&path)?
+                .map(|entry| Ok(relative.join(entry?.file_name())))
+                .collect::<io::Result<Vec<_>>>()?;
             entries.sort_by(|a, b| b.cmp(a));
             pending.extend(entries);
         }

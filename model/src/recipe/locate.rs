@@ -52,7 +52,9 @@ fn offset_in_json(text: &str, key: &Key) -> Option<usize> {
     for step in &key.0 {
         let inner = match step {
             Step::Field(name) => serde_json::from_str::<Object>(value).ok().and_then(|mut object| object.remove(name)),
-            Step::Index(index) => serde_json::from_str::<Vec<&RawValue>>(value).ok().and_then(|list| list.get(*index).copied()),
+            Step::Index(index) => {
+                serde_json::from_str::<Vec<&RawValue>>(value).ok().and_then(|list| list.get(*index).copied())
+            }
         };
         let Some(inner) = inner else { break };
         value = inner.get();

@@ -60,8 +60,9 @@ fn decode(bytes: &[u8]) -> Result<String, RecipeError> {
     if bytes.len() as u64 > limits::BODY_BYTES {
         return Err(syntax_error(None, format!("a recipe may be at most {}", limits::size(limits::BODY_BYTES))));
     }
-    let text = str::from_utf8(bytes)
-        .map_err(|error| syntax_error(Some(line_at(bytes, error.valid_up_to())), "this is not UTF-8; save the recipe as UTF-8"))?;
+    let text = str::from_utf8(bytes).map_err(|error| {
+        syntax_error(Some(line_at(bytes, error.valid_up_to())), "this is not UTF-8; save the recipe as UTF-8")
+    })?;
     // A CR left inside a multi-line `build` would reach the shell as part of a word.
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
@@ -104,9 +105,15 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> (Key, Strin
         .into_iter()
         .find_map(|(prefix, noun)| Some((noun, message.strip_prefix(prefix)?.rsplit_once("`, expected ")?)));
     let Some((noun, (given, expected))) = unknown else {
-        let plain = [("a sequence", "a list"), (": sequence", ": a list"), (": map", ": a table"), ("u32", "a whole number")];
+        let plain =
+            [("a sequence", "a list"), (": sequence", ": a list"), (": map", ": a table"), ("u32", "a whole number")];
         let message = plain.iter().fold(message, |message, (from, to)| message.replace(from, to));
-        return (key, message.split_once("expected struct").map_or(message.clone(), |(start, _)| format!("{start}expected a table")));
+        return (
+            key,
+            message
+                .split_once("expected struct")
+                .map_or(message.clone(), |(start, _)| format!("{start}expected a table")),
+        );
     };
     let given: String = given.chars().take(limits::NAME_CHARACTERS).collect();
     let likeness = |name: &&str| strsim::jaro_winkler(&given.to_lowercase(), name);

@@ -72,7 +72,10 @@ impl Source {
         at(key.field("git"), self.git.as_deref().map_or(Ok(()), check_git_url))?;
         at(key.field("rev"), self.rev.as_deref().map_or(Ok(()), check_revision))?;
         at(key.field("url"), self.url.as_deref().map_or(Ok(()), |url| check_url(url, &["https", "http"])))?;
-        at(key.field("subdir"), self.subdir.as_deref().filter(|subdir| *subdir != ".").map_or(Ok(()), check_inner_path))?;
+        at(
+            key.field("subdir"),
+            self.subdir.as_deref().filter(|subdir| *subdir != ".").map_or(Ok(()), check_inner_path),
+        )?;
         self.files.as_ref().map_or(Ok(()), |files| validate_files(files, &key.field("files")))
     }
 }
@@ -114,7 +117,12 @@ pub(super) fn check_url(text: &str, schemes: &[&str]) -> Result<(), String> {
 
 pub fn check_revision(rev: &str) -> Result<(), String> {
     let is_special = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);
-    if rev.is_empty() || rev.len() > 255 || rev.starts_with(['-', '+']) || rev.contains(is_special) || rev.contains("..") {
+    if rev.is_empty()
+        || rev.len() > 255
+        || rev.starts_with(['-', '+'])
+        || rev.contains(is_special)
+        || rev.contains("..")
+    {
         return Err("must be the name of a branch, tag or commit".into());
     }
     Ok(())

@@ -15,14 +15,25 @@ impl Recipe {
         at(Key::top("build"), check_command(&self.build))?;
         at(Key::top("prepare"), self.prepare.as_deref().map_or(Ok(()), check_command))?;
         self.validate_artifacts()?;
-        require((2..=limits::RUNS).contains(&self.runs), Key::top("runs"), format!("must be from 2 to {}", limits::RUNS))?;
-        require((1..=limits::HOSTS).contains(&self.hosts), Key::top("hosts"), format!("must be from 1 to {}", limits::HOSTS))?;
+        require(
+            (2..=limits::RUNS).contains(&self.runs),
+            Key::top("runs"),
+            format!("must be from 2 to {}", limits::RUNS),
+        )?;
+        require(
+            (1..=limits::HOSTS).contains(&self.hosts),
+            Key::top("hosts"),
+            format!("must be from 1 to {}", limits::HOSTS),
+        )?;
         let timeout_fits = self.timeout.0.as_secs() >= 1 && self.timeout.0 <= limits::TIMEOUT;
         require(timeout_fits, Key::top("timeout"), "must be from 1s to 24h")?;
         validate_env(&self.env, &Key::top("env"))?;
         self.validate_toolchains()?;
         if let Some(both) = self.vary.require.iter().position(|factor| self.vary.skip.contains(factor)) {
-            return Err((Key::top("vary").field("require").index(both), "a factor cannot be both skipped and required".into()));
+            return Err((
+                Key::top("vary").field("require").index(both),
+                "a factor cannot be both skipped and required".into(),
+            ));
         }
         for (index, waiver) in self.allow.iter().enumerate() {
             waiver.check().map_err(|(field, message)| (Key::top("allow").index(index).field(field), message))?;
@@ -43,8 +54,16 @@ impl Recipe {
 
     fn validate_toolchains(&self) -> Checked {
         let key = Key::top("toolchain");
-        require(self.toolchains.len() <= limits::TOOLCHAINS, key.clone(), format!("at most {} are allowed", limits::TOOLCHAINS))?;
-        require(self.expect.is_none() || self.toolchains.len() > 1, Key::top("expect"), "needs two or more [[toolchain]] tables")?;
+        require(
+            self.toolchains.len() <= limits::TOOLCHAINS,
+            key.clone(),
+            format!("at most {} are allowed", limits::TOOLCHAINS),
+        )?;
+        require(
+            self.expect.is_none() || self.toolchains.len() > 1,
+            Key::top("expect"),
+            "needs two or more [[toolchain]] tables",
+        )?;
         for (index, Toolchain { name, requires, image, env }) in self.toolchains.iter().enumerate() {
             let key = key.index(index);
             at(key.field("name"), check_name(name))?;

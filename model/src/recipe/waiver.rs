@@ -39,7 +39,9 @@ impl Waiver {
 
     /// An error names the field.
     pub fn check(&self) -> Result<(), (&'static str, String)> {
-        if !(1..=16).contains(&self.location.len()) || self.location.iter().any(|level| level.len() > 1024 || level.contains('\0')) {
+        if !(1..=16).contains(&self.location.len())
+            || self.location.iter().any(|level| level.len() > 1024 || level.contains('\0'))
+        {
             return Err(("location", "give 1 to 16 globs, from the artifact inwards".into()));
         }
         if let Some(error) = self.location.iter().find_map(|level| Glob::new(level).err()) {

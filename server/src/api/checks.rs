@@ -40,9 +40,16 @@ pub fn routes() -> Routes {
     request_body(content((Recipe = "application/json"), (String = "application/toml"))),
     responses((status = ACCEPTED, body = Accepted))
 )]
-async fn submit_check(State(app): State<App>, Submitter(caller): Submitter, headers: HeaderMap, Whole(body): Whole) -> Result<Response> {
+async fn submit_check(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    headers: HeaderMap,
+    Whole(body): Whole,
+) -> Result<Response> {
     let key = headers.get("idempotency-key").map(|key| key.to_str().ok().filter(|key| (1..=255).contains(&key.len())));
-    let idempotency_key = key.map(|key| key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters"))).transpose()?;
+    let idempotency_key = key
+        .map(|key| key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters")))
+        .transpose()?;
     let recipe = Recipe::parse(&body, Syntax::of(&body))?;
     let submission = Submission { team: caller.team, recipe: &recipe, submitted_by: &caller.name, idempotency_key };
     Ok(accepted(&app, start::start(&app.pool, &submission).await?))
@@ -50,7 +57,11 @@ async fn submit_check(State(app): State<App>, Submitter(caller): Submitter, head
 
 /// Lists the team's checks, newest first.
 #[utoipa::path(get, path = "/checks", tag = "checks", params(Paging), responses((status = OK, body = Page<CheckSummary>)))]
-async fn list_checks(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Json<Page<CheckSummary>>> {
+async fn list_checks(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<CheckSummary>>> {
     checks::list::of_team(&app.pool, caller.team, &paging).await.map(Json)
 }
 
@@ -63,7 +74,12 @@ struct Wait {
 
 /// The report so far.
 #[utoipa::path(get, path = "/checks/{id}", tag = "checks", params(("id" = CheckId, Path), Wait), responses((status = OK, body = Report)))]
-async fn get_check(State(app): State<App>, Reader(caller): Reader, Path(id): Path<CheckId>, Query(query): Query<Wait>) -> Result<Json<Report>> {
+async fn get_check(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<CheckId>,
+    Query(query): Query<Wait>,
+) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     if let Some(seconds) = query.wait {
         read::wait_for_end(&app, check, Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS))).await?;
@@ -79,7 +95,11 @@ async fn get_recipe(State(app): State<App>, Reader(caller): Reader, Path(id): Pa
 
 /// Ends a check, and stops its builds.
 #[utoipa::path(post, path = "/checks/{id}/cancel", tag = "checks", params(("id" = CheckId, Path)), responses((status = OK, body = Report)))]
-async fn cancel_check(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Json<Report>> {
+async fn cancel_check(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    Path(id): Path<CheckId>,
+) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     drive::cancel(&app.pool, check, &caller.name).await?;
     read::report(&app, check).await.map(Json)
@@ -87,11 +107,16 @@ async fn cancel_check(State(app): State<App>, Submitter(caller): Submitter, Path
 
 /// Starts a new check of the same recipe, at the same commit.
 #[utoipa::path(post, path = "/checks/{id}/rerun", tag = "checks", params(("id" = CheckId, Path)), responses((status = ACCEPTED, body = Accepted)))]
-async fn rerun_check(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Response> {
+async fn rerun_check(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    Path(id): Path<CheckId>,
+) -> Result<Response> {
     let check = checks::find(&app.pool, &caller, id).await?;
     Ok(accepted(&app, start::rerun(&app.pool, check, &caller.name).await?))
 }
 
 pub(super) fn accepted(app: &App, id: CheckId) -> Response {
-    (StatusCode::ACCEPTED, [(LOCATION, format!("/api/v1/checks/{id}"))], Json(Accepted { id, url: app.check_link(id) })).into_response()
+    (StatusCode::ACCEPTED, [(LOCATION, format!("/api/v1/checks/{id}"))], Json(Accepted { id, url: app.check_link(id) }))
+        .into_response()
 }

@@ -1,11 +1,11 @@
 //! Every route here answers 409 unless the caller holds the lease and it has not run out.
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use axum::Json;
 use samebits_model::api::Uploaded;
 use samebits_model::digest::Digest;
 use samebits_model::ids::LeaseId;
@@ -58,7 +58,12 @@ impl FromRequestParts<App> for Holder {
     request_body(content = Binary, content_type = "application/octet-stream"),
     responses((status = NO_CONTENT))
 )]
-async fn heartbeat(State(app): State<App>, Holder(caller, held): Holder, Query(from): Query<Offset>, Whole(log): Whole) -> Result<StatusCode> {
+async fn heartbeat(
+    State(app): State<App>,
+    Holder(caller, held): Holder,
+    Query(from): Query<Offset>,
+    Whole(log): Whole,
+) -> Result<StatusCode> {
     held.heartbeat(&app, &caller, from.offset.into(), &log).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -67,7 +72,11 @@ async fn heartbeat(State(app): State<App>, Holder(caller, held): Holder, Query(f
     post, path = "/leases/{id}/lacking", tag = "workers", params(("id" = LeaseId, Path)),
     request_body = Vec<Digest>, responses((status = OK, body = Lacking))
 )]
-async fn find_lacking(State(app): State<App>, Holder(_, held): Holder, Input(digests): Input<Vec<Digest>>) -> Result<Json<Lacking>> {
+async fn find_lacking(
+    State(app): State<App>,
+    Holder(_caller, held): Holder,
+    Input(digests): Input<Vec<Digest>>,
+) -> Result<Json<Lacking>> {
     let blobs = blobs::lacking(&app.pool, held.check.team, &digests).await?;
     Ok(Json(Lacking { blobs, outlines: outlines::lacking(&app.pool, held.check.team, held.analysis, &digests).await? }))
 }
@@ -77,7 +86,11 @@ async fn find_lacking(State(app): State<App>, Holder(_, held): Holder, Input(dig
     get, path = "/leases/{id}/blobs/{sha256}", tag = "workers", params(("id" = LeaseId, Path), ("sha256" = Digest, Path)),
     responses((status = OK, body = Binary, content_type = "application/octet-stream"))
 )]
-async fn get_input(State(app): State<App>, Holder(_, held): Holder, Path((_, sha256)): Path<(LeaseId, Digest)>) -> Result<Response> {
+async fn get_input(
+    State(app): State<App>,
+    Holder(_caller, held): Holder,
+    Path((_lease, sha256)): Path<(LeaseId, Digest)>,
+) -> Result<Response> {
     if !held.may_read(&app.pool, sha256).await? {
         return Err(Error::not_found("input of this task"));
     }
@@ -92,8 +105,8 @@ async fn get_input(State(app): State<App>, Holder(_, held): Holder, Path((_, sha
 )]
 async fn put_output(
     State(app): State<App>,
-    Holder(_, held): Holder,
-    Path((_, sha256)): Path<(LeaseId, Digest)>,
+    Holder(_caller, held): Holder,
+    Path((_lease, sha256)): Path<(LeaseId, Digest)>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Uploaded>> {
@@ -105,7 +118,11 @@ async fn put_output(
     post, path = "/leases/{id}/completion", tag = "workers", params(("id" = LeaseId, Path)),
     request_body = Completion, responses((status = NO_CONTENT))
 )]
-async fn complete(State(app): State<App>, Holder(caller, held): Holder, Input(completion): Input<Completion, REPORT_BYTES>) -> Result<StatusCode> {
+async fn complete(
+    State(app): State<App>,
+    Holder(caller, held): Holder,
+    Input(completion): Input<Completion, REPORT_BYTES>,
+) -> Result<StatusCode> {
     held.complete(&app, &caller, completion).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -114,6 +131,10 @@ async fn complete(State(app): State<App>, Holder(caller, held): Holder, Input(co
     post, path = "/leases/{id}/release", tag = "workers", params(("id" = LeaseId, Path)),
     request_body = Release, responses((status = NO_CONTENT))
 )]
-async fn release(State(app): State<App>, Holder(caller, held): Holder, Input(release): Input<Release>) -> Result<StatusCode> {
+async fn release(
+    State(app): State<App>,
+    Holder(caller, held): Holder,
+    Input(release): Input<Release>,
+) -> Result<StatusCode> {
     held.release(&app, &caller, release.trouble.as_deref()).await.map(|()| StatusCode::NO_CONTENT)
 }

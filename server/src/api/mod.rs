@@ -24,7 +24,16 @@ type Routes = OpenApiRouter<App>;
 struct Binary(Vec<u8>);
 
 pub fn routes() -> Routes {
-    let subjects = [checks::routes, runs::routes, uploads::routes, projects::routes, teams::routes, tokens::routes, workers::routes, leases::routes];
+    let subjects = [
+        checks::routes,
+        runs::routes,
+        uploads::routes,
+        projects::routes,
+        teams::routes,
+        tokens::routes,
+        workers::routes,
+        leases::routes,
+    ];
     let version_1 = subjects.into_iter().fold(Routes::new(), |all, subject| all.merge(subject()));
     operations::routes().nest("/api/v1", version_1)
 }

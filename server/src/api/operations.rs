@@ -45,7 +45,9 @@ async fn metrics(State(app): State<App>, Reader(caller): Reader) -> Result<Respo
     );
     let counts = counts.fetch_all(&app.pool).await?;
     let mut registry = Registry::with_prefix("samebits");
-    for (subject, help) in [("tasks", "Tasks that have not ended"), ("workers", "Workers that were seen in the last day")] {
+    for (subject, help) in
+        [("tasks", "Tasks that have not ended"), ("workers", "Workers that were seen in the last day")]
+    {
         let gauges = ByState::default();
         for row in counts.iter().filter(|row| row.subject == subject) {
             gauges.get_or_create(&vec![("state", row.state.clone())]).set(row.count);

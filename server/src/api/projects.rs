@@ -18,13 +18,21 @@ pub fn routes() -> Routes {
 
 /// Lists the team's projects by name, each with its latest check.
 #[utoipa::path(get, path = "/projects", tag = "projects", params(Paging), responses((status = OK, body = Page<Project>)))]
-async fn list_projects(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Json<Page<Project>>> {
+async fn list_projects(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Project>>> {
     projects::list(&app.pool, caller.team, &paging).await.map(Json)
 }
 
 /// One project, with its latest check.
 #[utoipa::path(get, path = "/projects/{id}", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = Project)))]
-async fn get_project(State(app): State<App>, Reader(caller): Reader, Path(id): Path<ProjectId>) -> Result<Json<Project>> {
+async fn get_project(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<ProjectId>,
+) -> Result<Json<Project>> {
     projects::get(&app.pool, projects::team_of(&app.pool, &caller, id).await?, id).await.map(Json)
 }
 

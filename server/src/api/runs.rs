@@ -22,7 +22,11 @@ use crate::extract::{Path, Query};
 const ROWS: usize = 1000;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_sections)).routes(routes!(list_tasks)).routes(routes!(get_log)).routes(routes!(get_artifact))
+    Routes::new()
+        .routes(routes!(list_sections))
+        .routes(routes!(list_tasks))
+        .routes(routes!(get_log))
+        .routes(routes!(get_artifact))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -36,7 +40,12 @@ pub struct Offset {
 
 /// Up to 1,000 rows of the matrix of sections against runs, those that differ first.
 #[utoipa::path(get, path = "/checks/{id}/sections", tag = "checks", params(("id" = CheckId, Path), Offset), responses((status = OK, body = Matrix)))]
-async fn list_sections(State(app): State<App>, Reader(caller): Reader, Path(id): Path<CheckId>, Query(from): Query<Offset>) -> Result<Json<Matrix>> {
+async fn list_sections(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<CheckId>,
+    Query(from): Query<Offset>,
+) -> Result<Json<Matrix>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     let (report, first) = (read::stored(&app.pool, check).await?, from.offset as usize);
     outlines::matrix(&mut *app.pool.acquire().await?, check.team, &report.runs, first..first + ROWS).await.map(Json)
@@ -44,7 +53,11 @@ async fn list_sections(State(app): State<App>, Reader(caller): Reader, Path(id):
 
 /// The check's fetch, `prepare`s, runs and comparisons.
 #[utoipa::path(get, path = "/checks/{id}/tasks", tag = "checks", params(("id" = CheckId, Path)), responses((status = OK, body = Vec<TaskSummary>)))]
-async fn list_tasks(State(app): State<App>, Reader(caller): Reader, Path(id): Path<CheckId>) -> Result<Json<Vec<TaskSummary>>> {
+async fn list_tasks(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<CheckId>,
+) -> Result<Json<Vec<TaskSummary>>> {
     logs::tasks(&app.pool, checks::find(&app.pool, &caller, id).await?).await.map(Json)
 }
 
@@ -70,7 +83,11 @@ async fn get_log(
     params(("id" = CheckId, Path), ("sha256" = Digest, Path)),
     responses((status = OK, body = Binary, content_type = "application/octet-stream"))
 )]
-async fn get_artifact(State(app): State<App>, Reader(caller): Reader, Path((id, sha256)): Path<(CheckId, Digest)>) -> Result<Response> {
+async fn get_artifact(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path((id, sha256)): Path<(CheckId, Digest)>,
+) -> Result<Response> {
     let check = checks::find(&app.pool, &caller, id).await?;
     let made_by = sqlx::query_scalar!(
         "select run_id from artifacts join tasks on tasks.id = run_id where check_id = $1 and sha256 = $2 limit 1",

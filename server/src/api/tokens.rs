@@ -22,13 +22,21 @@ pub fn routes() -> Routes {
 
 /// Issues a token.
 #[utoipa::path(post, path = "/tokens", tag = "access", request_body = NewToken, responses((status = CREATED, body = IssuedToken)))]
-async fn issue_token(State(app): State<App>, Admin(caller): Admin, Input(wanted): Input<NewToken>) -> Result<(StatusCode, Json<IssuedToken>)> {
+async fn issue_token(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Input(wanted): Input<NewToken>,
+) -> Result<(StatusCode, Json<IssuedToken>)> {
     Ok((StatusCode::CREATED, Json(tokens::issue(&app.pool, &caller, &wanted).await?)))
 }
 
 /// Lists the tokens of the admin's teams, newest first.
 #[utoipa::path(get, path = "/tokens", tag = "access", params(Paging), responses((status = OK, body = Page<Token>)))]
-async fn list_tokens(State(app): State<App>, Admin(caller): Admin, Query(paging): Query<Paging>) -> Result<Json<Page<Token>>> {
+async fn list_tokens(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Token>>> {
     tokens::list(&app.pool, &caller, &paging).await.map(Json)
 }
 
@@ -43,7 +51,11 @@ async fn revoke_token(State(app): State<App>, Admin(caller): Admin, Path(id): Pa
     post, path = "/tokens/{id}/sign-in-links", tag = "access", params(("id" = TokenId, Path)),
     responses((status = CREATED, body = SignInLink))
 )]
-async fn issue_link_for_token(State(app): State<App>, Admin(caller): Admin, Path(id): Path<TokenId>) -> Result<(StatusCode, Json<SignInLink>)> {
+async fn issue_link_for_token(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path(id): Path<TokenId>,
+) -> Result<(StatusCode, Json<SignInLink>)> {
     let token = tokens::get(&app.pool, &caller, id).await?;
     Ok((StatusCode::CREATED, Json(sessions::issue_link(&app, token.id).await?)))
 }

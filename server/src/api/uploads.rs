@@ -22,7 +22,12 @@ pub fn routes() -> Routes {
     request_body(content = Binary, content_type = "application/octet-stream"),
     responses((status = CREATED, body = Uploaded))
 )]
-async fn upload(State(app): State<App>, Submitter(caller): Submitter, headers: HeaderMap, body: Body) -> Result<(StatusCode, Json<Uploaded>)> {
+async fn upload(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<(StatusCode, Json<Uploaded>)> {
     Ok((StatusCode::CREATED, Json(app.blobs.receive(caller.team, None, &headers, body).await?)))
 }
 
@@ -32,12 +37,22 @@ async fn upload(State(app): State<App>, Submitter(caller): Submitter, headers: H
     request_body(content = Binary, content_type = "application/octet-stream"),
     responses((status = OK, body = Uploaded))
 )]
-async fn put_upload(State(app): State<App>, Submitter(caller): Submitter, Path(sha256): Path<Digest>, headers: HeaderMap, body: Body) -> Result<Json<Uploaded>> {
+async fn put_upload(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    Path(sha256): Path<Digest>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Uploaded>> {
     app.blobs.receive(caller.team, Some(sha256), &headers, body).await.map(Json)
 }
 
 /// Says whether the team has this blob already, so that it need not be sent.
 #[utoipa::path(get, path = "/uploads/{sha256}", tag = "uploads", params(("sha256" = Digest, Path)), responses((status = OK, body = Uploaded)))]
-async fn get_upload(State(app): State<App>, Submitter(caller): Submitter, Path(sha256): Path<Digest>) -> Result<Json<Uploaded>> {
+async fn get_upload(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    Path(sha256): Path<Digest>,
+) -> Result<Json<Uploaded>> {
     Ok(Json(Uploaded { sha256, size: app.blobs.size(caller.team, sha256).await? }))
 }

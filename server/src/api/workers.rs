@@ -17,12 +17,19 @@ use crate::queue::claim;
 use crate::workers;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_workers, register_worker)).routes(routes!(remove_worker)).routes(routes!(lease_task))
+    Routes::new()
+        .routes(routes!(list_workers, register_worker))
+        .routes(routes!(remove_worker))
+        .routes(routes!(lease_task))
 }
 
 /// Lists the workers that serve the team, newest first.
 #[utoipa::path(get, path = "/workers", tag = "workers", params(Paging), responses((status = OK, body = Page<Worker>)))]
-async fn list_workers(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Json<Page<Worker>>> {
+async fn list_workers(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Worker>>> {
     workers::list(&app.pool, caller.team, &paging).await.map(Json)
 }
 
@@ -38,7 +45,11 @@ async fn register_worker(
 
 /// A worker leaves.
 #[utoipa::path(delete, path = "/workers/{id}", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
-async fn remove_worker(State(app): State<App>, Labourer(caller): Labourer, Path(id): Path<WorkerId>) -> Result<StatusCode> {
+async fn remove_worker(
+    State(app): State<App>,
+    Labourer(caller): Labourer,
+    Path(id): Path<WorkerId>,
+) -> Result<StatusCode> {
     workers::leave(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }
 

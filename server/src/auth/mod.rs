@@ -47,7 +47,8 @@ impl Caller {
             Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => tokens::find(app, secret).await?,
             _ => sessions::token_of(app, parts).await?,
         };
-        let row = sqlx::query!("select name, role, team_ids from tokens where id = $1", token.0).fetch_one(&app.pool).await?;
+        let row =
+            sqlx::query!("select name, role, team_ids from tokens where id = $1", token.0).fetch_one(&app.pool).await?;
         let (role, teams): (Role, _) = (row.role.parse()?, Teams(row.team_ids));
         if !role.includes(needed) {
             return Err(Error::forbidden(format!("this needs a token with the role {needed}, and yours has {role}")));
@@ -57,7 +58,9 @@ impl Caller {
         let named = choice.team.as_deref().or(header(&parts.headers, TEAM_HEADER));
         let team = match (named, teams.ids()) {
             (None, Some([first, ..])) => TeamId(*first),
-            _ => teams::find(&app.pool, &teams, named.unwrap_or(DEFAULT_TEAM)).await?.ok_or_else(|| Error::not_found("team"))?,
+            _ => teams::find(&app.pool, &teams, named.unwrap_or(DEFAULT_TEAM))
+                .await?
+                .ok_or_else(|| Error::not_found("team"))?,
         };
         Ok(Self { token, name: row.name, role, teams, team, names_team: named.is_some() })
     }

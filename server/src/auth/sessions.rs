@@ -24,14 +24,22 @@ pub async fn issue_link(app: &App, token: TokenId) -> Result<SignInLink> {
 }
 
 pub async fn redeem_link(app: &App, code: &str) -> Result<TokenId> {
-    let token = sqlx::query_scalar!("delete from sessions where secret_hash = $1 and is_link and expires_at > now() returning token_id", hash(code));
-    token.fetch_optional(&app.pool).await?.map(TokenId).ok_or_else(|| unauthorized("this link has been used, or has expired"))
+    let token = sqlx::query_scalar!(
+        "delete from sessions where secret_hash = $1 and is_link and expires_at > now() returning token_id",
+        hash(code)
+    );
+    token
+        .fetch_optional(&app.pool)
+        .await?
+        .map(TokenId)
+        .ok_or_else(|| unauthorized("this link has been used, or has expired"))
 }
 
 pub async fn begin(app: &App, token: TokenId) -> Result<CookieJar> {
     let secret = store(app, token, false, Utc::now() + SESSION_LIFE).await?;
     let is_https = app.config.public_url.scheme() == "https";
-    let cookie = Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_https).permanent();
+    let cookie =
+        Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_https).permanent();
     Ok(CookieJar::new().add(cookie))
 }
 
@@ -52,7 +60,11 @@ pub(super) async fn token_of(app: &App, request: &Parts) -> Result<TokenId> {
          where sessions.secret_hash = $1 and not is_link and expires_at > now() and revoked_at is null",
         hash(cookie.value())
     );
-    token.fetch_optional(&app.pool).await?.map(TokenId).ok_or_else(|| unauthorized("the session has ended; sign in again"))
+    token
+        .fetch_optional(&app.pool)
+        .await?
+        .map(TokenId)
+        .ok_or_else(|| unauthorized("the session has ended; sign in again"))
 }
 
 /// For the forms that need no cookie. Another site must not sign a browser in or out.

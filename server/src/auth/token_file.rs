@@ -16,7 +16,8 @@ const SHORTEST: usize = 32;
 /// Accepts the token that the operator put in the file, and writes a new one if there is none or it was revoked.
 pub async fn keep(app: &App, file: &Path, name: &str, role: Role) -> Result<String> {
     if file.exists() {
-        let secret = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?.trim().to_owned();
+        let secret =
+            std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?.trim().to_owned();
         ensure!(secret.len() >= SHORTEST, "the token in {} must be at least {SHORTEST} characters", file.display());
         tokens::store(&app.pool, name, role, &Teams(None), &secret).await?;
         match tokens::find(app, &secret).await {

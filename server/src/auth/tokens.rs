@@ -26,7 +26,9 @@ pub async fn issue(pool: &PgPool, issuer: &Caller, wanted: &NewToken) -> Result<
         named.push(teams::find(pool, &issuer.teams, name).await?.ok_or_else(unknown)?.0);
     }
     let teams = match (wanted.all_teams, named.is_empty()) {
-        (true, _) if issuer.teams.ids().is_some() => return Err(Error::forbidden("only an admin of all teams can issue a token for all teams")),
+        (true, _) if issuer.teams.ids().is_some() => {
+            return Err(Error::forbidden("only an admin of all teams can issue a token for all teams"));
+        }
         (true, false) => return Err(Error::invalid("all_teams", "cannot go with named teams")),
         (true, true) => Teams(None),
         (false, true) => Teams(Some(vec![issuer.team.0])),
@@ -63,7 +65,9 @@ pub async fn list(pool: &PgPool, admin: &Caller, paging: &Paging) -> Result<Page
 
 pub async fn revoke(pool: &PgPool, admin: &Caller, id: TokenId) -> Result<()> {
     get(pool, admin, id).await?;
-    sqlx::query!("update tokens set revoked_at = now() where id = $1 and revoked_at is null", id.0).execute(pool).await?;
+    sqlx::query!("update tokens set revoked_at = now() where id = $1 and revoked_at is null", id.0)
+        .execute(pool)
+        .await?;
     Ok(())
 }
 

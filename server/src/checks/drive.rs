@@ -14,14 +14,19 @@ use crate::signals::Signal;
 
 /// Holds the check's row until the transaction ends, and says whether the check is still going.
 pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
-    let is_open = sqlx::query_scalar!(r#"select ended_at is null as "is_open!" from checks where id = $1 for no key update"#, check.id.0);
+    let is_open = sqlx::query_scalar!(
+        r#"select ended_at is null as "is_open!" from checks where id = $1 for no key update"#,
+        check.id.0
+    );
     Ok(is_open.fetch_one(connection).await?)
 }
 
 /// The check must be [locked](lock) and still going.
 pub async fn advance(connection: &mut PgConnection, check: Check) -> Result<()> {
     let evidence = evidence::load(connection, check).await?;
-    let next = tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence)).await.context("the inquiry broke down")?;
+    let next = tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence))
+        .await
+        .context("the inquiry broke down")?;
     if next.tasks.is_empty() {
         return end(connection, check, next.report).await;
     }
@@ -29,9 +34,12 @@ pub async fn advance(connection: &mut PgConnection, check: Check) -> Result<()> 
     sqlx::query!("delete from tasks where check_id = $1 and state = 'queued' and key <> all($2)", check.id.0, &keys)
         .execute(&mut *connection)
         .await?;
-    let known = sqlx::query!("select key, hosts, state from tasks where check_id = $1 and key = any($2)", check.id.0, &keys);
+    let known =
+        sqlx::query!("select key, hosts, state from tasks where check_id = $1 and key = any($2)", check.id.0, &keys);
     let known = known.fetch_all(&mut *connection).await?;
-    let is_news = |task: &&Task| !known.iter().any(|row| row.key == task.key && (row.state != "queued" || row.hosts == task.needs.hosts));
+    let is_news = |task: &&Task| {
+        !known.iter().any(|row| row.key == task.key && (row.state != "queued" || row.hosts == task.needs.hosts))
+    };
     for task in next.tasks.iter().filter(is_news) {
         enqueue(connection, check, task).await?;
     }
@@ -55,7 +63,8 @@ pub async fn abandon(connection: &mut PgConnection, check: Check, state: State, 
         None => why.into(),
     };
     for finding in report.factors.values_mut().filter(|finding| finding.effect == Effect::NotTested) {
-        finding.reason = Some(format!("the check was {}", if state == State::Cancelled { "cancelled" } else { "given up" }));
+        finding.reason =
+            Some(format!("the check was {}", if state == State::Cancelled { "cancelled" } else { "given up" }));
     }
     end(connection, check, Report { state, ..report }).await
 }

@@ -21,7 +21,9 @@ use crate::workers;
 pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: TaskResult) -> Result<()> {
     match &mut result.outcome {
         Outcome::Built { artifacts } => record_artifacts(connection, task, &mem::take(artifacts)).await?,
-        Outcome::Compared(comparison) => record_differences(connection, task, &mem::take(&mut comparison.differences)).await?,
+        Outcome::Compared(comparison) => {
+            record_differences(connection, task, &mem::take(&mut comparison.differences)).await?
+        }
         Outcome::Snapshot(_) | Outcome::Failed(_) => {}
     }
     sqlx::query!(
@@ -36,7 +38,8 @@ pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: Tas
 }
 
 pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidence> {
-    let row = sqlx::query!(r#"select recipe as "recipe: Json<Recipe>", created_at from checks where id = $1"#, check.id.0);
+    let row =
+        sqlx::query!(r#"select recipe as "recipe: Json<Recipe>", created_at from checks where id = $1"#, check.id.0);
     let row = row.fetch_one(&mut *connection).await?;
     let tasks = sqlx::query!(
         r#"select id, key, work as "work: Json<Work>", machine as "machine!: Json<Machine>", result as "result!: Json<TaskResult>",
@@ -51,7 +54,9 @@ pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidenc
         let mut result = task.result.0;
         match &mut result.outcome {
             Outcome::Built { artifacts } => *artifacts = artifacts_of.remove(&task.id).unwrap_or_default(),
-            Outcome::Compared(comparison) => comparison.differences = task.differences.into_iter().map(|row| row.0).collect(),
+            Outcome::Compared(comparison) => {
+                comparison.differences = task.differences.into_iter().map(|row| row.0).collect()
+            }
             Outcome::Snapshot(_) | Outcome::Failed(_) => {}
         }
         Done { id: task.id.into(), key: task.key, work: task.work.0, machine: task.machine.0, result }
@@ -74,7 +79,11 @@ async fn record_artifacts(connection: &mut PgConnection, run: TaskId, artifacts:
     Ok(())
 }
 
-async fn record_differences(connection: &mut PgConnection, comparison: TaskId, differences: &[Difference]) -> Result<()> {
+async fn record_differences(
+    connection: &mut PgConnection,
+    comparison: TaskId,
+    differences: &[Difference],
+) -> Result<()> {
     sqlx::query!(
         "insert into differences (comparison_id, difference, ordinal) select $1, * from jsonb_array_elements($2) with ordinality",
         comparison.0,
@@ -93,7 +102,13 @@ async fn load_artifacts(connection: &mut PgConnection, check: Check) -> Result<H
     );
     let mut artifacts: HashMap<_, Vec<_>> = HashMap::new();
     for row in rows.fetch_all(connection).await? {
-        let artifact = Artifact { path: row.path, sha256: row.sha256.parse()?, size: row.size as u64, executable: row.executable, link: row.link };
+        let artifact = Artifact {
+            path: row.path,
+            sha256: row.sha256.parse()?,
+            size: row.size as u64,
+            executable: row.executable,
+            link: row.link,
+        };
         artifacts.entry(row.run_id).or_default().push(artifact);
     }
     Ok(artifacts)

@@ -10,13 +10,23 @@ use crate::paging::Paging;
 
 pub async fn of_team(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<CheckSummary>> {
     let (before, rows) = (paging.before_id()?, paging.rows());
-    let ids = sqlx::query_scalar!("select id from checks where team_id = $1 and id < $2 order by id desc limit $3", team.0, before, rows);
+    let ids = sqlx::query_scalar!(
+        "select id from checks where team_id = $1 and id < $2 order by id desc limit $3",
+        team.0,
+        before,
+        rows
+    );
     Ok(paging.page(summaries(pool, &ids.fetch_all(pool).await?).await?, |check| check.id.to_string()))
 }
 
 pub async fn of_project(pool: &PgPool, project: ProjectId, paging: &Paging) -> Result<Page<CheckSummary>> {
     let (before, rows) = (paging.before_id()?, paging.rows());
-    let ids = sqlx::query_scalar!("select id from checks where project_id = $1 and id < $2 order by id desc limit $3", project.0, before, rows);
+    let ids = sqlx::query_scalar!(
+        "select id from checks where project_id = $1 and id < $2 order by id desc limit $3",
+        project.0,
+        before,
+        rows
+    );
     Ok(paging.page(summaries(pool, &ids.fetch_all(pool).await?).await?, |check| check.id.to_string()))
 }
 

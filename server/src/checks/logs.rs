@@ -18,7 +18,13 @@ pub async fn tasks(pool: &PgPool, check: Check) -> Result<Vec<TaskSummary>> {
         check.id.0
     );
     let tasks = rows.fetch_all(pool).await?.into_iter().map(|row| {
-        Ok(TaskSummary { id: row.id.into(), description: row.description, state: row.state.parse()?, host: row.host, setbacks: row.setbacks as u32 })
+        Ok(TaskSummary {
+            id: row.id.into(),
+            description: row.description,
+            state: row.state.parse()?,
+            host: row.host,
+            setbacks: row.setbacks as u32,
+        })
     });
     tasks.collect()
 }

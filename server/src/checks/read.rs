@@ -29,12 +29,14 @@ pub async fn report(app: &App, check: Check) -> Result<Report> {
 }
 
 pub async fn stored(executor: impl PgExecutor<'_>, check: Check) -> Result<Report> {
-    let report = sqlx::query_scalar!(r#"select report as "report!: Json<Report>" from checks where id = $1"#, check.id.0);
+    let report =
+        sqlx::query_scalar!(r#"select report as "report!: Json<Report>" from checks where id = $1"#, check.id.0);
     Ok(report.fetch_one(executor).await?.0)
 }
 
 pub async fn recipe(executor: impl PgExecutor<'_>, check: Check) -> Result<Recipe> {
-    let recipe = sqlx::query_scalar!(r#"select recipe as "recipe: Json<Recipe>" from checks where id = $1"#, check.id.0);
+    let recipe =
+        sqlx::query_scalar!(r#"select recipe as "recipe: Json<Recipe>" from checks where id = $1"#, check.id.0);
     Ok(recipe.fetch_one(executor).await?.0)
 }
 
@@ -43,7 +45,8 @@ pub async fn wait_for_end(app: &App, check: Check, patience: Duration) -> Result
     let mut endings = app.signals.subscribe(Signal::CheckEnded);
     let deadline = tokio::time::Instant::now() + patience;
     loop {
-        let ended_at = sqlx::query_scalar!("select ended_at from checks where id = $1", check.id.0).fetch_one(&app.pool).await?;
+        let ended_at =
+            sqlx::query_scalar!("select ended_at from checks where id = $1", check.id.0).fetch_one(&app.pool).await?;
         if ended_at.is_some() {
             return Ok(());
         }
@@ -64,7 +67,8 @@ async fn pending(app: &App, check: Check) -> Result<Vec<Pending>> {
     let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, workers::fleet(&app.pool, check.team).await?);
     let pending = tasks.into_iter().map(|task| {
         let needs = Needs { labels: task.labels, hosts: task.hosts, network: task.network };
-        let waiting_for = task.host.is_none().then(|| needs.unmet_by(&fleet).unwrap_or_else(|| "a free slot on a worker".into()));
+        let waiting_for =
+            task.host.is_none().then(|| needs.unmet_by(&fleet).unwrap_or_else(|| "a free slot on a worker".into()));
         Pending { id: task.id.into(), description: task.description, host: task.host, waiting_for }
     });
     Ok(pending.collect())

@@ -50,7 +50,9 @@ pub async fn start(pool: &PgPool, submission: &Submission<'_>) -> Result<CheckId
 
 /// Checks the same recipe again, at the same commit.
 pub async fn rerun(pool: &PgPool, check: Check, submitted_by: &str) -> Result<CheckId> {
-    let row = sqlx::query!(r#"select recipe as "recipe: Json<Recipe>", commit from checks where id = $1"#, check.id.0).fetch_one(pool).await?;
+    let row = sqlx::query!(r#"select recipe as "recipe: Json<Recipe>", commit from checks where id = $1"#, check.id.0)
+        .fetch_one(pool)
+        .await?;
     let mut recipe = row.recipe.0;
     if let Some((source, commit)) = recipe.source.as_mut().zip(row.commit) {
         source.rev = Some(commit);
@@ -67,7 +69,10 @@ async fn earlier(pool: &PgPool, submission: &Submission<'_>) -> Result<CheckId> 
     .fetch_one(pool)
     .await?;
     if earlier.recipe.0 != *submission.recipe {
-        return Err(Error::invalid("Idempotency-Key", format!("this key was used for another recipe, in check {}", earlier.id)));
+        return Err(Error::invalid(
+            "Idempotency-Key",
+            format!("this key was used for another recipe, in check {}", earlier.id),
+        ));
     }
     Ok(earlier.id.into())
 }

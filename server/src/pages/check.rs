@@ -19,7 +19,12 @@ pub struct MatrixChoice {
     row: u32,
 }
 
-pub async fn show(State(app): State<App>, Reader(caller): Reader, Path(id): Path<CheckId>, Query(choice): Query<MatrixChoice>) -> Result<Html<String>> {
+pub async fn show(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<CheckId>,
+    Query(choice): Query<MatrixChoice>,
+) -> Result<Html<String>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     let (mut report, first_row) = (read::report(&app, check).await?, choice.row as usize);
     if first_row > 0 || !report.state.has_ended() {
@@ -30,13 +35,21 @@ pub async fn show(State(app): State<App>, Reader(caller): Reader, Path(id): Path
         viewer: viewer(&app, &caller, check.team).await?,
         check: list::summaries(&app.pool, &[id.0]).await?.pop().ok_or_else(|| Error::not_found("check"))?,
         tasks: logs::tasks(&app.pool, check).await?,
-        log_tails: logs::tails(&app.pool, check).await?.into_iter().map(|(task, tail)| (task, readable(&tail))).collect(),
+        log_tails: logs::tails(&app.pool, check)
+            .await?
+            .into_iter()
+            .map(|(task, tail)| (task, readable(&tail)))
+            .collect(),
         report,
         first_row,
     })
 }
 
-pub async fn log(State(app): State<App>, Reader(caller): Reader, Path((id, task)): Path<(CheckId, TaskId)>) -> Result<Html<String>> {
+pub async fn log(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path((id, task)): Path<(CheckId, TaskId)>,
+) -> Result<Html<String>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     let summary = logs::tasks(&app.pool, check).await?.into_iter().find(|summary| summary.id == task);
     render(&LogPage {

@@ -14,7 +14,11 @@ use crate::projects;
 
 const RECENT: Paging = Paging { after: None, limit: Some(10) };
 
-pub async fn overview(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Html<String>> {
+pub async fn overview(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Html<String>> {
     render(&OverviewPage {
         viewer: viewer(&app, &caller, caller.team).await?,
         projects: projects::list(&app.pool, caller.team, &paging).await?,
@@ -23,12 +27,21 @@ pub async fn overview(State(app): State<App>, Reader(caller): Reader, Query(pagi
     })
 }
 
-pub async fn checks(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Html<String>> {
+pub async fn checks(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Html<String>> {
     let checks = list::of_team(&app.pool, caller.team, &paging).await?;
     render(&ChecksPage { viewer: viewer(&app, &caller, caller.team).await?, title: "Checks".into(), checks })
 }
 
-pub async fn project(State(app): State<App>, Reader(caller): Reader, Path(id): Path<ProjectId>, Query(paging): Query<Paging>) -> Result<Html<String>> {
+pub async fn project(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<ProjectId>,
+    Query(paging): Query<Paging>,
+) -> Result<Html<String>> {
     let team = projects::team_of(&app.pool, &caller, id).await?;
     render(&ChecksPage {
         viewer: viewer(&app, &caller, team).await?,
@@ -37,7 +50,11 @@ pub async fn project(State(app): State<App>, Reader(caller): Reader, Path(id): P
     })
 }
 
-pub async fn workers(State(app): State<App>, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Html<String>> {
+pub async fn workers(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Html<String>> {
     let workers = crate::workers::list(&app.pool, caller.team, &paging).await?;
     render(&WorkersPage { viewer: viewer(&app, &caller, caller.team).await?, workers, server_url: app.link("") })
 }

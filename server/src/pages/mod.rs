@@ -49,7 +49,9 @@ pub async fn show_problems(request: Request, next: Next) -> Response {
     match response.extensions().get::<Problem>().filter(|_| is_browsing && is_page) {
         None => response,
         Some(_) if response.status() == StatusCode::UNAUTHORIZED => {
-            let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("next", way_back.as_deref().unwrap_or("/")).finish();
+            let query = url::form_urlencoded::Serializer::new(String::new())
+                .append_pair("next", way_back.as_deref().unwrap_or("/"))
+                .finish();
             Redirect::to(&format!("/sign-in?{query}")).into_response()
         }
         Some(problem) => (response.status(), render(&ErrorPage { viewer: None, problem })).into_response(),
@@ -63,7 +65,8 @@ async fn asset(Path(name): Path<String>) -> Result<Response> {
 
 /// The caller, as the header of a page about one of `team`'s things shows them.
 async fn viewer(app: &App, caller: &Caller, team: TeamId) -> Result<Option<Viewer>> {
-    let teams = teams::list(&app.pool, &caller.teams, "", TEAMS_IN_MENU).await?.into_iter().map(|team| team.name).collect();
+    let teams =
+        teams::list(&app.pool, &caller.teams, "", TEAMS_IN_MENU).await?.into_iter().map(|team| team.name).collect();
     let team = teams::name(&app.pool, team).await?;
     Ok(Some(Viewer { name: caller.name.clone(), may_submit: caller.role.includes(Role::Submit), team, teams }))
 }

@@ -29,7 +29,11 @@ pub async fn form(Query(Destination { next }): Query<Destination>) -> Result<Htm
     render(&SignInPage { viewer: None, next: &next, complaint: None })
 }
 
-pub async fn with_token(State(app): State<App>, headers: HeaderMap, Form(given): Form<Credentials>) -> Result<Response> {
+pub async fn with_token(
+    State(app): State<App>,
+    headers: HeaderMap,
+    Form(given): Form<Credentials>,
+) -> Result<Response> {
     sessions::refuse_other_sites(&app, &headers)?;
     admit(&app, tokens::find(&app, &given.token).await, &given.next).await
 }
@@ -47,7 +51,8 @@ async fn admit(app: &App, token: Result<TokenId>, next: &str) -> Result<Response
     match token {
         Ok(token) => Ok((sessions::begin(app, token).await?, Redirect::to(own_page(next))).into_response()),
         Err(Error::Refused(problem)) => {
-            Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { viewer: None, next, complaint: Some(&problem.detail) })).into_response())
+            Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { viewer: None, next, complaint: Some(&problem.detail) }))
+                .into_response())
         }
         Err(trouble) => Err(trouble),
     }

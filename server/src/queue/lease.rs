@@ -42,7 +42,8 @@ pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -
 
 impl Held {
     pub async fn may_read(&self, executor: impl PgExecutor<'_>, blob: Digest) -> Result<bool> {
-        let found = sqlx::query!("select id from tasks where id = $1 and $2 = any(inputs)", self.task.0, blob.to_string());
+        let found =
+            sqlx::query!("select id from tasks where id = $1 and $2 = any(inputs)", self.task.0, blob.to_string());
         Ok(found.fetch_optional(executor).await?.is_some())
     }
 
@@ -116,7 +117,10 @@ pub async fn requeue(connection: &mut PgConnection, check: Check, task: TaskId, 
     match trouble {
         Some(trouble) if task.setbacks >= SETBACK_LIMIT => {
             let trouble: String = samebits_model::text::readable(trouble.as_bytes()).chars().take(1000).collect();
-            let why = format!("Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\". Last: {trouble}.", task.description);
+            let why = format!(
+                "Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\". Last: {trouble}.",
+                task.description
+            );
             drive::abandon(connection, check, State::Errored, &why).await
         }
         _ => Ok(Signal::TaskQueued.send(connection).await?),

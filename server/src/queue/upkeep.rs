@@ -33,7 +33,9 @@ pub async fn pardon_outage(app: &App) -> Result<()> {
 }
 
 async fn reclaim_lapsed(app: &App) -> Result<()> {
-    let lapsed = sqlx::query!("select id, check_id, team_id from tasks where state = 'leased' and lease_expires_at < now() limit 500");
+    let lapsed = sqlx::query!(
+        "select id, check_id, team_id from tasks where state = 'leased' and lease_expires_at < now() limit 500"
+    );
     for task in lapsed.fetch_all(&app.pool).await? {
         let check = Check { id: task.check_id.into(), team: task.team_id.into() };
         let mut transaction = app.pool.begin().await?;
@@ -43,7 +45,8 @@ async fn reclaim_lapsed(app: &App) -> Result<()> {
             task.id
         );
         if let Some(host) = host.fetch_optional(&mut *transaction).await? {
-            lease::requeue(&mut transaction, check, task.id.into(), Some(&format!("the worker on {host} fell silent"))).await?;
+            lease::requeue(&mut transaction, check, task.id.into(), Some(&format!("the worker on {host} fell silent")))
+                .await?;
         }
         transaction.commit().await?;
     }

@@ -62,7 +62,12 @@ impl Holder<'_> {
                 continue;
             }
             let length = news.len();
-            match self.request(Method::POST, &format!("heartbeat?offset={sent}")).body(news).timeout(LONGEST_SILENCE * 3).call() {
+            match self
+                .request(Method::POST, &format!("heartbeat?offset={sent}"))
+                .body(news)
+                .timeout(LONGEST_SILENCE * 3)
+                .call()
+            {
                 Ok(_) => (sent, renewed_at) = (sent + length, Instant::now()),
                 Err(error) if error.is_passing() => {}
                 Err(_) => return self.monitor.stop(),
@@ -73,7 +78,8 @@ impl Holder<'_> {
     /// Makes a call again while the trouble may pass and the lease may still hold.
     fn insist(&self, request: impl Fn() -> Result<RequestBuilder>) -> Result<Response> {
         let deadline = Instant::now() + PATIENCE;
-        let may_retry = |error: &CallError| error.is_passing() && !self.monitor.is_stopped() && Instant::now() < deadline;
+        let may_retry =
+            |error: &CallError| error.is_passing() && !self.monitor.is_stopped() && Instant::now() < deadline;
         loop {
             match request()?.call() {
                 Err(error) if may_retry(&error) => thread::sleep(RETRY_PAUSE),

@@ -50,7 +50,9 @@ impl Daemon {
                     }
                     Err(error) if error.is_passing() => self.pause(error),
                     // The server forgets a worker that has long been silent.
-                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => worker = self.register()?.unwrap_or(worker.clone()),
+                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
+                        worker = self.register()?.unwrap_or(worker.clone())
+                    }
                     Err(error) => return Err(error).context("the server turned this worker away"),
                 }
             }

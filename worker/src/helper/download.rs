@@ -13,10 +13,15 @@ use crate::depot::hash_file;
 pub fn download(url: &str, expected: Digest, to: &Path) -> Result<()> {
     // The sandbox keeps the time limit.
     let client = reqwest::blocking::Client::builder().timeout(None).user_agent("samebits").build()?;
-    let response = client.get(url).send().and_then(|response| response.error_for_status()).context("cannot download the source")?;
+    let response = client
+        .get(url)
+        .send()
+        .and_then(|response| response.error_for_status())
+        .context("cannot download the source")?;
     let too_large = || format!("{url} is over the limit of {}", limits::size(limits::BLOB_BYTES));
     ensure!(response.content_length().unwrap_or(0) <= limits::BLOB_BYTES, too_large());
-    let size = io::copy(&mut response.take(limits::BLOB_BYTES + 1), &mut File::create(to)?).context("the download broke off")?;
+    let size = io::copy(&mut response.take(limits::BLOB_BYTES + 1), &mut File::create(to)?)
+        .context("the download broke off")?;
     ensure!(size <= limits::BLOB_BYTES, too_large());
     let actual = hash_file(to)?;
     ensure!(actual == expected, "{url} has the sha256 {actual}, but the recipe says {expected}");

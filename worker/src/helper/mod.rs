@@ -58,7 +58,9 @@ fn serve() -> Result<()> {
     let answer = match serde_json::from_slice(&fs::read(home.join(REQUEST_FILE))?)? {
         Request::Unpack => to_json(archive::unpack(&archive)),
         Request::Download { url, sha256 } => to_json(
-            download::download(&url, sha256, &archive).and_then(|()| archive::unpack(&archive)).and_then(|()| archive::lift_single_folder()),
+            download::download(&url, sha256, &archive)
+                .and_then(|()| archive::unpack(&archive))
+                .and_then(|()| archive::lift_single_folder()),
         ),
         Request::Outline { artifacts } => to_json(outline(&artifacts)),
         Request::Compare { a, b, clues } => to_json(compare(&a, &b, &clues)),

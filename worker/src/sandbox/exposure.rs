@@ -9,22 +9,66 @@ use samebits_model::recipe::Variables;
 
 use crate::executor::Settings;
 
-const SYSTEM: [&str; 11] =
-    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store", "/var/lib/dpkg", "/var/lib/texmf"];
+const SYSTEM: [&str; 11] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/gnu/store",
+    "/var/lib/dpkg",
+    "/var/lib/texmf",
+];
 
 /// `/etc` holds secrets too, so only names that begin with one of these are shown.
 const SYSTEM_SETTINGS: [&str; 36] = [
-    "alternatives", "ant", "ca-certificates", "clang", "crypto-policies", "debian_version", "dpkg", "fonts", "gdb", "ghostscript",
-    "groff", "ImageMagick", "java", "ld-musl", "ld.so.c", "locale.alias", "lsb-release", "magic", "maven/logging", "maven/m2.conf",
-    "mime.types", "os-release", "perl", "pki/ca-trust", "pki/tls/certs", "protocols", "python", "rpm", "services", "sgml",
-    "ssl/cert", "ssl/openssl.cnf", "terminfo", "texmf", "ucf.conf", "xml",
+    "alternatives",
+    "ant",
+    "ca-certificates",
+    "clang",
+    "crypto-policies",
+    "debian_version",
+    "dpkg",
+    "fonts",
+    "gdb",
+    "ghostscript",
+    "groff",
+    "ImageMagick",
+    "java",
+    "ld-musl",
+    "ld.so.c",
+    "locale.alias",
+    "lsb-release",
+    "magic",
+    "maven/logging",
+    "maven/m2.conf",
+    "mime.types",
+    "os-release",
+    "perl",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "protocols",
+    "python",
+    "rpm",
+    "services",
+    "sgml",
+    "ssl/cert",
+    "ssl/openssl.cnf",
+    "terminfo",
+    "texmf",
+    "ucf.conf",
+    "xml",
 ];
 
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The variable that tells each version manager where it lives, and where in HOME it does by default. A build has
 /// another HOME, and without these pyenv's shims would silently run the system's Python instead.
-const MANAGERS: [(&str, &str); 4] = [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"), ("RBENV_ROOT", ".rbenv"), ("ASDF_DATA_DIR", ".asdf")];
+const MANAGERS: [(&str, &str); 4] =
+    [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"), ("RBENV_ROOT", ".rbenv"), ("ASDF_DATA_DIR", ".asdf")];
 const TOOLCHAIN_ROOTS: [&str; 2] = ["JAVA_HOME", "GOROOT"];
 const VERSION_CHOICES: [&str; 3] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
@@ -45,18 +89,25 @@ pub struct Exposure {
 impl Exposure {
     pub fn new(settings: &Settings) -> Result<Self> {
         let home = env::home_dir().unwrap_or_default();
-        let system: Vec<_> = SYSTEM.iter().map(PathBuf::from).filter(|folder| folder.exists()).chain(system_settings()).collect();
-        let is_too_wide = |folder: &Path| home.starts_with(folder) || ["/tmp", "/var", "/etc", "/run"].iter().any(|wide| folder == Path::new(wide));
+        let system: Vec<_> =
+            SYSTEM.iter().map(PathBuf::from).filter(|folder| folder.exists()).chain(system_settings()).collect();
+        let is_too_wide = |folder: &Path| {
+            home.starts_with(folder) || ["/tmp", "/var", "/etc", "/run"].iter().any(|wide| folder == Path::new(wide))
+        };
 
         let own_path = env::var("PATH").unwrap_or_default();
         let mut path: Vec<_> = own_path.split(':').chain(SYSTEM_PATH.split(':')).map(Path::new).collect();
         let mut seen = BTreeSet::new();
         path.retain(|folder| folder.is_absolute() && folder.is_dir() && !is_too_wide(folder) && seen.insert(*folder));
 
-        let mut variables: Variables = VERSION_CHOICES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))).collect();
+        let mut variables: Variables =
+            VERSION_CHOICES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))).collect();
         let mut folders: BTreeSet<_> = path.iter().flat_map(|folder| with_companions(folder, &home)).collect();
-        let managers = MANAGERS.map(|(name, default)| (name, Some(env::var_os(name).map_or_else(|| home.join(default), PathBuf::from))));
-        for (name, root) in managers.into_iter().chain(TOOLCHAIN_ROOTS.map(|name| (name, env::var_os(name).map(PathBuf::from)))) {
+        let managers = MANAGERS
+            .map(|(name, default)| (name, Some(env::var_os(name).map_or_else(|| home.join(default), PathBuf::from))));
+        for (name, root) in
+            managers.into_iter().chain(TOOLCHAIN_ROOTS.map(|name| (name, env::var_os(name).map(PathBuf::from))))
+        {
             if let Some(root) = root.filter(|root| root.is_absolute() && root.is_dir()) {
                 variables.insert(name.into(), root.to_string_lossy().into());
                 folders.insert(root);
@@ -65,7 +116,10 @@ impl Exposure {
         folders.retain(|folder| !is_too_wide(folder));
         for folder in &settings.expose {
             folder.metadata().with_context(|| format!("cannot expose {}", folder.display()))?;
-            ensure!(folder.canonicalize()? != Path::new("/"), "cannot expose the whole file system; name the folders that builds need");
+            ensure!(
+                folder.canonicalize()? != Path::new("/"),
+                "cannot expose the whole file system; name the folders that builds need"
+            );
             folders.insert(std::path::absolute(folder)?);
         }
 
@@ -85,7 +139,8 @@ fn system_settings() -> impl Iterator<Item = PathBuf> {
     SYSTEM_SETTINGS.iter().flat_map(|prefix| {
         let prefix = Path::new("/etc").join(prefix);
         let entries = prefix.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-        let has_prefix = move |path: &PathBuf| path.to_string_lossy().starts_with(&*prefix.to_string_lossy()) && path.exists();
+        let has_prefix =
+            move |path: &PathBuf| path.to_string_lossy().starts_with(&*prefix.to_string_lossy()) && path.exists();
         entries.map(|entry| entry.path()).filter(has_prefix)
     })
 }

@@ -30,10 +30,17 @@ pub fn compile(cache: &Path) -> Result<PathBuf> {
     let draft = draft.with_context(|| format!("cannot write locales to {}", cache.display()))?;
     for name in names {
         let (language, charset) = name.split_once('.').context("a locale names no character set")?;
-        let output = Command::new("localedef").args(["-i", language, "-f", charset]).arg(draft.path().join(name)).output()?;
-        ensure!(output.status.success(), "localedef cannot compile {name}: {}", String::from_utf8_lossy(&output.stderr).trim());
+        let output =
+            Command::new("localedef").args(["-i", language, "-f", charset]).arg(draft.path().join(name)).output()?;
+        ensure!(
+            output.status.success(),
+            "localedef cannot compile {name}: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
     }
-    tree::walk(draft.path(), &mut |relative, _| Ok(fs::set_permissions(draft.path().join(relative), Permissions::from_mode(0o755))?))?;
+    tree::walk(draft.path(), &mut |relative, _| {
+        Ok(fs::set_permissions(draft.path().join(relative), Permissions::from_mode(0o755))?)
+    })?;
     // Losing this race to another worker is as good as winning it.
     let renamed = fs::rename(draft.path(), &folder);
     if !folder.exists() {

@@ -89,7 +89,8 @@ impl Sandbox {
             _ => None,
         };
         let mut command = if self.isolate {
-            let mut command = network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
+            let mut command =
+                network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
             command.args(mounts::arguments(self, stage, job, &cpus)?).arg(PROGRAM_INSIDE);
             command
         } else {

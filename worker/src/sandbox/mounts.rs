@@ -30,7 +30,14 @@ pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) ->
 impl Arguments<'_> {
     fn namespaces(&mut self, sandbox: &Sandbox, job: &Job) {
         // As process 1, our init takes every other process with it, and bubblewrap ends only after that.
-        self.push(["--unshare-pid", "--as-pid-1", "--die-with-parent", "--new-session", "--unshare-ipc", "--unshare-cgroup-try"]);
+        self.push([
+            "--unshare-pid",
+            "--as-pid-1",
+            "--die-with-parent",
+            "--new-session",
+            "--unshare-ipc",
+            "--unshare-cgroup-try",
+        ]);
         self.push(["--unshare-uts", "--hostname", job.plan.hostname(), "--cap-drop", "ALL"]);
         if !job.network {
             self.push(["--unshare-net"]);
@@ -56,12 +63,18 @@ impl Arguments<'_> {
         let exposure = &sandbox.exposure;
         for folder in exposure.system.iter().chain(&exposure.toolchains) {
             match folder.read_link() {
-                Ok(target) if folder.parent() == Some(Path::new("/")) && target.starts_with("usr") => self.mount("--symlink", target, folder),
+                Ok(target) if folder.parent() == Some(Path::new("/")) && target.starts_with("usr") => {
+                    self.mount("--symlink", target, folder)
+                }
                 _ => self.mount("--ro-bind", folder, folder),
             }
         }
         for secret in &exposure.hidden {
-            if secret.is_dir() { self.push([OsStr::new("--tmpfs"), secret.as_ref()]) } else { self.mount("--ro-bind", "/dev/null", secret) }
+            if secret.is_dir() {
+                self.push([OsStr::new("--tmpfs"), secret.as_ref()])
+            } else {
+                self.mount("--ro-bind", "/dev/null", secret)
+            }
         }
         if let Ok(compiled) = &sandbox.locales {
             self.push(["--tmpfs", locales::SYSTEM_FOLDER]);
@@ -93,7 +106,9 @@ impl Arguments<'_> {
             hosts += &fs::read_to_string("/etc/hosts").unwrap_or_default();
             match sandbox.network {
                 NetworkPolicy::Host => self.mount("--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"),
-                NetworkPolicy::Public { .. } => self.file("/etc/resolv.conf", &format!("nameserver {}\n", network::RESOLVER))?,
+                NetworkPolicy::Public { .. } => {
+                    self.file("/etc/resolv.conf", &format!("nameserver {}\n", network::RESOLVER))?
+                }
             }
         }
         self.file("/etc/hosts", &hosts)?;

@@ -38,14 +38,33 @@ struct Ended(Child);
 impl Network {
     pub fn open(allowed: &[Ipv4Net]) -> Result<Self> {
         let mut unshare = Command::new("unshare");
-        unshare.args((!Uid::effective().is_root()).then_some("--map-root-user")).args(["--net", "sh", "-c", "echo; exec cat"]);
+        unshare.args((!Uid::effective().is_root()).then_some("--map-root-user")).args([
+            "--net",
+            "sh",
+            "-c",
+            "echo; exec cat",
+        ]);
         let mut network = Self { holder: start(&mut unshare)?, carrier: None };
 
         let mut slirp = Command::new("slirp4netns");
-        slirp.args(["--configure", "--disable-host-loopback", "--mtu=65520", "--cidr", SUBNET, "--exit-fd=0", "--ready-fd=1"]);
+        slirp.args([
+            "--configure",
+            "--disable-host-loopback",
+            "--mtu=65520",
+            "--cidr",
+            SUBNET,
+            "--exit-fd=0",
+            "--ready-fd=1",
+        ]);
         network.carrier = Some(start(slirp.arg(network.holder.0.id().to_string()).arg("tap0"))?);
 
-        let mut ip = network.command("ip").args(["-batch", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start nsenter")?;
+        let mut ip = network
+            .command("ip")
+            .args(["-batch", "-"])
+            .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("cannot start nsenter")?;
         ip.stdin.take().context("ip has no input")?.write_all(routes(allowed, &own_addresses()?).as_bytes())?;
         let output = ip.wait_with_output()?;
         ensure!(output.status.success(), "cannot set routes: {}", String::from_utf8_lossy(&output.stderr).trim());
@@ -101,7 +120,10 @@ mod tests {
 
     #[test]
     fn private_ranges_and_our_own_addresses_are_refused_unless_allowed() {
-        let routes = routes(&["10.1.0.0/16".parse().unwrap(), "192.168.0.0/16".parse().unwrap()], &["203.0.113.9".parse().unwrap()]);
+        let routes = routes(
+            &["10.1.0.0/16".parse().unwrap(), "192.168.0.0/16".parse().unwrap()],
+            &["203.0.113.9".parse().unwrap()],
+        );
         for refused in ["10.0.0.0/8", "172.16.0.0/12", "169.254.0.0/16", "203.0.113.9/32"] {
             assert!(routes.contains(&format!("prohibit {refused}\n")), "{routes}");
         }

@@ -40,7 +40,8 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
     let mut child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
     drop(command);
     let root = Pid::from_raw(child.id() as i32);
-    let (mut input, mut status_pipe) = child.stdin.take().zip(child.stdout.take()).context("the sandbox has no pipes")?;
+    let (mut input, mut status_pipe) =
+        child.stdin.take().zip(child.stdout.take()).context("the sandbox has no pipes")?;
     let launch = serde_json::to_vec(launch)?;
 
     let deadline = Instant::now() + timeout;
@@ -101,7 +102,8 @@ pub(super) fn kill_descendants(root: Pid) {
 fn innermost_commands(root: Pid) -> Vec<String> {
     let leaves = descendants(root).into_iter().filter(|(_, is_leaf)| *is_leaf);
     let lines = leaves.filter_map(|(pid, _)| fs::read(format!("/proc/{pid}/cmdline")).ok()).map(|line| {
-        let spaced: Vec<_> = line.iter().take(COMMAND_LINE_BYTES).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
+        let spaced: Vec<_> =
+            line.iter().take(COMMAND_LINE_BYTES).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
         escape(spaced.trim_ascii())
     });
     lines.take(NAMED_PROCESSES).collect()
@@ -110,7 +112,8 @@ fn innermost_commands(root: Pid) -> Vec<String> {
 /// Each living descendant, parents first, and whether it is childless.
 fn descendants(root: Pid) -> Vec<(Pid, bool)> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-    let pids = fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let pids =
+        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     for (pid, parent) in pids.filter_map(|pid| Some((pid, living_parent(pid)?))) {
         children.entry(parent).or_default().push(pid);
     }

@@ -16,7 +16,13 @@ pub struct Stage {
 impl Stage {
     pub(super) fn new(parent: &Path, owner: Option<u32>) -> Result<Self> {
         let stage = Self { root: tempfile::tempdir_in(parent)?.keep().canonicalize()?, owner };
-        let folders = [(stage.source(), 0o755), (stage.home(), 0o755), (stage.tmpdir(), 0o700), (stage.tmp(), 0o1777), (stage.var_tmp(), 0o1777)];
+        let folders = [
+            (stage.source(), 0o755),
+            (stage.home(), 0o755),
+            (stage.tmpdir(), 0o700),
+            (stage.tmp(), 0o1777),
+            (stage.var_tmp(), 0o1777),
+        ];
         for (folder, mode) in folders {
             fs::create_dir_all(&folder)?;
             // A set-group-id bit from above would otherwise spread to all that the build makes.

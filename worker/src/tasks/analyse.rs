@@ -35,7 +35,13 @@ pub fn outline<'a>(context: &Context, files: impl Iterator<Item = (&'a Digest, &
     })
 }
 
-pub fn compare(context: &Context, a: &[Artifact], b: &[Artifact], clues: &[Clue], blobs: &[Digest]) -> Result<Comparison> {
+pub fn compare(
+    context: &Context,
+    a: &[Artifact],
+    b: &[Artifact],
+    clues: &[Clue],
+    blobs: &[Digest],
+) -> Result<Comparison> {
     let stage = context.stage()?;
     for digest in blobs {
         let file = stage.source().join(digest.to_string());
@@ -56,7 +62,15 @@ fn by_hash_alone(a: &[Artifact], b: &[Artifact], failure: &Failure) -> Compariso
     let paths: BTreeSet<_> = a.keys().chain(b.keys()).collect();
     let differences = paths.into_iter().enumerate().map(|(index, path)| Difference {
         id: index.to_string(),
-        ..Difference::root(Cause::Content, vec![Place::new(PlaceKind::Artifact, *path)], value(a.get(path)), value(b.get(path)))
+        ..Difference::root(
+            Cause::Content,
+            vec![Place::new(PlaceKind::Artifact, *path)],
+            value(a.get(path)),
+            value(b.get(path)),
+        )
     });
-    Comparison { differences: differences.collect(), notes: vec![format!("Only the hashes were compared, because {failure}.")] }
+    Comparison {
+        differences: differences.collect(),
+        notes: vec![format!("Only the hashes were compared, because {failure}.")],
+    }
 }

@@ -49,9 +49,12 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Resul
             found.others.extend((metadata.mtime() != source_mtime).then_some(name));
             return Ok(());
         }
-        let too_many = || Failure::new(format!("there are over {} artifacts; pack them into an archive", limits::ARTIFACTS));
+        let too_many =
+            || Failure::new(format!("there are over {} artifacts; pack them into an archive", limits::ARTIFACTS));
         ensure!(matches.len() < limits::ARTIFACTS, too_many());
-        let too_large = || Failure::new(format!("{name} is over the limit of {} for one artifact", limits::size(limits::BLOB_BYTES)));
+        let too_large = || {
+            Failure::new(format!("{name} is over the limit of {} for one artifact", limits::size(limits::BLOB_BYTES)))
+        };
         ensure!(metadata.len() <= limits::BLOB_BYTES, too_large());
         found.matched_globs.extend(globs.matching(relative));
         matches.push((name, folder.join(relative), metadata.clone()));
@@ -68,7 +71,13 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Resul
             found.files.insert(sha256, file);
             (sha256, None)
         };
-        found.artifacts.push(Artifact { path, sha256, size: metadata.len(), executable: tree::is_executable(&metadata), link });
+        found.artifacts.push(Artifact {
+            path,
+            sha256,
+            size: metadata.len(),
+            executable: tree::is_executable(&metadata),
+            link,
+        });
     }
     Ok(found)
 }
@@ -84,7 +93,9 @@ impl Found {
         match nearest.len() {
             0 => "the build wrote no other file".into(),
             count if count <= OTHERS_SHOWN => format!("the build wrote {}", nearest.join(", ")),
-            count => format!("the build wrote {} and {} more", nearest[..OTHERS_SHOWN].join(", "), count - OTHERS_SHOWN),
+            count => {
+                format!("the build wrote {} and {} more", nearest[..OTHERS_SHOWN].join(", "), count - OTHERS_SHOWN)
+            }
         }
     }
 }

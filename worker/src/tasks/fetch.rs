@@ -29,8 +29,12 @@ pub fn fetch(context: &Context, origin: &Origin, timeout: Duration) -> Result<Sn
             stage.hand_over(&archive)?;
             context.ask_helper(&stage, &Request::Unpack, timeout)?
         }
-        Origin::Url { url, sha256 } => context.ask_helper(&stage, &Request::Download { url: url.clone(), sha256: *sha256 }, timeout)?,
-        Origin::Git { url, rev } => (commit, committed_at) = Some(check_out(context, &stage, url, rev.as_deref(), timeout)?).unzip(),
+        Origin::Url { url, sha256 } => {
+            context.ask_helper(&stage, &Request::Download { url: url.clone(), sha256: *sha256 }, timeout)?
+        }
+        Origin::Git { url, rev } => {
+            (commit, committed_at) = Some(check_out(context, &stage, url, rev.as_deref(), timeout)?).unzip()
+        }
     }
     tree::remove(&stage.home())?;
     fs::create_dir(stage.home())?;
@@ -48,7 +52,13 @@ fn write_files(stage: &Stage, files: &BTreeMap<String, String>) -> Result<()> {
     Ok(())
 }
 
-fn check_out(context: &Context, stage: &Stage, url: &str, rev: Option<&str>, timeout: Duration) -> Result<(String, DateTime<Utc>)> {
+fn check_out(
+    context: &Context,
+    stage: &Stage,
+    url: &str,
+    rev: Option<&str>,
+    timeout: Duration,
+) -> Result<(String, DateTime<Utc>)> {
     let mut job = Job { network: true, ..Job::shell(CHECKOUT, timeout) };
     job.argv.extend(["checkout", url, rev.unwrap_or("HEAD")].map(String::from));
     context.sandbox.run(stage, &job, context.monitor)?.ensure_success("fetching the source")?;

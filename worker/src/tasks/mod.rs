@@ -56,7 +56,8 @@ impl Context<'_> {
         stage.hand_over(&request_file)?;
         let job = Job { network: matches!(request, Request::Download { .. }), ..self.sandbox.helper_job(timeout) };
         self.sandbox.run(stage, &job, self.monitor)?.ensure_success(request.activity())?;
-        let answer: Result<T, String> = serde_json::from_reader(BufReader::new(open_untrusted(&stage.home().join(ANSWER_FILE))?))?;
+        let answer: Result<T, String> =
+            serde_json::from_reader(BufReader::new(open_untrusted(&stage.home().join(ANSWER_FILE))?))?;
         Ok(answer.map_err(Failure::new)?)
     }
 }

@@ -34,7 +34,8 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
     for (digest, path) in lacking.blobs.iter().filter_map(|digest| found.files.get_key_value(digest)) {
         context.depot.store(*digest, path)?;
     }
-    let outlines = analyse::outline(context, lacking.outlines.iter().filter_map(|digest| found.files.get_key_value(digest)))?;
+    let outlines =
+        analyse::outline(context, lacking.outlines.iter().filter_map(|digest| found.files.get_key_value(digest)))?;
     Ok((found.artifacts, outlines))
 }
 
@@ -59,6 +60,11 @@ fn working_folder(stage: &Stage, script: &Script) -> Result<PathBuf> {
     let subdir = script.subdir.as_deref().unwrap_or_default();
     let folder = stage.source().join(subdir);
     let is_plain = folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder);
-    ensure!(is_plain, Failure::new(format!("`subdir` names `{subdir}`, which is not a folder of the source (links are not followed)")));
+    ensure!(
+        is_plain,
+        Failure::new(format!(
+            "`subdir` names `{subdir}`, which is not a folder of the source (links are not followed)"
+        ))
+    );
     Ok(folder)
 }

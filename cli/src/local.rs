@@ -1,0 +1,52 @@
+//! Drives an inquiry in this process, one task at a time and with no database.
+
+use std::collections::HashMap;
+use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, bail};
+use chrono::Utc;
+use samebits_inquiry::{Done, Evidence, Next, REPORTED_ROWS, advance, matrix};
+use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::recipe::Recipe;
+use samebits_model::report::Report;
+use samebits_worker::{Depot, Executor, Monitor};
+
+use crate::terminal::progress;
+
+pub fn inquire(recipe: Recipe, executor: &Executor, depot: &dyn Depot, stop: &Arc<AtomicBool>) -> Result<Report> {
+    let machine = executor.machine();
+    let mut required = recipe.toolchains.iter().flat_map(|toolchain| &toolchain.requires);
+    if let Some(label) = required.find(|label| !machine.labels.contains(*label)) {
+        bail!("the recipe requires a worker with the label `{label}`; if this machine will do, pass `--label {label}`");
+    }
+
+    let mut evidence = Evidence {
+        check: CheckId::generate(),
+        created_at: Utc::now(),
+        recipe,
+        done: Vec::new(),
+        fleet: vec![machine.clone()],
+    };
+    let mut outlines = HashMap::new();
+    loop {
+        let Next { tasks, report } = advance(&evidence);
+        let Some(task) = tasks.into_iter().next() else {
+            return Ok(Report { sections: matrix(&report.runs, &outlines, REPORTED_ROWS), ..report });
+        };
+        if let Some(missing) = task.needs.unmet_by(slice::from_ref(machine)) {
+            bail!("this machine cannot {}; that takes {missing}", task.work);
+        }
+        progress(&task.work);
+        let completion = executor.perform(&task.work, depot, &Monitor::stopped_by(stop.clone()))?;
+        outlines.extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
+        evidence.done.push(Done {
+            id: TaskId::generate(),
+            key: task.key,
+            work: task.work,
+            machine: machine.clone(),
+            result: completion.result,
+        });
+    }
+}

@@ -1,0 +1,104 @@
+//! What the commands that talk to a server share.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use reqwest::{Method, StatusCode};
+use samebits_model::api::Page;
+use samebits_model::digest::Digest;
+use samebits_model::ids::CheckId;
+use samebits_model::report::Report;
+use samebits_worker::client::{Call, Client, TRANSFER_TIMEOUT};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::terminal::progress;
+
+/// How long `--wait` bears with a server that does not answer.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct Connection {
+    #[arg(long, env = "SAMEBITS_URL", value_name = "URL")]
+    server: Url,
+    /// Better given in the environment, where other users cannot see it
+    #[arg(long, env = "SAMEBITS_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Read the token from this file instead
+    #[arg(long, env = "SAMEBITS_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// The team to act for, if the token has several
+    #[arg(long, env = "SAMEBITS_TEAM")]
+    team: Option<String>,
+}
+
+impl Connection {
+    pub fn client(&self) -> Result<Client> {
+        let token = match &self.token_file {
+            Some(file) => {
+                fs::read_to_string(file).with_context(|| format!("cannot read the token in {}", file.display()))?
+            }
+            None => self.token.clone().context("there is no token; set SAMEBITS_TOKEN, or pass --token-file")?,
+        };
+        Client::new(&self.server, &token, self.team.as_deref())
+    }
+}
+
+/// Sends a file unless the team has it already.
+pub fn upload(client: &Client, file: &Path) -> Result<Digest> {
+    let digest = samebits_worker::hash_file(file)?;
+    let route = format!("uploads/{digest}");
+    match client.get(&route).call() {
+        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
+            progress(format_args!("upload {}", samebits_model::limits::size(file.metadata()?.len())));
+            client.request(Method::PUT, &route).body(File::open(file)?).timeout(TRANSFER_TIMEOUT).call()?
+        }
+        answer => answer?,
+    };
+    Ok(digest)
+}
+
+/// Shows a check's progress until it ends.
+pub fn follow(client: &Client, check: CheckId) -> Result<Report> {
+    let (mut shown, mut answered_at) = (HashSet::new(), Instant::now());
+    loop {
+        let report: Report = match client.get(&format!("checks/{check}?wait=1")).call_for() {
+            Err(error) if error.is_passing() && answered_at.elapsed() < PATIENCE => {
+                thread::sleep(Duration::from_secs(1));
+                continue;
+            }
+            answer => answer?,
+        };
+        if report.state.has_ended() {
+            return Ok(report);
+        }
+        answered_at = Instant::now();
+        for task in report.pending {
+            let place = task
+                .host
+                .map(|host| format!("on {host}"))
+                .or(task.waiting_for.map(|reason| format!("waiting for {reason}")));
+            let line = format!("{}: {}", task.description, place.unwrap_or_default());
+            if shown.insert((task.id, line.clone())) {
+                progress(line);
+            }
+        }
+    }
+}
+
+/// Every item of a paged list.
+pub fn list<T: DeserializeOwned>(client: &Client, route: &str) -> Result<Vec<T>> {
+    let mut page: Page<T> = client.get(route).call_for()?;
+    let mut items = Vec::new();
+    loop {
+        items.extend(page.items);
+        let Some(next) = page.next else { return Ok(items) };
+        page = client.get(route).query(&[("after", next)]).call_for()?;
+    }
+}

@@ -1,0 +1,108 @@
+//! `samebits server`
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use samebits_model::api::Role;
+use samebits_server::{Config, Server};
+use tokio::runtime::Runtime;
+use url::Url;
+
+use crate::{places, stop_flag};
+
+pub const ADMIN_TOKEN_FILE: &str = "admin-token";
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    server: ServerOptions,
+    #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: String,
+    /// Keep a token for workers of all teams in this file, making one if it is missing
+    #[arg(long, env = "SAMEBITS_WORKER_TOKEN_FILE", value_name = "FILE")]
+    worker_token_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ServerOptions {
+    /// The folder for all that is kept [default: ~/.local/share/samebits]
+    #[arg(long, env = "SAMEBITS_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    #[arg(long, env = "SAMEBITS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7878")]
+    listen: String,
+    /// Where users reach the server, for links [default: the address that it listens on]
+    #[arg(long, env = "SAMEBITS_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<Url>,
+    /// How long a worker may be silent before its tasks go to another
+    #[arg(long, env = "SAMEBITS_LEASE_SECONDS", value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u64).range(2..=3600))]
+    lease_seconds: u64,
+}
+
+/// A server that is ready to answer.
+pub struct Opened {
+    pub runtime: Runtime,
+    pub server: Server,
+    pub admin_token: String,
+    /// How this machine reaches it.
+    pub local_url: Url,
+    listener: TcpListener,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (stop, data) = (stop_flag()?, places::data_folder(options.server.data.as_deref())?);
+    let opened = options.server.open(options.server.bind()?, &data, options.database_url.clone())?;
+    if let Some(file) = &options.worker_token_file {
+        opened.runtime.block_on(opened.server.keep_token(&std::path::absolute(file)?, "workers", Role::Worker))?;
+    }
+    tracing::info!(
+        "listening on {}; the admin token is in {}",
+        opened.listener.local_addr()?,
+        data.join(ADMIN_TOKEN_FILE).display()
+    );
+    opened.serve(stop)
+}
+
+impl ServerOptions {
+    pub fn bind(&self) -> Result<TcpListener> {
+        TcpListener::bind(&self.listen)
+            .with_context(|| format!("cannot listen on {}; name another address with --listen", self.listen))
+    }
+
+    pub fn open(&self, listener: TcpListener, data: &Path, database_url: String) -> Result<Opened> {
+        let local_url = local_url(listener.local_addr()?)?;
+        let config = Config {
+            database_url,
+            blob_folder: data.join("blobs"),
+            public_url: self.public_url.clone().unwrap_or_else(|| local_url.clone()),
+            lease: Duration::from_secs(self.lease_seconds),
+        };
+        let runtime = Runtime::new()?;
+        let server = runtime.block_on(Server::open(config))?;
+        let admin_token = runtime.block_on(server.keep_token(&data.join(ADMIN_TOKEN_FILE), "admin", Role::Admin))?;
+        Ok(Opened { runtime, server, admin_token, local_url, listener })
+    }
+}
+
+impl Opened {
+    pub fn serve(self, stop: Arc<AtomicBool>) -> Result<()> {
+        let stopped = async move {
+            while !stop.load(Ordering::Relaxed) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        self.listener.set_nonblocking(true)?;
+        self.runtime
+            .block_on(async { self.server.serve(tokio::net::TcpListener::from_std(self.listener)?, stopped).await })
+    }
+}
+
+fn local_url(address: SocketAddr) -> Result<Url> {
+    let host =
+        if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+    Ok(format!("http://{host}").parse()?)
+}

@@ -1,0 +1,50 @@
+//! `samebits submit`
+
+use anyhow::Result;
+use clap::Args;
+use samebits_model::api::Accepted;
+use samebits_worker::client::{Call, Client};
+
+use crate::recipe;
+use crate::remote::{self, Connection};
+use crate::status::Status;
+use crate::terminal::{Output, print_json, print_line, progress};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    recipe: recipe::Choice,
+    #[command(flatten)]
+    following: Following,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Following {
+    /// Wait for the check to end, print its report, and exit by its verdict
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+pub fn run(options: &Options) -> Result<Status> {
+    let (loaded, client) = (options.recipe.load()?, options.connection.client()?);
+    options.following.conclude(&client, &submit(&client, loaded)?)
+}
+
+pub fn submit(client: &Client, loaded: recipe::Loaded) -> Result<Accepted> {
+    let recipe = loaded.with_source(&std::env::temp_dir(), |archive| remote::upload(client, archive))?;
+    Ok(client.post("checks").json(&recipe).call_for()?)
+}
+
+impl Following {
+    pub fn conclude(&self, client: &Client, accepted: &Accepted) -> Result<Status> {
+        if self.wait {
+            progress(&accepted.url);
+            return self.output.report(&remote::follow(client, accepted.id)?);
+        }
+        if self.output.json { print_json(accepted) } else { print_line(&accepted.url) }.map(|()| Status::Same)
+    }
+}

@@ -1,0 +1,128 @@
+//! `samebits worker`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use ipnet::Ipv4Net;
+use samebits_worker::client::Client;
+use samebits_worker::daemon::Daemon;
+use samebits_worker::tree::{self, Scratch};
+use samebits_worker::{Executor, NetworkPolicy, Settings};
+
+use crate::remote::Connection;
+use crate::{places, stop_flag};
+
+#[derive(Args)]
+pub struct Options {
+    /// The folder for running builds, which no other worker may share [default: a new one in TMPDIR]
+    #[arg(long, env = "SAMEBITS_WORKER_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// What the dashboard calls this worker [default: its host's name]
+    #[arg(long, env = "SAMEBITS_WORKER_NAME")]
+    name: Option<String>,
+    /// How many tasks to run at once
+    #[arg(long, env = "SAMEBITS_SLOTS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    slots: u32,
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+    #[command(flatten)]
+    network: NetworkOptions,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Builds")]
+pub struct SandboxOptions {
+    /// A label for recipes' `requires`, beside the architecture and the tools that are found
+    #[arg(long = "label", env = "SAMEBITS_LABELS", value_name = "LABEL", value_delimiter = ',')]
+    labels: Vec<String>,
+    /// Let builds read this folder, beside the system and the toolchains on PATH
+    #[arg(long, env = "SAMEBITS_EXPOSE", value_name = "DIR", value_delimiter = ':')]
+    expose: Vec<PathBuf>,
+    /// The name of this machine [default: made from its hostname and machine id]
+    #[arg(long, env = "SAMEBITS_HOST", value_name = "NAME")]
+    host: Option<String>,
+    /// Build with no sandbox: recipes can then do all that this user can, and fewer factors are tested
+    #[arg(long, env = "SAMEBITS_NO_ISOLATION")]
+    no_isolation: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Builds")]
+pub struct NetworkOptions {
+    /// Let fetches, `prepare` and `network = true` reach this private IPv4 range
+    #[arg(long, env = "SAMEBITS_ALLOW_NETWORK", value_name = "CIDR", value_delimiter = ',')]
+    allow_network: Vec<Ipv4Net>,
+    /// Give them this machine's own network instead, with its loopback and its proxy variables
+    #[arg(long, env = "SAMEBITS_HOST_NETWORK", conflicts_with = "allow_network")]
+    host_network: bool,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let (stop, client) = (stop_flag()?, options.connection.client()?);
+    let temporary = Scratch::inside(&std::env::temp_dir())?;
+    let data = places::data_folder(Some(options.data.as_deref().unwrap_or(temporary.path())))?;
+    let _claim = places::claim(&data)?;
+    let mut settings = options.sandbox.settings(&fresh_folder(&data.join("runs"))?, options.network.policy()?);
+    settings.hide.extend(options.connection.token_file.into_iter().chain([data]));
+    daemon(settings, client, options.name, options.slots, stop)?.run()
+}
+
+pub fn daemon(
+    settings: Settings,
+    client: Client,
+    name: Option<String>,
+    slots: u32,
+    stop: Arc<AtomicBool>,
+) -> Result<Daemon> {
+    if !settings.isolate {
+        tracing::warn!("builds are not isolated: a recipe can read this worker's token and do all that this user can");
+    }
+    let executor = Executor::start(settings)?;
+    let name = name.unwrap_or_else(|| executor.machine().host.clone());
+    if !executor.exposed().is_empty() {
+        tracing::info!("builds on {name} can read the system and {:?}", executor.exposed());
+    }
+    Ok(Daemon { client, executor, name, slots, stop })
+}
+
+/// Clears what a killed worker left behind.
+pub fn fresh_folder(folder: &Path) -> Result<PathBuf> {
+    if folder.exists() {
+        tree::remove(folder)?;
+    }
+    fs::create_dir_all(folder)?;
+    Ok(folder.into())
+}
+
+impl SandboxOptions {
+    pub fn settings(&self, scratch: &Path, network: NetworkPolicy) -> Settings {
+        Settings {
+            scratch: scratch.into(),
+            cache: places::cache_folder().unwrap_or_else(|| scratch.into()),
+            expose: self.expose.clone(),
+            hide: Vec::new(),
+            host: self.host.clone(),
+            labels: self.labels.iter().cloned().collect(),
+            network,
+            isolate: !self.no_isolation,
+        }
+    }
+}
+
+impl NetworkOptions {
+    pub fn policy(&self) -> Result<NetworkPolicy> {
+        let is_loopback = self.allow_network.iter().any(|range| range.addr().is_loopback());
+        ensure!(!is_loopback, "a build has a loopback of its own; to give it this machine's, pass --host-network");
+        Ok(if self.host_network {
+            NetworkPolicy::Host
+        } else {
+            NetworkPolicy::Public { allowed: self.allow_network.clone() }
+        })
+    }
+}

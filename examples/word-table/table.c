@@ -1,0 +1,3 @@
+const char word_table[][12] = {
+#include "words.inc"
+};
