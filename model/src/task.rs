@@ -210,7 +210,8 @@ impl fmt::Display for Work {
                 match varied.len() {
                     0 => f.write_str("nothing"),
                     1..=3 => f.write_str(&varied.join(", ")),
-                    many => write!(f, "{many} factors"),
+                    many if *purpose == Purpose::Isolate => write!(f, "{many} factors"),
+                    _ => f.write_str("all that it can"),
                 }
             }
         }
