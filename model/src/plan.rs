@@ -156,6 +156,9 @@ impl Plan {
                 self.extra_environment().map_or("plain".into(), |(path, _)| format!("PATH+={path}, one more variable"))
             }
             Factor::FileMtime => DateTime::from_timestamp(self.file_mtime(), 0).unwrap_or_default().to_string(),
+            Factor::Time | Factor::Kernel | Factor::FileOrder | Factor::Random => {
+                if self.varies(factor) { "varied" } else { "held" }.into()
+            }
             Factor::Aslr => if self.varies(factor) { "on" } else { "off" }.into(),
             Factor::Pid => format!("offset by {}", self.pid_offset()),
             Factor::Heap => self.heap_tunables().unwrap_or("default").into(),

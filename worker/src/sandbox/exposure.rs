@@ -130,7 +130,10 @@ impl Exposure {
             }
         }
         let secrets = settings.hide.iter().chain([&settings.scratch]).filter_map(|secret| secret.canonicalize().ok());
-        let hidden = secrets.flat_map(|secret| places_of(secret, system.iter().chain(&toolchains))).collect();
+        let mut hidden: Vec<_> =
+            secrets.flat_map(|secret| places_of(secret, system.iter().chain(&toolchains))).collect();
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         Ok(Self { system, toolchains, hidden, path: env::join_paths(path)?.to_string_lossy().into(), variables })
     }
 }

@@ -48,6 +48,7 @@ pub(super) struct Identity {
 
 /// Starts the job, reaps its orphans, and ends with its status.
 pub fn init(pid_offset: u32) -> Result<ExitCode> {
+    close_inherited_descriptors()?;
     prctl::set_child_subreaper(true)?;
     for _ in 0..pid_offset {
         // A thread uses up a process id, at a fraction of the cost of a process.
@@ -68,6 +69,18 @@ pub fn init(pid_offset: u32) -> Result<ExitCode> {
         process::kill_descendants(Pid::this());
     }
     Ok(ExitCode::from(status as u8))
+}
+
+/// Whoever started the worker may have left files open, and bubblewrap passes them on.
+fn close_inherited_descriptors() -> io::Result<()> {
+    let names = fs::read_dir("/proc/self/fd")?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    for descriptor in
+        names.iter().filter_map(|name| name.to_str()?.parse::<i32>().ok()).filter(|descriptor| *descriptor > 2)
+    {
+        // One of them was the listing itself, which is closed by now.
+        let _ = nix::unistd::close(descriptor);
+    }
+    Ok(())
 }
 
 pub fn enter() -> Result<ExitCode> {

@@ -1,0 +1,57 @@
+//! Each factor is really held, really varied, and blamed only for what it moves.
+
+use std::collections::BTreeMap;
+
+use crate::support::{check_folder, factors_with, folder, items, text};
+
+/// How a build can see each factor, by more than one way where there are several.
+const PROBES: [(&str, &str); 14] = [
+    ("aslr", "env -i grep -c 555555554000 /proc/self/maps"),
+    ("build-path", "pwd"),
+    ("cpus", "nproc"),
+    ("environment", "echo $PATH"),
+    ("file-mtime", "stat -c %Y heap.c"),
+    ("heap", "cc -o /tmp/heap heap.c && /tmp/heap"),
+    ("home", "echo $HOME; getent passwd $(id -u) | cut -d: -f6"),
+    ("hostname", "uname -n; cat /etc/hostname"),
+    ("locale", "date -u -d @0 +%A; printf 't\\nz\\n' | sort"),
+    ("pid", "echo $$"),
+    ("timezone", "date -d @0 +%H; env -u TZ date -d @0 +%H"),
+    ("tmpdir", "dirname $(mktemp)"),
+    ("umask", "umask; stat -c %a heap.c"),
+    ("user", "id; stat -c %U heap.c"),
+];
+
+const HEAP_PROBE: &str =
+    "#include <stdio.h>\n#include <stdlib.h>\nint main(void) { printf(\"%d\", ((volatile char *)malloc(999))[500]); }";
+
+#[test]
+fn every_probe_moves_with_its_own_factor_and_no_other() {
+    // Each check has a budget of runs, so the probes go in a few groups.
+    for group in PROBES.chunks(4) {
+        let build: String = group.iter().map(|(factor, probe)| format!("({probe}) > out/{factor} || true\n")).collect();
+        let source = folder(&[
+            ("samebits.toml", &crate::support::recipe(&format!("mkdir out\n{build}"), "")),
+            ("heap.c", HEAP_PROBE),
+        ]);
+        let report = check_folder(source.path()).report;
+
+        let mut blamed: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for difference in items(&report["differences"]) {
+            let factors = blamed.entry(text(&difference["location"][0]["name"]).to_owned()).or_default();
+            factors.extend(items(&difference["factors"]).map(text));
+            factors.dedup();
+        }
+        let expected = group.iter().map(|(factor, _)| (format!("out/{factor}"), vec![*factor])).collect();
+        assert_eq!(blamed, expected, "{}", report["summary"]);
+        assert_eq!(factors_with(&report, "matters"), group.iter().map(|(factor, _)| *factor).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn all_the_ways_to_count_processors_agree() {
+    let build =
+        "n=$(nproc); [ $n = $(getconf _NPROCESSORS_ONLN) ]; [ $n = $(grep -c ^processor /proc/cpuinfo) ]; touch out";
+    let checked = crate::support::check(&crate::support::recipe(build, ""));
+    assert_eq!(checked.report["factors"]["cpus"]["effect"], "no-effect", "{}", checked.report["summary"]);
+}

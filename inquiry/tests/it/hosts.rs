@@ -1,0 +1,48 @@
+use samebits_model::factor::Factor;
+use samebits_model::machine::Machine;
+use samebits_model::plan::Plan;
+use samebits_model::report::{Effect, Report};
+
+use crate::simulation::{evidence, inquire, machine, step};
+
+fn hosts(report: &Report) -> Vec<&str> {
+    let mut hosts: Vec<_> = report.runs.iter().map(|run| run.host.as_str()).collect();
+    hosts.sort();
+    hosts
+}
+
+#[test]
+fn the_second_run_goes_to_another_host_that_is_alike() {
+    let fleet = || {
+        let newer = Machine { tools: [("cc".into(), "14".into())].into(), ..machine("newer") };
+        vec![machine("first"), Machine { architecture: "aarch64".into(), ..machine("arm") }, newer, machine("twin")]
+    };
+    let steady = |extra| inquire(evidence(extra, fleet()), |_, _| Some(vec![0]));
+    assert_eq!(hosts(&steady("")), ["first", "twin"]);
+    assert_eq!(hosts(&steady("hosts = 3")), ["first", "newer", "twin"]);
+    assert_eq!(hosts(&steady("vary.skip = ['host']")), ["first", "first"]);
+}
+
+#[test]
+fn the_host_is_told_apart_from_the_plan() {
+    let fleet = vec![machine("one"), machine("two")];
+    let report = inquire(evidence("", fleet), |plan, machine| {
+        Some(vec![(machine.host == "two").into(), plan.varies(Factor::Umask).into()])
+    });
+    assert_eq!(report.roots().map(|root| root.factors.clone()).collect::<Vec<_>>(), [[Factor::Host], [Factor::Umask]]);
+}
+
+#[test]
+fn the_diagnosis_moves_when_its_host_leaves() {
+    let mut build = |plan: &Plan, _: &Machine| Some(vec![plan.varies(Factor::Umask).into()]);
+    for steps in 2..10 {
+        let mut evidence = evidence("", vec![machine("one"), machine("two")]);
+        (0..steps).for_each(|_| drop(step(&mut evidence, &mut build)));
+        evidence.fleet.remove(0);
+        assert_eq!(
+            inquire(evidence, build).factors_with(Effect::Matters).collect::<Vec<_>>(),
+            [Factor::Umask],
+            "after {steps} steps"
+        );
+    }
+}

@@ -1,0 +1,102 @@
+//! A fleet that does tasks at once, for a build that is just a function.
+
+use chrono::DateTime;
+use samebits_inquiry::{Done, Evidence, advance};
+use samebits_model::artifact::Artifact;
+use samebits_model::difference::{Cause, Comparison, Difference};
+use samebits_model::digest::Digest;
+use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::machine::Machine;
+use samebits_model::plan::Plan;
+use samebits_model::recipe::{Recipe, Syntax};
+use samebits_model::report::Report;
+use samebits_model::section::{Place, PlaceKind};
+use samebits_model::task::{Failure, Outcome, Snapshot, TaskResult, Work};
+
+/// A number for each of the build's files, or `None` if it fails.
+pub type Output = Option<Vec<u64>>;
+
+pub fn machine(host: &str) -> Machine {
+    Machine { host: host.into(), cpus: 4, network: true, ..Machine::default() }
+}
+
+pub fn evidence(extra: &str, fleet: Vec<Machine>) -> Evidence {
+    let recipe = format!("name = 'a'\nbuild = 'b'\nartifacts = ['*']\nsource.files = {{}}\n{extra}");
+    Evidence {
+        check: "00000000-0000-0000-0000-000000000001".parse::<CheckId>().unwrap(),
+        created_at: DateTime::from_timestamp(1_800_000_000, 0).unwrap(),
+        recipe: Recipe::parse(recipe.as_bytes(), Syntax::Toml).unwrap(),
+        done: Vec::new(),
+        fleet,
+    }
+}
+
+pub fn inquire(mut evidence: Evidence, mut build: impl FnMut(&Plan, &Machine) -> Output) -> Report {
+    loop {
+        if let Some(report) = step(&mut evidence, &mut build) {
+            return report;
+        }
+        assert!(evidence.done.len() < 1000, "the inquiry does not end");
+    }
+}
+
+/// Does all the tasks that are wanted now, or gives the report if there are none.
+pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> Output) -> Option<Report> {
+    let next = advance(evidence);
+    for task in &next.tasks {
+        let machine = evidence
+            .fleet
+            .iter()
+            .find(|machine| task.needs.met_by(machine))
+            .expect("no worker can take the task")
+            .clone();
+        let outcome = match &task.work {
+            Work::Fetch { .. } | Work::Prepare { .. } => Outcome::Snapshot(snapshot()),
+            Work::Compare { a, .. } => {
+                Outcome::Compared(Comparison { differences: a.iter().map(difference).collect(), notes: Vec::new() })
+            }
+            Work::Build { script, .. } => {
+                match build(&script.plan.limited_to(|factor| machine.controls(factor)), &machine) {
+                    Some(values) => Outcome::Built { artifacts: values.iter().enumerate().map(artifact).collect() },
+                    None => Outcome::Failed(Failure::new("the build exited with status 1")),
+                }
+            }
+        };
+        let result =
+            TaskResult { outcome, started_at: evidence.created_at, seconds: 1.0, log: None, log_tail: String::new() };
+        evidence.done.push(Done {
+            id: TaskId::generate(),
+            key: task.key.clone(),
+            work: task.work.clone(),
+            machine,
+            result,
+        });
+    }
+    next.tasks.is_empty().then_some(next.report)
+}
+
+fn snapshot() -> Snapshot {
+    Snapshot {
+        sha256: Digest::of("source"),
+        commit: None,
+        committed_at: None,
+        compiled_count: 0,
+        compiled_examples: Vec::new(),
+    }
+}
+
+fn artifact((index, value): (usize, &u64)) -> Artifact {
+    Artifact {
+        path: format!("file-{index}"),
+        sha256: Digest::of(value.to_le_bytes()),
+        size: 8,
+        executable: false,
+        link: None,
+    }
+}
+
+/// The simulated analysis gives no hint of the factor, which is the hardest case.
+fn difference(artifact: &Artifact) -> Difference {
+    let location = vec![Place::new(PlaceKind::Artifact, &artifact.path)];
+    Difference { id: artifact.path.clone(), ..Difference::root(Cause::Naming, location, "a", "b") }
+}
