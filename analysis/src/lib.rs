@@ -4,8 +4,6 @@
 //! handing object files to `program`, which can tell a shifted address from a change. `align` lines up two
 //! sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few differences.
 
-#![expect(dead_code, unused_imports, reason = "the layouts already describe tables that nothing compares yet")]
-
 mod align;
 mod both;
 mod cause;
@@ -14,6 +12,7 @@ mod finding;
 mod format;
 mod limits;
 mod outline;
+mod program;
 mod report;
 
 use samebits_model::difference::Comparison;

@@ -11,9 +11,9 @@ use super::{Context, contents, leaf, records, unopened};
 use crate::align::names::Pairing;
 use crate::align::order::{reordering, same_items};
 use crate::both::Both;
-use crate::cause;
 use crate::finding::{Finding, Side, Sides, Site, first_root};
 use crate::format::{Holds, Layout, Part};
+use crate::{cause, program};
 
 /// Two layouts with their parts paired.
 pub struct Containers<'a> {
@@ -35,8 +35,11 @@ pub fn compare(context: &Context, site: &Site, files: Sides, layouts: Both<&Layo
 
     let pairs: Vec<_> = containers.pairing.pairs().collect();
     let mut findings = containers.membership();
-    let insides: Vec<_> = pairs.par_iter().map(|&pair| containers.inside(pair)).collect();
-    containers.headers(&pairs, insides, &mut findings);
+    let (insides, waiting) = match layouts.map(|layout| layout.program).complete() {
+        Some(programs) => program::compare(&containers, programs, &pairs),
+        None => (pairs.par_iter().map(|&pair| containers.inside(pair)).collect(), Vec::new()),
+    };
+    containers.headers(&pairs, insides, waiting, &mut findings);
     findings
 }
 
@@ -136,8 +139,13 @@ impl<'a> Containers<'a> {
     }
 
     /// Adds each part's findings with those of its header, and then those of the file's own header.
-    fn headers(&self, pairs: &[Both<usize>], insides: Vec<Vec<Finding>>, findings: &mut Vec<Finding>) {
-        let mut waiting = Vec::new();
+    fn headers(
+        &self,
+        pairs: &[Both<usize>],
+        insides: Vec<Vec<Finding>>,
+        mut waiting: Vec<Finding>,
+        findings: &mut Vec<Finding>,
+    ) {
         let mut changed = HashSet::default();
         for (&pair, mut found) in pairs.iter().zip(insides) {
             let (parts, site) = (self.parts(pair), self.site_of(pair.map(Some)));

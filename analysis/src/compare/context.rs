@@ -28,7 +28,7 @@ pub struct Context<'a> {
 
 /// A part's content, decompressed if need be.
 pub struct Plain<'a> {
-    bytes: Cow<'a, [u8]>,
+    pub bytes: Cow<'a, [u8]>,
     origin: Option<u64>,
 }
 

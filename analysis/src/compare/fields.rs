@@ -111,8 +111,11 @@ fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) ->
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
     match field.meaning {
         Meaning::Size => Some(Cause::Size),
-        Meaning::Offset => Some(Cause::Offset),
-        Meaning::Address => Some(Cause::Offset),
+        Meaning::Alignment => {
+            let lengths = evidence.containers.parts(evidence.pair?).map(|part| part.data.len());
+            evidence.content.filter(|_| !lengths.same()).and(Some(Cause::Size))
+        }
+        Meaning::Offset | Meaning::Address => Some(Cause::Offset),
         Meaning::Checksum => Some(Cause::Checksum),
         Meaning::ContentCrc => evidence.content.and(Some(Cause::Checksum)),
         Meaning::BuildId => Some(Cause::BuildId),

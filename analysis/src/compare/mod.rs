@@ -12,7 +12,7 @@ use samebits_model::difference::{Cause, Impact};
 use samebits_model::factor::Clue;
 use samebits_model::section::PlaceKind;
 
-pub use self::context::Context;
+pub use self::context::{Context, Plain};
 use crate::align::differing_core;
 use crate::both::{Both, Ranges};
 use crate::finding::{Finding, Sides, Site};

@@ -51,6 +51,10 @@ pub enum Holds {
     FrameIndex,
     /// A table made from the dynamic symbols: their hashes or versions.
     SymbolIndex,
+    /// A packed table of addresses that we do not decode, such as Mach-O's function starts.
+    AddressIndex,
+    /// A code signature.
+    Signature,
     /// An archive's index: each symbol's name, with the part that defines it.
     MemberIndex(Vec<(Range<usize>, usize)>),
 }
@@ -80,6 +84,8 @@ pub enum Meaning {
     Owner,
     /// The size of a part, or of something made of parts.
     Size,
+    /// A compiler aligns a larger array further.
+    Alignment,
     Offset,
     Address,
     /// The number of a part.

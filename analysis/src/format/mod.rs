@@ -1,13 +1,23 @@
 //! Each format is one module that cuts bytes into a [`Layout`]. Formats are known by content, never by name.
 
 mod ar;
+mod class;
 mod codec;
+mod cpio;
 mod elf;
+mod fat;
 mod gzip;
 mod layout;
+mod macho;
+mod pe;
 mod program;
+mod pyc;
 mod reader;
+mod rpm;
 mod stream;
+mod tar;
+mod wasm;
+mod zip;
 
 pub use self::codec::{Codec, Unopened};
 pub use self::layout::{Encoding, Field, Holds, Layout, Meaning, Part, Record};
@@ -22,7 +32,25 @@ struct Format {
     split: fn(&[u8]) -> Parsed<Layout>,
 }
 
-const FORMATS: &[Format] = &[elf::FORMAT, ar::FORMAT, gzip::FORMAT, stream::XZ, stream::ZSTD, stream::BZIP2];
+/// tar has no magic at its start, where a member's name could look like one, so it is asked first.
+const FORMATS: &[Format] = &[
+    tar::FORMAT,
+    elf::FORMAT,
+    pe::FORMAT,
+    macho::FORMAT,
+    wasm::FORMAT,
+    class::FORMAT,
+    fat::FORMAT,
+    ar::FORMAT,
+    zip::FORMAT,
+    cpio::FORMAT,
+    rpm::FORMAT,
+    gzip::FORMAT,
+    stream::XZ,
+    stream::ZSTD,
+    stream::BZIP2,
+    pyc::FORMAT,
+];
 
 /// `None` for bytes of no known format. An error says which format they failed to be, and why.
 pub fn split(bytes: &[u8]) -> Option<Result<Layout, String>> {

@@ -56,4 +56,6 @@ pub struct Relocation {
     pub addend: i64,
     /// What to add to the addend to get the byte that is meant: x86 counts from the end of the instruction.
     pub bias: i64,
+    /// The bytes that it writes, if they are simply its target's address.
+    pub absolute_width: Option<usize>,
 }

@@ -88,6 +88,13 @@ impl<'a> Reader<'a> {
         self.field(name, length, meaning, Encoding::Bytes)
     }
 
+    /// An unsigned LEB128.
+    pub fn varint(&mut self) -> Parsed<u64> {
+        let length = self.rest().iter().take(10).position(|byte| byte & 0x80 == 0).ok_or(Malformed::TRUNCATED)? + 1;
+        let bytes = &self.bytes[self.take(length as u64)?];
+        Ok(bytes.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    }
+
     pub fn rest(&self) -> &'a [u8] {
         self.bytes.get(self.at..).unwrap_or_default()
     }

@@ -19,11 +19,14 @@ const SHT_SYMTAB: u64 = 2;
 const SHT_STRTAB: u64 = 3;
 const SHT_RELA: u64 = 4;
 const SHT_HASH: u64 = 5;
+const SHT_DYNAMIC: u64 = 6;
 const SHT_NOTE: u64 = 7;
 const SHT_NOBITS: u64 = 8;
 const SHT_REL: u64 = 9;
 const SHT_DYNSYM: u64 = 11;
 const SHT_GNU_HASH: u64 = 0x6fff_fff6;
+const SHT_GNU_VERDEF: u64 = 0x6fff_fffd;
+const SHT_GNU_VERNEED: u64 = 0x6fff_fffe;
 const SHT_GNU_VERSYM: u64 = 0x6fff_ffff;
 const SHF_ALLOC: u64 = 2;
 const SHF_EXECINSTR: u64 = 4;
@@ -127,7 +130,7 @@ fn section_header(reader: &mut Reader, width: usize) -> Parsed<SectionHeader> {
     let link = reader.integer("sh_link", 4, Meaning::PartNumber)?;
     let names_part = flags & SHF_INFO_LINK != 0 || matches!(kind, SHT_REL | SHT_RELA);
     reader.integer("sh_info", 4, if names_part { Meaning::PartNumber } else { Meaning::Size })?;
-    reader.integer("sh_addralign", width, Meaning::Other)?;
+    reader.integer("sh_addralign", width, Meaning::Alignment)?;
     reader.integer("sh_entsize", width, Meaning::Other)?;
     Ok(SectionHeader { name, kind, flags, address, offset, size, link, fields: reader.finish() })
 }
@@ -168,7 +171,7 @@ fn contents(name: &[u8], header: &SectionHeader) -> Holds {
         SHT_REL | SHT_RELA if header.flags & SHF_COMPRESSED == 0 => Holds::Relocations(tables::relocations),
         SHT_HASH | SHT_GNU_HASH | SHT_GNU_VERSYM => Holds::SymbolIndex,
         SHT_STRTAB => Holds::Strings,
-        SHT_NOTE => Holds::Metadata,
+        SHT_NOTE | SHT_DYNAMIC | SHT_GNU_VERDEF | SHT_GNU_VERNEED => Holds::Metadata,
         _ if name == b".eh_frame" => Holds::Frames,
         _ if name == b".eh_frame_hdr" => Holds::FrameIndex,
         _ if name == b".gnu_debugdata" => Holds::File,

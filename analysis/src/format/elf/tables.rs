@@ -60,6 +60,11 @@ pub fn relocations(file: &[u8], layout: &Layout, table: usize) -> Vec<Relocation
             kind,
             symbol: symbols.filter(|_| symbol != 0).map(|table| (table, symbol as usize)),
             addend: if width == 8 { word(2) as i64 } else { i64::from(word(2) as i32) },
+            absolute_width: match (program.architecture, kind) {
+                (Architecture::X86_64, 1) | (Architecture::Aarch64, 257) => Some(8),
+                (Architecture::X86_64, 10) | (Architecture::Aarch64, 258) => Some(4),
+                _ => None,
+            },
             bias: if is_relative && patches_code { 4 } else { 0 },
         }
     };

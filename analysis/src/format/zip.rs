@@ -1,0 +1,168 @@
+//! zip and zip64: jars, wheels and apks too. The central directory says where the members are.
+
+use super::reader::within;
+use super::{Codec, Encoding, Endian, Field, Format, Layout, Malformed, Meaning, Parsed, Part, Reader};
+
+pub const FORMAT: Format = Format { name: "zip", recognises, split };
+
+const END: &[u8] = b"PK\x05\x06";
+const END_LENGTH: usize = 22;
+const IN_ZIP64: u64 = 0xffff_ffff;
+const ENCRYPTED: u64 = 1;
+const HAS_DESCRIPTOR: u64 = 8;
+
+/// A Python zipapp or a Java module has a few bytes of its own first.
+fn recognises(bytes: &[u8]) -> bool {
+    let has_prefix = bytes.starts_with(b"#!") || bytes.starts_with(b"JM\x01\0");
+    bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(END) || has_prefix && end_record(bytes).is_some()
+}
+
+fn end_record(bytes: &[u8]) -> Option<usize> {
+    let earliest = bytes.len().saturating_sub(END_LENGTH + 0xffff);
+    let ends_file = |&at: &usize| {
+        Endian::Little
+            .read_at(bytes, at + 20, 2)
+            .is_some_and(|comment| at + END_LENGTH + comment as usize <= bytes.len())
+    };
+    memchr::memmem::rfind_iter(&bytes[earliest..], END).map(|at| earliest + at).find(ends_file)
+}
+
+fn split(bytes: &[u8]) -> Parsed<Layout> {
+    let end = end_record(bytes).ok_or(Malformed("it has no central directory"))?;
+    let mut reader = Reader::new(bytes, end, Endian::Little);
+    reader.opaque("end record", 8, Meaning::Other)?;
+    reader.integer("member count", 4, Meaning::Size)?;
+    let mut size = reader.integer("directory size", 4, Meaning::Size)?;
+    let mut offset = reader.integer("directory offset", 4, Meaning::Offset)?;
+    let comment = reader.integer("comment length", 2, Meaning::Size)?;
+    reader.text("comment", comment, Meaning::Other)?;
+    let mut directory_end = end;
+    if let Some(zip64) = end.checked_sub(56 + 20).filter(|&at| bytes[at..].starts_with(b"PK\x06\x06")) {
+        (reader.at, directory_end) = (zip64, zip64);
+        reader.opaque("zip64 end record", 24, Meaning::Other)?;
+        reader.opaque("zip64 member count", 16, Meaning::Size)?;
+        size = reader.integer("zip64 directory size", 8, Meaning::Size)?;
+        offset = reader.integer("zip64 directory offset", 8, Meaning::Offset)?;
+        reader.opaque("zip64 locator", 20, Meaning::Offset)?;
+    }
+    let mut layout = Layout { fields: reader.finish(), ..Layout::default() };
+    let directory = (directory_end as u64).checked_sub(size).ok_or(Malformed::TRUNCATED)?;
+    let prefix = directory.checked_sub(offset).ok_or(Malformed::TRUNCATED)?;
+    reader.at = directory as usize;
+    while reader.at < directory_end {
+        layout.parts.push(member(&mut reader, prefix)?);
+    }
+    Ok(layout)
+}
+
+fn member(reader: &mut Reader, prefix: u64) -> Parsed<Part> {
+    reader.fields.reserve(28);
+    expect(reader, b"PK\x01\x02")?;
+    reader.integer("made by", 2, Meaning::ToolVersion)?;
+    let Shared { flags, method, mut stored, mut size, name, extra } = shared_fields(reader)?;
+    let comment = reader.integer("comment length", 2, Meaning::Size)?;
+    reader.opaque("disk and internal attributes", 4, Meaning::Other)?;
+    reader.integer("DOS attributes", 2, Meaning::Mode)?;
+    reader.integer("mode", 2, Meaning::Mode)?;
+    let mut offset = reader.integer("offset", 4, Meaning::Offset)?;
+    let name = reader.text("name", name, Meaning::Other)?;
+    let mut wide = extra_fields(reader, extra)?.chunks_exact(8).map(|number| Endian::Little.read(number));
+    let is_zip64 = size == IN_ZIP64 || stored == IN_ZIP64;
+    for number in [&mut size, &mut stored, &mut offset].into_iter().filter(|number| **number == IN_ZIP64) {
+        *number = wide.next().ok_or(Malformed("a zip64 field is missing"))?;
+    }
+    reader.text("comment", comment, Meaning::Other)?;
+
+    let next_entry = std::mem::replace(&mut reader.at, within(reader.bytes, prefix, offset)?.end);
+    expect(reader, b"PK\x03\x04")?;
+    let local = shared_fields(reader)?;
+    reader.text("name", local.name, Meaning::Other)?;
+    let is_zip64 = !extra_fields(reader, local.extra)?.is_empty() || is_zip64;
+    let data = reader.take(stored)?;
+    if local.flags & HAS_DESCRIPTOR != 0 {
+        if reader.rest().starts_with(b"PK\x07\x08") {
+            reader.opaque("descriptor", 4, Meaning::Other)?;
+        }
+        reader.integer("crc", 4, Meaning::ContentCrc)?;
+        reader.opaque("sizes", if is_zip64 { 16 } else { 8 }, Meaning::Size)?;
+    }
+    reader.at = next_entry;
+    let codec = match method {
+        _ if flags & ENCRYPTED != 0 => None,
+        8 => Some(Codec::Deflate { size: size as usize }),
+        12 => Some(Codec::Bzip2),
+        93 => Some(Codec::Zstd),
+        95 => Some(Codec::Xz),
+        _ => None,
+    };
+    Ok(Part { codec, fields: reader.finish(), ..Part::member(name, data) })
+}
+
+fn expect(reader: &mut Reader, signature: &[u8]) -> Parsed<()> {
+    let found = reader.opaque("signature", 4, Meaning::Other)?;
+    if found == signature { Ok(()) } else { Err(Malformed("a member is not where the directory says")) }
+}
+
+/// What a member's two headers both have. `name` and `extra` are lengths.
+struct Shared {
+    flags: u64,
+    method: u64,
+    stored: u64,
+    size: u64,
+    name: u64,
+    extra: u64,
+}
+
+fn shared_fields(reader: &mut Reader) -> Parsed<Shared> {
+    reader.integer("version needed", 2, Meaning::Compression)?;
+    let flags = reader.integer("flags", 2, Meaning::Compression)?;
+    let method = reader.integer("method", 2, Meaning::Compression)?;
+    reader.field("mtime", 4, Meaning::Time, Encoding::DosTime)?;
+    reader.integer("crc", 4, Meaning::ContentCrc)?;
+    let stored = reader.integer("compressed size", 4, Meaning::Size)?;
+    let size = reader.integer("size", 4, Meaning::Size)?;
+    let name = reader.integer("name length", 2, Meaning::Size)?;
+    let extra = reader.integer("extra length", 2, Meaning::Size)?;
+    Ok(Shared { flags, method, stored, size, name, extra })
+}
+
+/// Gives the content of the zip64 field, if there is one.
+fn extra_fields<'a>(outer: &mut Reader<'a>, length: u64) -> Parsed<&'a [u8]> {
+    let all = outer.take(length)?;
+    let mut reader = Reader::new(&outer.bytes[..all.end], all.start, Endian::Little);
+    let mut zip64: &[u8] = &[];
+    while let (Some(id), Some(size)) =
+        (Endian::Little.read_at(reader.rest(), 0, 2), Endian::Little.read_at(reader.rest(), 2, 2))
+    {
+        // zipalign pads with zeros, which need not make whole fields.
+        if id == 0 || size as usize + 4 > reader.rest().len() {
+            break;
+        }
+        let end = reader.at + 4 + size as usize;
+        reader.opaque("extra field header", 4, Meaning::Size)?;
+        match (id, size) {
+            (0x0001, _) => zip64 = reader.opaque("zip64 sizes and offset", size, Meaning::Offset)?,
+            (0x5455, 5 | 9 | 13) => {
+                reader.opaque("time flags", 1, Meaning::Other)?;
+                for name in ["mtime", "atime", "ctime"].into_iter().take(size as usize / 4) {
+                    reader.integer(name, 4, Meaning::Time)?;
+                }
+            }
+            (0x7875, 11) => {
+                reader.opaque("owner format", 2, Meaning::Other)?;
+                reader.integer("uid", 4, Meaning::Owner)?;
+                reader.opaque("owner format", 1, Meaning::Other)?;
+                reader.integer("gid", 4, Meaning::Owner)?;
+            }
+            (0x000a, _) => drop(reader.opaque("NTFS times", size, Meaning::Time)?),
+            (0xd935, _) => drop(reader.opaque("alignment", size, Meaning::Offset)?),
+            _ => drop(reader.opaque(format!("extra field {id:#06x}"), size, Meaning::Other)?),
+        }
+        reader.at = end;
+    }
+    outer.fields.append(&mut reader.fields);
+    outer
+        .fields
+        .extend((reader.at < all.end).then(|| Field::bytes("extra padding", reader.at..all.end, Meaning::Padding)));
+    Ok(zip64)
+}

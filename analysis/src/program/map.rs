@@ -1,0 +1,132 @@
+//! Where each byte of program A went in program B.
+
+use super::image::{Image, Spot};
+use super::spans::Matching;
+use crate::both::{Both, Ranges};
+use crate::compare::container::Containers;
+use crate::format::Holds;
+
+pub struct Map<'a> {
+    images: Both<&'a Image<'a>>,
+    partners: &'a [Option<usize>],
+    /// For each part of A, sorted. `None` where every byte kept its offset.
+    segments: Vec<Option<Vec<Ranges>>>,
+    /// The string tables and debug sections whose bytes moved. Others refer to these by offset.
+    pub moved_tables: Vec<Both<usize>>,
+    pub moves_loaded_bytes: bool,
+}
+
+impl<'a> Map<'a> {
+    pub fn new(
+        containers: &'a Containers,
+        images: Both<&'a Image<'a>>,
+        pairs: &[Both<usize>],
+        matchings: &[Option<Matching>],
+    ) -> Self {
+        const MOST_TABLES: usize = 32;
+        let partners = &containers.pairing.partners.a;
+        let mut map = Self {
+            images,
+            partners,
+            segments: vec![None; partners.len()],
+            moved_tables: Vec::new(),
+            moves_loaded_bytes: false,
+        };
+        for (&pair, matching) in pairs.iter().zip(matchings) {
+            let memory = containers.parts(pair).map(|part| &part.memory);
+            let has_moves = matching.iter().flat_map(|matching| &matching.segments).any(|segment| !segment.same());
+            map.moves_loaded_bytes |= !memory.same() || memory.a.is_some() && has_moves;
+            let Some(matching) = matching else { continue };
+            map.insert(pair, matching);
+            let is_table = matches!(containers.parts(pair).a.holds, Holds::Strings | Holds::Metadata);
+            if is_table && has_moves && map.moved_tables.len() < MOST_TABLES {
+                map.moved_tables.push(pair);
+            }
+        }
+        map
+    }
+
+    pub fn insert(&mut self, pair: Both<usize>, matching: &Matching) {
+        let mut segments = matching.segments.clone();
+        segments.sort_unstable_by_key(|segment| (segment.a.start, segment.a.end));
+        self.segments[pair.a] = Some(segments);
+    }
+
+    /// The offsets in the partner that a byte may have. There are several at the border of two things, and within a
+    /// string that changed, whose start and end both stay meaningful.
+    pub fn offsets(&self, spot: Spot) -> impl Iterator<Item = usize> {
+        let Spot { part, offset } = spot;
+        let in_segments = self.touching(spot).flat_map(move |segment| {
+            let (from_start, from_end) =
+                (segment.b.start + (offset - segment.a.start), segment.b.end.checked_sub(segment.a.end - offset));
+            [Some(from_start), from_end]
+                .into_iter()
+                .flatten()
+                .filter(|found| (segment.b.start..=segment.b.end).contains(found))
+        });
+        let is_unmapped = self.segments[part].is_none() || self.touching(spot).next().is_none();
+        let at_end = self.partners[part].filter(|_| offset == self.images.a.size(part));
+        in_segments.chain(is_unmapped.then_some(offset)).chain(at_end.map(|partner| self.images.b.size(partner)))
+    }
+
+    fn touching(&self, spot: Spot) -> impl Iterator<Item = &Ranges> {
+        let segments = self.segments[spot.part].as_deref().unwrap_or_default();
+        let before = &segments[..segments.partition_point(|segment| segment.a.start <= spot.offset)];
+        before.iter().rev().take(3).filter(move |segment| spot.offset <= segment.a.end)
+    }
+
+    pub fn takes_offset(&self, part: usize, offsets: Both<u64>) -> bool {
+        let (spot, found) = (Spot { part, offset: offsets.a as usize }, offsets.b as usize);
+        // Inside a function that changed, nothing says which instruction became which.
+        let is_within_change = |segment: &Ranges| {
+            !segment.lengths().same()
+                && segment.a.start < spot.offset
+                && segment.b.start < found
+                && found <= segment.b.end
+        };
+        let is_code = matches!(self.images.a.layout.parts[part].holds, Holds::Code);
+        self.offsets(spot).any(|offset| offset == found) || is_code && self.touching(spot).any(is_within_change)
+    }
+
+    /// The addresses in B that an address of A may have.
+    pub fn addresses(&self, address: u64) -> impl Iterator<Item = u64> {
+        self.images.a.spots(address).flat_map(move |spot| {
+            self.offsets(spot).filter_map(move |offset| Some(self.images.b.address(self.partners[spot.part]?, offset)))
+        })
+    }
+
+    /// If two addresses name the same thing, the part of A that holds it.
+    pub fn same_thing(&self, addresses: Both<u64>) -> Option<usize> {
+        if let Some(imports) = self.images.with(addresses, Image::import_at).complete() {
+            return self
+                .images
+                .a
+                .spot(addresses.a)
+                .map(|spot| spot.part)
+                .filter(|_| self.images.with(imports, Image::name).same());
+        }
+        let is_taken = |spot: &Spot| {
+            self.partners[spot.part].is_some_and(|partner| {
+                let offset = addresses.b.wrapping_sub(self.images.b.address(partner, 0));
+                self.takes_offset(spot.part, Both::new(spot.offset as u64, offset))
+            })
+        };
+        self.images.a.spots(addresses.a).find(is_taken).map(|spot| spot.part).or_else(|| self.same_string(addresses))
+    }
+
+    /// A linker stores a string that ends another only once, so equal strings may lie anywhere.
+    pub fn same_string_at(&self, parts: Both<usize>, offsets: Both<u64>) -> bool {
+        let strings = self.images.with(parts, Image::side).with(offsets, |side, offset| {
+            let rest = side.bytes.get(offset as usize..)?;
+            Some(&rest[..memchr::memchr(0, &rest[..rest.len().min(4096)])?])
+        });
+        strings.complete().is_some_and(|strings| strings.same() && !strings.a.is_empty())
+    }
+
+    fn same_string(&self, addresses: Both<u64>) -> Option<usize> {
+        let spots = self.images.with(addresses, Image::spot).complete()?;
+        let is_table = matches!(self.images.a.layout.parts[spots.a.part].holds, Holds::Strings);
+        (is_table && self.same_string_at(spots.map(|spot| spot.part), spots.map(|spot| spot.offset as u64)))
+            .then_some(spots.a.part)
+    }
+}

@@ -1,0 +1,223 @@
+//! Compares object files, whose parts refer to one another.
+//!
+//! One longer string moves everything after it, so most differing bytes of two programs are addresses and offsets
+//! that still name the same things. Masking all addresses would hide a call that now goes elsewhere. Instead, every
+//! part is first lined up with its partner (`spans`), which gives a map from each byte of A to its place in B (`map`).
+//! A differing number is derived only if the map takes A's value to B's; whatever is left is a root.
+
+mod code;
+mod contents;
+mod frames;
+mod image;
+mod map;
+mod references;
+mod relocations;
+mod source;
+mod spans;
+mod symbols;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use samebits_model::difference::{Cause, Impact};
+
+use self::image::Image;
+use self::map::Map;
+use self::spans::Matching;
+use crate::align::names::Pairing;
+use crate::both::{Both, Ranges};
+use crate::compare::container::Containers;
+use crate::finding::{Finding, Key, Sides, Site, first_root};
+use crate::format::{Holds, Program};
+
+/// Two programs, lined up.
+struct Programs<'a> {
+    containers: &'a Containers<'a>,
+    images: Both<&'a Image<'a>>,
+    symbols: &'a Pairing,
+    map: Map<'a>,
+}
+
+/// What was found in one pair of parts.
+#[derive(Default)]
+struct Outcome {
+    findings: Vec<Finding>,
+    /// Derived findings that still need a root, each with the part of A whose shift it follows, if that is known.
+    followers: Vec<(Finding, Option<usize>)>,
+    /// Where the roots lie, so that a table's entries about those bytes can follow them.
+    changed: Vec<(Ranges, Key)>,
+}
+
+/// The findings of each of `pairs`, and those that found no root among the parts.
+pub fn compare(
+    containers: &Containers,
+    programs: Both<Program>,
+    pairs: &[Both<usize>],
+) -> (Vec<Vec<Finding>>, Vec<Finding>) {
+    let differing: Vec<_> = pairs.iter().copied().filter(|&pair| !containers.is_unchanged(pair)).collect();
+    let files = containers.files.with(containers.layouts, |file, layout| (file, layout));
+    let images = files.with(programs, |(file, layout), program| Image::new(containers.context, file, layout, program));
+    let images = images.as_ref();
+    let symbols = if differing.is_empty() { Pairing::new(Both::new(0, 0)) } else { symbols::pair(containers, images) };
+
+    let line_up = |&pair: &Both<usize>| spans::line_up(containers, images, &symbols, pair);
+    let mut matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
+    let mut map = Map::new(containers, images, pairs, &matchings);
+    for (&pair, matching) in pairs.iter().zip(&mut matchings) {
+        if let Some(frames) = frames::line_up(containers, images, &map, pair) {
+            map.insert(pair, &frames);
+            *matching = Some(frames);
+        }
+    }
+    let programs = Programs { containers, images, symbols: &symbols, map };
+
+    let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
+        Some(matching) if !matches!(containers.parts(pair).a.holds, Holds::Frames) => {
+            contents::compare(&programs, pair, matching)
+        }
+        _ => Outcome::default(),
+    };
+    let mut outcomes: Vec<Outcome> = pairs.par_iter().zip(&matchings).map(in_contents).collect();
+    let changes = Changes::new(containers, pairs, &outcomes);
+    outcomes.par_iter_mut().zip(pairs).zip(&matchings).for_each(|((outcome, &pair), matching)| {
+        if let Some(table) = programs.table(pair, matching.as_ref(), &changes) {
+            *outcome = table;
+        }
+    });
+    attach(containers, pairs, outcomes)
+}
+
+impl<'a> Programs<'a> {
+    fn sides(&self, pair: Both<usize>) -> Sides<'a> {
+        self.images.with(pair, Image::side)
+    }
+
+    fn site(&self, pair: Both<usize>) -> Site {
+        self.containers.site_of(pair.map(Some))
+    }
+
+    /// The parts that describe other parts, and those that are no concern of this module.
+    fn table(&self, pair: Both<usize>, matching: Option<&Matching>, changes: &Changes) -> Option<Outcome> {
+        if self.containers.is_unchanged(pair) {
+            return None;
+        }
+        let parts = self.containers.parts(pair);
+        let is_open = self.images.with(pair, Image::is_open).all(|is| is);
+        if is_open && self.sides(pair).bytes().same() {
+            let compression = parts.any(|part| part.codec.is_some()).then(|| self.containers.compression(pair));
+            return Some(Outcome { findings: compression.flatten().into_iter().collect(), ..Outcome::default() });
+        }
+        let outcome = match (&parts.a.holds, &parts.b.holds, matching) {
+            (Holds::Frames, _, Some(matching)) => Some(frames::compare(self, pair, matching, changes)),
+            (_, _, Some(_)) => return None,
+            _ if !is_open => None,
+            (Holds::Symbols(_), Holds::Symbols(_), _) => Some(symbols::compare(self, pair)),
+            (Holds::Relocations(_), Holds::Relocations(_), _) => Some(relocations::compare(self, pair, changes)),
+            (Holds::SymbolIndex, Holds::SymbolIndex, _) => symbols::index(self, pair),
+            (Holds::FrameIndex, Holds::FrameIndex, _) => frames::index(self, pair),
+            (Holds::AddressIndex, Holds::AddressIndex, _) if self.map.moves_loaded_bytes => {
+                Some(self.follower(pair, Cause::Offset, "It is a table of addresses, and addresses have shifted."))
+            }
+            (Holds::Signature, Holds::Signature, _) => {
+                Some(self.follower(pair, Cause::Checksum, "The signature holds hashes of the file's pages."))
+            }
+            _ => None,
+        };
+        outcome.or_else(|| Some(Outcome { findings: self.containers.inside(pair), ..Outcome::default() }))
+    }
+
+    /// One derived finding for a whole part.
+    fn follower(&self, pair: Both<usize>, cause: Cause, summary: &str) -> Outcome {
+        let sides = self.sides(pair);
+        let values = sides.hex(&crate::align::differing_core(sides.bytes()));
+        Outcome {
+            followers: vec![(Finding::new(cause, &self.site(pair), summary, values), None)],
+            ..Outcome::default()
+        }
+    }
+}
+
+impl Outcome {
+    fn append(&mut self, other: Self) {
+        self.findings.extend(other.findings);
+        self.changed.extend(other.changed);
+        other.followers.into_iter().for_each(|(finding, part)| self.follow(finding, part));
+    }
+
+    fn follow(&mut self, new: Finding, part: Option<usize>) {
+        let is_like = |(old, old_part): &&mut (Finding, Option<usize>)| {
+            (old.cause(), &old.difference.summary, *old_part) == (new.cause(), &new.difference.summary, part)
+        };
+        match self.followers.iter_mut().rev().take(32).find(is_like) {
+            Some((old, _)) => old.absorb(new),
+            None => self.followers.push((new, part)),
+        }
+    }
+}
+
+/// The stretches that hold a root, sorted, for each part of each side.
+struct Changes(Both<Vec<Vec<Change>>>);
+
+type Change = (Range<usize>, Key);
+
+impl Changes {
+    fn new(containers: &Containers, pairs: &[Both<usize>], outcomes: &[Outcome]) -> Self {
+        let mut by_part = containers.layouts.map(|layout| vec![Vec::new(); layout.parts.len()]);
+        for (pair, outcome) in pairs.iter().zip(outcomes) {
+            for (at, key) in &outcome.changed {
+                by_part.a[pair.a].extend((!at.a.is_empty()).then(|| (at.a.clone(), *key)));
+                by_part.b[pair.b].extend((!at.b.is_empty()).then(|| (at.b.clone(), *key)));
+            }
+        }
+        by_part.a.iter_mut().chain(&mut by_part.b).for_each(|changes| changes.sort_by_key(|(range, _)| range.start));
+        Self(by_part)
+    }
+
+    /// The root at a byte of A or, failing that, at a byte of B.
+    fn at(&self, spots: Both<Option<image::Spot>>) -> Option<Key> {
+        let on_side = |parts: &[Vec<Change>], spot: Option<image::Spot>| {
+            let (changes, offset) = (&parts[spot?.part], spot?.offset);
+            let (range, key) = changes[..changes.partition_point(|(range, _)| range.start <= offset)].last()?;
+            range.contains(&offset).then_some(*key)
+        };
+        self.0.slices().with(spots, on_side).first()
+    }
+}
+
+/// Puts each follower under the root that moved what it refers to.
+fn attach(
+    containers: &Containers,
+    pairs: &[Both<usize>],
+    mut outcomes: Vec<Outcome>,
+) -> (Vec<Vec<Finding>>, Vec<Finding>) {
+    let is_reordering =
+        |found: &Finding| found.cause() == Cause::Ordering && found.difference.impact != Impact::Metadata;
+    let reordering = outcomes.iter().find_map(|outcome| first_root(&outcome.findings, is_reordering));
+    let mut shifts = vec![None; containers.layouts.a.parts.len()];
+    for (pair, outcome) in pairs.iter().zip(&mut outcomes) {
+        let tables = outcome.findings.iter_mut().filter(|found| found.difference.impact == Impact::Metadata);
+        for found in tables.filter(|found| reordering.is_some() && found.cause() == Cause::Ordering) {
+            found.follow(reordering);
+            found.difference.cause = Cause::Offset;
+            found.difference.summary = "Its entries moved with the things that they describe.".to_owned();
+        }
+        shifts[pair.a] = first_root(&outcome.findings, |found| found.shifts);
+    }
+    // A part that merely moved was pushed by the nearest change before it.
+    let mut pushed_by = shifts.clone();
+    for part in 1..pushed_by.len() {
+        pushed_by[part] = pushed_by[part].or(pushed_by[part - 1]);
+    }
+
+    let mut waiting = Vec::new();
+    let findings = outcomes.into_iter().map(|Outcome { mut findings, followers, .. }| {
+        for (finding, part) in followers {
+            match part.and_then(|part| shifts[part].or(reordering).or(pushed_by[part])) {
+                Some(root) => findings.push(finding.following(Some(root))),
+                None => waiting.push(finding),
+            }
+        }
+        findings
+    });
+    (findings.collect(), waiting)
+}

@@ -1,0 +1,230 @@
+//! Reads differing words of data as references, and keeps the changes that no reading explains.
+//!
+//! No format is parsed here, so a constant that grew by exactly the distance that its namesake address moved would
+//! be taken for that address. Each reading is therefore tried only in the kind of part where it occurs.
+
+use super::Programs;
+use super::image::Image;
+use crate::align::common_prefix;
+use crate::both::{Both, Ranges};
+use crate::compare::binary::BRIDGE;
+use crate::format::{Endian, Holds};
+
+/// How far before one of its entries a jump table may start.
+const LONGEST_TABLE: u64 = 2048;
+
+pub struct References<'a> {
+    programs: &'a Programs<'a>,
+    pair: Both<usize>,
+    bytes: Both<&'a [u8]>,
+    is_data: bool,
+    /// Places in this part that its own offsets count from.
+    bases: Both<Vec<usize>>,
+    /// What was explained, by the part referred to: how often, and first where.
+    pub shifted: Vec<(usize, usize, Ranges)>,
+}
+
+impl<'a> References<'a> {
+    pub fn new(programs: &'a Programs<'a>, pair: Both<usize>) -> Self {
+        let bytes = programs.sides(pair).bytes();
+        let part = programs.containers.parts(pair).a;
+        let is_data = !matches!(part.holds, Holds::Metadata);
+        let image = programs.images.a;
+        let bases =
+            bytes.map(
+                |bytes| if is_data { go_table_starts(image, bytes) } else { unit_starts(image.program.endian, bytes) },
+            );
+        Self { programs, pair, bytes, is_data, bases, shifted: Vec::new() }
+    }
+
+    /// Adds to `changes` what differs in a stretch that is in step, and is no shifted reference.
+    pub fn sift(&mut self, stretch: &Ranges, changes: &mut Vec<Ranges>) {
+        let bytes = self.bytes.slice(stretch);
+        let mut at = 0;
+        loop {
+            at += common_prefix(&bytes.a[at..], &bytes.b[at..]);
+            if at == bytes.a.len() {
+                return;
+            }
+            let differing = stretch.starts().map(|start| start + at);
+            if let Some((word, part)) = self.reference_over(differing) {
+                at = (word.a.end - stretch.a.start).min(bytes.a.len());
+                self.count(part, word);
+                continue;
+            }
+            let byte = differing.map(|start| start..start + 1);
+            match changes.last_mut() {
+                Some(last)
+                    if last.ends().with(differing, |end, start| start.wrapping_sub(end)).all(|gap| gap <= BRIDGE) =>
+                {
+                    *last = Ranges::between(last.starts(), byte.ends());
+                }
+                _ => changes.push(byte),
+            }
+            at += 1;
+        }
+    }
+
+    pub fn count(&mut self, part: usize, at: Ranges) {
+        match self.shifted.iter_mut().rev().take(64).find(|(old, ..)| *old == part) {
+            Some((_, count, _)) => *count += 1,
+            None => self.shifted.push((part, 1, at)),
+        }
+    }
+
+    /// A's bytes with each pointer as it would be in B, so that a table of pointers in another order can be seen.
+    pub fn translated(&self, at: &Ranges) -> Vec<u8> {
+        let program = self.programs.images.a.program;
+        let mut bytes = self.bytes.a[at.a.clone()].to_vec();
+        for word in bytes.chunks_exact_mut(program.width) {
+            let pointer = program.endian.read(word);
+            if let Some(moved) = self.programs.map.addresses(pointer).next().filter(|_| pointer != 0) {
+                word.copy_from_slice(&moved.to_le_bytes()[..program.width]);
+                if program.endian == Endian::Big {
+                    word.reverse();
+                }
+            }
+        }
+        bytes
+    }
+
+    fn reference_over(&self, differing: Both<usize>) -> Option<(Ranges, usize)> {
+        let program = self.programs.images.a.program;
+        let must_align = matches!(self.programs.containers.parts(self.pair).a.holds, Holds::Data);
+        let readings = (0..program.width).flat_map(|back| [(back, 4), (back, 8)]);
+        readings.filter(|&(back, width)| back < width && width <= program.width).find_map(|(back, width)| {
+            let starts = differing.map(|at| at.checked_sub(back)).complete()?;
+            if must_align && !self.address(starts).a.is_multiple_of(4) {
+                return None;
+            }
+            let values =
+                self.bytes.with(starts, |bytes, start| program.endian.read_at(bytes, start, width)).complete()?;
+            let part = if self.is_data {
+                self.in_data(starts, values, width)
+            } else {
+                self.in_metadata(starts, values, width)
+            };
+            Some((starts.map(|start| start..start + width), part?))
+        })
+    }
+
+    fn in_data(&self, at: Both<usize>, values: Both<u64>, width: usize) -> Option<usize> {
+        let program = self.programs.images.a.program;
+        let is_pointer_sized = width == program.width || program.fixed_addresses;
+        let absolute = || is_pointer_sized.then(|| self.absolute(values)).flatten();
+        let from_own_base = || {
+            let bases = self.bases.a.iter().zip(&self.bases.b).map(|(&a, &b)| Both::new(a, b));
+            bases.map(|base| self.address(base)).find_map(|base| self.counted_from(base, values))
+        };
+        if width == 8 {
+            return absolute().or_else(|| self.length(at, values, width)).or_else(from_own_base);
+        }
+        let signed = values.map(|value| i64::from(value as i32) as u64);
+        let place = self.address(at);
+        let from_image_base =
+            || self.counted_from(self.programs.images.map(|image| image.program.image_base).complete()?, values);
+        // Small numbers are rarely distances, and would match whenever something nearby grew as much.
+        let is_far =
+            self.programs.images.a.spot(place.a.wrapping_add(signed.a)).is_some_and(|spot| spot.part != self.pair.a);
+        let from_here = || is_far.then(|| self.counted_from(place, signed)).flatten();
+        let from_table_start = || {
+            let mut starts = (4..LONGEST_TABLE).step_by(4).map(|back| place.map(|place| place.wrapping_sub(back)));
+            let is_code = |part: &usize| matches!(self.programs.images.a.layout.parts[*part].holds, Holds::Code);
+            let is_near_code =
+                self.programs.images.a.spot(place.a.wrapping_add(signed.a)).is_some_and(|spot| is_code(&spot.part));
+            is_near_code.then(|| starts.find_map(|start| self.counted_from(start, signed).filter(is_code))).flatten()
+        };
+        absolute()
+            .or_else(from_own_base)
+            .or_else(from_image_base)
+            .or_else(from_here)
+            .or_else(from_table_start)
+            .or_else(|| is_pointer_sized.then(|| self.length(at, values, width)).flatten())
+    }
+
+    fn in_metadata(&self, at: Both<usize>, values: Both<u64>, width: usize) -> Option<usize> {
+        let map = &self.programs.map;
+        let into_table = || {
+            let is_strings =
+                |table: &Both<usize>| matches!(self.programs.containers.parts(*table).a.holds, Holds::Strings);
+            let mut tables = map.moved_tables.iter();
+            let found = tables.clone().find(|table| map.takes_offset(table.a, values));
+            found
+                .or_else(|| tables.find(|table| is_strings(table) && map.same_string_at(**table, values)))
+                .map(|table| table.a)
+        };
+        let length_of_rest =
+            || self.counted_from(self.address(at.map(|at| at + width)), values).filter(|&part| part == self.pair.a);
+        let into_unit = || {
+            let starts = self
+                .bases
+                .slices()
+                .with(at, |starts, at| starts[..starts.partition_point(|&start| start <= at)].last().copied());
+            self.counted_from(self.address(starts.complete()?), values).filter(|&part| part == self.pair.a)
+        };
+        let size_of_part = || {
+            let mut pairs = self.programs.containers.pairing.pairs().take(256);
+            pairs
+                .find(|&pair| self.programs.containers.parts(pair).map(|part| part.data.len() as u64) == values)
+                .map(|pair| pair.a)
+        };
+        into_table()
+            .or_else(|| self.absolute(values))
+            .or_else(length_of_rest)
+            .or_else(into_unit)
+            .or_else(|| self.length(at, values, width))
+            .or_else(size_of_part)
+    }
+
+    fn absolute(&self, values: Both<u64>) -> Option<usize> {
+        self.programs.map.same_thing(values).filter(|&part| self.programs.images.a.layout.parts[part].memory.is_some())
+    }
+
+    /// The length of a slice or string, which comes after its pointer, or after its pointer and another length.
+    fn length(&self, at: Both<usize>, lengths: Both<u64>, width: usize) -> Option<usize> {
+        let program = self.programs.images.a.program;
+        [program.width, program.width + width].into_iter().find_map(|back| {
+            let places = at.map(|at| at.checked_sub(back)).complete()?;
+            let stored = self
+                .bytes
+                .with(places, |bytes, place| program.endian.read_at(bytes, place, program.width))
+                .complete()?;
+            let patched = |image: &Image, place: u64| image.patches(place..place.saturating_add(1)).next()?.target;
+            let pointers = if stored.a == 0 {
+                self.programs.images.with(self.address(places), patched).complete()?
+            } else {
+                stored
+            };
+            let part = self.programs.map.same_thing(pointers)?;
+            self.counted_from(pointers, lengths).filter(|&end| end == part && pointers.a != 0)
+        })
+    }
+
+    fn counted_from(&self, bases: Both<u64>, distances: Both<u64>) -> Option<usize> {
+        self.programs.map.same_thing(bases.with(distances, u64::wrapping_add))
+    }
+
+    fn address(&self, offsets: Both<usize>) -> Both<u64> {
+        Both::new(
+            self.programs.images.a.address(self.pair.a, offsets.a),
+            self.programs.images.b.address(self.pair.b, offsets.b),
+        )
+    }
+}
+
+/// DWARF's units each start with their length.
+fn unit_starts(endian: Endian, bytes: &[u8]) -> Vec<usize> {
+    let next =
+        |&start: &usize| Some(start + 4 + endian.read_at(bytes, start, 4).filter(|&length| length > 0)? as usize);
+    std::iter::successors(Some(0), next).collect()
+}
+
+/// Go's line table lists its inner tables in its header, and counts from each.
+fn go_table_starts(image: &Image, bytes: &[u8]) -> Vec<usize> {
+    let (endian, width) = (image.program.endian, image.program.width);
+    if !matches!(endian.read_at(bytes, 0, 4), Some(0xffff_fff0 | 0xffff_fff1)) {
+        return Vec::new();
+    }
+    let listed = (3..8).filter_map(|word| endian.read_at(bytes, 8 + word * width, width));
+    [0].into_iter().chain(listed.map(|start| start as usize)).collect()
+}
