@@ -61,7 +61,7 @@ fn align(bytes: Both<&[u8]>, within: Ranges, rounds: usize, stretches: &mut Vec<
             }
         }
         match anchors.is_empty() {
-            true => split_once(bytes, core.clone(), stretches),
+            true => align_roughly(bytes, core.clone(), MOST_ROUNDS, stretches),
             false => align(bytes, Ranges::between(at, core.ends()), rounds - 1, stretches),
         }
     }
@@ -71,10 +71,12 @@ fn align(bytes: Both<&[u8]>, within: Ranges, rounds: usize, stretches: &mut Vec<
 /// Whether no window is mostly different, as it would be after an insertion that a later deletion makes up for.
 fn stays_in_step(bytes: Both<&[u8]>) -> bool {
     const WINDOW: usize = 32;
-    bytes.a.chunks_exact(WINDOW).zip(bytes.b.chunks_exact(WINDOW)).all(|(a, b)| {
-        let count = |test: fn(u8, u8) -> bool| a.iter().zip(b).map(|(&a, &b)| u8::from(test(a, b))).sum::<u8>();
-        a == b || count(|a, b| a != b) <= 4 + 3 * count(|a, b| a == b && a != 0)
-    })
+    const MOST_DIFFERING: u8 = 20;
+    bytes
+        .a
+        .chunks_exact(WINDOW)
+        .zip(bytes.b.chunks_exact(WINDOW))
+        .all(|(a, b)| a == b || a.iter().zip(b).map(|(a, b)| u8::from(a != b)).sum::<u8>() <= MOST_DIFFERING)
 }
 
 /// Positions of runs that occur once on each side, rising on both.
@@ -113,25 +115,71 @@ fn anchors(bytes: Both<&[u8]>) -> Vec<Both<usize>> {
     rising.iter().enumerate().filter(is_sound).map(|(_, anchor)| *anchor).collect()
 }
 
-/// With no anchor left, puts the one insertion where the most bytes agree around it.
+/// A jump table between two paddings has no anchor, as each entry has shifted, but most of its bytes still agree.
+fn align_roughly(bytes: Both<&[u8]>, within: Ranges, rounds: usize, stretches: &mut Vec<Ranges>) {
+    match (rounds > 0).then(|| rough_match(bytes.slice(&within))).flatten() {
+        Some(found) => {
+            let found = found.moved_by(within.starts());
+            align_roughly(bytes, Ranges::between(within.starts(), found.starts()), rounds - 1, stretches);
+            push(stretches, found.clone());
+            align_roughly(bytes, Ranges::between(found.ends(), within.ends()), rounds - 1, stretches);
+        }
+        None => split_once(bytes, within, stretches),
+    }
+}
+
+/// The run in which the most bytes agree, at any small distance.
+fn rough_match(bytes: Both<&[u8]>) -> Option<Ranges> {
+    const FURTHEST: usize = 64;
+    const LONGEST: usize = 1 << 14;
+    const LEAST_SCORE: i64 = 16;
+    if bytes.any(|bytes| bytes.len() > LONGEST) {
+        return None;
+    }
+    let mut best = (LEAST_SCORE, None);
+    for skip in (0..=FURTHEST).flat_map(|skip| [Both::new(0, skip), Both::new(skip, 0)]).skip(1) {
+        let (mut score, mut start) = (0, 0);
+        for (at, (a, b)) in bytes.a.iter().skip(skip.a).zip(bytes.b.iter().skip(skip.b)).enumerate() {
+            score += agreement(*a, *b);
+            if score <= 0 {
+                (score, start) = (0, at + 1);
+            } else if score > best.0 {
+                best = (score, Some(skip.map(|skip| skip + start..skip + at + 1)));
+            }
+        }
+    }
+    best.1
+}
+
+/// With nothing to go by, puts the one insertion where the most bytes agree around it.
 fn split_once(bytes: Both<&[u8]>, within: Ranges, stretches: &mut Vec<Ranges>) {
     let inner = bytes.slice(&within);
     let shorter = inner.a.len().min(inner.b.len());
     let tails = inner.map(|bytes| &bytes[bytes.len() - shorter..]);
-    let mut agreeing = tails.a.iter().zip(tails.b).filter(|(a, b)| a == b).count();
-    let mut best = (agreeing, 0);
+    let (mut score, mut best) = (0, (0, 0));
     for at in 0..shorter {
-        agreeing = agreeing + usize::from(inner.a[at] == inner.b[at]) - usize::from(tails.a[at] == tails.b[at]);
-        best = best.max((agreeing, at + 1));
+        score += agreement(inner.a[at], inner.b[at]) - agreement(tails.a[at], tails.b[at]);
+        best = best.max((score, at + 1));
     }
-    let (agreeing, split) = best;
-    if agreeing * 4 < shorter {
+    let split = best.1;
+    let pairs = inner.a.iter().zip(inner.b).take(split).chain(tails.a.iter().zip(tails.b).skip(split));
+    if pairs.filter(|(a, b)| a == b).count() * 4 < shorter && shorter > 3 {
         return push(stretches, within);
     }
     let edit = Ranges::between(within.starts().map(|at| at + split), within.ends().map(|at| at - (shorter - split)));
     push(stretches, Ranges::between(within.starts(), edit.starts()));
     push(stretches, edit.clone());
     push(stretches, Ranges::between(edit.ends(), within.ends()));
+}
+
+/// Zeros agree anywhere, so they count for little; and a number that shifted is rarely zero.
+fn agreement(a: u8, b: u8) -> i64 {
+    match (a, b) {
+        (0, 0) => 1,
+        (0, _) | (_, 0) => -4,
+        _ if a == b => 4,
+        _ => -1,
+    }
 }
 
 fn push(stretches: &mut Vec<Ranges>, new: Ranges) {

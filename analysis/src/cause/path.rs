@@ -44,7 +44,8 @@ fn judge(change: &Change) -> Vec<Cause> {
         return vec![Cause::TempName];
     }
     // Another file of one folder may be a date, a version or a real change: its words are judged instead.
-    let names_file = paths.with(folders, |path, folder| path[folder..].contains(&b'.')).all(|does| does);
+    let names_file =
+        paths.with(folders, |path, folder| &path[folder..]).all(|name| name.contains(&b'.') || name.len() > 32);
     if same_folder && (names_file || folders == Both::new(0, 0) && !is_whole_string) {
         return Vec::new();
     }

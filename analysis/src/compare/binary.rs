@@ -113,12 +113,12 @@ fn strings_moved(bytes: Both<&[u8]>, changes: &[(Ranges, bool)]) -> bool {
 fn is_length_of(bytes: Both<&[u8]>, at: &Ranges, string: &Ranges) -> bool {
     let growth = string.b.len().wrapping_sub(string.a.len()) as u8;
     at.lengths() == Both::new(1, 1)
-        && string.a.start - at.a.end < 8
+        && string.a.start.wrapping_sub(at.a.end) < 8
         && bytes.b[at.b.start].wrapping_sub(bytes.a[at.a.start]) == growth
 }
 
 /// The whole strings that a change lies in. NULs that pad or separate strings may be part of the change.
-fn enclosing_strings(bytes: Both<&[u8]>, within: &Ranges, change: &Ranges) -> Option<Ranges> {
+pub fn enclosing_strings(bytes: Both<&[u8]>, within: &Ranges, change: &Ranges) -> Option<Ranges> {
     let in_text = |byte: &u8| !byte.is_ascii_control() || matches!(byte, b'\t' | b'\n');
     let widen = |bytes: &[u8], within: &Range<usize>, change: &Range<usize>| {
         let before =

@@ -78,18 +78,20 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
 }
 
 /// Puts each waiting finding under a root of the whole file. Only what moves bytes can explain an offset or a size.
-pub fn settle(waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
+pub fn settle(mut waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
+    let is_layout = |found: &Finding| matches!(found.cause(), Cause::Offset | Cause::Size);
+    // A checksum of another length moves things too, and a build id follows from all of these.
+    waiting.sort_by_key(|found| if is_layout(found) { 1 } else { 2 * u8::from(!found.shifts) });
     let mut shift = first_root(findings, |found| found.shifts);
     let mut any = shift.or(first_root(findings, |_| true));
-    let (layout, sums): (Vec<_>, Vec<_>) =
-        waiting.into_iter().partition(|found| matches!(found.cause(), Cause::Offset | Cause::Size));
-    for finding in layout {
-        let key = finding.key;
-        findings.push(finding.following(shift));
-        shift = shift.or(Some(key));
-        any = any.or(shift);
+    for finding in waiting {
+        let root = if is_layout(&finding) { shift } else { any };
+        if is_layout(&finding) || finding.shifts {
+            shift = shift.or(root).or(Some(finding.key));
+            any = any.or(shift);
+        }
+        findings.push(finding.following(root));
     }
-    findings.extend(sums.into_iter().map(|finding| finding.following(any)));
 }
 
 fn is_about_name(finding: &Finding) -> bool {

@@ -92,7 +92,9 @@ fn structured(context: &Context, site: &Site, sides: Sides, mut layouts: Both<La
     // Offsets count from this file here, so that the check below works inside compressed data too.
     let own = sides.map(|side| crate::finding::Side { origin: Some(0), ..side });
     let mut findings = container::compare(context, site, own, layouts.as_ref(), depth);
-    if let Some(change) = lone_change(sides).filter(|change| !findings.iter().any(|found| covers(found, change))) {
+    let roots = || findings.iter().filter(|found| found.is_root());
+    let is_explained = |change: &Ranges| roots().next().is_some() && roots().all(|found| covers(found, change));
+    if let Some(change) = lone_change(sides).filter(|change| !is_explained(change)) {
         let location = [site.location.clone(), layouts.a.locate(change.a.start)].concat();
         let is_field = location.last().is_some_and(|place| place.kind == PlaceKind::Field);
         let site = Site { location, impact: if is_field { Impact::Metadata } else { site.impact } };
@@ -119,5 +121,5 @@ fn covers(finding: &Finding, change: &Ranges) -> bool {
     let holds_change = |value: &samebits_model::difference::Value| {
         value.file_offset.is_some_and(|start| (start..start + value.length).contains(&(change.a.start as u64)))
     };
-    finding.is_root() && values.any(holds_change)
+    finding.difference.count == 1 && values.all(holds_change)
 }

@@ -60,7 +60,11 @@ fn member(reader: &mut Reader, long_names: &Range<usize>) -> Parsed<Part> {
     let number_after = |prefix: &[u8]| digits(short_name.strip_prefix(prefix)?, 10);
     let (name, meaning) = if let Some(length) = number_after(b"#1/") {
         size = size.checked_sub(length).ok_or(Malformed("a name is longer than its member"))?;
-        (until_nul(reader.text("name", length, Meaning::Other)?), Meaning::Size)
+        let padded = reader.take(length)?;
+        let name = until_nul(&reader.bytes[padded.clone()]);
+        reader.fields.push(Field::text("name", padded.start..padded.start + name.len(), Meaning::Other));
+        reader.fields.push(Field::bytes("name padding", padded.start + name.len()..padded.end, Meaning::Padding));
+        (name, Meaning::Size)
     } else if let Some(offset) = number_after(b"/") {
         let line = reader.bytes[string_at(reader.bytes, long_names, offset)].split(|&byte| byte == b'\n').next();
         (without_slash(line.unwrap_or_default()), Meaning::Offset)

@@ -46,6 +46,10 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
             match name {
                 "size" => size = value,
                 "name length" => name_length = value,
+                // A careful packer numbers the members in order, from 0 or 1.
+                "inode" if value.is_some_and(|inode| inode <= layout.parts.len() as u64 + 1) => {
+                    reader.fields.last_mut().into_iter().for_each(|field| field.meaning = Meaning::Offset);
+                }
                 _ => {}
             }
         }

@@ -41,7 +41,14 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     let Commands { mut sections, mut tables, image_base, .. } = commands;
     // Symbols give their sections by number, so those come first.
     sections.append(&mut tables);
-    let program = Program { architecture, endian: Endian::Little, width, fixed_addresses: width == 4, image_base };
+    let program = Program {
+        architecture,
+        endian: Endian::Little,
+        width,
+        is_object: image_base.is_none(),
+        fixed_addresses: width == 4,
+        image_base,
+    };
     Ok(Layout { fields: reader.finish(), parts: sections, program: Some(program), ..Layout::default() })
 }
 

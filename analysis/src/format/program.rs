@@ -10,6 +10,8 @@ pub struct Program {
     pub endian: Endian,
     /// The bytes in a pointer.
     pub width: usize,
+    /// Whether it is yet to be linked.
+    pub is_object: bool,
     /// Whether code may hold absolute addresses, which look like any other number.
     pub fixed_addresses: bool,
     /// What relative virtual addresses count from.

@@ -34,6 +34,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         architecture: Architecture::Other,
         endian: Endian::Little,
         width: 4,
+        is_object: false,
         fixed_addresses: false,
         image_base: None,
     };

@@ -61,7 +61,9 @@ fn member(reader: &mut Reader, prefix: u64) -> Parsed<Part> {
     reader.integer("made by", 2, Meaning::ToolVersion)?;
     let Shared { flags, method, mut stored, mut size, name, extra } = shared_fields(reader)?;
     let comment = reader.integer("comment length", 2, Meaning::Size)?;
-    reader.opaque("disk and internal attributes", 4, Meaning::Other)?;
+    reader.integer("disk", 2, Meaning::Other)?;
+    // The compressor guesses this.
+    reader.integer("is text", 2, Meaning::Compression)?;
     reader.integer("DOS attributes", 2, Meaning::Mode)?;
     reader.integer("mode", 2, Meaning::Mode)?;
     let mut offset = reader.integer("offset", 4, Meaning::Offset)?;

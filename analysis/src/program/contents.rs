@@ -28,9 +28,21 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> O
     let part = Part { programs, pair, site, sides, is_code: matches!(holds, Holds::Code), accounted };
 
     let mut outcome = Outcome::default();
-    outcome.findings.extend(matching.moved.as_ref().map(|(first, count)| part.moved(first).counting(*count)));
+
     let batches: Vec<_> = matching.spans.par_chunks(BATCH).map(|spans| part.spans(spans)).collect();
     batches.into_iter().for_each(|batch| outcome.append(batch));
+    if let Some((first, count)) = &matching.moved {
+        let mut moved = part.moved(first).counting(*count);
+        // Compilers and linkers write these tables in the order of a hash table, which one new string upsets.
+        if matches!(holds, Holds::Strings)
+            && let Some(root) = first_root(&outcome.findings, |_| true)
+        {
+            outcome.findings.iter_mut().filter(|found| found.key == root).for_each(|found| found.shifts = true);
+            moved.difference.cause = Cause::Offset;
+            moved.follow(Some(root));
+        }
+        outcome.findings.insert(0, moved);
+    }
     if let Some(padding) = &matching.padding {
         outcome.follow(part.padding(padding), Some(pair.a));
     }
@@ -130,7 +142,8 @@ impl Part<'_> {
                 && self.sides.bytes().slice(change).all(|bytes| bytes.iter().all(|&byte| byte == 0))
         };
         // A variable that only gained zeros has grown, and nothing else explains that.
-        if symbol.is_none() || !changes.iter().all(is_padding) {
+        let has_size = symbol.is_some_and(|symbol| self.programs.images.a.symbols().all[symbol].size.is_some());
+        if !has_size || !changes.iter().all(is_padding) {
             for padding in changes.extract_if(.., |change| is_padding(change)) {
                 outcome.follow(self.padding(&padding), Some(self.pair.a));
             }

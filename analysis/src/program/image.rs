@@ -15,6 +15,7 @@ use crate::format::{Architecture, Holds, Layout, Program, Relocation, Symbol};
 /// Parts that are not loaded get addresses from here on, far apart, so that every byte has one.
 const UNLOADED: u64 = 1 << 62;
 const UNLOADED_SHIFT: u32 = 36;
+const MOST_ALIASES: usize = 64;
 
 pub struct Image<'a> {
     pub file: Side<'a>,
@@ -49,7 +50,7 @@ pub struct Symbols {
     pub all: Vec<Symbol>,
     /// Where each table's symbols lie in `all`.
     pub tables: HashMap<usize, Range<usize>>,
-    /// For each part, its functions and variables.
+    /// For each part, its functions and variables, by rising offset.
     pub objects: Vec<Vec<usize>>,
 }
 
@@ -154,6 +155,10 @@ impl<'a> Image<'a> {
                 symbol.part.into_iter().for_each(|part| symbols.objects[part].push(index));
             }
             symbols
+                .objects
+                .iter_mut()
+                .for_each(|objects| objects.sort_by_cached_key(|&index| symbols.all[index].value));
+            symbols
         })
     }
 
@@ -179,7 +184,20 @@ impl<'a> Image<'a> {
             let Symbol { value, size, .. } = symbols.all[index];
             (spot.offset as u64).checked_sub(value).is_some_and(|into| into < size.unwrap_or(u64::MAX).max(1))
         };
-        symbols.objects[spot.part].iter().copied().filter(holds).max_by_key(|&index| symbols.all[index].value)
+        let objects = &symbols.objects[spot.part];
+        let before = &objects[..objects.partition_point(|&index| symbols.all[index].value <= spot.offset as u64)];
+        before.iter().rev().take(MOST_ALIASES).copied().find(holds)
+    }
+
+    pub fn symbols_starting_at(&self, spot: Spot) -> &[usize] {
+        let symbols = self.symbols();
+        let objects = &symbols.objects[spot.part];
+        let from = &objects[objects.partition_point(|&index| symbols.all[index].value < spot.offset as u64)..];
+        &from[..from
+            .iter()
+            .take(MOST_ALIASES)
+            .take_while(|&&index| symbols.all[index].value == spot.offset as u64)
+            .count()]
     }
 
     pub fn relocations(&self, table: usize) -> &[Relocation] {
@@ -202,7 +220,7 @@ impl<'a> Image<'a> {
         });
         let base = match symbol.map(|symbol| &symbols.all[symbol]) {
             Some(symbol) => symbol.part.map(|part| self.address(part, symbol.value as usize)),
-            None => Some(0),
+            None => (!self.program.is_object).then_some(0),
         };
         Patch {
             target: base.map(|base| base.wrapping_add_signed(relocation.addend.wrapping_add(relocation.bias))),

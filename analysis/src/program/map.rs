@@ -2,6 +2,7 @@
 
 use super::image::{Image, Spot};
 use super::spans::Matching;
+use crate::align::names::Pairing;
 use crate::both::{Both, Ranges};
 use crate::compare::container::Containers;
 use crate::format::Holds;
@@ -92,6 +93,23 @@ impl<'a> Map<'a> {
     pub fn addresses(&self, address: u64) -> impl Iterator<Item = u64> {
         self.images.a.spots(address).flat_map(move |spot| {
             self.offsets(spot).filter_map(move |offset| Some(self.images.b.address(self.partners[spot.part]?, offset)))
+        })
+    }
+
+    /// As [`Self::same_thing`], for what an instruction or a relocation refers to. The start of one symbol is often
+    /// the end of another, and debug information means either; but code that went from one symbol's start to another's
+    /// has changed.
+    pub fn same_target(&self, addresses: Both<u64>, symbols: &Pairing) -> Option<usize> {
+        self.same_thing(addresses).filter(|_| !self.are_other_symbols(addresses, symbols))
+    }
+
+    /// Whether symbols that both programs have start at both addresses, and not the same ones.
+    pub fn are_other_symbols(&self, addresses: Both<u64>, symbols: &Pairing) -> bool {
+        let starting =
+            self.images.with(addresses, |image, address| Some(image.symbols_starting_at(image.spot(address)?)));
+        starting.complete().is_some_and(|found| {
+            let partners = || found.a.iter().filter_map(|&symbol| symbols.partners.a[symbol]);
+            partners().next().is_some() && !found.b.is_empty() && !partners().any(|partner| found.b.contains(&partner))
         })
     }
 

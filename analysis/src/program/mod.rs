@@ -79,9 +79,13 @@ pub fn compare(
     };
     let mut outcomes: Vec<Outcome> = pairs.par_iter().zip(&matchings).map(in_contents).collect();
     let changes = Changes::new(containers, pairs, &outcomes);
+    let moved = code::retargets::moved_symbols(&programs);
     outcomes.par_iter_mut().zip(pairs).zip(&matchings).for_each(|((outcome, &pair), matching)| {
         if let Some(table) = programs.table(pair, matching.as_ref(), &changes) {
             *outcome = table;
+        }
+        if !moved.is_empty() && matches!(containers.parts(pair).a.holds, Holds::Code) {
+            outcome.findings.extend(code::retargets::find(&programs, pair, &moved, &changes));
         }
     });
     attach(containers, pairs, outcomes)

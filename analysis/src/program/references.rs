@@ -104,7 +104,7 @@ impl<'a> References<'a> {
             } else {
                 self.in_metadata(starts, values, width)
             };
-            Some((starts.map(|start| start..start + width), part?))
+            Some((starts.map(|start| start..start + width), part.or_else(|| self.addend(starts, values))?))
         })
     }
 
@@ -174,6 +174,14 @@ impl<'a> References<'a> {
             .or_else(into_unit)
             .or_else(|| self.length(at, values, width))
             .or_else(size_of_part)
+    }
+
+    /// An object file may keep a relocation's addend in the word that it patches.
+    fn addend(&self, at: Both<usize>, values: Both<u64>) -> Option<usize> {
+        let target = |image: &Image, place: u64| {
+            image.program.is_object.then(|| image.patches(place..place.saturating_add(1)).next()?.target)?
+        };
+        self.counted_from(self.programs.images.with(self.address(at), target).complete()?, values)
     }
 
     fn absolute(&self, values: Both<u64>) -> Option<usize> {

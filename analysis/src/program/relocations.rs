@@ -2,7 +2,7 @@
 //! change of code, though the code's bytes are equal.
 
 use foldhash::HashMap;
-use samebits_model::difference::Cause;
+use samebits_model::difference::{Cause, Impact};
 use samebits_model::section::{Place, PlaceKind};
 
 use super::image::{Image, Patch};
@@ -36,7 +36,7 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
         let places = programs.images.with(entries, |image, entry| image.spot(image.place_of(entry?)));
         let targets = programs.images.with(entries, |image, entry| image.spot(image.patch_of(entry?).target?));
         // The unwind and debug records of a function come and go with it.
-        let is_record = site_of(programs, entries, false).impact == samebits_model::difference::Impact::Metadata;
+        let is_record = site_of(programs, entries, false).impact == Impact::Metadata;
         match changes.at(places).or_else(|| changes.at(targets).filter(|_| is_record || entries.complete().is_none())) {
             Some(root) => {
                 let finding =
@@ -52,7 +52,7 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
     for (index, (entries, at)) in changed.into_iter().enumerate() {
         let site = site_of(programs, entries, index < MOST_NAMED);
         let (cause, summary) = match site.impact {
-            samebits_model::difference::Impact::Code => (Cause::Code, "A relocation refers to something else."),
+            Impact::Code => (Cause::Code, "A relocation refers to something else."),
             _ if are_permuted => (Cause::Ordering, "The same pointers are in another order."),
             _ => (Cause::Content, "A relocation refers to something else."),
         };
@@ -108,11 +108,22 @@ fn means_the_same(programs: &Programs, entries: Both<&Relocation>) -> bool {
         && patches.map(|patch| patch.symbol.is_some()).same();
     let is_named = patches.a.symbol.is_some_and(|symbol| !programs.images.a.name(symbol).is_empty());
     let same_addend = entries.a.addend == entries.b.addend;
-    let same_target = patches.map(|patch| patch.target).complete().and_then(|targets| programs.map.same_thing(targets));
+    let same_target = patches.map(|patch| patch.target).complete().and_then(|targets| {
+        match patches_program(programs.images.a, entries.a) {
+            false => programs.map.same_thing(targets),
+            true => programs.map.same_target(targets, programs.symbols),
+        }
+    });
     let is_nowhere = patches.a.target.and_then(|target| programs.images.a.spot(target)).is_none();
     entries.a.kind == entries.b.kind
         && (same_symbol && same_addend && (is_named || is_nowhere)
             || same_target.is_some() && (same_symbol || patches.a.symbol.is_some()))
+}
+
+fn patches_program(image: &Image, entry: &Relocation) -> bool {
+    image
+        .spot(image.place_of(entry))
+        .is_some_and(|spot| matches!(image.layout.parts[spot.part].holds, Holds::Code | Holds::Data))
 }
 
 fn are_permuted<'a>(programs: &Programs, entries: impl Iterator<Item = Both<Option<&'a Relocation>>> + Clone) -> bool {

@@ -9,6 +9,7 @@ use crate::align::names::Pairing;
 use crate::align::order::{Reordering, reordering};
 use crate::align::records::pair_in_table;
 use crate::both::{Both, Ranges};
+use crate::compare::binary::enclosing_strings;
 use crate::compare::container::Containers;
 use crate::compare::records;
 use crate::format::Holds;
@@ -63,7 +64,7 @@ pub fn line_up(
     match parts.a.holds {
         _ if is_zeros => liner.matching.segments = zeros(images, symbols, pair),
         _ if bytes.same() => return None,
-        Holds::Strings => liner.strings(&bytes.whole()),
+        Holds::Strings => liner.strings(&[bytes.whole()]),
         _ => liner.symbols(images, symbols, pair),
     }
     Some(liner.matching)
@@ -134,7 +135,7 @@ impl Liner<'_> {
             }
         }
         let bytes = self.bytes.slice(&at);
-        let in_one_piece = self.is_code || bytes.same() || symbols.complete().is_none();
+        let in_one_piece = self.is_code || at.lengths().same() || symbols.complete().is_none();
         let stretches = if in_one_piece { vec![bytes.whole()] } else { stretches(bytes) };
         if symbols.complete().is_some() {
             self.matching.segments.extend(stretches.iter().map(|stretch| stretch.moved_by(at.starts())));
@@ -173,18 +174,49 @@ impl Liner<'_> {
             } else if is_padding.slices().with(entry, |is, index| index.is_none_or(|index| is[index])).all(|is| is) {
                 self.matching.padding.get_or_insert(at);
             } else if !self.is_code && are_string_tables(bytes) {
-                self.strings(&at);
+                self.strings(&[at]);
             } else {
-                let stretches = stretches(bytes);
-                self.matching.segments.extend(stretches.iter().map(|stretch| stretch.moved_by(at.starts())));
-                self.matching.spans.push(Span { at, kind: Kind::Bytes(stretches) });
+                self.nameless(at);
             }
         }
     }
 
-    fn strings(&mut self, within: &Ranges) {
-        let ranges = self.bytes.with(within.clone(), |bytes, within| {
-            records::ending_in(0, bytes, within).filter(|range| bytes[range.start] != 0).collect::<Vec<_>>()
+    /// A linker that merges strings may put a changed one anywhere among other constants. That looks like a deletion
+    /// and an insertion, so where several edits are text, their strings are paired as in a table.
+    fn nameless(&mut self, at: Ranges) {
+        let bytes = self.bytes.slice(&at);
+        let mut stretches = stretches(bytes);
+        let as_strings = |stretch: &Ranges| {
+            let is_edit =
+                !stretch.lengths().same() && bytes.slice(stretch).any(|edit| edit.iter().any(|&byte| byte != 0));
+            let strings = is_edit.then(|| enclosing_strings(bytes, &bytes.whole(), stretch))??;
+            // With their last NUL.
+            Some(strings.with(bytes, |found, bytes| found.start..bytes.len().min(found.end + 1)).moved_by(at.starts()))
+        };
+        let mut pools: Vec<Ranges> = stretches.iter().filter_map(as_strings).collect();
+        pools.dedup_by(|next, last| {
+            let overlap = next.a.start < last.a.end || next.b.start < last.b.end;
+            if overlap {
+                *last = Ranges::between(last.starts(), last.ends().with(next.ends(), usize::max));
+            }
+            overlap
+        });
+        if !self.is_code && pools.len() > 1 {
+            stretches.retain(|stretch| as_strings(stretch).is_none());
+            self.strings(&pools);
+        }
+        self.matching.segments.extend(stretches.iter().map(|stretch| stretch.moved_by(at.starts())));
+        self.matching.spans.push(Span { at, kind: Kind::Bytes(stretches) });
+    }
+
+    fn strings(&mut self, pools: &[Ranges]) {
+        let within = Both::new(
+            pools.iter().map(|pool| pool.a.clone()).collect(),
+            pools.iter().map(|pool| pool.b.clone()).collect(),
+        );
+        let ranges = self.bytes.with(within, |bytes, pools: Vec<_>| {
+            let strings = pools.into_iter().flat_map(|pool| records::ending_in(0, bytes, pool));
+            strings.filter(|range| bytes[range.start] != 0).collect::<Vec<_>>()
         });
         let strings = self
             .bytes
@@ -209,7 +241,9 @@ impl Liner<'_> {
             let at = ranges.slices().with(first, |ranges, first| ranges[first[0]].clone());
             self.matching.moved.get_or_insert((Span { at, kind: Kind::String }, moved));
         } else if self.matching.spans.len() == first_span {
-            self.matching.padding.get_or_insert(differing_core(self.bytes.slice(within)).moved_by(within.starts()));
+            self.matching
+                .padding
+                .get_or_insert(differing_core(self.bytes.slice(&pools[0])).moved_by(pools[0].starts()));
         }
     }
 

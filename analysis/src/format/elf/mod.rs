@@ -75,7 +75,14 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 
     reader.at = within(bytes, segments_at, 0)?.start;
     let segments = (0..segment_count).map(|_| segment(&mut reader, width)).collect::<Parsed<Vec<_>>>()?;
-    let program = Program { architecture, endian, width, fixed_addresses: kind == ET_EXEC, image_base: None };
+    let program = Program {
+        architecture,
+        endian,
+        width,
+        is_object: kind == ET_REL,
+        fixed_addresses: kind == ET_EXEC,
+        image_base: None,
+    };
     let mut layout = Layout { fields: reader.finish(), program: Some(program), ..Layout::default() };
     if sections_at == 0 {
         layout.parts = segments.into_iter().flatten().collect();
@@ -143,7 +150,13 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
     let mut part = Part { memory, ..Part::section(name, data.clone(), contents(name, &header)) };
     (reader.bytes, reader.at, reader.fields) = (&reader.bytes[..data.end], data.start, header.fields);
 
-    if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
+    if name == b".relro_padding" {
+        reader
+            .fields
+            .iter_mut()
+            .filter(|field| field.name == "sh_size")
+            .for_each(|field| field.meaning = Meaning::Size);
+    } else if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
         let algorithm = reader.integer("ch_type", 4, Meaning::Compression)?;
         reader.opaque("ch_reserved", width as u64 - 4, Meaning::Other)?;
         let size = reader.integer("ch_size", width, Meaning::Size)? as usize;

@@ -54,7 +54,14 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 
     let sections_at = within(bytes, reader.at as u64, optional_size)?.end;
     let width = if architecture == Architecture::X86 { 4 } else { 8 };
-    let mut program = Program { architecture, endian: Endian::Little, width, fixed_addresses: false, image_base: None };
+    let mut program = Program {
+        architecture,
+        endian: Endian::Little,
+        width,
+        is_object: optional_size == 0,
+        fixed_addresses: false,
+        image_base: None,
+    };
     let directories = if optional_size > 0 { optional_header(&mut reader, &mut program)? } else { Vec::new() };
     let mut layout = Layout { fields: reader.finish(), program: Some(program), ..Layout::default() };
 
@@ -125,7 +132,9 @@ fn section(
     reader.integer("PointerToLinenumbers", 4, Offset)?;
     let relocation_count = reader.integer("NumberOfRelocations", 2, Size)?;
     reader.integer("NumberOfLinenumbers", 2, Size)?;
-    let flags = reader.integer("Characteristics", 4, Other)?;
+    let flags = reader.integer("Characteristics", 2, Other)?
+        | reader.integer("alignment", 1, Meaning::Alignment)? << 16
+        | reader.integer("access", 1, Other)? << 24;
     if relocation_count > 0 {
         let data = within(file, relocations_at, relocation_count * 10)?;
         tables.push(Part::section([name, RELOCATIONS].concat(), data, Holds::Relocations(tables::relocations)));

@@ -94,7 +94,8 @@ impl Pair<'_> {
             let is_same = found.complete().is_some_and(|found| {
                 let bytes =
                     self.code.with(found, |code, (offset, decoded)| &code.bytes[*offset..offset + decoded.length]);
-                bytes.same() || self.shift(found.map(|(offset, _)| *offset)).is_some()
+                let offsets = found.map(|(offset, _)| *offset);
+                if bytes.same() { !self.is_retargeted(offsets) } else { self.shift(offsets).is_some() }
             });
             (offsets, !is_same)
         };
@@ -128,7 +129,7 @@ impl Code<'_> {
         let (decoded, mut text, here) =
             (self.decode(offset), self.text(offset), self.address.wrapping_add(offset as u64));
         let patch = self.image.patches(here..here.saturating_add(decoded.length as u64)).next();
-        let target = patch.map_or(decoded.addresses.into_iter().flatten().next(), |patch| patch.target);
+        let target = patch.and_then(|patch| patch.target).or(decoded.addresses.into_iter().flatten().next());
         // An object file's addresses are made up: show offsets, as objdump does.
         for address in decoded.addresses.into_iter().flatten() {
             if let Some(spot) =

@@ -3,6 +3,7 @@
 
 mod aarch64;
 mod listing;
+pub mod retargets;
 mod x86;
 
 use super::Programs;
@@ -68,7 +69,8 @@ impl<'a> Pair<'a> {
             at = at.max(differing.saturating_sub(RUN_UP));
             at = self.code.a.start_of_instruction(first.a + at, first.a + differing).max(first.a) - first.a;
             let offsets = first.map(|first| first + at);
-            let end = (at + self.code.a.decode(offsets.a).length).clamp(differing + 1, bytes.a.len());
+            let lengths = self.code.with(offsets, |code, offset| code.decode(offset).length);
+            let end = (at + lengths.a.max(lengths.b)).clamp(differing + 1, bytes.a.len());
             let instruction = Both::new(at..end, at..end).moved_by(stretch.starts());
             match (self.shift(offsets), changes.last_mut()) {
                 (Some(part), _) => references.count(part, instruction),
@@ -94,9 +96,24 @@ impl<'a> Pair<'a> {
         }
         let addresses =
             decoded.a.addresses.into_iter().zip(decoded.b.addresses).filter_map(|(a, b)| Both::new(a, b).complete());
+        // COFF and Mach-O objects keep a relocation's addend in the instruction.
+        let bases = self.code.with(offsets, |code, offset| {
+            let here = code.address.wrapping_add(offset as u64);
+            let end = here.wrapping_add(decoded.a.length as u64);
+            let is_object = code.image.program.is_object;
+            is_object
+                .then(|| code.image.patches(here..end).next()?.target)
+                .flatten()
+                .map_or(0, |target| target.wrapping_sub(end))
+        });
+        let addresses = addresses.map(|addresses| addresses.with(bases, u64::wrapping_add));
         let is_outside = |addresses: Both<u64>| addresses.same() && self.code.a.image.spot(addresses.a).is_none();
-        let parts = addresses
-            .map(|addresses| self.programs.map.same_thing(addresses).or(is_outside(addresses).then_some(self.parts.a)));
+        let parts = addresses.map(|addresses| {
+            self.programs
+                .map
+                .same_target(addresses, self.programs.symbols)
+                .or(is_outside(addresses).then_some(self.parts.a))
+        });
         parts.reduce(|first, second| first.and(second)).flatten()
     }
 
@@ -139,6 +156,17 @@ impl Code<'_> {
         match self.image.program.architecture {
             Architecture::Aarch64 => offset / 4 * 4,
             _ => x86::start_of_instruction(self, from, offset),
+        }
+    }
+
+    /// The offset of each instruction that may hold an address, with that address.
+    fn referring(&self) -> Vec<(usize, u64)> {
+        match self.image.program.architecture {
+            Architecture::Aarch64 => {
+                let instructions = self.instructions(0..self.bytes.len()).into_iter();
+                instructions.filter_map(|(offset, decoded)| Some((offset, decoded.addresses[0]?))).collect()
+            }
+            _ => x86::referring(self),
         }
     }
 

@@ -52,6 +52,20 @@ pub(super) fn start_of_instruction(code: &Code, from: usize, offset: usize) -> u
     start
 }
 
+pub(super) fn referring(code: &Code) -> Vec<(usize, u64)> {
+    let (mut decoder, mut instruction, mut found) = (decoder(code, 0), Instruction::default(), Vec::new());
+    while decoder.can_decode() {
+        let offset = decoder.position();
+        decoder.decode_out(&mut instruction);
+        let numbers =
+            [instruction.near_branch_target(), instruction.memory_displacement64(), instruction.immediate32().into()];
+        let leaves_function =
+            |number: &u64| *number > 0xff && number.wrapping_sub(code.address) >= code.bytes.len() as u64;
+        found.extend(numbers.into_iter().find(leaves_function).map(|address| (offset, address)));
+    }
+    found
+}
+
 pub(super) fn text(code: &Code, offset: usize) -> String {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
