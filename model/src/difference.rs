@@ -118,6 +118,13 @@ pub struct Value {
     pub file_offset: Option<u64>,
 }
 
+/// A value's text, with the part that differs set apart.
+pub struct Marked<'a> {
+    pub before: &'a str,
+    pub changed: &'a str,
+    pub after: &'a str,
+}
+
 /// One of the places that a difference counts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Example {
@@ -177,7 +184,7 @@ pub fn impact_summary(differences: &[Difference]) -> &'static str {
         (true, true) => "Code and data differ.",
         (true, false) => "Code differs.",
         (false, true) if addresses_moved => "Data differs; code differs only by shifted addresses.",
-        (false, true) => "Data differs; no code that we can read does.",
+        (false, true) => "Data differs; no code was found to differ.",
         (false, false) if addresses_moved => "Only metadata and shifted addresses differ.",
         (false, false) => "Only metadata differs; code and data are identical.",
     }
@@ -216,6 +223,20 @@ impl Value {
     /// The value as people read it.
     pub fn shown(&self) -> &str {
         self.text.as_deref().or(self.hex.as_deref()).unwrap_or("(absent)")
+    }
+
+    /// Cuts the text around the words that the other side lacks.
+    pub fn marked_against(&self, other: &Self) -> Marked<'_> {
+        fn shared(ours: impl Iterator<Item = char>, theirs: impl Iterator<Item = char>) -> usize {
+            ours.zip(theirs).take_while(|(ours, theirs)| ours == theirs).map(|(ours, _)| ours.len_utf8()).sum()
+        }
+        let (text, other) = (self.shown(), other.shown());
+        let prefix = shared(text.chars(), other.chars());
+        let suffix = shared(text[prefix..].chars().rev(), other[prefix..].chars().rev());
+        let in_word = |character: char| self.text.is_some() && character.is_alphanumeric();
+        let before = text[..prefix].trim_end_matches(in_word);
+        let after = text[text.len() - suffix..].trim_start_matches(in_word);
+        Marked { before, changed: &text[before.len()..text.len() - after.len()], after }
     }
 }
 

@@ -34,6 +34,11 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
         let fields = fields.with(entry, |fields, index| Some(&fields[index?]));
         let ranges = fields.map(|field| field.map_or(0..0, |field| field.range.clone()));
         let Some(field) = fields.first().filter(|_| !files.bytes().slice(&ranges).same()) else { continue };
+        // Where the sides read a field differently, the reading that makes it a root wins.
+        let field = fields
+            .b
+            .filter(|other| follower(evidence, other, fields).is_none() && follower(evidence, field, fields).is_some())
+            .unwrap_or(field);
         let site = site.field(&field.name);
         let values = files.with(fields, |file, field| field.map_or_else(Value::default, |field| value(file, field)));
         let finding = |cause| Finding::new(cause, &site, cause::summary(cause), values.clone());
@@ -44,7 +49,7 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
                 followers.push((field.meaning, Finding { words, ..finding(cause) }));
                 continue;
             }
-            None => roots(evidence, &site, fields, finding),
+            None => roots(evidence, &site, field, fields, finding),
         };
         // A zip member has each field twice, and a pax header repeats what does not fit.
         for root in roots {
@@ -142,11 +147,12 @@ fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) ->
 fn roots(
     evidence: &Evidence,
     site: &Site,
+    field: &Field,
     fields: Both<Option<&Field>>,
     finding: impl Fn(Cause) -> Finding,
 ) -> Vec<Finding> {
     let Containers { files, context, .. } = evidence.containers;
-    let Some(field) = fields.first() else { return Vec::new() };
+
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
     let (cause, factor) = match field.meaning {
         Meaning::Time => (Cause::Timestamp, None),

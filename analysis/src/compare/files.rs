@@ -1,14 +1,16 @@
 //! Two sets of files: their names, kinds, link targets and executable bits, then their contents.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use rayon::prelude::*;
 use samebits_model::difference::{Cause, Impact, Value};
 use samebits_model::section::{Place, PlaceKind};
 use samebits_model::text::unescape;
 
-use super::{Context, container, contents, records};
+use super::{Context, container, contents, records, unopened};
 use crate::align::names::Pairing;
 use crate::both::Both;
-use crate::finding::{Finding, Side, Site};
+use crate::finding::{Finding, Side, Sides, Site};
 use crate::{Content, File};
 
 pub fn compare(context: &Context, files: Both<&[File]>) -> Vec<Finding> {
@@ -39,7 +41,7 @@ fn pair(context: &Context, site: &Site, files: Both<&File>) -> Vec<Finding> {
                 let texts = Both::new(a, b).map(|&executable| if executable { "executable" } else { "not executable" });
                 findings.push(property("mode", Cause::Permissions, "The executable bit differs.", texts));
             }
-            findings.extend(contents(context, site, files.map(side_of), 0));
+            findings.extend(guarded(context, site, files.map(side_of)));
         }
         (Content::Link { .. }, Content::Link { .. }) => {
             findings.extend(records::string(
@@ -56,6 +58,12 @@ fn pair(context: &Context, site: &Site, files: Both<&File>) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// The decoders of other crates see these bytes too, and no file may fail a whole check.
+fn guarded(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+    catch_unwind(AssertUnwindSafe(|| contents(context, site, sides, 0)))
+        .unwrap_or_else(|_| vec![unopened(context, site, sides, "reading it hit a bug in samebits")])
 }
 
 fn bytes_of<'a>(file: &File<'a>) -> &'a [u8] {

@@ -203,8 +203,12 @@ impl<'a> References<'a> {
             } else {
                 stored
             };
-            let part = self.programs.map.same_thing(pointers)?;
-            self.counted_from(pointers, lengths).filter(|&end| end == part && pointers.a != 0)
+            let map = &self.programs.map;
+            let part = map.same_thing(pointers)?;
+            let ends = pointers.with(lengths, u64::wrapping_add);
+            let same_end =
+                map.same_thing(ends).or_else(|| map.same_thing(self.programs.images.with(ends, past_padding)));
+            same_end.filter(|&end| end == part && pointers.a != 0)
         })
     }
 
@@ -218,6 +222,13 @@ impl<'a> References<'a> {
             self.programs.images.b.address(self.pair.b, offsets.b),
         )
     }
+}
+
+/// A rounded length ends somewhere in the padding, whose zeros have no partners of their own.
+fn past_padding(image: &Image, address: u64) -> u64 {
+    const LONGEST_PADDING: usize = 64;
+    let rest = image.spot(address).and_then(|spot| image.side(spot.part).bytes.get(spot.offset..)).unwrap_or_default();
+    address.wrapping_add(rest.iter().take(LONGEST_PADDING).position(|&byte| byte != 0).unwrap_or(0) as u64)
 }
 
 /// DWARF's units each start with their length.

@@ -24,7 +24,9 @@ pub fn built(script: &str, a: &str, b: &str) -> Comparison {
 }
 
 pub fn diff(a: &[u8], b: &[u8]) -> Comparison {
-    compare(&[file("out", a)], &[file("out", b)], &[])
+    let comparison = compare(&[file("out", a)], &[file("out", b)], &[]);
+    assert!(!comparison.notes.iter().any(|note| note.contains("a bug in samebits")), "the comparison panicked");
+    comparison
 }
 
 pub fn file<'a>(path: &'a str, bytes: &'a [u8]) -> File<'a> {
