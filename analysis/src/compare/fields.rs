@@ -34,6 +34,11 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
         let fields = fields.with(entry, |fields, index| Some(&fields[index?]));
         let ranges = fields.map(|field| field.map_or(0..0, |field| field.range.clone()));
         let Some(field) = fields.first().filter(|_| !files.bytes().slice(&ranges).same()) else { continue };
+        // Where the sides read a field differently, the reading that makes it a root wins.
+        let field = fields
+            .b
+            .filter(|other| follower(evidence, other, fields).is_none() && follower(evidence, field, fields).is_some())
+            .unwrap_or(field);
         let site = site.field(&field.name);
         let values = files.with(fields, |file, field| field.map_or_else(Value::default, |field| value(file, field)));
         let finding = |cause| Finding::new(cause, &site, cause::summary(cause), values.clone());
@@ -44,7 +49,7 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
                 followers.push((field.meaning, Finding { words, ..finding(cause) }));
                 continue;
             }
-            None => roots(evidence, &site, fields, finding),
+            None => roots(evidence, &site, field, fields, finding),
         };
         // A zip member has each field twice, and a pax header repeats what does not fit.
         for root in roots {
@@ -78,18 +83,20 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
 }
 
 /// Puts each waiting finding under a root of the whole file. Only what moves bytes can explain an offset or a size.
-pub fn settle(waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
+pub fn settle(mut waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
+    let is_layout = |found: &Finding| matches!(found.cause(), Cause::Offset | Cause::Size);
+    // A checksum of another length moves things too, and a build id follows from all of these.
+    waiting.sort_by_key(|found| if is_layout(found) { 1 } else { 2 * u8::from(!found.shifts) });
     let mut shift = first_root(findings, |found| found.shifts);
     let mut any = shift.or(first_root(findings, |_| true));
-    let (layout, sums): (Vec<_>, Vec<_>) =
-        waiting.into_iter().partition(|found| matches!(found.cause(), Cause::Offset | Cause::Size));
-    for finding in layout {
-        let key = finding.key;
-        findings.push(finding.following(shift));
-        shift = shift.or(Some(key));
-        any = any.or(shift);
+    for finding in waiting {
+        let root = if is_layout(&finding) { shift } else { any };
+        if is_layout(&finding) || finding.shifts {
+            shift = shift.or(root).or(Some(finding.key));
+            any = any.or(shift);
+        }
+        findings.push(finding.following(root));
     }
-    findings.extend(sums.into_iter().map(|finding| finding.following(any)));
 }
 
 fn is_about_name(finding: &Finding) -> bool {
@@ -111,8 +118,11 @@ fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) ->
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
     match field.meaning {
         Meaning::Size => Some(Cause::Size),
-        Meaning::Offset => Some(Cause::Offset),
-        Meaning::Address => Some(Cause::Offset),
+        Meaning::Alignment => {
+            let lengths = evidence.containers.parts(evidence.pair?).map(|part| part.data.len());
+            evidence.content.filter(|_| !lengths.same()).and(Some(Cause::Size))
+        }
+        Meaning::Offset | Meaning::Address => Some(Cause::Offset),
         Meaning::Checksum => Some(Cause::Checksum),
         Meaning::ContentCrc => evidence.content.and(Some(Cause::Checksum)),
         Meaning::BuildId => Some(Cause::BuildId),
@@ -137,11 +147,12 @@ fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) ->
 fn roots(
     evidence: &Evidence,
     site: &Site,
+    field: &Field,
     fields: Both<Option<&Field>>,
     finding: impl Fn(Cause) -> Finding,
 ) -> Vec<Finding> {
     let Containers { files, context, .. } = evidence.containers;
-    let Some(field) = fields.first() else { return Vec::new() };
+
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
     let (cause, factor) = match field.meaning {
         Meaning::Time => (Cause::Timestamp, None),

@@ -10,6 +10,8 @@ pub struct Program {
     pub endian: Endian,
     /// The bytes in a pointer.
     pub width: usize,
+    /// Whether it is yet to be linked.
+    pub is_object: bool,
     /// Whether code may hold absolute addresses, which look like any other number.
     pub fixed_addresses: bool,
     /// What relative virtual addresses count from.
@@ -56,4 +58,6 @@ pub struct Relocation {
     pub addend: i64,
     /// What to add to the addend to get the byte that is meant: x86 counts from the end of the instruction.
     pub bias: i64,
+    /// The bytes that it writes, if they are simply its target's address.
+    pub absolute_width: Option<usize>,
 }

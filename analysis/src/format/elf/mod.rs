@@ -19,11 +19,14 @@ const SHT_SYMTAB: u64 = 2;
 const SHT_STRTAB: u64 = 3;
 const SHT_RELA: u64 = 4;
 const SHT_HASH: u64 = 5;
+const SHT_DYNAMIC: u64 = 6;
 const SHT_NOTE: u64 = 7;
 const SHT_NOBITS: u64 = 8;
 const SHT_REL: u64 = 9;
 const SHT_DYNSYM: u64 = 11;
 const SHT_GNU_HASH: u64 = 0x6fff_fff6;
+const SHT_GNU_VERDEF: u64 = 0x6fff_fffd;
+const SHT_GNU_VERNEED: u64 = 0x6fff_fffe;
 const SHT_GNU_VERSYM: u64 = 0x6fff_ffff;
 const SHF_ALLOC: u64 = 2;
 const SHF_EXECINSTR: u64 = 4;
@@ -72,7 +75,14 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 
     reader.at = within(bytes, segments_at, 0)?.start;
     let segments = (0..segment_count).map(|_| segment(&mut reader, width)).collect::<Parsed<Vec<_>>>()?;
-    let program = Program { architecture, endian, width, fixed_addresses: kind == ET_EXEC, image_base: None };
+    let program = Program {
+        architecture,
+        endian,
+        width,
+        is_object: kind == ET_REL,
+        fixed_addresses: kind == ET_EXEC,
+        image_base: None,
+    };
     let mut layout = Layout { fields: reader.finish(), program: Some(program), ..Layout::default() };
     if sections_at == 0 {
         layout.parts = segments.into_iter().flatten().collect();
@@ -127,7 +137,7 @@ fn section_header(reader: &mut Reader, width: usize) -> Parsed<SectionHeader> {
     let link = reader.integer("sh_link", 4, Meaning::PartNumber)?;
     let names_part = flags & SHF_INFO_LINK != 0 || matches!(kind, SHT_REL | SHT_RELA);
     reader.integer("sh_info", 4, if names_part { Meaning::PartNumber } else { Meaning::Size })?;
-    reader.integer("sh_addralign", width, Meaning::Other)?;
+    reader.integer("sh_addralign", width, Meaning::Alignment)?;
     reader.integer("sh_entsize", width, Meaning::Other)?;
     Ok(SectionHeader { name, kind, flags, address, offset, size, link, fields: reader.finish() })
 }
@@ -140,7 +150,13 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
     let mut part = Part { memory, ..Part::section(name, data.clone(), contents(name, &header)) };
     (reader.bytes, reader.at, reader.fields) = (&reader.bytes[..data.end], data.start, header.fields);
 
-    if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
+    if name == b".relro_padding" {
+        reader
+            .fields
+            .iter_mut()
+            .filter(|field| field.name == "sh_size")
+            .for_each(|field| field.meaning = Meaning::Size);
+    } else if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
         let algorithm = reader.integer("ch_type", 4, Meaning::Compression)?;
         reader.opaque("ch_reserved", width as u64 - 4, Meaning::Other)?;
         let size = reader.integer("ch_size", width, Meaning::Size)? as usize;
@@ -168,7 +184,7 @@ fn contents(name: &[u8], header: &SectionHeader) -> Holds {
         SHT_REL | SHT_RELA if header.flags & SHF_COMPRESSED == 0 => Holds::Relocations(tables::relocations),
         SHT_HASH | SHT_GNU_HASH | SHT_GNU_VERSYM => Holds::SymbolIndex,
         SHT_STRTAB => Holds::Strings,
-        SHT_NOTE => Holds::Metadata,
+        SHT_NOTE | SHT_DYNAMIC | SHT_GNU_VERDEF | SHT_GNU_VERNEED => Holds::Metadata,
         _ if name == b".eh_frame" => Holds::Frames,
         _ if name == b".eh_frame_hdr" => Holds::FrameIndex,
         _ if name == b".gnu_debugdata" => Holds::File,
