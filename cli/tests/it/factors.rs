@@ -19,7 +19,7 @@ const PROBES: [(&str, &str); 14] = [
     ("timezone", "date -d @0 +%H; env -u TZ date -d @0 +%H"),
     ("tmpdir", "dirname $(mktemp)"),
     ("umask", "umask; stat -c %a heap.c"),
-    ("user", "id; stat -c %U heap.c"),
+    ("user", "id -u; id -gn; stat -c %U heap.c"),
 ];
 
 const HEAP_PROBE: &str =
