@@ -47,6 +47,7 @@ services:
       SAMEBITS_DATA: /data
       SAMEBITS_LISTEN: 0.0.0.0:7878
       SAMEBITS_PUBLIC_URL: ${SAMEBITS_PUBLIC_URL:-http://localhost:7878}
+      SAMEBITS_WEBHOOK_ALLOW: ${SAMEBITS_WEBHOOK_ALLOW:-}
       SAMEBITS_WORKER_TOKEN_FILE: /tokens/worker
       # For commands that are run inside this container.
       SAMEBITS_URL: http://localhost:7878

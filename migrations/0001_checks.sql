@@ -94,8 +94,9 @@ create table tasks (
     -- Its last holder, who may since have been forgotten.
     worker_id uuid,
     machine jsonb,
-    setbacks integer not null default 0,
-    -- Until then it is kept from its last holder, so that one broken worker cannot use up its tries.
+    -- Where each setback happened, so that a host that keeps failing is passed over.
+    setback_hosts text[] not null default '{}',
+    -- Until then it is kept from its last holder.
     shuns_worker_until timestamptz,
     -- Less the artifacts and differences, which have tables of their own.
     result jsonb,

@@ -28,7 +28,7 @@ pub fn run(options: &Options) -> Result<Status> {
     let stop = stop_flag()?;
     let scratch = Scratch::inside(&std::env::temp_dir())?;
     let depot = FolderDepot(scratch.path().into());
-    let recipe = loaded.with_source(scratch.path(), |archive| depot.keep(archive))?;
+    let recipe = loaded.with_uploads(scratch.path(), |archive| depot.keep(archive))?;
     let executor = Executor::start(options.sandbox.settings(scratch.path(), NetworkPolicy::Host))?;
     options.output.report(&local::inquire(recipe, &executor, &depot, &stop)?)
 }

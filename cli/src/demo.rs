@@ -16,9 +16,9 @@ pub fn submit_examples(client: &Client) -> Result<()> {
     EXAMPLES.extract(folder.path())?;
     let projects: Vec<Project> = remote::list(client, "projects")?;
     for example in EXAMPLES.dirs() {
-        let loaded = Choice { path: folder.path().join(example.path()), runs: None }.load()?;
+        let loaded = Choice::at(folder.path().join(example.path())).load()?;
         if projects.iter().all(|project| project.name != loaded.recipe.name) {
-            submit::submit(client, loaded)?;
+            submit::submit(client, loaded, None)?;
         }
     }
     Ok(())

@@ -2,9 +2,11 @@
 
 mod admin;
 mod check;
+mod compare;
 mod control;
 mod demo;
 mod diff;
+mod export;
 mod local;
 mod places;
 mod recipe;
@@ -44,6 +46,8 @@ enum Command {
     Diff(diff::Options),
     /// Send a recipe to a server, with its folder if that is the source
     Submit(submit::Options),
+    /// Have a server explain how two files differ, and print a link to share
+    Compare(compare::Options),
     /// Print the report of a check on a server
     Report(control::ReportOptions),
     /// Stop a check on a server
@@ -98,6 +102,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Check(options) => check::run(&options),
         Command::Diff(options) => diff::run(&options),
         Command::Submit(options) => submit::run(&options),
+        Command::Compare(options) => compare::run(&options),
         Command::Report(options) => control::report(&options),
         Command::Cancel(options) => control::cancel(&options).map(done),
         Command::Rerun(options) => control::rerun(&options),

@@ -1,14 +1,15 @@
 //! Finds and reads the recipe that a command names.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
-use samebits_model::recipe::{FILE_NAME, Recipe, Source, Syntax};
+use samebits_model::recipe::{Against, FILE_NAME, Recipe, Source, Syntax, check_http_url};
+use samebits_worker::folder;
 use samebits_worker::tree::Scratch;
 
 #[derive(Args)]
@@ -19,14 +20,26 @@ pub struct Choice {
     /// Build at least this often for each toolchain, whatever the recipe says
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(limits::RUNS)))]
     pub runs: Option<u32>,
+    /// Say whether the rebuild matches this file, this folder's files, or the file at this URL
+    #[arg(long, value_name = "PATH|URL")]
+    against: Option<PathBuf>,
+    /// The hash of the file at that URL
+    #[arg(long, value_name = "SHA256", requires = "against")]
+    against_sha256: Option<Digest>,
 }
 
 pub struct Loaded {
     pub recipe: Recipe,
     folder: PathBuf,
+    /// A local file or folder for `against`.
+    given: Option<PathBuf>,
 }
 
 impl Choice {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, runs: None, against: None, against_sha256: None }
+    }
+
     pub fn load(&self) -> Result<Loaded> {
         let file = if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() };
         let mut bytes = Vec::new();
@@ -37,24 +50,41 @@ impl Choice {
         let mut recipe =
             Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
         recipe.runs = self.runs.unwrap_or(recipe.runs);
-        Ok(Loaded { recipe, folder: std::path::absolute(&file)?.with_file_name("") })
+
+        let url = self.against.as_ref().and_then(|given| given.to_str()).filter(|given| given.contains("://"));
+        ensure!(
+            url.is_some() == self.against_sha256.is_some(),
+            "a URL in --against, and --against-sha256, go together"
+        );
+        if let Some(url) = url {
+            check_http_url(url).map_err(|message| anyhow!("--against: {message}"))?;
+            recipe.against = Some(Against { url: Some(url.into()), sha256: self.against_sha256, ..Against::default() });
+        }
+        let given = self.against.clone().filter(|_| url.is_none());
+        Ok(Loaded { recipe, folder: std::path::absolute(&file)?.with_file_name(""), given })
     }
 }
 
 impl Loaded {
-    /// The recipe with a source. If it names none, its folder is packed and given to `keep`.
-    pub fn with_source(self, scratch: &Path, keep: impl FnOnce(&Path) -> Result<Digest>) -> Result<Recipe> {
-        if self.recipe.source.is_some() {
-            return Ok(self.recipe);
+    /// The recipe with all that is local turned into uploads, by giving files to `keep`.
+    pub fn with_uploads(self, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
+        let (mut recipe, own) = (self.recipe, Scratch::inside(scratch)?);
+        if let Some(given) = &self.given {
+            let file = own.path().join("given");
+            let name = (!given.is_dir()).then(|| given.file_name().unwrap_or_default().to_string_lossy().into_owned());
+            let copied = if name.is_some() {
+                fs::copy(given, &file).map(drop).map_err(Into::into)
+            } else {
+                folder::pack_whole(given, &file)
+            };
+            copied.with_context(|| format!("cannot read {}", given.display()))?;
+            recipe.against = Some(Against { upload: Some(keep(&file)?), name, ..Against::default() });
         }
-        let source = Source::uploaded(pack_folder(&self.folder, scratch, keep)?);
-        Ok(Recipe { source: Some(source), ..self.recipe })
+        if recipe.source.is_none() {
+            let archive = own.path().join("source.tar.zst");
+            folder::pack(&self.folder, &archive)?;
+            recipe.source = Some(Source::uploaded(keep(&archive)?));
+        }
+        Ok(recipe)
     }
-}
-
-fn pack_folder(folder: &Path, scratch: &Path, keep: impl FnOnce(&Path) -> Result<Digest>) -> Result<Digest> {
-    let own = Scratch::inside(scratch)?;
-    let archive = own.path().join("source.tar.zst");
-    samebits_worker::folder::pack(folder, &archive)?;
-    keep(&archive)
 }

@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub struct Connection {
-    #[arg(long, env = "SAMEBITS_URL", value_name = "URL")]
+    #[arg(long, env = "SAMEBITS_URL", value_name = "URL", value_parser = server_url)]
     server: Url,
     /// Better given in the environment, where other users cannot see it
     #[arg(long, env = "SAMEBITS_TOKEN", hide_env_values = true)]
@@ -48,6 +48,13 @@ impl Connection {
         };
         Client::new(&self.server, &token, self.team.as_deref())
     }
+}
+
+fn server_url(text: &str) -> Result<Url, &'static str> {
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("it must be a URL that begins with http:// or https://")
 }
 
 /// Sends a file unless the team has it already.

@@ -1,6 +1,6 @@
 //! `samebits server`
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use ipnet::IpNet;
 use samebits_model::api::Role;
 use samebits_server::{Config, Server};
 use tokio::runtime::Runtime;
@@ -41,7 +42,22 @@ pub struct ServerOptions {
     /// How long a worker may be silent before its tasks go to another
     #[arg(long, env = "SAMEBITS_LEASE_SECONDS", value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u64).range(2..=3600))]
     lease_seconds: u64,
+    /// The key that projects' secrets are encrypted with, made if it is missing [default: DIR/secret-key]
+    #[arg(long, env = "SAMEBITS_SECRET_KEY_FILE", value_name = "FILE")]
+    secret_key_file: Option<PathBuf>,
+    /// Let webhooks and commit statuses go to these private ranges
+    #[arg(long, env = "SAMEBITS_WEBHOOK_ALLOW", value_name = "CIDRS", value_parser = ranges, default_value = "", hide_default_value = true)]
+    webhook_allow: Ranges,
+    /// How many requests each token may make in a minute
+    #[arg(long, env = "SAMEBITS_RATE_LIMIT", value_name = "N", default_value_t = 3000, value_parser = clap::value_parser!(u32).range(1..))]
+    rate_limit: u32,
+    /// How many runs a team's unfinished checks may ask for in all
+    #[arg(long, env = "SAMEBITS_QUEUE_LIMIT", value_name = "N", default_value_t = 20_000)]
+    queue_limit: u32,
 }
+
+/// Under a name of its own, clap takes the list as one value.
+type Ranges = Vec<IpNet>;
 
 /// A server that is ready to answer.
 pub struct Opened {
@@ -80,6 +96,12 @@ impl ServerOptions {
             blob_folder: data.join("blobs"),
             public_url: self.public_url.clone().unwrap_or_else(|| local_url.clone()),
             lease: Duration::from_secs(self.lease_seconds),
+            secret_key_file: std::path::absolute(
+                self.secret_key_file.clone().unwrap_or_else(|| data.join("secret-key")),
+            )?,
+            outbound_allow: self.webhook_allow.clone(),
+            requests_per_minute: self.rate_limit,
+            queued_runs_per_team: self.queue_limit,
         };
         let runtime = Runtime::new()?;
         let server = runtime.block_on(Server::open(config))?;
@@ -99,6 +121,15 @@ impl Opened {
         self.runtime
             .block_on(async { self.server.serve(tokio::net::TcpListener::from_std(self.listener)?, stopped).await })
     }
+}
+
+fn ranges(list: &str) -> Result<Ranges, String> {
+    let range = |text: &str| {
+        text.parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+            .map_err(|_| format!("{text} is not a range such as 10.0.0.0/8"))
+    };
+    list.split([',', ' ']).filter(|text| !text.is_empty()).map(range).collect()
 }
 
 fn local_url(address: SocketAddr) -> Result<Url> {

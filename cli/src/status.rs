@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use samebits_model::report::{Report, State, Verdict};
+use samebits_model::report::{Report, Verdict};
 
 pub const HELP: &str =
     "Exit status: 0 same, 1 different, 2 our trouble or wrong usage, 3 the build failed, 4 inconclusive.";
@@ -19,10 +19,10 @@ pub enum Status {
 impl Status {
     pub fn of(report: &Report) -> Self {
         match report.verdict {
-            Some(Verdict::Reproducible) => Self::Same,
-            // An unfinished diagnosis may not have come to the difference that no waiver covers.
-            Some(Verdict::Nondeterministic) if report.is_waived() && report.state == State::Finished => Self::Same,
-            Some(Verdict::Nondeterministic) => Self::Different,
+            _ if report.passes() => Self::Same,
+            _ if report.against.as_ref().is_some_and(|rebuild| !rebuild.matches) => Self::Different,
+            Some(Verdict::Nondeterministic) if report.is_waived() && report.shortfall.is_some() => Self::Inconclusive,
+            Some(Verdict::Reproducible | Verdict::Nondeterministic) => Self::Different,
             Some(Verdict::Failed) => Self::BuildFailed,
             Some(Verdict::Inconclusive) => Self::Inconclusive,
             None if report.state.has_ended() => Self::Trouble,

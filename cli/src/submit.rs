@@ -14,6 +14,9 @@ use crate::terminal::{Output, print_json, print_line, progress};
 pub struct Options {
     #[command(flatten)]
     recipe: recipe::Choice,
+    /// The branch or ref that is being checked, so that each has its own history of alerts
+    #[arg(long, env = "SAMEBITS_REF", value_name = "REF")]
+    r#ref: Option<String>,
     #[command(flatten)]
     following: Following,
     #[command(flatten)]
@@ -31,12 +34,12 @@ pub struct Following {
 
 pub fn run(options: &Options) -> Result<Status> {
     let (loaded, client) = (options.recipe.load()?, options.connection.client()?);
-    options.following.conclude(&client, &submit(&client, loaded)?)
+    options.following.conclude(&client, &submit(&client, loaded, options.r#ref.as_deref())?)
 }
 
-pub fn submit(client: &Client, loaded: recipe::Loaded) -> Result<Accepted> {
-    let recipe = loaded.with_source(&std::env::temp_dir(), |archive| remote::upload(client, archive))?;
-    Ok(client.post("checks").json(&recipe).call_for()?)
+pub fn submit(client: &Client, loaded: recipe::Loaded, full_ref: Option<&str>) -> Result<Accepted> {
+    let recipe = loaded.with_uploads(&std::env::temp_dir(), |archive| remote::upload(client, archive))?;
+    Ok(client.post("checks").query(&[("ref", full_ref)]).json(&recipe).call_for()?)
 }
 
 impl Following {
@@ -45,6 +48,11 @@ impl Following {
             progress(&accepted.url);
             return self.output.report(&remote::follow(client, accepted.id)?);
         }
+        anyhow::ensure!(
+            !self.output.writes_files(),
+            "--junit and --markdown need --wait; the check is at {}",
+            accepted.url
+        );
         if self.output.json { print_json(accepted) } else { print_line(&accepted.url) }.map(|()| Status::Same)
     }
 }

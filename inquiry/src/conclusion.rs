@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Component, Path, PathBuf};
 
-use samebits_model::SCHEMA_VERSION;
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::factor::Factor;
-use samebits_model::report::{Effect, Matrix, Report, Run, RunOutcome, State, Verdict};
+use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
 use samebits_model::task::Work;
 
 use crate::evidence::Done;
@@ -19,19 +18,12 @@ pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
     let evidence = lab.evidence;
     let merged = differences::merge(lab, study);
     let mut report = Report {
-        schema_version: SCHEMA_VERSION,
-        id: evidence.check,
-        url: None,
-        project: evidence.recipe.name.clone(),
-        created_at: evidence.created_at,
         commit: study.source.and_then(|source| source.commit.clone()),
         state: match (has_ended, evidence.done.iter().all(|done| matches!(done.work, Work::Fetch { .. }))) {
             (true, _) => State::Finished,
             (false, true) => State::Queued,
             (false, false) => State::Running,
         },
-        verdict: None,
-        summary: String::new(),
         failure: study
             .failure
             .clone()
@@ -40,11 +32,17 @@ pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
         factors: factors::findings(lab, study, has_ended),
         differences: merged.differences,
         waived: merged.waived,
-        sections: Matrix::default(),
         warnings: warnings(lab, study).into_iter().chain(merged.notes).collect(),
-        pending: Vec::new(),
+        against: study.rebuild.clone(),
+        ..Report::queued(evidence.check, evidence.recipe.name.clone(), evidence.created_at)
     };
+    if has_ended && study.failure.is_none() {
+        report.shortfall = shortfall(lab, study, &report);
+    }
     (report.verdict, report.summary) = verdict(lab, study, &report, has_ended);
+    if let Some(rebuild) = &report.against {
+        report.summary = format!("{} {}", rebuild.summary, report.summary);
+    }
     report
 }
 
@@ -72,7 +70,7 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
     if !has_ended {
         return (None, "No verdict yet.".into());
     }
-    if let Some(shortfall) = shortfall(lab, study, report) {
+    if let Some(shortfall) = &report.shortfall {
         return (Some(Verdict::Inconclusive), format!("Inconclusive: nothing differed, but {shortfall}.{untested}"));
     }
     let hosts: BTreeSet<_> = report.runs.iter().map(|run| &run.host).collect();
@@ -84,7 +82,11 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
 fn explanation(report: &Report, has_ended: bool) -> String {
     let moving: BTreeSet<_> = report.roots().flat_map(|root| root.factors.iter()).collect();
     let is_explained = report.roots().all(|root| !root.factors.is_empty());
-    let waived = if report.is_waived() { "; every difference is waived" } else { "" };
+    let waived = match &report.shortfall {
+        _ if !report.is_waived() => String::new(),
+        None => "; every difference is waived".into(),
+        Some(shortfall) => format!("; every difference is waived, but {shortfall}"),
+    };
     let found = match (moving.is_empty(), is_explained) {
         (true, _) if !has_ended => "the bytes differ, and the search for the factor goes on".into(),
         (true, _) => "the bytes differ, and no factor that was varied explains it".into(),
@@ -142,7 +144,21 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
     if lab.evidence.recipe.network {
         warnings.insert("The build could reach the network, so what it fetched may change between checks.".into());
     }
+    for waiver in
+        lab.evidence.recipe.allow.iter().filter(|waiver| !waiver.holds_on(lab.evidence.created_at.date_naive()))
+    {
+        warnings.insert(format!("A waiver has expired: {}", waiver.reason));
+    }
     for series in &study.series {
+        if series
+            .baseline
+            .artifacts()
+            .is_some_and(|all| !all.is_empty() && all.iter().all(|artifact| artifact.size == 0))
+        {
+            warnings.insert(
+                "Every artifact is empty. A command that fails inside a pipeline does not fail the build.".into(),
+            );
+        }
         warnings.extend(compiled_inputs(series));
         if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
             warnings.insert(format!(
@@ -192,6 +208,6 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -12,7 +12,9 @@ mod factors;
 mod lab;
 mod matrix;
 mod placement;
+mod rebuild;
 mod site;
+pub mod standing;
 mod survey;
 
 use samebits_model::report::Report;

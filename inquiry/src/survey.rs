@@ -6,14 +6,17 @@ use std::path::Path;
 use chrono::{DateTime, Utc};
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::factor::Factor;
+use samebits_model::limits;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Origin, Recipe, Source, Toolchain, pinning_variable};
+use samebits_model::report::Rebuild;
 use samebits_model::task::{Failure, Needs, Outcome, Purpose, Script, Snapshot, Work};
 
 use crate::diagnosis::{Diagnosis, diagnose};
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting, together};
 use crate::placement::Hosts;
+use crate::rebuild;
 
 /// How far the inquiry has come.
 #[derive(Default)]
@@ -25,6 +28,7 @@ pub struct Study<'e> {
     pub series: Vec<Series<'e>>,
     /// Each toolchain's baseline against the first's, where they should be equal and are not.
     pub across: Vec<Compared<'e>>,
+    pub rebuild: Option<Rebuild>,
 }
 
 /// The runs of one toolchain.
@@ -66,6 +70,15 @@ fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
         together(recipe.effective_toolchains().into_iter().map(|toolchain| prepare(lab, toolchain, source)))?;
     let baselines = baselines(lab, &builders)?;
 
+    let listed =
+        baselines.iter().filter_map(|run| run.artifacts()).map(<[_]>::len).sum::<usize>() * recipe.runs as usize;
+    if listed > limits::LISTED_ARTIFACTS {
+        let limit = limits::LISTED_ARTIFACTS;
+        return Err(Stop::Failed(Failure::new(format!(
+            "runs times artifacts is {listed}, over the limit of {limit}; pack them into an archive"
+        ))));
+    }
+
     let mut is_complete = true;
     for (builder, baseline) in builders.into_iter().zip(baselines) {
         let answers = varied_runs(lab, &builder, baseline);
@@ -78,6 +91,7 @@ fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
     }
     unmatched_glob(recipe, &study.series).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))?;
 
+    study.rebuild = recipe.against.as_ref().and_then(|against| rebuild::judge(lab, against, &study.series).ok());
     for series in &mut study.series {
         series.diagnosis = diagnose(lab, &series.builder, series.baseline, &series.varied);
     }
@@ -93,7 +107,7 @@ fn fetch<'e>(lab: &Lab<'e>) -> Result<&'e Snapshot, Stop> {
     let no_source = || Stop::Failed(Failure::new("the recipe names no source"));
     let origin = recipe.source.as_ref().and_then(Source::origin).ok_or_else(no_source)?;
     let needs = Needs { network: matches!(origin, Origin::Git { .. } | Origin::Url { .. }), ..Needs::default() };
-    snapshot_of(lab.ask("fetch".into(), || (needs, Work::Fetch { origin, timeout: recipe.timeout }))?)
+    snapshot_of(lab.ask("fetch".into(), || (needs, Work::Fetch { origin, timeout: recipe.timeout, recipe: None }))?)
 }
 
 fn prepare<'e>(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Result<Builder<'e>, Stop> {
@@ -159,7 +173,7 @@ fn unmatched_glob(recipe: &Recipe, series: &[Series]) -> Option<Failure> {
             runs.flat_map(|run| run.artifacts().unwrap_or_default()).map(|artifact| &artifact.path).collect();
         let matched: BTreeSet<_> = paths.into_iter().flat_map(|path| globs.matching(Path::new(path))).collect();
         let (_, glob) = recipe.artifacts.iter().enumerate().find(|(index, _)| !matched.contains(index))?;
-        let message = format!("the build ended well, but made nothing that matches `{glob}`");
+        let message = format!("the build ended well, but made no file that matches `{glob}`");
         Some(Failure { log_tail: group[0].baseline.result.log_tail.clone(), ..Failure::new(message) })
     })
 }

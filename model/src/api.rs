@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
+use crate::difference::Difference;
 use crate::digest::Digest;
 use crate::ids::{CheckId, ProjectId, TaskId, TeamId, TokenId, WorkerId};
 use crate::machine::Machine;
+use crate::project::Trigger;
 use crate::report::{State, Verdict};
 
 /// Names the team that a request acts for, when its token has several.
@@ -49,6 +51,31 @@ pub struct Uploaded {
     pub size: u64,
 }
 
+/// Two uploads to compare.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewComparison {
+    pub a: Digest,
+    pub b: Digest,
+    /// What locations call the file.
+    #[serde(default)]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ComparisonReport {
+    pub schema_version: u32,
+    pub id: CheckId,
+    /// Its page, for anyone in the team.
+    pub url: String,
+    pub name: String,
+    pub state: State,
+    pub summary: String,
+    pub identical: bool,
+    pub differences: Vec<Difference>,
+    pub notes: Vec<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CheckSummary {
     pub id: CheckId,
@@ -59,6 +86,7 @@ pub struct CheckSummary {
     pub summary: String,
     pub commit: Option<String>,
     pub submitted_by: String,
+    pub trigger: Trigger,
     pub created_at: DateTime<Utc>,
     pub ended_at: Option<DateTime<Utc>>,
 }

@@ -44,6 +44,7 @@ macro_rules! ids {
 
 ids! {
     CheckId,
+    DeliveryId,
     /// One worker's claim on one task.
     LeaseId,
     ProjectId,
@@ -51,5 +52,7 @@ ids! {
     TaskId,
     TeamId,
     TokenId,
+    WaiverId,
+    WebhookId,
     WorkerId,
 }

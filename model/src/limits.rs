@@ -7,6 +7,8 @@ pub const GIB: u64 = 1 << 30;
 
 /// A recipe, and any other request body that is not a blob or a worker's report.
 pub const BODY_BYTES: u64 = MIB;
+/// A forge's hook. GitHub's reach 25 MB.
+pub const HOOK_BYTES: u64 = 25 * MIB;
 /// A worker's report, which holds the hash of every section.
 pub const REPORT_BYTES: u64 = 128 * MIB;
 /// An upload, a download, a packed snapshot or one artifact.
@@ -20,6 +22,10 @@ pub const LOG_END_BYTES: u64 = 64 * 1024;
 pub const COMMAND_BYTES: usize = 100_000;
 pub const NAME_CHARACTERS: usize = 100;
 pub const ARTIFACTS: usize = 10_000;
+/// All the artifacts of one run together.
+pub const RESULT_BYTES: u64 = 16 * GIB;
+/// A recipe's runs times its artifacts, all of which a report lists.
+pub const LISTED_ARTIFACTS: usize = 200_000;
 pub const ARTIFACT_GLOBS: usize = 200;
 /// Past this many in one run, each further artifact counts as one section.
 pub const SECTIONS: usize = 200_000;

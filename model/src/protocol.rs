@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use crate::digest::Digest;
 use crate::ids::{LeaseId, TaskId, WorkerId};
 use crate::machine::Machine;
+use crate::recipe::Variables;
 use crate::section::Section;
 use crate::task::{TaskResult, Work};
 
@@ -30,12 +31,14 @@ pub struct Registered {
 }
 
 /// The right to do one task, which lapses unless it is renewed.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Lease {
     pub id: LeaseId,
     pub task: TaskId,
     pub seconds: u32,
     pub work: Work,
+    /// The project's secrets, for a fetch or a `prepare`. They are never part of the stored task.
+    pub secrets: Variables,
 }
 
 /// Which of some blobs the team still lacks.

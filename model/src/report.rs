@@ -35,6 +35,9 @@ pub struct Report {
     /// Why the build failed, or why a run that was needed did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// What the recipe asked for and did not get. With nothing differing, it makes the verdict `inconclusive`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shortfall: Option<String>,
     /// Every build that was made.
     pub runs: Vec<Run>,
     pub factors: BTreeMap<Factor, FactorFinding>,
@@ -47,6 +50,9 @@ pub struct Report {
     pub sections: Matrix,
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// How the rebuild compares with files that were built elsewhere, if the recipe gave any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<Rebuild>,
     /// The tasks that are queued or running now.
     #[serde(default)]
     pub pending: Vec<Pending>,
@@ -133,6 +139,17 @@ pub struct Waived {
     pub until: Option<NaiveDate>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Rebuild {
+    /// Whether one run gave every one of the files, byte for byte.
+    pub matches: bool,
+    pub summary: String,
+    /// The run that matches, or else the nearest.
+    pub run: Option<TaskId>,
+    /// Side `a` is our rebuild, and side `b` the files that were given.
+    pub differences: Vec<Difference>,
+}
+
 /// Sections against runs, with those that differ first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Matrix {
@@ -198,6 +215,39 @@ impl Stability {
 }
 
 impl Report {
+    /// A report on which nothing is known yet.
+    pub fn queued(id: CheckId, project: String, created_at: DateTime<Utc>) -> Self {
+        Self {
+            schema_version: crate::SCHEMA_VERSION,
+            id,
+            url: None,
+            project,
+            created_at,
+            commit: None,
+            state: State::Queued,
+            verdict: None,
+            summary: String::new(),
+            failure: None,
+            shortfall: None,
+            runs: Vec::new(),
+            factors: BTreeMap::new(),
+            differences: Vec::new(),
+            waived: Vec::new(),
+            sections: Matrix::default(),
+            warnings: Vec::new(),
+            against: None,
+            pending: Vec::new(),
+        }
+    }
+
+    /// Whether a CI job should pass: the bytes are the same, or waivers cover all that is not.
+    pub fn passes(&self) -> bool {
+        // An unfinished diagnosis may not have come to the difference that no waiver covers.
+        let is_excused = self.state == State::Finished && self.is_waived() && self.shortfall.is_none();
+        (self.verdict == Some(Verdict::Reproducible) || is_excused)
+            && self.against.as_ref().is_none_or(|rebuild| rebuild.matches)
+    }
+
     pub fn roots(&self) -> impl Iterator<Item = &Difference> {
         self.differences.iter().filter(|difference| difference.is_root())
     }

@@ -39,6 +39,13 @@ pub enum Work {
     Fetch {
         origin: Origin,
         timeout: Timeout,
+        recipe: Option<RecipeLookup>,
+    },
+    /// Takes in files that were built elsewhere: the one called `name`, or else an archive of them.
+    Receive {
+        origin: Origin,
+        timeout: Timeout,
+        name: Option<String>,
     },
     /// Turns a snapshot into the one that a toolchain's runs start from.
     Prepare {
@@ -55,6 +62,21 @@ pub enum Work {
         b: Vec<Artifact>,
         clues: Vec<Clue>,
     },
+}
+
+/// Asks the fetch of a git source for the recipe that is in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RecipeLookup {
+    pub path: String,
+    /// For a pull request, the branch whose recipe is wanted too.
+    pub base_branch: Option<String>,
+}
+
+/// The text of the recipes that a [`RecipeLookup`] found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FoundRecipes {
+    pub own: Option<String>,
+    pub base: Option<String>,
 }
 
 /// A recipe's command, with all that it runs in.
@@ -115,6 +137,8 @@ pub struct Snapshot {
     pub compiled_count: u64,
     /// The first few of them. Those in HOME begin with `~/`.
     pub compiled_examples: Vec<String>,
+    #[serde(default)]
+    pub recipes: FoundRecipes,
 }
 
 /// A fault of the recipe or its source.
@@ -153,11 +177,18 @@ impl Needs {
 }
 
 impl Work {
+    /// Whether a project's secrets go to the worker that does this.
+    pub fn takes_secrets(&self) -> bool {
+        matches!(self, Self::Fetch { .. } | Self::Prepare { .. })
+    }
+
     /// The blobs that a worker must read to do this.
     pub fn inputs(&self) -> Vec<Digest> {
         match self {
-            Self::Fetch { origin: Origin::Upload { sha256 }, .. } => vec![*sha256],
-            Self::Fetch { .. } => Vec::new(),
+            Self::Fetch { origin, .. } | Self::Receive { origin, .. } => match origin {
+                Origin::Upload { sha256 } => vec![*sha256],
+                _ => Vec::new(),
+            },
             Self::Prepare { script } | Self::Build { script, .. } => vec![script.snapshot],
             Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
         }
@@ -202,6 +233,7 @@ impl fmt::Display for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fetch { .. } => f.write_str("fetch the source"),
+            Self::Receive { .. } => f.write_str("take in the files to match"),
             Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
             Self::Compare { .. } => f.write_str("compare two results"),
             Self::Build { script, purpose, .. } => {

@@ -6,16 +6,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use ipnet::IpNet;
 use samebits_model::api::DEFAULT_TEAM;
 use samebits_model::ids::CheckId;
 use sqlx::PgPool;
 use sqlx::postgres::PgPoolOptions;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::auth::rate::RateLimiter;
 use crate::blobs::Blobs;
+use crate::notify::outbound::Outbound;
 use crate::signals::Signals;
 use crate::teams;
+use crate::vault::Vault;
+
+const CONNECTIONS: u32 = 16;
 
 pub struct Config {
     pub database_url: String,
@@ -24,6 +31,12 @@ pub struct Config {
     pub public_url: Url,
     /// How long a worker may be silent before its tasks go to another.
     pub lease: Duration,
+    /// Holds the key that secrets are encrypted with.
+    pub secret_key_file: PathBuf,
+    /// The private ranges that webhooks and commit statuses may go to.
+    pub outbound_allow: Vec<IpNet>,
+    pub requests_per_minute: u32,
+    pub queued_runs_per_team: u32,
 }
 
 #[derive(Clone)]
@@ -35,12 +48,17 @@ pub struct Shared {
     pub blobs: Blobs,
     pub signals: Signals,
     pub stopping: CancellationToken,
+    pub vault: Vault,
+    pub outbound: Outbound,
+    pub rate_limiter: RateLimiter,
+    /// Reports on one check queue for its lock, and must leave connections for everyone else.
+    pub reporting: Semaphore,
 }
 
 impl App {
     pub async fn open(config: Config) -> Result<Self> {
         let pool = PgPoolOptions::new()
-            .max_connections(16)
+            .max_connections(CONNECTIONS)
             .connect(&config.database_url)
             .await
             .context("cannot connect to Postgres")?;
@@ -48,11 +66,15 @@ impl App {
         teams::create(&pool, DEFAULT_TEAM).await?;
         let blobs = Blobs::in_folder(&config.blob_folder, pool.clone())?;
         Ok(Self(Arc::new(Shared {
+            vault: Vault::with_key_in(&config.secret_key_file)?,
+            outbound: Outbound::new(&config.outbound_allow)?,
+            rate_limiter: RateLimiter::default(),
+            reporting: Semaphore::new(CONNECTIONS as usize / 2),
+            signals: Signals::default(),
+            stopping: CancellationToken::new(),
             config,
             pool,
             blobs,
-            signals: Signals::default(),
-            stopping: CancellationToken::new(),
         })))
     }
 

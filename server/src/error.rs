@@ -1,9 +1,10 @@
 //! Turns errors into problem documents, in one place.
 
 use std::fmt;
+use std::time::Duration;
 
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use samebits_model::api::Problem;
@@ -16,6 +17,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The caller can mend it.
     Refused(Box<Problem>),
+    /// The caller can try again later.
+    TooBusy { detail: String, retry_after: Duration },
     /// Logged, and not shown.
     Internal(anyhow::Error),
 }
@@ -57,6 +60,10 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let problem = match self {
             Self::Refused(problem) => *problem,
+            Self::TooBusy { detail, retry_after } => {
+                return ([(RETRY_AFTER, retry_after.as_secs() + 1)], Self::new(StatusCode::TOO_MANY_REQUESTS, detail))
+                    .into_response();
+            }
             Self::Internal(error) => {
                 tracing::error!("{error:#}");
                 problem(StatusCode::INTERNAL_SERVER_ERROR, "the server had trouble; its log has the cause".into())
@@ -103,6 +110,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(problem) => f.write_str(&problem.detail),
+            Self::TooBusy { detail, .. } => f.write_str(detail),
             Self::Internal(error) => write!(f, "{error:#}"),
         }
     }

@@ -7,6 +7,8 @@ mod blobs;
 mod checks;
 mod error;
 mod extract;
+mod forge;
+mod notify;
 mod pages;
 mod paging;
 pub mod postgres;
@@ -14,7 +16,9 @@ mod projects;
 mod queue;
 mod router;
 mod signals;
+mod signature;
 mod teams;
+mod vault;
 mod workers;
 
 use std::path::Path;
@@ -65,6 +69,7 @@ impl Server {
             () = stopped => {}
             () = app.signals.relay(&app.pool) => {}
             () = queue::upkeep::run(&app) => {}
+            () = notify::dispatch::run(&app) => {}
         }
         Ok(())
     }

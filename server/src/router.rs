@@ -5,6 +5,7 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use samebits_model::api::Problem;
+use samebits_model::event::Event;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
@@ -21,7 +22,7 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; scr
 #[openapi(
     info(title = "samebits", description = "A token with several teams names one in the `Samebits-Team` header or the `team` parameter."),
     security(("token" = [])),
-    components(schemas(Problem))
+    components(schemas(Problem, Event))
 )]
 struct Document;
 

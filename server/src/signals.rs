@@ -13,6 +13,7 @@ const CHANNEL: &str = "samebits";
 pub enum Signal {
     TaskQueued,
     CheckEnded,
+    DeliveryDue,
 }
 
 #[derive(Default)]

@@ -45,7 +45,7 @@ pub async fn register(app: &App, caller: &Caller, registration: &Registration) -
 /// Notes that the caller's worker is alive, and returns what it said of itself.
 pub async fn touch(app: &App, caller: &Caller, worker: WorkerId) -> Result<Machine> {
     let machine = sqlx::query_scalar!(
-        r#"update workers set last_seen_at = now(), online_until = now() + make_interval(secs => $3)
+        r#"update workers set last_seen_at = now(), reported_lost = false, online_until = now() + make_interval(secs => $3)
            where id = $1 and token_id = $2 returning machine as "machine: Json<Machine>""#,
         worker.0,
         caller.token.0,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use askama::Template;
-use samebits_model::api::{CheckSummary, TaskState, TaskSummary};
+use samebits_model::api::{CheckSummary, ComparisonReport, TaskState, TaskSummary};
 use samebits_model::factor::Factor;
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::limits::size;
@@ -37,12 +37,23 @@ pub struct LogPage {
     pub log: String,
 }
 
+#[derive(Template)]
+#[template(path = "comparison.html")]
+pub struct ComparisonPage {
+    pub viewer: Option<Viewer>,
+    pub report: ComparisonReport,
+}
+
 impl CheckPage {
     /// Those that matter first, then those that were not tested.
     fn factors(&self) -> Vec<(&Factor, &FactorFinding)> {
         let mut factors: Vec<_> = self.report.factors.iter().collect();
         factors.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.effect));
         factors
+    }
+
+    fn checked_ref(&self) -> Option<&str> {
+        self.check.trigger.r#ref.as_deref()
     }
 
     fn next_row(&self) -> Option<usize> {

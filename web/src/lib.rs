@@ -4,13 +4,15 @@ mod badge;
 mod check;
 pub mod differences;
 mod matrix;
+mod readme_badge;
 
 use askama::Template;
 use chrono::{DateTime, Utc};
 use samebits_model::api::{CheckSummary, Page, Problem, Project, Worker};
 
 use self::badge::Badge;
-pub use self::check::{CheckPage, LogPage};
+pub use self::check::{CheckPage, ComparisonPage, LogPage};
+pub use self::readme_badge::ReadmeBadge;
 
 pub const STYLE: &str = include_str!("../static/style.css");
 

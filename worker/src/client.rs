@@ -30,10 +30,6 @@ pub enum CallError {
 
 impl Client {
     pub fn new(server: &Url, token: &str, team: Option<&str>) -> anyhow::Result<Self> {
-        anyhow::ensure!(
-            matches!(server.scheme(), "http" | "https"),
-            "the server's URL must begin with http:// or https://"
-        );
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .map_err(|_| anyhow::anyhow!("the token is malformed"))?;
         bearer.set_sensitive(true);

@@ -1,9 +1,10 @@
-//! Packs a local folder as git would see it.
+//! Packs a local folder.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -30,7 +31,18 @@ pub fn pack(folder: &Path, archive: &Path) -> Result<()> {
         paths.extend(tracked_files(&folder));
     }
     for path in paths {
-        packer.add(path.strip_prefix(&folder)?, &path, &path.symlink_metadata()?)?;
+        let metadata = path.symlink_metadata()?;
+        packer.add(path.strip_prefix(&folder)?, &path, &metadata, metadata.mtime().max(0) as u64)?;
+    }
+    packer.finish()
+}
+
+/// Writes all that is in the folder to `archive`, whatever git would ignore.
+pub fn pack_whole(folder: &Path, archive: &Path) -> Result<()> {
+    let mut packer = Packer::new(File::create(archive)?)?;
+    for entry in WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(OsStr::cmp).build().skip(1) {
+        let path = entry?.into_path();
+        packer.add(path.strip_prefix(folder)?, &path, &path.symlink_metadata()?, 0)?;
     }
     packer.finish()
 }

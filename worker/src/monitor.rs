@@ -1,4 +1,4 @@
-//! What a running task shares with whoever watches it: its log, and the order to stop.
+//! What a running task shares with whoever watches it: its log, its secrets, and the order to stop.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use samebits_model::limits;
 use samebits_model::text::readable;
 
+use crate::secrets::Secrets;
+
 const TAIL_LINES: usize = 25;
 const TAIL_BYTES: usize = 4000;
 
@@ -15,6 +17,7 @@ const TAIL_BYTES: usize = 4000;
 pub struct Monitor {
     log: Mutex<Log>,
     stop: Arc<AtomicBool>,
+    secrets: Secrets,
 }
 
 /// The start and the end of a log, in bounded memory.
@@ -27,7 +30,15 @@ struct Log {
 
 impl Monitor {
     pub fn stopped_by(stop: Arc<AtomicBool>) -> Self {
-        Self { log: Mutex::default(), stop }
+        Self { stop, ..Self::default() }
+    }
+
+    pub fn guarding(secrets: Secrets) -> Self {
+        Self { secrets, ..Self::default() }
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     pub fn stop(&self) {
@@ -40,7 +51,7 @@ impl Monitor {
 
     /// Adds a line of our own to the log.
     pub fn note(&self, message: &str) {
-        self.append(format!("samebits: {message}\n").as_bytes());
+        self.append(&self.secrets.mask(format!("samebits: {message}\n").as_bytes()));
     }
 
     /// At most `limit` bytes from `offset` on, of the part of the log that will never be cut.

@@ -1,11 +1,13 @@
 //! Packs a source folder and HOME into one blob, and lays them out again as a plan wants them.
 //!
-//! Like git, a snapshot keeps names, contents, link targets and the executable bit, and nothing else.
+//! A snapshot keeps names, contents, link targets and the executable bit. Of mtimes it keeps only their order, by which
+//! make tells a stale file from a fresh one.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -15,11 +17,12 @@ use nix::sys::time::TimeSpec;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::plan::Plan;
-use samebits_model::task::{Failure, Snapshot};
+use samebits_model::task::{Failure, FoundRecipes, Snapshot};
 use samebits_model::text::escape;
 use tar::{EntryType, Header};
 
 use crate::depot::Depot;
+use crate::monitor::Monitor;
 use crate::sandbox::Stage;
 use crate::tree;
 
@@ -27,21 +30,34 @@ const COMPILED_EXAMPLES: usize = 100;
 /// ELF, ar, LLVM bitcode, Java classes and Wasm.
 const COMPILED_MAGIC: [&[u8]; 5] = [b"\x7fELF", b"!<ar", b"BC\xc0\xde", b"\xca\xfe\xba\xbe", b"\0asm"];
 
-pub fn pack(stage: &Stage, depot: &dyn Depot) -> Result<Snapshot> {
+/// Leaves out any file that holds a secret.
+pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snapshot> {
     let blob = stage.private("snapshot-out");
     let mut packer = Packer::new(File::create_new(&blob)?)?;
-    let mut compiled = Vec::new();
+    let (mut compiled, times) = (Vec::new(), distinct_mtimes(&stage.shared())?);
     for (folder, shown_as) in [(stage.source(), ""), (stage.home(), "~")] {
         let name = Path::new(folder.file_name().unwrap_or_default());
         tree::walk(&folder, &mut |relative, metadata| {
             let path = folder.join(relative);
             if metadata.is_file() {
                 tree::grant(&path, metadata, 0o400)?;
+            }
+            if monitor.secrets().appear_in(relative, &path, metadata)? {
+                let shown = escape(Path::new(shown_as).join(relative).as_os_str().as_bytes());
+                monitor.note(&format!("{shown} holds a secret, so the builds will not have it"));
+                return Ok(());
+            }
+            if metadata.is_file() {
                 compiled.extend(
                     is_compiled(&path)?.then(|| escape(Path::new(shown_as).join(relative).as_os_str().as_bytes())),
                 );
             }
-            packer.add(&name.join(relative), &path, metadata)
+            packer.add(
+                &name.join(relative),
+                &path,
+                metadata,
+                times.partition_point(|time| *time <= mtime(metadata)) as u64,
+            )
         })?;
     }
     packer.finish()?;
@@ -53,6 +69,7 @@ pub fn pack(stage: &Stage, depot: &dyn Depot) -> Result<Snapshot> {
         committed_at: None,
         compiled_count,
         compiled_examples: compiled,
+        recipes: FoundRecipes::default(),
     })
 }
 
@@ -60,14 +77,14 @@ pub fn unpack(snapshot: Digest, stage: &Stage, depot: &dyn Depot) -> Result<()> 
     let blob = stage.private("snapshot-in");
     depot.fetch(snapshot, &blob)?;
     let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(&blob)?)?);
-    archive.set_preserve_mtime(false);
     archive.unpack(stage.shared()).context("cannot unpack the snapshot")
 }
 
 /// Gives every file the plan's umask and mtime. It comes last, because removing a file changes its folder's time.
 pub fn dress(stage: &Stage, plan: &Plan) -> Result<()> {
-    let time = TimeSpec::new(plan.file_mtime(), 0);
     let dress = |path: PathBuf, metadata: &Metadata| {
+        let rank = if metadata.is_file() { (metadata.mtime() - 1).clamp(0, 999_999) } else { 0 };
+        let time = TimeSpec::new(plan.file_mtime(), rank * 1000);
         if !metadata.is_symlink() {
             let mode = if metadata.is_dir() || tree::is_executable(metadata) { 0o777 } else { 0o666 };
             fs::set_permissions(&path, Permissions::from_mode(mode & !plan.umask()))?;
@@ -80,6 +97,27 @@ pub fn dress(stage: &Stage, plan: &Plan) -> Result<()> {
         dress(folder.clone(), &folder.metadata()?)?;
     }
     Ok(())
+}
+
+/// For a source whose files were written in no meaningful order, such as a checkout.
+pub fn level_mtimes(folder: &Path) -> Result<()> {
+    let time = TimeSpec::new(1, 0);
+    tree::walk(folder, &mut |relative, _| {
+        Ok(utimensat(AT_FDCWD, &folder.join(relative), &time, &time, UtimensatFlags::NoFollowSymlink)?)
+    })
+}
+
+fn distinct_mtimes(folder: &Path) -> Result<Vec<(i64, i64)>> {
+    let mut times = BTreeSet::new();
+    tree::walk(folder, &mut |_, metadata| {
+        times.extend(metadata.is_file().then(|| mtime(metadata)));
+        Ok(())
+    })?;
+    Ok(times.into_iter().collect())
+}
+
+fn mtime(metadata: &Metadata) -> (i64, i64) {
+    (metadata.mtime(), metadata.mtime_nsec())
 }
 
 fn is_compiled(path: &Path) -> io::Result<bool> {
@@ -101,11 +139,12 @@ impl Packer {
     }
 
     /// Passes over sockets, pipes and devices.
-    pub fn add(&mut self, name: &Path, path: &Path, metadata: &Metadata) -> Result<()> {
+    pub fn add(&mut self, name: &Path, path: &Path, metadata: &Metadata, mtime: u64) -> Result<()> {
         (self.files, self.bytes) = (self.files + 1, self.bytes + metadata.len());
         check_source_size(self.files, self.bytes)?;
         let mut header = Header::new_gnu();
         header.set_mode(if metadata.is_dir() || tree::is_executable(metadata) { 0o755 } else { 0o644 });
+        header.set_mtime(if metadata.is_file() { mtime } else { 0 });
         header.set_size(if metadata.is_file() { metadata.len() } else { 0 });
         let added = if metadata.is_file() {
             File::open(path).and_then(|file| self.archive.append_data(&mut header, name, file.take(metadata.len())))

@@ -5,13 +5,15 @@ mod report;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use samebits_model::report::Report;
 use serde::Serialize;
 
+use crate::export;
 use crate::status::Status;
 
 const BOLD: Style = Style::new().bold();
@@ -28,6 +30,12 @@ pub struct Output {
     /// Show every difference, section, factor and run
     #[arg(long, short)]
     verbose: bool,
+    /// Also write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also add the report to a Markdown file, such as a CI job's summary
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
 }
 
 impl Output {
@@ -37,7 +45,17 @@ impl Output {
         } else {
             report::write(&mut anstream::stdout().lock(), report, self.verbose)?;
         }
+        if let Some(file) = &self.junit {
+            export::junit::write(file, report).with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        if let Some(file) = &self.markdown {
+            export::markdown::append(file, report).with_context(|| format!("cannot write {}", file.display()))?;
+        }
         Ok(Status::of(report))
+    }
+
+    pub fn writes_files(&self) -> bool {
+        self.junit.is_some() || self.markdown.is_some()
     }
 }
 

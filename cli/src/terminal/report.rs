@@ -21,6 +21,10 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
         failure.log_tail.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
     differences::write(out, &report.differences, &report.waived, verbose)?;
+    if let Some(rebuild) = report.against.as_ref().filter(|rebuild| !rebuild.differences.is_empty()) {
+        writeln!(out, "\n{BOLD}Our rebuild (-) against the files that were given (+){BOLD:#}")?;
+        differences::write(out, &rebuild.differences, &[], verbose)?;
+    }
     sections(out, report, verbose)?;
     if report.verdict != Some(Verdict::Failed) {
         factors(out, report, verbose)?;

@@ -71,6 +71,37 @@ fn a_stale_output_cannot_pass() {
 }
 
 #[test]
+fn a_stale_intermediate_is_rebuilt_as_make_would() {
+    let makefile = "out: middle\n\tcp middle out\nmiddle: input\n\tpwd > middle\n";
+    let source = folder(&[
+        ("samebits.toml", &recipe("make", "prepare = 'true'")),
+        ("Makefile", makefile),
+        ("middle", "old"),
+        ("input", ""),
+    ]);
+    crate::support::shell(source.path(), "touch -d yesterday middle");
+    assert_eq!(factors_with(&check_folder(source.path()).report, "matters"), ["build-path"]);
+}
+
+#[test]
+fn a_waiver_spares_the_exit_status_but_excuses_no_shortfall() {
+    let waived = |extra: &str| {
+        check(&recipe("uname -n > out", &format!("allow = [{{ location = ['out'], reason = 'known' }}]\n{extra}")))
+    };
+    let spared = waived("");
+    assert_eq!((spared.status, text(&spared.report["verdict"])), (0, "nondeterministic"));
+    assert_eq!(waived("hosts = 2").status, 4);
+}
+
+#[test]
+fn a_pinned_home_and_tmpdir_can_be_written_to() {
+    assert_eq!(
+        check(&recipe("touch $HOME/a $TMPDIR/b out", "env = { HOME = '/home/me', TMPDIR = '/scratch' }")).status,
+        0
+    );
+}
+
+#[test]
 fn names_link_targets_and_executable_bits_are_part_of_the_result() {
     let builds = [
         "mkdir out; touch out/fixed \"out/$(uname -n)\"",

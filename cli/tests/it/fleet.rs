@@ -97,8 +97,21 @@ fn cancelling_stops_the_build_and_a_rerun_starts_afresh() {
     let service = Service::start_with(&["--workers", "1"]);
     let check = service.submit(&recipe("echo begun; sleep 86405", NO_FILES));
     let task = service.task_printing(&check, "begun");
+    let (lease, worker) =
+        (lease_of(&service, &task), std::fs::read_to_string(service.data().join("worker-token")).unwrap());
+    let on_lease = || {
+        answer(
+            service
+                .anonymous(Method::POST, &format!("/api/v1/leases/{lease}/lacking"))
+                .bearer_auth(worker.trim())
+                .body("[]"),
+        )
+        .status
+    };
+    assert_eq!(on_lease(), 200);
     assert!(service.command(&service.admin).args(["cancel", &check]).output().unwrap().status.success());
     eventually("the build stops", || (!is_running("86405")).then_some(()));
+    assert_eq!(on_lease(), 409);
     let cancelled = reported(service.command(&service.admin).args(["report", &check]));
     assert_eq!(
         (cancelled.status, &cancelled.report["state"], &cancelled.report["verdict"]),
@@ -126,8 +139,17 @@ fn a_worker_that_is_stopped_hands_its_run_back() {
 }
 
 #[test]
+fn a_host_that_keeps_failing_is_passed_over() {
+    let service = Service::start_with(&["--workers", "0", "--lease-seconds", "4"]);
+    let _workers = ["sound", "broken"].map(|host| service.worker(host, &[]));
+    std::fs::remove_dir(service.home.path().join("broken/runs")).unwrap();
+    let report = service.ended(&service.submit(&recipe("touch out", NO_FILES)));
+    assert_eq!((text(&report["verdict"]), hosts(&report)), ("reproducible", ["sound"].into()), "{}", report["summary"]);
+}
+
+#[test]
 fn a_corrupt_blob_is_our_trouble_and_no_verdict() {
-    let service = Service::start();
+    let service = Service::start_with(&["--workers", "0", "--lease-seconds", "4"]);
     let uploaded = answer(service.request(Method::POST, "/api/v1/uploads").body("an archive")).ok();
     crate::support::shell(&service.data(), &format!("echo 'an archivf' > $(find blobs -name {})", uploaded["sha256"]));
     let _workers = ["one", "two"].map(|host| service.worker(host, &[]));

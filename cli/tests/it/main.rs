@@ -1,12 +1,17 @@
 //! The real program, with real Postgres, compilers, worker processes and Chromium.
 
 mod access;
+mod alerts;
 mod api;
 mod check;
+mod ci_job;
 mod dashboard;
 mod factors;
 mod fleet;
+mod hooks;
 mod isolation;
+mod routes;
+mod secrets;
 mod sources;
 mod support;
 mod up;

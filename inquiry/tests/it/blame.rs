@@ -89,8 +89,8 @@ fn a_waiver_covers_its_own_place_until_its_day() {
         assert_eq!(report.verdict, Some(Verdict::Nondeterministic));
         (report.waived.len(), report.is_waived())
     };
-    assert_eq!(waived("location = ['file-*'], until = 2027-01-15"), (2, true));
-    assert_eq!(waived("location = ['file-*'], until = 2027-01-14"), (0, false));
-    assert_eq!(waived("location = ['file-*'], cause = 'timestamp'"), (0, false));
-    assert_eq!(waived("location = ['file-1']"), (1, false));
+    assert_eq!(waived("location = ['file*'], until = 2027-01-15"), (2, true));
+    assert_eq!(waived("location = ['file*'], until = 2027-01-14"), (0, false));
+    assert_eq!(waived("location = ['file*'], cause = 'timestamp'"), (0, false));
+    assert_eq!(waived("location = ['file1']"), (1, false));
 }

@@ -3,3 +3,4 @@
 mod blame;
 mod hosts;
 mod simulation;
+mod standing;

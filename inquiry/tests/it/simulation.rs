@@ -52,6 +52,7 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
             .clone();
         let outcome = match &task.work {
             Work::Fetch { .. } | Work::Prepare { .. } => Outcome::Snapshot(snapshot()),
+            Work::Receive { .. } => unreachable!("no simulated recipe has files to match"),
             Work::Compare { a, .. } => {
                 Outcome::Compared(Comparison { differences: a.iter().map(difference).collect(), notes: Vec::new() })
             }
@@ -82,12 +83,13 @@ fn snapshot() -> Snapshot {
         committed_at: None,
         compiled_count: 0,
         compiled_examples: Vec::new(),
+        recipes: Default::default(),
     }
 }
 
 fn artifact((index, value): (usize, &u64)) -> Artifact {
     Artifact {
-        path: format!("file-{index}"),
+        path: format!("file{index}"),
         sha256: Digest::of(value.to_le_bytes()),
         size: 8,
         executable: false,

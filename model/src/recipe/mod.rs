@@ -1,7 +1,9 @@
 //! How to build: `samebits.toml`, or the same keys as JSON.
 
+mod against;
 mod locate;
 mod parse;
+mod pull_request;
 mod source;
 mod validate;
 mod waiver;
@@ -13,9 +15,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::against::Against;
 pub use self::parse::{RecipeError, Syntax};
-pub use self::source::{Origin, Source, check_git_url, check_revision};
-pub use self::validate::check_name;
+pub use self::source::{Origin, Source, check_git_url, check_http_url, check_revision};
+pub use self::validate::{check_inner_path, check_name};
 pub use self::waiver::Waiver;
 use crate::factor::Factor;
 
@@ -59,6 +62,8 @@ pub struct Recipe {
     pub vary: Vary,
     #[serde(default)]
     pub allow: Vec<Waiver>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<Against>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -98,6 +103,11 @@ pub struct Vary {
 pub struct Timeout(pub Duration);
 
 impl Recipe {
+    /// The runs that it takes if nothing differs.
+    pub fn planned_runs(&self) -> u32 {
+        self.runs.max(self.hosts) * self.toolchains.len().max(1) as u32
+    }
+
     /// The toolchains to build with, each with the recipe's own `env` beneath its own. There is always one.
     pub fn effective_toolchains(&self) -> Vec<Toolchain> {
         let default = [Toolchain { name: "default".into(), ..Toolchain::default() }];

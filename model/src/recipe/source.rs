@@ -71,7 +71,7 @@ impl Source {
         require(self.sha256.is_some() == self.url.is_some(), key.field("sha256"), "`url` and `sha256` go together")?;
         at(key.field("git"), self.git.as_deref().map_or(Ok(()), check_git_url))?;
         at(key.field("rev"), self.rev.as_deref().map_or(Ok(()), check_revision))?;
-        at(key.field("url"), self.url.as_deref().map_or(Ok(()), |url| check_url(url, &["https", "http"])))?;
+        at(key.field("url"), self.url.as_deref().map_or(Ok(()), check_http_url))?;
         at(
             key.field("subdir"),
             self.subdir.as_deref().filter(|subdir| *subdir != ".").map_or(Ok(()), check_inner_path),
@@ -101,7 +101,11 @@ pub fn check_git_url(url: &str) -> Result<(), String> {
     check_url(url, &["https", "http", "git"])
 }
 
-pub(super) fn check_url(text: &str, schemes: &[&str]) -> Result<(), String> {
+pub fn check_http_url(url: &str) -> Result<(), String> {
+    check_url(url, &["https", "http"])
+}
+
+fn check_url(text: &str, schemes: &[&str]) -> Result<(), String> {
     // The prefix is matched on the text as given, because that is what git sees; `Url` forgives more.
     let has_scheme = schemes.iter().any(|scheme| text.starts_with(&format!("{scheme}://")));
     let is_plain = text.len() <= 2048 && !text.contains(|c: char| c.is_whitespace() || c.is_control());

@@ -38,6 +38,7 @@ impl Recipe {
         for (index, waiver) in self.allow.iter().enumerate() {
             waiver.check().map_err(|(field, message)| (Key::top("allow").index(index).field(field), message))?;
         }
+        self.against.as_ref().map_or(Ok(()), |against| against.validate(&Key::top("against")))?;
         self.source.as_ref().map_or(Ok(()), |source| source.validate(&Key::top("source")))
     }
 
@@ -109,7 +110,7 @@ fn check_argument(text: &str) -> Result<(), String> {
 }
 
 /// A path that stays below the source folder and names something in it.
-pub(super) fn check_inner_path(path: &str) -> Result<(), String> {
+pub fn check_inner_path(path: &str) -> Result<(), String> {
     let parts = || Path::new(path).components().filter(|part| *part != Component::CurDir);
     if !parts().all(|part| matches!(part, Component::Normal(_))) {
         return Err(format!("{path:?} reaches outside the source folder; use a relative path with no `..`"));

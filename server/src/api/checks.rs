@@ -7,7 +7,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use samebits_model::api::{Accepted, CheckSummary, Page};
 use samebits_model::ids::CheckId;
-use samebits_model::recipe::{Recipe, Syntax};
+use samebits_model::project::Trigger;
+use samebits_model::recipe::{Recipe, Syntax, check_revision};
 use samebits_model::report::Report;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -33,16 +34,24 @@ pub fn routes() -> Routes {
         .routes(routes!(rerun_check))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Origin {
+    /// The branch or full ref that this is a check of. Each has its own history of alerts, and pull requests raise none.
+    r#ref: Option<String>,
+}
+
 /// Starts a check of a recipe, given as JSON or TOML.
 #[utoipa::path(
     post, path = "/checks", tag = "checks",
-    params(("Idempotency-Key" = Option<String>, Header, description = "Sending it again gives the first check.")),
+    params(("Idempotency-Key" = Option<String>, Header, description = "Sending it again gives the first check."), Origin),
     request_body(content((Recipe = "application/json"), (String = "application/toml"))),
     responses((status = ACCEPTED, body = Accepted))
 )]
 async fn submit_check(
     State(app): State<App>,
     Submitter(caller): Submitter,
+    Query(origin): Query<Origin>,
     headers: HeaderMap,
     Whole(body): Whole,
 ) -> Result<Response> {
@@ -51,8 +60,14 @@ async fn submit_check(
         .map(|key| key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters")))
         .transpose()?;
     let recipe = Recipe::parse(&body, Syntax::of(&body))?;
-    let submission = Submission { team: caller.team, recipe: &recipe, submitted_by: &caller.name, idempotency_key };
-    Ok(accepted(&app, start::start(&app.pool, &submission).await?))
+    origin.r#ref.as_deref().map_or(Ok(()), check_revision).map_err(|message| Error::invalid("ref", message))?;
+    let full_ref = origin.r#ref.map(|name| if name.starts_with("refs/") { name } else { format!("refs/heads/{name}") });
+    let submission = Submission {
+        trigger: Trigger { r#ref: full_ref, ..Trigger::default() },
+        idempotency_key: idempotency_key.map(String::from),
+        ..Submission::new(recipe, &caller.name)
+    };
+    Ok(accepted(&app, start::start(&app, caller.team, &submission).await?))
 }
 
 /// Lists the team's checks, newest first.
@@ -67,9 +82,15 @@ async fn list_checks(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Wait {
+pub struct Wait {
     /// Holds the answer until the check ends, for at most this many seconds, and never over an hour.
     wait: Option<u64>,
+}
+
+impl Wait {
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.wait.unwrap_or(0).min(LONGEST_WAIT_SECONDS))
+    }
 }
 
 /// The report so far.
@@ -81,9 +102,7 @@ async fn get_check(
     Query(query): Query<Wait>,
 ) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    if let Some(seconds) = query.wait {
-        read::wait_for_end(&app, check, Duration::from_secs(seconds.min(LONGEST_WAIT_SECONDS))).await?;
-    }
+    read::wait_for_end(&app, check, query.patience()).await?;
     read::report(&app, check).await.map(Json)
 }
 
@@ -101,7 +120,7 @@ async fn cancel_check(
     Path(id): Path<CheckId>,
 ) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    drive::cancel(&app.pool, check, &caller.name).await?;
+    drive::cancel(&app, check, &caller.name).await?;
     read::report(&app, check).await.map(Json)
 }
 
@@ -113,10 +132,10 @@ async fn rerun_check(
     Path(id): Path<CheckId>,
 ) -> Result<Response> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    Ok(accepted(&app, start::rerun(&app.pool, check, &caller.name).await?))
+    Ok(accepted(&app, start::rerun(&app, check, &caller.name).await?))
 }
 
-pub(super) fn accepted(app: &App, id: CheckId) -> Response {
+fn accepted(app: &App, id: CheckId) -> Response {
     (StatusCode::ACCEPTED, [(LOCATION, format!("/api/v1/checks/{id}"))], Json(Accepted { id, url: app.check_link(id) }))
         .into_response()
 }

@@ -1,13 +1,18 @@
 //! The routes under `/api/v1`, one file for each subject. Each handler describes itself for the OpenAPI document.
 
 mod checks;
+mod comparisons;
 mod leases;
+mod open;
 mod operations;
+mod project_settings;
 mod projects;
 mod runs;
 mod teams;
 mod tokens;
 mod uploads;
+mod waivers;
+mod webhooks;
 mod workers;
 
 use utoipa::ToSchema;
@@ -33,7 +38,11 @@ pub fn routes() -> Routes {
         tokens::routes,
         workers::routes,
         leases::routes,
+        comparisons::routes,
+        project_settings::routes,
+        waivers::routes,
+        webhooks::routes,
     ];
     let version_1 = subjects.into_iter().fold(Routes::new(), |all, subject| all.merge(subject()));
-    operations::routes().nest("/api/v1", version_1)
+    operations::routes().merge(open::routes()).nest("/api/v1", version_1)
 }

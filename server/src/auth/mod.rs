@@ -1,5 +1,6 @@
 //! Who is calling, and what they may do. A handler states the role that it needs by the extractor that it takes.
 
+pub mod rate;
 pub mod sessions;
 pub mod token_file;
 pub mod tokens;
@@ -50,6 +51,7 @@ impl Caller {
         let row =
             sqlx::query!("select name, role, team_ids from tokens where id = $1", token.0).fetch_one(&app.pool).await?;
         let (role, teams): (Role, _) = (row.role.parse()?, Teams(row.team_ids));
+        app.rate_limiter.admit(token, role, app.config.requests_per_minute)?;
         if !role.includes(needed) {
             return Err(Error::forbidden(format!("this needs a token with the role {needed}, and yours has {role}")));
         }

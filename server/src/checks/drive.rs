@@ -1,15 +1,18 @@
 //! Moves a check on: asks the inquiry what comes next, and makes the queue and the report say so.
 
 use anyhow::Context;
+use samebits_inquiry::Next;
 use samebits_model::ids::TaskId;
 use samebits_model::report::{Effect, Report, State};
-use samebits_model::task::Task;
+use samebits_model::task::{RecipeLookup, Task, Work};
+use sqlx::PgConnection;
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgPool};
 
-use super::{Check, evidence, outlines, read};
+use super::{Check, comparison, evidence, outlines, read};
+use crate::app::App;
 use crate::blobs;
 use crate::error::{Error, Result};
+use crate::notify::events;
 use crate::signals::Signal;
 
 /// Holds the check's row until the transaction ends, and says whether the check is still going.
@@ -22,13 +25,10 @@ pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
 }
 
 /// The check must be [locked](lock) and still going.
-pub async fn advance(connection: &mut PgConnection, check: Check) -> Result<()> {
-    let evidence = evidence::load(connection, check).await?;
-    let next = tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence))
-        .await
-        .context("the inquiry broke down")?;
+pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> Result<()> {
+    let next = inquire(connection, check).await?;
     if next.tasks.is_empty() {
-        return end(connection, check, next.report).await;
+        return end(app, connection, check, next.report).await;
     }
     let keys: Vec<_> = next.tasks.iter().map(|task| task.key.clone()).collect();
     sqlx::query!("delete from tasks where check_id = $1 and state = 'queued' and key <> all($2)", check.id.0, &keys)
@@ -46,17 +46,37 @@ pub async fn advance(connection: &mut PgConnection, check: Check) -> Result<()> 
     save(connection, check, &next.report).await
 }
 
-pub async fn cancel(pool: &PgPool, check: Check, by: &str) -> Result<()> {
-    let mut transaction = pool.begin().await?;
+async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
+    let row = sqlx::query!(
+        r#"select files as "files: Json<comparison::Files>", recipe_lookup as "lookup: Json<RecipeLookup>", created_at
+           from checks where id = $1"#,
+        check.id.0
+    );
+    let row = row.fetch_one(&mut *connection).await?;
+    if let Some(Json(files)) = row.files {
+        return comparison::advance(connection, check, files, row.created_at).await;
+    }
+    let evidence = evidence::load(connection, check).await?;
+    let mut next = tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence))
+        .await
+        .context("the inquiry broke down")?;
+    if let [Task { work: Work::Fetch { recipe, .. }, .. }] = &mut next.tasks[..] {
+        *recipe = row.lookup.map(|lookup| lookup.0);
+    }
+    Ok(next)
+}
+
+pub async fn cancel(app: &App, check: Check, by: &str) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
     if !lock(&mut transaction, check).await? {
         return Err(Error::conflict("this check has already ended"));
     }
-    abandon(&mut transaction, check, State::Cancelled, &format!("Cancelled by {by}.")).await?;
+    abandon(app, &mut transaction, check, State::Cancelled, &format!("Cancelled by {by}.")).await?;
     Ok(transaction.commit().await?)
 }
 
 /// Ends a [locked](lock) check before its inquiry has. A verdict that was already known stands.
-pub async fn abandon(connection: &mut PgConnection, check: Check, state: State, why: &str) -> Result<()> {
+pub async fn abandon(app: &App, connection: &mut PgConnection, check: Check, state: State, why: &str) -> Result<()> {
     let mut report = read::stored(&mut *connection, check).await?;
     report.summary = match report.verdict {
         Some(verdict) => format!("{why} The build is {verdict}, but the diagnosis is incomplete."),
@@ -66,10 +86,10 @@ pub async fn abandon(connection: &mut PgConnection, check: Check, state: State, 
         finding.reason =
             Some(format!("the check was {}", if state == State::Cancelled { "cancelled" } else { "given up" }));
     }
-    end(connection, check, Report { state, ..report }).await
+    end(app, connection, check, Report { state, ..report }).await
 }
 
-async fn end(connection: &mut PgConnection, check: Check, mut report: Report) -> Result<()> {
+async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report: Report) -> Result<()> {
     sqlx::query!(
         "update tasks set state = 'cancelled', lease_expires_at = null where check_id = $1 and state in ('queued', 'leased')",
         check.id.0
@@ -78,6 +98,7 @@ async fn end(connection: &mut PgConnection, check: Check, mut report: Report) ->
     .await?;
     report.sections = outlines::matrix(connection, check.team, &report.runs, samebits_inquiry::REPORTED_ROWS).await?;
     save(connection, check, &report).await?;
+    events::check_ended(app, connection, check, &report).await?;
     Ok(Signal::CheckEnded.send(connection).await?)
 }
 

@@ -8,7 +8,7 @@ use samebits_model::artifact::Artifact;
 use samebits_model::difference::Difference;
 use samebits_model::ids::TaskId;
 use samebits_model::machine::Machine;
-use samebits_model::recipe::Recipe;
+use samebits_model::recipe::{Recipe, Waiver};
 use samebits_model::task::{Outcome, TaskResult, Work};
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::Check;
 use crate::error::Result;
+use crate::projects::waivers;
 use crate::workers;
 
 pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: TaskResult) -> Result<()> {
@@ -37,10 +38,34 @@ pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: Tas
     Ok(())
 }
 
+/// The server's waivers join the recipe's.
 pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidence> {
-    let row =
-        sqlx::query!(r#"select recipe as "recipe: Json<Recipe>", created_at from checks where id = $1"#, check.id.0);
+    let row = sqlx::query!(
+        r#"select project_id as "project!", recipe as "recipe!: Json<Recipe>", created_at from checks where id = $1"#,
+        check.id.0
+    );
     let row = row.fetch_one(&mut *connection).await?;
+    let mut recipe = row.recipe.0;
+    for stored in waivers::list(&mut *connection, row.project.into()).await? {
+        recipe.allow.push(Waiver { reason: format!("{} ({})", stored.waiver.reason, stored.owner), ..stored.waiver });
+    }
+    let (done, fleet) = (done(connection, check).await?, healthy_fleet(connection, check).await?);
+    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, done, fleet })
+}
+
+/// Less the hosts that have let this check down twice, unless those are all that there is.
+async fn healthy_fleet(connection: &mut PgConnection, check: Check) -> Result<Vec<Machine>> {
+    let failing = sqlx::query_scalar!(
+        r#"select host as "host!" from tasks, unnest(setback_hosts) host where check_id = $1 group by host having count(*) > 1"#,
+        check.id.0
+    );
+    let failing = failing.fetch_all(&mut *connection).await?;
+    let (unwell, healthy): (Vec<_>, Vec<_>) =
+        workers::fleet(connection, check.team).await?.into_iter().partition(|machine| failing.contains(&machine.host));
+    Ok(if healthy.is_empty() { unwell } else { healthy })
+}
+
+pub async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<Done>> {
     let tasks = sqlx::query!(
         r#"select id, key, work as "work: Json<Work>", machine as "machine!: Json<Machine>", result as "result!: Json<TaskResult>",
                   array(select difference from differences where comparison_id = tasks.id order by ordinal)
@@ -61,9 +86,7 @@ pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidenc
         }
         Done { id: task.id.into(), key: task.key, work: task.work.0, machine: task.machine.0, result }
     });
-    let done = done.collect();
-    let fleet = workers::fleet(connection, check.team).await?;
-    Ok(Evidence { check: check.id, created_at: row.created_at, recipe: row.recipe.0, done, fleet })
+    Ok(done.collect())
 }
 
 async fn record_artifacts(connection: &mut PgConnection, run: TaskId, artifacts: &[Artifact]) -> Result<()> {

@@ -13,8 +13,8 @@ const LONGEST_LOG: u64 = limits::LOG_BYTES + 2 * limits::LOG_END_BYTES;
 
 pub async fn tasks(pool: &PgPool, check: Check) -> Result<Vec<TaskSummary>> {
     let rows = sqlx::query!(
-        "select id, description, state, setbacks, case when state <> 'queued' then machine ->> 'host' end as host
-         from tasks where check_id = $1 order by ended_at, id",
+        r#"select id, description, state, cardinality(setback_hosts) as "setbacks!", case when state <> 'queued' then machine ->> 'host' end as host
+         from tasks where check_id = $1 order by ended_at, id"#,
         check.id.0
     );
     let tasks = rows.fetch_all(pool).await?.into_iter().map(|row| {

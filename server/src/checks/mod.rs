@@ -2,11 +2,13 @@
 //!
 //! Whatever changes a check locks its row first and its tasks second, so two servers never advance it at once.
 
+pub mod comparison;
 pub mod drive;
 pub mod evidence;
 pub mod list;
 pub mod logs;
 pub mod outlines;
+pub mod own_recipe;
 pub mod read;
 pub mod start;
 
@@ -25,7 +27,9 @@ pub struct Check {
 
 /// The check, if the caller may see it.
 pub async fn find(pool: &PgPool, caller: &Caller, id: CheckId) -> Result<Check> {
-    let team = sqlx::query_scalar!("select team_id from checks where id = $1", id.0).fetch_optional(pool).await?;
+    let team = sqlx::query_scalar!("select team_id from checks where id = $1 and files is null", id.0)
+        .fetch_optional(pool)
+        .await?;
     let team = team.map(TeamId).filter(|team| caller.sees(*team)).ok_or_else(|| Error::not_found("check"))?;
     Ok(Check { id, team })
 }

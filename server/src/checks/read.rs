@@ -36,7 +36,7 @@ pub async fn stored(executor: impl PgExecutor<'_>, check: Check) -> Result<Repor
 
 pub async fn recipe(executor: impl PgExecutor<'_>, check: Check) -> Result<Recipe> {
     let recipe =
-        sqlx::query_scalar!(r#"select recipe as "recipe: Json<Recipe>" from checks where id = $1"#, check.id.0);
+        sqlx::query_scalar!(r#"select recipe as "recipe!: Json<Recipe>" from checks where id = $1"#, check.id.0);
     Ok(recipe.fetch_one(executor).await?.0)
 }
 

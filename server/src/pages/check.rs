@@ -3,13 +3,13 @@ use axum::response::{Html, Redirect};
 use samebits_inquiry::REPORTED_ROWS;
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::text::readable;
-use samebits_web::{CheckPage, LogPage};
+use samebits_web::{CheckPage, ComparisonPage, LogPage};
 use serde::Deserialize;
 
 use super::{render, viewer};
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
-use crate::checks::{self, drive, list, logs, outlines, read, start};
+use crate::checks::{self, comparison, drive, list, logs, outlines, read, start};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query};
 
@@ -60,12 +60,24 @@ pub async fn log(
     })
 }
 
+pub async fn comparison(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<CheckId>,
+) -> Result<Html<String>> {
+    let (check, identical) = comparison::find(&app, &caller, id).await?;
+    render(&ComparisonPage {
+        viewer: viewer(&app, &caller, check.team).await?,
+        report: comparison::report(&app, check, identical).await?,
+    })
+}
+
 pub async fn cancel(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
-    drive::cancel(&app.pool, checks::find(&app.pool, &caller, id).await?, &caller.name).await?;
+    drive::cancel(&app, checks::find(&app.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{id}")))
 }
 
 pub async fn rerun(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
-    let again = start::rerun(&app.pool, checks::find(&app.pool, &caller, id).await?, &caller.name).await?;
+    let again = start::rerun(&app, checks::find(&app.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{again}")))
 }

@@ -34,6 +34,7 @@ pub fn routes() -> Router<App> {
         .route("/checks/{id}/tasks/{task}", get(check::log))
         .route("/checks/{id}/cancel", post(check::cancel))
         .route("/checks/{id}/rerun", post(check::rerun))
+        .route("/comparisons/{id}", get(check::comparison))
         .route("/sign-in", get(sign_in::form).post(sign_in::with_token))
         .route("/sign-in/{code}", get(sign_in::with_link))
         .route("/sign-out", post(sign_in::sign_out))

@@ -11,6 +11,7 @@ use sqlx::types::Json;
 use crate::app::App;
 use crate::auth::Caller;
 use crate::error::Result;
+use crate::projects::secrets;
 use crate::signals::Signal;
 use crate::workers;
 
@@ -59,6 +60,8 @@ async fn claim(app: &App, caller: &Caller, worker: WorkerId, machine: &Machine) 
         machine.host,
         machine.network
     );
-    let seconds = app.config.lease.as_secs() as u32;
-    Ok(task.fetch_optional(&app.pool).await?.map(|task| Lease { id, task: task.id.into(), seconds, work: task.work.0 }))
+    let Some(task) = task.fetch_optional(&app.pool).await? else { return Ok(None) };
+    let (task, work) = (task.id.into(), task.work.0);
+    let secrets = if work.takes_secrets() { secrets::for_task(app, task).await? } else { Default::default() };
+    Ok(Some(Lease { id, task, seconds: app.config.lease.as_secs() as u32, work, secrets }))
 }

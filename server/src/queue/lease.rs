@@ -11,7 +11,7 @@ use sqlx::{PgConnection, PgExecutor};
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::checks::{Check, drive, evidence, outlines};
+use crate::checks::{Check, drive, evidence, outlines, own_recipe};
 use crate::error::{Error, Result};
 use crate::signals::Signal;
 use crate::{blobs, workers};
@@ -75,24 +75,29 @@ impl Held {
         workers::touch(app, caller, self.worker).await.map(drop)
     }
 
-    pub async fn complete(&self, app: &App, caller: &Caller, completion: Completion) -> Result<()> {
-        check_fit(&self.work(&app.pool).await?, &completion)?;
+    pub async fn complete(&self, app: &App, caller: &Caller, mut completion: Completion) -> Result<()> {
+        let work = self.work(&app.pool).await?;
+        check_fit(&work, &completion)?;
         if let Some(missing) = blobs::lacking(&app.pool, self.check.team, &completion.result.outputs()).await?.first() {
             return Err(Error::invalid("result", format!("the blob {missing} was not uploaded")));
         }
         outlines::store(&app.pool, self.check.team, self.analysis, &completion.outlines).await?;
 
+        let _turn = app.reporting.acquire().await;
         let mut transaction = app.pool.begin().await?;
         self.lock(&mut transaction, caller).await?;
+        if let Work::Fetch { recipe: Some(lookup), .. } = &work {
+            own_recipe::adopt(&mut transaction, self.check, lookup, &mut completion.result.outcome).await?;
+        }
         evidence::record(&mut transaction, self.task, completion.result).await?;
-        drive::advance(&mut transaction, self.check).await?;
+        drive::advance(app, &mut transaction, self.check).await?;
         Ok(transaction.commit().await?)
     }
 
     pub async fn release(&self, app: &App, caller: &Caller, trouble: Option<&str>) -> Result<()> {
         let mut transaction = app.pool.begin().await?;
         self.lock(&mut transaction, caller).await?;
-        requeue(&mut transaction, self.check, self.task, trouble).await?;
+        requeue(app, &mut transaction, self.check, self.task, trouble).await?;
         Ok(transaction.commit().await?)
     }
 
@@ -104,13 +109,21 @@ impl Held {
 }
 
 /// Takes a task of a [locked](drive::lock) check from its holder.
-pub async fn requeue(connection: &mut PgConnection, check: Check, task: TaskId, trouble: Option<&str>) -> Result<()> {
+pub async fn requeue(
+    app: &App,
+    connection: &mut PgConnection,
+    check: Check,
+    task: TaskId,
+    trouble: Option<&str>,
+) -> Result<()> {
     let task = sqlx::query!(
-        "update tasks set state = 'queued', lease_id = null, lease_expires_at = null, setbacks = setbacks + $2,
-                          shuns_worker_until = now() + interval '2 seconds'
-         where id = $1 returning setbacks, description",
+        r#"update tasks set state = 'queued', lease_id = null, lease_expires_at = null,
+                            shuns_worker_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
+                            setback_hosts = case when $2 then setback_hosts || (machine ->> 'host') else setback_hosts end
+           where id = $1 returning cardinality(setback_hosts) as "setbacks!", description"#,
         task.0,
-        i32::from(trouble.is_some())
+        trouble.is_some(),
+        app.lease_seconds() / 2.0
     )
     .fetch_one(&mut *connection)
     .await?;
@@ -121,17 +134,24 @@ pub async fn requeue(connection: &mut PgConnection, check: Check, task: TaskId, 
                 "Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\". Last: {trouble}.",
                 task.description
             );
-            drive::abandon(connection, check, State::Errored, &why).await
+            drive::abandon(app, connection, check, State::Errored, &why).await
         }
-        _ => Ok(Signal::TaskQueued.send(connection).await?),
+        _ => {
+            Signal::TaskQueued.send(connection).await?;
+            drive::advance(app, connection, check).await
+        }
     }
 }
 
 fn check_fit(work: &Work, completion: &Completion) -> Result<()> {
     let artifacts = match (work, &completion.result.outcome) {
-        (Work::Build { .. }, Outcome::Built { artifacts }) if artifacts.len() <= limits::ARTIFACTS => &artifacts[..],
+        (Work::Build { .. } | Work::Receive { .. }, Outcome::Built { artifacts })
+            if artifacts.len() <= limits::ARTIFACTS =>
+        {
+            &artifacts[..]
+        }
         (Work::Fetch { .. } | Work::Prepare { .. }, Outcome::Snapshot(_))
-        | (Work::Fetch { .. } | Work::Prepare { .. } | Work::Build { .. }, Outcome::Failed(_))
+        | (Work::Fetch { .. } | Work::Prepare { .. } | Work::Build { .. } | Work::Receive { .. }, Outcome::Failed(_))
         | (Work::Compare { .. }, Outcome::Compared(_)) => &[],
         _ => return Err(Error::invalid("result.outcome", "does not fit the task")),
     };

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::app::App;
 use crate::checks::{Check, drive};
 use crate::error::Result;
+use crate::notify::events;
+use crate::projects::schedule;
 use crate::queue::lease;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -12,7 +14,13 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub async fn run(app: &App) {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let outcomes = [reclaim_lapsed(app).await, replace_stranded(app).await, forget_the_old(app).await];
+        let outcomes = [
+            reclaim_lapsed(app).await,
+            replace_stranded(app).await,
+            schedule::start_due(app).await,
+            events::report_lost_workers(app).await,
+            forget_the_old(app).await,
+        ];
         for error in outcomes.into_iter().filter_map(Result::err) {
             tracing::warn!("upkeep failed: {error}");
         }
@@ -24,7 +32,7 @@ pub async fn pardon_outage(app: &App) -> Result<()> {
     sqlx::query!(
         "with holders as (update tasks set lease_expires_at = now() + make_interval(secs => $1) where state = 'leased' and lease_expires_at < now())
          update workers set online_until = now() + make_interval(secs => $1)
-         where id in (select worker_id from tasks where state = 'leased')",
+         where online_until < now() and online_until >= (select max(last_seen_at) from workers) and not reported_lost",
         app.lease_seconds()
     )
     .execute(&app.pool)
@@ -45,8 +53,14 @@ async fn reclaim_lapsed(app: &App) -> Result<()> {
             task.id
         );
         if let Some(host) = host.fetch_optional(&mut *transaction).await? {
-            lease::requeue(&mut transaction, check, task.id.into(), Some(&format!("the worker on {host} fell silent")))
-                .await?;
+            lease::requeue(
+                app,
+                &mut transaction,
+                check,
+                task.id.into(),
+                Some(&format!("the worker on {host} fell silent")),
+            )
+            .await?;
         }
         transaction.commit().await?;
     }
@@ -68,7 +82,7 @@ async fn replace_stranded(app: &App) -> Result<()> {
         let check = Check { id: row.check_id.into(), team: row.team_id.into() };
         let mut transaction = app.pool.begin().await?;
         if drive::lock(&mut transaction, check).await? {
-            drive::advance(&mut transaction, check).await?;
+            drive::advance(app, &mut transaction, check).await?;
         }
         transaction.commit().await?;
     }
@@ -77,7 +91,8 @@ async fn replace_stranded(app: &App) -> Result<()> {
 
 async fn forget_the_old(app: &App) -> Result<()> {
     sqlx::query!(
-        "with expired as (delete from sessions where expires_at < now())
+        "with expired as (delete from sessions where expires_at < now()),
+              receipts as (delete from hook_receipts where received_at < now() - interval '30 days')
          delete from workers where online_until < now() - interval '1 day'"
     )
     .execute(&app.pool)

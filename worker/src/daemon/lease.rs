@@ -17,6 +17,7 @@ use super::{Daemon, RETRY_PAUSE};
 use crate::client::{Call, CallError, TRANSFER_TIMEOUT};
 use crate::depot::{Depot, hash_file};
 use crate::monitor::Monitor;
+use crate::secrets::Secrets;
 
 const HEARTBEAT: Duration = Duration::from_millis(300);
 /// A cancelled check stops its builds within this time.
@@ -32,7 +33,7 @@ struct Holder<'a> {
 
 pub fn fulfil(daemon: &Daemon, lease: &Lease) {
     tracing::debug!("task {}: {}", lease.task, lease.work);
-    let holder = Holder { daemon, lease, monitor: Monitor::default() };
+    let holder = Holder { daemon, lease, monitor: Monitor::guarding(Secrets::new(lease.secrets.clone())) };
     let fulfilled = thread::scope(|scope| {
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(|| holder.keep_alive(ended));

@@ -8,12 +8,12 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, ensure};
 use samebits_model::limits;
 
-use crate::snapshot::check_source_size;
+use crate::snapshot::{check_source_size, level_mtimes};
 
 pub fn unpack(archive: &Path) -> Result<()> {
     let mut file = BufReader::new(File::open(archive)?);
     let unpacked = match file.fill_buf()? {
-        [b'P', b'K', 3, 4, ..] => unpack_zip(file),
+        [b'P', b'K', 3, 4, ..] => unpack_zip(file).and_then(|()| level_mtimes(Path::new("."))),
         [0x1f, 0x8b, ..] => unpack_tar(flate2::bufread::MultiGzDecoder::new(file)),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => unpack_tar(liblzma::bufread::XzDecoder::new_multi_decoder(file)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => unpack_tar(zstd::Decoder::with_buffer(file)?),

@@ -1,23 +1,22 @@
-//! Downloads a source archive.
+//! Downloads a file, and checks its hash.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::blocking::RequestBuilder;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
+use samebits_model::project::SOURCE_TOKEN;
 
 use crate::depot::hash_file;
 
 pub fn download(url: &str, expected: Digest, to: &Path) -> Result<()> {
     // The sandbox keeps the time limit.
     let client = reqwest::blocking::Client::builder().timeout(None).user_agent("samebits").build()?;
-    let response = client
-        .get(url)
-        .send()
-        .and_then(|response| response.error_for_status())
-        .context("cannot download the source")?;
+    let request = std::env::var(SOURCE_TOKEN).into_iter().fold(client.get(url), RequestBuilder::bearer_auth);
+    let response = request.send().and_then(|response| response.error_for_status()).context("the download failed")?;
     let too_large = || format!("{url} is over the limit of {}", limits::size(limits::BLOB_BYTES));
     ensure!(response.content_length().unwrap_or(0) <= limits::BLOB_BYTES, too_large());
     let size = io::copy(&mut response.take(limits::BLOB_BYTES + 1), &mut File::create(to)?)

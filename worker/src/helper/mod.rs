@@ -36,9 +36,20 @@ const MEMORY_BYTES: u64 = 4 * limits::GIB;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Unpack,
-    Download { url: String, sha256: Digest },
-    Outline { artifacts: Vec<Digest> },
-    Compare { a: Vec<Artifact>, b: Vec<Artifact>, clues: Vec<Clue> },
+    /// As `Unpack`, but a single folder at the top becomes the source.
+    UnpackRelease,
+    Download {
+        url: String,
+        sha256: Digest,
+    },
+    Outline {
+        artifacts: Vec<Digest>,
+    },
+    Compare {
+        a: Vec<Artifact>,
+        b: Vec<Artifact>,
+        clues: Vec<Clue>,
+    },
 }
 
 /// Must be called while the process has one thread, with the arguments that follow [`COMMAND`].
@@ -57,11 +68,8 @@ fn serve() -> Result<()> {
     let archive = home.join(ARCHIVE_FILE);
     let answer = match serde_json::from_slice(&fs::read(home.join(REQUEST_FILE))?)? {
         Request::Unpack => to_json(archive::unpack(&archive)),
-        Request::Download { url, sha256 } => to_json(
-            download::download(&url, sha256, &archive)
-                .and_then(|()| archive::unpack(&archive))
-                .and_then(|()| archive::lift_single_folder()),
-        ),
+        Request::Download { url, sha256 } => to_json(download::download(&url, sha256, &archive)),
+        Request::UnpackRelease => to_json(archive::unpack(&archive).and_then(|()| archive::lift_single_folder())),
         Request::Outline { artifacts } => to_json(outline(&artifacts)),
         Request::Compare { a, b, clues } => to_json(compare(&a, &b, &clues)),
     };
@@ -117,8 +125,8 @@ pub fn map_file(path: &Path) -> Result<Mmap> {
 impl Request {
     pub fn activity(&self) -> &'static str {
         match self {
-            Self::Unpack => "unpacking the source",
-            Self::Download { .. } => "fetching the source",
+            Self::Unpack | Self::UnpackRelease => "unpacking the source",
+            Self::Download { .. } => "the download",
             Self::Outline { .. } | Self::Compare { .. } => "the analysis",
         }
     }

@@ -136,6 +136,20 @@ impl Exposure {
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         Ok(Self { system, toolchains, hidden, path: env::join_paths(path)?.to_string_lossy().into(), variables })
     }
+
+    /// Whether a writable folder can be mounted here without clashing with the system.
+    pub fn has_room_for(&self, folder: &Path) -> bool {
+        let mut taken = self
+            .system
+            .iter()
+            .chain(&self.toolchains)
+            .map(PathBuf::as_path)
+            .chain(["/proc", "/dev", "/sys", "/etc", "/.samebits"].map(Path::new));
+        let is_plain = folder.is_absolute()
+            && folder.parent().is_some()
+            && !folder.components().any(|part| part == std::path::Component::ParentDir);
+        is_plain && !taken.any(|shown| folder.starts_with(shown))
+    }
 }
 
 fn system_settings() -> impl Iterator<Item = PathBuf> {

@@ -18,7 +18,7 @@ struct Arguments<'a> {
 pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) -> Result<Vec<OsString>> {
     let mut arguments = Arguments { stage, words: Vec::new() };
     arguments.namespaces(sandbox, job);
-    arguments.own_folders(job);
+    arguments.own_folders(sandbox, job);
     arguments.shown_folders(sandbox)?;
     arguments.identity(job)?;
     arguments.name_service(sandbox, job)?;
@@ -50,13 +50,21 @@ impl Arguments<'_> {
         self.push(["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]);
     }
 
-    fn own_folders(&mut self, job: &Job) {
+    fn own_folders(&mut self, sandbox: &Sandbox, job: &Job) {
         let (stage, plan) = (self.stage, &job.plan);
         self.mount("--bind", stage.tmp(), "/tmp");
         self.mount("--bind", stage.var_tmp(), "/var/tmp");
-        self.mount("--bind", stage.tmpdir(), plan.tmpdir());
-        self.mount("--bind", stage.source(), plan.build_path());
-        self.mount("--bind", stage.home(), plan.home());
+        let pinned =
+            |variable| job.env.get(variable).map(Path::new).filter(|folder| sandbox.exposure.has_room_for(folder));
+        let mut folders = [
+            (pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), stage.tmpdir()),
+            (pinned("HOME").unwrap_or(plan.home().as_ref()), stage.home()),
+            (plan.build_path().as_ref(), stage.source()),
+        ];
+        folders.sort_by_key(|(inside, _)| *inside);
+        for (inside, outside) in folders {
+            self.mount("--bind", outside, inside);
+        }
     }
 
     fn shown_folders(&mut self, sandbox: &Sandbox) -> Result<()> {

@@ -50,12 +50,12 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
         // A sandbox that never reads this shows as one that never reached the job.
         scope.spawn(move || input.write_all(&launch));
         scope.spawn(move || {
-            let _ = io::copy(&mut log, &mut &*monitor);
+            let _ = monitor.secrets().copy_masked(&mut log, monitor);
             drop(log_open);
         });
         while log_closed.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
             if monitor.is_stopped() || Instant::now() >= deadline {
-                let running = innermost_commands(root);
+                let running = innermost_commands(root, monitor);
                 kill_descendants(root);
                 let _ = child.kill();
                 return Some(running);
@@ -99,9 +99,10 @@ pub(super) fn kill_descendants(root: Pid) {
 }
 
 /// The processes that wait for no other are the ones that hang.
-fn innermost_commands(root: Pid) -> Vec<String> {
+fn innermost_commands(root: Pid, monitor: &Monitor) -> Vec<String> {
     let leaves = descendants(root).into_iter().filter(|(_, is_leaf)| *is_leaf);
     let lines = leaves.filter_map(|(pid, _)| fs::read(format!("/proc/{pid}/cmdline")).ok()).map(|line| {
+        let line = monitor.secrets().mask(&line);
         let spaced: Vec<_> =
             line.iter().take(COMMAND_LINE_BYTES).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
         escape(spaced.trim_ascii())

@@ -10,10 +10,11 @@ use anyhow::{Result, ensure};
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
+use samebits_model::protocol::Lacking;
 use samebits_model::task::Failure;
 use samebits_model::text::escape;
 
-use crate::depot::hash_file;
+use crate::depot::{Depot, hash_file};
 use crate::tree;
 
 const OTHERS_SHOWN: usize = 12;
@@ -39,7 +40,7 @@ pub fn remove_stale(folder: &Path, globs: &ArtifactGlobs) -> Result<()> {
 
 pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Result<Found> {
     let mut found = Found::default();
-    let mut matches = Vec::new();
+    let (mut matches, mut bytes) = (Vec::new(), 0);
     tree::walk(folder, &mut |relative, metadata| {
         if !metadata.is_file() && !metadata.is_symlink() {
             return Ok(());
@@ -56,6 +57,12 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Resul
             Failure::new(format!("{name} is over the limit of {} for one artifact", limits::size(limits::BLOB_BYTES)))
         };
         ensure!(metadata.len() <= limits::BLOB_BYTES, too_large());
+        bytes += metadata.len();
+        let limit = || limits::size(limits::RESULT_BYTES);
+        ensure!(
+            bytes <= limits::RESULT_BYTES,
+            Failure::new(format!("the artifacts are over the limit of {} in all", limit()))
+        );
         found.matched_globs.extend(globs.matching(relative));
         matches.push((name, folder.join(relative), metadata.clone()));
         Ok(())
@@ -83,6 +90,15 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Resul
 }
 
 impl Found {
+    /// Returns what the depot lacked before.
+    pub fn store(&self, depot: &dyn Depot) -> Result<Lacking> {
+        let lacking = depot.lacking(&self.files.keys().copied().collect::<Vec<_>>())?;
+        for (digest, path) in lacking.blobs.iter().filter_map(|digest| self.files.get_key_value(digest)) {
+            depot.store(*digest, path)?;
+        }
+        Ok(lacking)
+    }
+
     pub fn unmatched<'a>(&self, patterns: &'a [String]) -> Option<&'a String> {
         patterns.iter().enumerate().find(|(index, _)| !self.matched_globs.contains(index)).map(|(_, pattern)| pattern)
     }

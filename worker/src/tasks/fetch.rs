@@ -6,39 +6,55 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use chrono::{DateTime, Utc};
+use anyhow::Result;
+use chrono::DateTime;
+use samebits_model::limits;
 use samebits_model::recipe::Origin;
-use samebits_model::task::Snapshot;
+use samebits_model::task::{FoundRecipes, RecipeLookup, Snapshot};
+use samebits_model::text::escape;
 
 use super::{Context, open_untrusted};
-use crate::helper::{ARCHIVE_FILE, Request};
+use crate::helper::Request;
 use crate::sandbox::{Job, Stage};
 use crate::{snapshot, tree};
 
 const CHECKOUT: &str = include_str!("checkout.sh");
 
-pub fn fetch(context: &Context, origin: &Origin, timeout: Duration) -> Result<Snapshot> {
+pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, timeout: Duration) -> Result<Snapshot> {
     let stage = context.stage()?;
-    let (mut commit, mut committed_at) = (None, None);
     match origin {
         Origin::Files { files } => write_files(&stage, files)?,
-        Origin::Upload { sha256 } => {
-            let archive = stage.home().join(ARCHIVE_FILE);
-            context.depot.fetch(*sha256, &archive)?;
-            stage.hand_over(&archive)?;
-            context.ask_helper(&stage, &Request::Unpack, timeout)?
-        }
+        Origin::Upload { sha256 } => context.unpack_upload(&stage, *sha256, timeout)?,
         Origin::Url { url, sha256 } => {
-            context.ask_helper(&stage, &Request::Download { url: url.clone(), sha256: *sha256 }, timeout)?
+            context.ask_helper::<()>(&stage, &Request::Download { url: url.clone(), sha256: *sha256 }, timeout)?;
+            context.ask_helper(&stage, &Request::UnpackRelease, timeout)?
         }
         Origin::Git { url, rev } => {
-            (commit, committed_at) = Some(check_out(context, &stage, url, rev.as_deref(), timeout)?).unzip()
+            let mut job =
+                Job { network: true, env: context.monitor.secrets().for_source(), ..Job::shell(CHECKOUT, timeout) };
+            job.argv.extend(["checkout", url, rev.as_deref().unwrap_or("HEAD")].map(String::from));
+            job.argv.extend(
+                lookup.into_iter().flat_map(|lookup| [&lookup.path].into_iter().chain(&lookup.base_branch)).cloned(),
+            );
+            context.sandbox.run(&stage, &job, context.monitor)?.ensure_success("fetching the source")?;
         }
     }
+    if matches!(origin, Origin::Files { .. } | Origin::Git { .. }) {
+        snapshot::level_mtimes(&stage.source())?;
+    }
+    let head = left_in_home(&stage, "commit")?;
+    let (commit, seconds) = head.as_deref().and_then(|line| line.split_once(' ')).unzip();
+    let committed_at = seconds.and_then(|seconds| DateTime::from_timestamp(seconds.parse().ok()?, 0));
+    let recipes = FoundRecipes { own: left_in_home(&stage, "own-recipe")?, base: left_in_home(&stage, "base-recipe")? };
+
     tree::remove(&stage.home())?;
     fs::create_dir(stage.home())?;
-    Ok(Snapshot { commit, committed_at, ..snapshot::pack(&stage, context.depot)? })
+    Ok(Snapshot {
+        commit: commit.map(String::from),
+        committed_at,
+        recipes,
+        ..snapshot::pack(&stage, context.depot, context.monitor)?
+    })
 }
 
 fn write_files(stage: &Stage, files: &BTreeMap<String, String>) -> Result<()> {
@@ -52,19 +68,13 @@ fn write_files(stage: &Stage, files: &BTreeMap<String, String>) -> Result<()> {
     Ok(())
 }
 
-fn check_out(
-    context: &Context,
-    stage: &Stage,
-    url: &str,
-    rev: Option<&str>,
-    timeout: Duration,
-) -> Result<(String, DateTime<Utc>)> {
-    let mut job = Job { network: true, ..Job::shell(CHECKOUT, timeout) };
-    job.argv.extend(["checkout", url, rev.unwrap_or("HEAD")].map(String::from));
-    context.sandbox.run(stage, &job, context.monitor)?.ensure_success("fetching the source")?;
-
-    let mut line = String::new();
-    open_untrusted(&stage.home().join("commit"))?.take(100).read_to_string(&mut line)?;
-    let (commit, seconds) = line.trim().split_once(' ').context("git named no commit")?;
-    Ok((commit.into(), DateTime::from_timestamp(seconds.parse()?, 0).unwrap_or_default()))
+/// A file that the checkout wrote for us, escaped.
+fn left_in_home(stage: &Stage, name: &str) -> Result<Option<String>> {
+    let path = stage.home().join(name);
+    if path.symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    open_untrusted(&path)?.take(limits::BODY_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(Some(escape(&bytes)))
 }

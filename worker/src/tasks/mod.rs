@@ -1,8 +1,9 @@
-//! The four kinds of task. A [`Failure`] among their errors is the recipe's fault; any other error is ours.
+//! The kinds of task. A [`Failure`] among their errors is the recipe's fault; any other error is ours.
 
 mod analyse;
 mod artifacts;
 mod fetch;
+mod receive;
 mod script;
 
 use std::fs::{self, File};
@@ -13,13 +14,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::fcntl::OFlag;
+use samebits_model::digest::Digest;
 use samebits_model::machine::Machine;
 use samebits_model::protocol::Outline;
 use samebits_model::task::{Failure, Outcome, Work};
 use serde::de::DeserializeOwned;
 
 use crate::depot::Depot;
-use crate::helper::{ANSWER_FILE, REQUEST_FILE, Request};
+use crate::helper::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
 use crate::monitor::Monitor;
 use crate::sandbox::{Job, Sandbox, Stage};
 
@@ -33,7 +35,12 @@ pub struct Context<'a> {
 
 pub fn perform(context: &Context, work: &Work) -> Result<(Outcome, Vec<Outline>)> {
     let outcome = match work {
-        Work::Fetch { origin, timeout } => Outcome::Snapshot(fetch::fetch(context, origin, timeout.0)?),
+        Work::Fetch { origin, timeout, recipe } => {
+            Outcome::Snapshot(fetch::fetch(context, origin, recipe.as_ref(), timeout.0)?)
+        }
+        Work::Receive { origin, timeout, name } => {
+            Outcome::Built { artifacts: receive::receive(context, origin, name.as_deref(), timeout.0)? }
+        }
         Work::Prepare { script } => Outcome::Snapshot(script::prepare(context, script)?),
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
         Work::Build { script, artifacts, .. } => {
@@ -49,16 +56,26 @@ impl Context<'_> {
         self.sandbox.stage(self.scratch)
     }
 
+    fn unpack_upload(&self, stage: &Stage, upload: Digest, timeout: Duration) -> Result<()> {
+        let archive = stage.home().join(ARCHIVE_FILE);
+        self.depot.fetch(upload, &archive)?;
+        stage.hand_over(&archive)?;
+        self.ask_helper(stage, &Request::Unpack, timeout)
+    }
+
     /// Has a sandboxed copy of this program deal with foreign bytes, in the stage's source folder.
     fn ask_helper<T: DeserializeOwned>(&self, stage: &Stage, request: &Request, timeout: Duration) -> Result<T> {
         let request_file = stage.home().join(REQUEST_FILE);
         fs::write(&request_file, serde_json::to_vec(request)?)?;
         stage.hand_over(&request_file)?;
-        let job = Job { network: matches!(request, Request::Download { .. }), ..self.sandbox.helper_job(timeout) };
+        let (network, env) = (matches!(request, Request::Download { .. }), self.monitor.secrets().for_source());
+        let job = Job { network, env, ..self.sandbox.helper_job(timeout) };
         self.sandbox.run(stage, &job, self.monitor)?.ensure_success(request.activity())?;
         let answer: Result<T, String> =
             serde_json::from_reader(BufReader::new(open_untrusted(&stage.home().join(ANSWER_FILE))?))?;
-        Ok(answer.map_err(Failure::new)?)
+        Ok(answer.map_err(|message| {
+            Failure::new(String::from_utf8_lossy(&self.monitor.secrets().mask(message.as_bytes())))
+        })?)
     }
 }
 

@@ -16,7 +16,7 @@ pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
     snapshot::unpack(script.snapshot, &stage, context.depot)?;
     working_folder(&stage, script)?;
     run(context, &stage, script, "`prepare`")?;
-    snapshot::pack(&stage, context.depot)
+    snapshot::pack(&stage, context.depot, context.monitor)
 }
 
 pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<(Vec<Artifact>, Vec<Outline>)> {
@@ -30,10 +30,7 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
     if let Some(pattern) = found.unmatched(patterns) {
         context.monitor.note(&format!("nothing matches `{pattern}`; {}", found.describe_others()));
     }
-    let lacking = context.depot.lacking(&found.files.keys().copied().collect::<Vec<_>>())?;
-    for (digest, path) in lacking.blobs.iter().filter_map(|digest| found.files.get_key_value(digest)) {
-        context.depot.store(*digest, path)?;
-    }
+    let lacking = found.store(context.depot)?;
     let outlines =
         analyse::outline(context, lacking.outlines.iter().filter_map(|digest| found.files.get_key_value(digest)))?;
     Ok((found.artifacts, outlines))
@@ -45,7 +42,7 @@ fn run(context: &Context, stage: &Stage, script: &Script, what: &str) -> Result<
     let mtime = plan.file_mtime();
     snapshot::dress(stage, &plan)?;
     let job = Job {
-        env: script.env.clone(),
+        env: script.env.clone().into_iter().chain(context.monitor.secrets().variables().clone()).collect(),
         subdir: script.subdir.clone(),
         plan,
         network: script.network,

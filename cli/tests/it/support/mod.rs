@@ -1,6 +1,8 @@
 //! Starts and stops the parts that the tests drive.
 
 pub mod browser;
+pub mod forge;
+pub mod receiver;
 pub mod service;
 pub mod site;
 

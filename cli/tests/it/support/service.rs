@@ -93,6 +93,10 @@ impl Service {
         answer(self.request(Method::POST, path).json(&body)).ok()
     }
 
+    pub fn put(&self, path: &str, body: Value) -> Value {
+        answer(self.request(Method::PUT, path).json(&body)).ok()
+    }
+
     pub fn submit(&self, recipe: &str) -> String {
         let accepted = answer(self.request(Method::POST, "/api/v1/checks").body(recipe.to_owned()));
         assert_eq!(accepted.status, 202, "{}", accepted.body);

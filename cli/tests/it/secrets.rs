@@ -1,0 +1,42 @@
+//! A project's secrets reach the fetch and `prepare`, and nothing that is kept.
+
+use serde_json::json;
+
+use crate::hooks::service;
+use crate::support::forge::{FORGE_TOKEN, Forge, SOURCE_TOKEN};
+use crate::support::{items, recipe, shell, text};
+
+#[test]
+fn a_secret_is_in_no_log_report_snapshot_or_row() {
+    const SECRET: &str = "registry-token-5533";
+    let service = service("1");
+    let forge = Forge::connect(&service, "github", true);
+    service.put(
+        &format!("/api/v1/projects/{}/secrets/NPM_TOKEN", forge.project),
+        json!({ "value": format!("{SECRET}\n") }),
+    );
+    let prepare = "set -x; env; echo ${#NPM_TOKEN} ${#FORGE_TOKEN} > lengths; echo _auth=$(printf me:$NPM_TOKEN | base64) > ~/.npmrc; echo $NPM_TOKEN > saved";
+    let build = "env; [ ! -e saved ]; [ ! -e ~/.npmrc ]; [ -z \"$NPM_TOKEN$SOURCE_TOKEN\" ]; [ \"$(cat lengths)\" = '19 0' ]; touch out";
+    let check = forge
+        .push("main", &forge.commit("main", &[("samebits.toml", &recipe(build, &format!("prepare = '{prepare}'")))]));
+    let report = service.ended(&check);
+    assert_eq!(report["verdict"], "reproducible", "{report:#}");
+    let hang = "timeout = '5s'\nprepare = 'python3 -c \"import time; time.sleep(99)\" $NPM_TOKEN'";
+    let hung = service.ended(&forge.push("main", &forge.commit("main", &[("samebits.toml", &recipe("true", hang))])));
+    assert!(text(&hung["summary"]).contains("[secret]"), "{}", hung["summary"]);
+
+    let tasks = service.get(&format!("/api/v1/checks/{check}/tasks"));
+    let prepared = items(&tasks).find(|task| text(&task["description"]).starts_with("prepare")).unwrap();
+    let log = service.get(&format!("/api/v1/checks/{check}/tasks/{}/log", text(&prepared["id"])));
+    assert!(text(&log).contains("NPM_TOKEN=[secret]") && text(&log).contains("~/.npmrc holds a secret"), "{log}");
+
+    let kept = shell(
+        &service.data(),
+        "find blobs -type f -exec zstd -qdcf {} + | tr -cd '[:print:]'
+        pg_dump -h $(sed -n 5p postgres/data/postmaster.pid) -p 5432 -U samebits postgres",
+    );
+    assert!(kept.contains("source/lengths") && kept.contains("NPM_TOKEN"));
+    for secret in [SECRET, SOURCE_TOKEN, FORGE_TOKEN, &forge.secret] {
+        assert!(!kept.contains(secret) && !kept.contains(&hex::encode(secret)), "{secret}");
+    }
+}

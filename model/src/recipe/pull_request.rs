@@ -1,0 +1,34 @@
+//! A pull request cannot excuse itself.
+
+use super::{Recipe, Vary};
+
+impl Recipe {
+    /// This recipe, judged as the base branch's would be. With no recipe there, it gets no waivers and skips nothing.
+    pub fn held_to(mut self, base: Option<&Recipe>) -> Self {
+        let Some(base) = base else {
+            return Self { allow: Vec::new(), vary: Vary { skip: Vec::new(), ..self.vary }, ..self };
+        };
+        let mut toolchains = base.toolchains.clone();
+        toolchains.retain(|theirs| self.toolchains.iter().all(|ours| ours.name != theirs.name));
+        self.toolchains.extend(toolchains);
+        // These make a difference vanish without mending it. Setting TZ or LC_ALL is a real fix.
+        for variable in ["HOME", "TMPDIR", "PATH", "GLIBC_TUNABLES"] {
+            let declares = |recipe: &Recipe| {
+                recipe.effective_toolchains().iter().any(|toolchain| toolchain.env.contains_key(variable))
+            };
+            if !declares(base) {
+                self.env.remove(variable);
+                self.toolchains.iter_mut().for_each(|toolchain| drop(toolchain.env.remove(variable)));
+            }
+        }
+        Self {
+            artifacts: base.artifacts.clone(),
+            allow: base.allow.clone(),
+            vary: base.vary.clone(),
+            runs: self.runs.max(base.runs),
+            hosts: self.hosts.max(base.hosts),
+            expect: self.expect.or(base.expect),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Connecting a project to its repository: settings, the hook, secrets, and the statuses that were sent.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use samebits_model::api::Page;
+use samebits_model::event::Delivery;
+use samebits_model::ids::ProjectId;
+use samebits_model::project::{CreatedProject, Hook, NewHook, NewProject, SecretName, SecretValue, Settings};
+use samebits_model::recipe::check_name;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::app::App;
+use crate::auth::{Admin, Reader};
+use crate::error::{Error, Result};
+use crate::extract::{Input, Path, Query};
+use crate::notify::deliveries::{self, Recipient};
+use crate::paging::Paging;
+use crate::projects::{self, secrets, settings};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_project))
+        .routes(routes!(get_settings, put_settings))
+        .routes(routes!(renew_hook))
+        .routes(routes!(list_secrets))
+        .routes(routes!(put_secret, remove_secret))
+        .routes(routes!(list_statuses))
+}
+
+/// Makes a project, with a hook for its forge.
+#[utoipa::path(post, path = "/projects", tag = "projects", request_body = NewProject, responses((status = CREATED, body = CreatedProject)))]
+async fn create_project(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Input(wanted): Input<NewProject>,
+) -> Result<(StatusCode, Json<CreatedProject>)> {
+    check_name(&wanted.name).map_err(|message| Error::invalid("name", message))?;
+    let mut transaction = app.pool.begin().await?;
+    let taken = || Error::conflict("there is already a project of this name; change its settings instead");
+    let id = projects::create(&mut transaction, caller.team, &wanted.name).await?.ok_or_else(taken)?;
+    settings::save(&mut *transaction, id, &wanted.settings).await?;
+    let hook = settings::renew_hook(&app, &mut *transaction, id, None).await?;
+    transaction.commit().await?;
+    Ok((StatusCode::CREATED, Json(CreatedProject { project: projects::get(&app.pool, caller.team, id).await?, hook })))
+}
+
+/// A project's settings.
+#[utoipa::path(get, path = "/projects/{id}/settings", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = Settings)))]
+async fn get_settings(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<ProjectId>,
+) -> Result<Json<Settings>> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    settings::load(&app.pool, id).await.map(Json)
+}
+
+/// Replaces a project's settings.
+#[utoipa::path(
+    put, path = "/projects/{id}/settings", tag = "projects", params(("id" = ProjectId, Path)),
+    request_body = Settings, responses((status = OK, body = Settings))
+)]
+async fn put_settings(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path(id): Path<ProjectId>,
+    Input(wanted): Input<Settings>,
+) -> Result<Json<Settings>> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    settings::save(&app.pool, id, &wanted).await.map(|()| Json(wanted))
+}
+
+/// Gives the project's hook a new secret. The old one stops working.
+#[utoipa::path(
+    post, path = "/projects/{id}/hook", tag = "projects", params(("id" = ProjectId, Path)),
+    request_body = NewHook, responses((status = OK, body = Hook))
+)]
+async fn renew_hook(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path(id): Path<ProjectId>,
+    Input(wanted): Input<NewHook>,
+) -> Result<Json<Hook>> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    settings::renew_hook(&app, &app.pool, id, wanted.secret).await.map(Json)
+}
+
+/// The names of a project's secrets.
+#[utoipa::path(get, path = "/projects/{id}/secrets", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = Vec<SecretName>)))]
+async fn list_secrets(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path(id): Path<ProjectId>,
+) -> Result<Json<Vec<SecretName>>> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    secrets::names(&app.pool, id).await.map(Json)
+}
+
+/// Sets a secret.
+#[utoipa::path(
+    put, path = "/projects/{id}/secrets/{name}", tag = "projects", params(("id" = ProjectId, Path), ("name" = String, Path)),
+    request_body = SecretValue, responses((status = NO_CONTENT))
+)]
+async fn put_secret(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path((id, name)): Path<(ProjectId, String)>,
+    Input(secret): Input<SecretValue>,
+) -> Result<StatusCode> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    secrets::set(&app, id, &name, &secret.value).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Removes a secret.
+#[utoipa::path(
+    delete, path = "/projects/{id}/secrets/{name}", tag = "projects", params(("id" = ProjectId, Path), ("name" = String, Path)),
+    responses((status = NO_CONTENT))
+)]
+async fn remove_secret(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path((id, name)): Path<(ProjectId, String)>,
+) -> Result<StatusCode> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    secrets::remove(&app.pool, id, &name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Lists the commit statuses that were sent or are still to be, newest first.
+#[utoipa::path(
+    get, path = "/projects/{id}/statuses", tag = "projects", params(("id" = ProjectId, Path), Paging),
+    responses((status = OK, body = Page<Delivery>))
+)]
+async fn list_statuses(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path(id): Path<ProjectId>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Delivery>>> {
+    projects::team_of(&app.pool, &caller, id).await?;
+    deliveries::list(&app.pool, Recipient::ForgeOf(id), &paging).await.map(Json)
+}

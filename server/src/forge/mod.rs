@@ -1,0 +1,106 @@
+//! Hooks from GitHub, GitLab, Gitea and Forgejo: a push or a pull request comes in, and a check starts.
+
+mod payload;
+mod verify;
+
+use axum::http::{HeaderMap, StatusCode};
+use samebits_model::api::Accepted;
+use samebits_model::digest::Digest;
+use samebits_model::ids::{ProjectId, TeamId};
+use samebits_model::project::{HookReceipt, Trigger};
+use samebits_model::report::State;
+use sqlx::PgConnection;
+
+use self::payload::Change;
+pub use self::verify::has_credentials;
+use crate::app::App;
+use crate::checks::{Check, drive, own_recipe, start};
+use crate::error::{Error, Result};
+use crate::extract::header;
+use crate::projects::settings;
+
+const DELIVERY_HEADERS: [&str; 5] =
+    ["x-forgejo-delivery", "x-gitea-delivery", "x-github-delivery", "webhook-id", "idempotency-key"];
+
+/// What is ignored still gets a 2xx, because forges pause a hook that keeps failing.
+pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &[u8]) -> Result<HookReceipt> {
+    let secret = settings::hook_secret(app, project).await?;
+    if !secret.is_some_and(|secret| verify::is_signed(&secret, headers, body)) {
+        return Err(unsigned());
+    }
+    let ignored = |why: &str| Ok(HookReceipt { check: None, ignored: Some(why.into()) });
+    let Some(repository) = settings::load(&app.pool, project).await?.repository else {
+        return ignored("the project has no repository in its settings");
+    };
+    let Some(Change { trigger, base_branch, sender }) = payload::parse(headers, body)? else {
+        return ignored("this event brings no new commit");
+    };
+    let watched_ref = base_branch.as_ref().map(|branch| format!("refs/heads/{branch}")).or(trigger.r#ref.clone());
+    if !watched_ref.is_some_and(|name| repository.watches(&name)) {
+        return ignored("the project's filters leave this branch or tag out");
+    }
+    if trigger.from_fork && !repository.forks {
+        return ignored("the project does not check pull requests from forks");
+    }
+
+    let mut transaction = app.pool.begin().await?;
+    // One hook of a project at a time, so that of two pushes one always sees the other.
+    let row = sqlx::query!("select team_id, name from projects where id = $1 for no key update", project.0)
+        .fetch_one(&mut *transaction)
+        .await?;
+    if !is_first_delivery(&mut transaction, project, headers, body).await? {
+        return ignored("this was delivered before");
+    }
+    let (team, commit) = (TeamId(row.team_id), trigger.commit.clone().unwrap_or_default());
+    cancel_superseded(app, &mut transaction, team, project, &trigger).await?;
+    let submission = own_recipe::submission(&row.name, &repository, &commit, base_branch, trigger, &sender)?;
+    let id = start::start_in(app, &mut transaction, team, &submission).await?;
+    transaction.commit().await?;
+    Ok(HookReceipt { check: Some(Accepted { id, url: app.check_link(id) }), ignored: None })
+}
+
+/// An unknown project gets the same answer as a wrong secret.
+pub fn unsigned() -> Error {
+    Error::new(StatusCode::UNAUTHORIZED, "the signature does not match this project's hook secret")
+}
+
+/// The body counts as well as the id, because the id is not signed and a replay may carry a new one.
+async fn is_first_delivery(
+    transaction: &mut PgConnection,
+    project: ProjectId,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Result<bool> {
+    let id = DELIVERY_HEADERS.iter().find_map(|name| header(headers, name)).filter(|id| !id.is_empty());
+    let keys: Vec<_> = [Digest::of(body)].into_iter().chain(id.map(Digest::of)).map(String::from).collect();
+    let stored = sqlx::query!(
+        "insert into hook_receipts (project_id, key) select $1, unnest($2::text[]) on conflict do nothing",
+        project.0,
+        &keys
+    );
+    Ok(stored.execute(transaction).await?.rows_affected() == keys.len() as u64)
+}
+
+/// Cancels the checks of the same ref whose builds have not begun.
+async fn cancel_superseded(
+    app: &App,
+    transaction: &mut PgConnection,
+    team: TeamId,
+    project: ProjectId,
+    newer: &Trigger,
+) -> Result<()> {
+    let waiting = sqlx::query_scalar!(
+        "select id from checks
+         where team_id = $1 and project_id = $2 and ended_at is null and state = 'queued' and trigger ->> 'ref' = $3
+           and not exists (select from tasks where check_id = checks.id and state = 'leased' and work ->> 'kind' <> 'fetch')
+         order by id for no key update",
+        team.0,
+        project.0,
+        newer.r#ref
+    );
+    for id in waiting.fetch_all(&mut *transaction).await? {
+        drive::abandon(app, transaction, Check { id: id.into(), team }, State::Cancelled, "Cancelled by a newer push.")
+            .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Reads what a forge says has changed. The repository's URL is never taken from here, only from the project.
+
+use axum::http::HeaderMap;
+use samebits_model::project::{Trigger, TriggerKind};
+use samebits_model::recipe::{check_name, check_revision};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::extract::{from_json, header};
+
+const EVENT_HEADERS: [&str; 4] = ["x-forgejo-event", "x-gitea-event", "x-github-event", "x-gitlab-event"];
+
+pub struct Change {
+    pub trigger: Trigger,
+    /// For a pull request.
+    pub base_branch: Option<String>,
+    pub sender: String,
+}
+
+/// `None` for an event that brings nothing to check.
+pub fn parse(headers: &HeaderMap, body: &[u8]) -> Result<Option<Change>> {
+    let read = match EVENT_HEADERS.iter().find_map(|name| header(headers, name)) {
+        Some("push" | "Push Hook" | "Tag Push Hook") => push,
+        Some("pull_request") => pull_request,
+        Some("Merge Request Hook") => merge_request,
+        _ => return Ok(None),
+    };
+    let in_form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
+    read(&from_json(in_form.as_ref().map_or(body, |(_, json)| json.as_bytes()))?)
+}
+
+fn push(payload: &Value) -> Result<Option<Change>> {
+    let after = commit(payload, "/after")?;
+    if after.bytes().all(|digit| digit == b'0') {
+        return Ok(None);
+    }
+    // For an annotated tag, `after` is the tag and not its commit.
+    let commit = commit(payload, "/checkout_sha").or_else(|_| commit(payload, "/head_commit/id")).unwrap_or(after);
+    let trigger = Trigger {
+        kind: TriggerKind::Push,
+        r#ref: Some(revision(payload, "/ref")?),
+        commit: Some(commit),
+        from_fork: false,
+    };
+    Ok(Some(Change { trigger, base_branch: None, sender: sender(payload) }))
+}
+
+fn pull_request(payload: &Value) -> Result<Option<Change>> {
+    let has_new_base =
+        payload["action"] == "edited" && payload.pointer("/changes/base").or(payload.pointer("/changes/ref")).is_some();
+    if !has_new_base
+        && !matches!(payload["action"].as_str(), Some("opened" | "reopened" | "synchronize" | "synchronized"))
+    {
+        return Ok(None);
+    }
+    let name = format!("refs/pull/{}/head", number(payload, "/number")?);
+    let repositories = ["/pull_request/head/repo/id", "/pull_request/base/repo/id"];
+    proposal(payload, name, "/pull_request/head/sha", "/pull_request/base/ref", repositories)
+}
+
+fn merge_request(payload: &Value) -> Result<Option<Change>> {
+    let request = &payload["object_attributes"];
+    let has_changed = request["oldrev"].is_string() || payload.pointer("/changes/target_branch").is_some();
+    if !(matches!(request["action"].as_str(), Some("open" | "reopen"))
+        || (request["action"] == "update" && has_changed))
+    {
+        return Ok(None);
+    }
+    let name = format!("refs/merge-requests/{}/head", number(payload, "/object_attributes/iid")?);
+    let repositories = ["/object_attributes/source_project_id", "/object_attributes/target_project_id"];
+    proposal(payload, name, "/object_attributes/last_commit/id", "/object_attributes/target_branch", repositories)
+}
+
+fn proposal(payload: &Value, name: String, head: &str, base: &str, repositories: [&str; 2]) -> Result<Option<Change>> {
+    // A repository that is not named, as when a fork was deleted, counts as a fork.
+    let from_fork = !matches!(repositories.map(|id| number(payload, id)), [Ok(head), Ok(base)] if head == base);
+    let trigger =
+        Trigger { kind: TriggerKind::PullRequest, r#ref: Some(name), commit: Some(commit(payload, head)?), from_fork };
+    Ok(Some(Change { trigger, base_branch: Some(revision(payload, base)?), sender: sender(payload) }))
+}
+
+fn sender(payload: &Value) -> String {
+    let name = ["/sender/login", "/user_username", "/user/username"]
+        .iter()
+        .find_map(|pointer| payload.pointer(pointer)?.as_str());
+    name.filter(|name| check_name(name).is_ok()).unwrap_or("a hook").into()
+}
+
+fn commit(payload: &Value, pointer: &str) -> Result<String> {
+    field(payload, pointer, "a commit", |value| {
+        value
+            .as_str()
+            .filter(|id| matches!(id.len(), 40 | 64) && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+            .map(String::from)
+    })
+}
+
+fn revision(payload: &Value, pointer: &str) -> Result<String> {
+    field(payload, pointer, "a ref", |value| {
+        value.as_str().filter(|name| check_revision(name).is_ok()).map(String::from)
+    })
+}
+
+fn number(payload: &Value, pointer: &str) -> Result<u64> {
+    field(payload, pointer, "a number", Value::as_u64)
+}
+
+fn field<T>(payload: &Value, pointer: &str, kind: &str, read: impl Fn(&Value) -> Option<T>) -> Result<T> {
+    payload
+        .pointer(pointer)
+        .and_then(read)
+        .ok_or_else(|| Error::invalid(&pointer[1..].replace('/', "."), format!("must be {kind}")))
+}

@@ -1,0 +1,158 @@
+//! Decides what subscribers hear of.
+
+use chrono::Utc;
+use samebits_inquiry::standing::{News, Standing, fingerprint};
+use samebits_model::difference::Difference;
+use samebits_model::event::{CheckNews, Event, EventData, EventType, FINDINGS_IN_EVENT, Finding, clip};
+use samebits_model::ids::{CheckId, ProjectId};
+use samebits_model::project::Trigger;
+use samebits_model::recipe::Recipe;
+use samebits_model::report::{Report, State, Verdict};
+use sqlx::PgConnection;
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use super::deliveries::{self, Recipient};
+use super::status;
+use crate::app::App;
+use crate::checks::Check;
+use crate::error::Result;
+use crate::projects::settings;
+
+const SUMMARY_BYTES: usize = 2000;
+
+pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check, report: &Report) -> Result<()> {
+    let row = sqlx::query!(
+        r#"select project_id as "project!", recipe as "recipe!: Json<Recipe>", trigger as "trigger: Json<Trigger>",
+                  coalesce(rerun_of, id) as "position!"
+           from checks where id = $1 and project_id is not null"#,
+        check.id.0
+    );
+    let Some(row) = row.fetch_optional(&mut *transaction).await? else { return Ok(()) };
+    let (project, trigger) = (ProjectId(row.project), row.trigger.0);
+    status::announce(app, transaction, project, check.id, &trigger, Some(report)).await?;
+
+    let (news, last_good_commit) = match report.state {
+        State::Finished if !trigger.is_pull_request() => {
+            take_in(transaction, project, &trigger, row.position.into(), &row.recipe, report).await?
+        }
+        _ => Default::default(),
+    };
+    let unwaived: Vec<_> = report.roots().filter(|root| report.waiver_of(root).is_none()).collect();
+    let events: [(bool, EventType, &[&Difference]); 4] = [
+        (report.state == State::Finished, EventType::CheckFinished, &unwaived),
+        (report.state == State::Errored || report.verdict == Some(Verdict::Failed), EventType::CheckFailed, &[]),
+        (!news.regressions.is_empty(), EventType::ProjectRegressed, &news.regressions),
+        (news.has_recovered, EventType::ProjectRecovered, &[]),
+    ];
+    for (_, kind, roots) in events.into_iter().filter(|(has_happened, ..)| *has_happened) {
+        let data = CheckNews {
+            project: report.project.clone(),
+            check: check.id,
+            url: app.check_link(check.id),
+            r#ref: trigger.r#ref.clone(),
+            commit: report.commit.clone().or(trigger.commit.clone()),
+            last_good_commit: last_good_commit.clone(),
+            state: report.state,
+            verdict: report.verdict,
+            summary: clip(&report.summary, SUMMARY_BYTES),
+            findings: roots.iter().take(FINDINGS_IN_EVENT).map(|root| Finding::new(root, fingerprint(root))).collect(),
+            more_findings: roots.len().saturating_sub(FINDINGS_IN_EVENT),
+        };
+        publish(transaction, Some(&[check.team.0]), Some(project), kind, EventData::Check(Box::new(data))).await?;
+    }
+    Ok(())
+}
+
+/// A worker that leaves properly is removed, so one that is still listed and silent was lost.
+pub async fn report_lost_workers(app: &App) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let lost = sqlx::query!(
+        r#"update workers set reported_lost = true from tokens
+           where tokens.id = token_id and not reported_lost and online_until < now() and revoked_at is null
+           returning workers.name, machine ->> 'host' as "host!", last_seen_at, team_ids"#
+    );
+    for worker in lost.fetch_all(&mut *transaction).await? {
+        let data = EventData::Worker {
+            worker: worker.name,
+            host: worker.host,
+            last_seen_at: worker.last_seen_at,
+            url: app.link("/workers"),
+        };
+        publish(&mut transaction, worker.team_ids.as_deref(), None, EventType::WorkerLost, data).await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// Updates the standing of the check's ref, and returns the news with the last good commit.
+async fn take_in<'r>(
+    transaction: &mut PgConnection,
+    project: ProjectId,
+    trigger: &Trigger,
+    position: CheckId,
+    recipe: &Recipe,
+    report: &'r Report,
+) -> Result<(News<'r>, Option<String>)> {
+    let settings = settings::load(&mut *transaction, project).await?;
+    let trunk_ref = settings.default_ref();
+    // Where hooks keep the default branch's history, a submission that names no ref is somebody's trial.
+    let own_ref = trigger
+        .r#ref
+        .clone()
+        .unwrap_or_else(|| if settings.repository.is_some() { String::new() } else { trunk_ref.clone() });
+    let own = sqlx::query_scalar!(
+        r#"insert into standings (project_id, ref, standing) values ($1, $2, $3)
+           on conflict (project_id, ref) do update set ref = excluded.ref returning standing as "standing: Json<Standing>""#,
+        project.0,
+        own_ref,
+        Json(Standing::default()) as _
+    );
+    let mut own = own.fetch_one(&mut *transaction).await?.0;
+    let trunk = sqlx::query_scalar!(
+        r#"select standing as "standing: Json<Standing>" from standings where project_id = $1 and ref = $2"#,
+        project.0,
+        trunk_ref
+    );
+    let trunk = trunk.fetch_optional(&mut *transaction).await?.map(|trunk| trunk.0);
+
+    let news = own.update(position, recipe, report, trunk.as_ref());
+    sqlx::query!(
+        "update standings set standing = $3 where project_id = $1 and ref = $2",
+        project.0,
+        own_ref,
+        Json(&own) as _
+    )
+    .execute(transaction)
+    .await?;
+    Ok((news, own.last_good_commit.or(trunk.and_then(|trunk| trunk.last_good_commit))))
+}
+
+/// `teams` is `None` for all of them.
+async fn publish(
+    transaction: &mut PgConnection,
+    teams: Option<&[Uuid]>,
+    project: Option<ProjectId>,
+    kind: EventType,
+    data: EventData,
+) -> Result<()> {
+    let subscribers = sqlx::query_scalar!(
+        "select id from webhooks
+         where ($1::uuid[] is null or team_id = any($1)) and enabled and $2 = any(events) and (project_id = $3) is not false
+         for key share",
+        teams,
+        kind.to_string(),
+        project.map(|project| project.0)
+    );
+    let event = Event { r#type: kind, timestamp: Utc::now(), data };
+    for webhook in subscribers.fetch_all(&mut *transaction).await? {
+        deliveries::enqueue(
+            transaction,
+            Recipient::Webhook(webhook.into()),
+            &webhook.to_string(),
+            &kind.to_string(),
+            &event,
+        )
+        .await?;
+    }
+    Ok(())
+}

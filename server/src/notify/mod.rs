@@ -1,0 +1,11 @@
+//! What goes out: events to webhooks, and statuses to forges.
+//!
+//! Each is a row in `deliveries`, written in the transaction that causes it. [`dispatch`] sends the rows.
+
+pub mod deliveries;
+pub mod dispatch;
+pub mod events;
+pub mod outbound;
+mod slack;
+pub mod status;
+pub mod webhooks;

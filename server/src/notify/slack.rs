@@ -1,0 +1,57 @@
+//! An event as a Slack message. Whatever came from a build is `plain_text`, which Slack neither formats nor links.
+
+use samebits_model::difference::Impact;
+use samebits_model::event::{CheckNews, Event, EventData, EventType, Finding, clip};
+use serde_json::{Value, json};
+
+/// Slack refuses a longer text in a block.
+const BLOCK_BYTES: usize = 2900;
+
+pub fn message(event: &Event) -> Value {
+    let (headline, details, url) = match &event.data {
+        EventData::Check(news) => (headline(event.r#type, news), details(news), Some(&news.url)),
+        EventData::Worker { worker, host, last_seen_at, url } => (
+            format!("The worker {worker} on {host} has been silent since {}", last_seen_at.format("%F %T UTC")),
+            Vec::new(),
+            Some(url),
+        ),
+        EventData::Test { message } => (message.clone(), Vec::new(), None),
+    };
+    let plain =
+        |text: &String| json!({ "type": "plain_text", "text": clip(&escape(text), BLOCK_BYTES), "emoji": false });
+    let link = url.map(|url| json!({ "type": "mrkdwn", "text": format!("<{}|Open in samebits>", escape(url)) }));
+    let texts = [&headline].into_iter().chain(&details).map(plain).chain(link);
+    let blocks: Vec<_> = texts.map(|text| json!({ "type": "section", "text": text })).collect();
+    // `text` is all that notifications show, and all that other chat services with Slack's format read.
+    let whole: Vec<_> = [&headline].into_iter().chain(&details).chain(url).map(|line| escape(line)).collect();
+    json!({ "text": whole.join("\n"), "mrkdwn": false, "unfurl_links": false, "blocks": blocks })
+}
+
+fn headline(kind: EventType, news: &CheckNews) -> String {
+    let what = match kind {
+        EventType::ProjectRegressed => "has a new difference",
+        EventType::ProjectRecovered => "has recovered",
+        EventType::CheckFailed => "could not be checked",
+        _ => "was checked",
+    };
+    let short = |commit: &String| commit.chars().take(10).collect::<String>();
+    let on = news.r#ref.as_ref().map(|name| format!(" on {}", name.trim_start_matches("refs/heads/")));
+    let at = news.commit.as_ref().map(|commit| format!(" at {}", short(commit)));
+    let good = news.last_good_commit.as_ref().filter(|good| Some(*good) != news.commit.as_ref());
+    let since = good.map(|commit| format!(" (last good: {})", short(commit)));
+    format!("{} {what}{}", news.project, [on, at, since].into_iter().flatten().collect::<String>())
+}
+
+fn details(news: &CheckNews) -> Vec<String> {
+    let more = (news.more_findings > 0).then(|| format!("And {} more.", news.more_findings));
+    [news.summary.clone()].into_iter().chain(news.findings.iter().map(finding)).chain(more).collect()
+}
+
+fn finding(Finding { location, impact, cause, a, b, remedy, .. }: &Finding) -> String {
+    let touches = if *impact == Impact::Metadata { "only metadata".into() } else { impact.to_string() };
+    format!("{location}\n{cause}, in {touches}: {a} → {b}\n{}", remedy.as_deref().unwrap_or_default()).trim_end().into()
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
