@@ -44,6 +44,7 @@ pub fn cancel(CancelOptions { check, connection }: &CancelOptions) -> Result<()>
 }
 
 pub fn rerun(ReportOptions { following, target }: &ReportOptions) -> Result<Status> {
+    following.check()?;
     let client = target.connection.client()?;
     following.conclude(&client, &client.post(&format!("checks/{}/rerun", target.check)).call_for()?)
 }

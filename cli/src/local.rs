@@ -27,7 +27,7 @@ pub fn inquire(recipe: Recipe, executor: &Executor, depot: &dyn Depot, stop: &Ar
         created_at: Utc::now(),
         recipe,
         done: Vec::new(),
-        fleet: vec![machine.clone()],
+        fleet: vec![machine.clone()], known_factors: Vec::new(),
     };
     let mut outlines = HashMap::new();
     loop {

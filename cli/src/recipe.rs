@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use samebits_inquiry::rates;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::recipe::{Against, FILE_NAME, Recipe, Source, Syntax, check_http_url};
@@ -20,6 +21,12 @@ pub struct Choice {
     /// Build at least this often for each toolchain, whatever the recipe says
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(limits::RUNS)))]
     pub runs: Option<u32>,
+    /// Build often enough to catch a fault that shows in this share of builds, such as 0.05
+    #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with = "runs")]
+    rate: Option<f64>,
+    /// How sure to be of catching it
+    #[arg(long, value_name = "SHARE", value_parser = share, default_value_t = 0.95, requires = "rate")]
+    confidence: f64,
     /// Say whether the rebuild matches this file, this folder's files, or the file at this URL
     #[arg(long, value_name = "PATH|URL")]
     against: Option<PathBuf>,
@@ -37,7 +44,7 @@ pub struct Loaded {
 
 impl Choice {
     pub fn at(path: PathBuf) -> Self {
-        Self { path, runs: None, against: None, against_sha256: None }
+        Self { path, runs: None, rate: None, confidence: 0.0, against: None, against_sha256: None }
     }
 
     pub fn load(&self) -> Result<Loaded> {
@@ -49,7 +56,8 @@ impl Choice {
         })?;
         let mut recipe =
             Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
-        recipe.runs = self.runs.unwrap_or(recipe.runs);
+        recipe.runs = self.runs.or(self.rate.map(|rate| rates::runs_to_catch(rate, self.confidence))).unwrap_or(recipe.runs);
+        ensure!(recipe.runs <= limits::RUNS, "that takes {} runs, and the limit is {}", recipe.runs, limits::RUNS);
 
         let url = self.against.as_ref().and_then(|given| given.to_str()).filter(|given| given.contains("://"));
         ensure!(
@@ -65,11 +73,16 @@ impl Choice {
     }
 }
 
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| *share > 0.0 && *share < 1.0).ok_or("it must lie between 0 and 1")
+}
+
 impl Loaded {
     /// The recipe with all that is local turned into uploads, by giving files to `keep`.
     pub fn with_uploads(self, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
         let (mut recipe, own) = (self.recipe, Scratch::inside(scratch)?);
         if let Some(given) = &self.given {
+            ensure!(!given.read_dir().is_ok_and(|mut entries| entries.next().is_none()), "{} is empty", given.display());
             let file = own.path().join("given");
             let name = (!given.is_dir()).then(|| given.file_name().unwrap_or_default().to_string_lossy().into_owned());
             let copied = if name.is_some() {

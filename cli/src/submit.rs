@@ -33,6 +33,7 @@ pub struct Following {
 }
 
 pub fn run(options: &Options) -> Result<Status> {
+    options.following.check()?;
     let (loaded, client) = (options.recipe.load()?, options.connection.client()?);
     options.following.conclude(&client, &submit(&client, loaded, options.r#ref.as_deref())?)
 }
@@ -43,16 +44,16 @@ pub fn submit(client: &Client, loaded: recipe::Loaded, full_ref: Option<&str>) -
 }
 
 impl Following {
+    pub fn check(&self) -> Result<()> {
+        anyhow::ensure!(self.wait || !self.output.writes_files(), "--junit and --markdown need --wait");
+        Ok(())
+    }
+
     pub fn conclude(&self, client: &Client, accepted: &Accepted) -> Result<Status> {
         if self.wait {
             progress(&accepted.url);
             return self.output.report(&remote::follow(client, accepted.id)?);
         }
-        anyhow::ensure!(
-            !self.output.writes_files(),
-            "--junit and --markdown need --wait; the check is at {}",
-            accepted.url
-        );
         if self.output.json { print_json(accepted) } else { print_line(&accepted.url) }.map(|()| Status::Same)
     }
 }

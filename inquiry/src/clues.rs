@@ -6,14 +6,16 @@ use crate::evidence::Done;
 
 pub fn clues(a: &Done, b: &Done) -> Vec<Clue> {
     let mut clues = Vec::new();
-    for factor in Factor::planned().filter(|factor| a.machine.controls(*factor) && b.machine.controls(*factor)) {
+    for factor in Factor::planned().filter(|factor| a.controls(*factor) && b.controls(*factor)) {
         let spellings = |run: &Done| run.plan().map(|plan| plan.spellings(factor, &run.machine)).unwrap_or_default();
         let pairs = spellings(a).into_iter().zip(spellings(b)).filter(|(a, b)| !a.is_empty() || !b.is_empty());
         clues.extend(pairs.map(|(a, b)| Clue { factor, a, b }));
     }
     let began = |run: &Done| run.result.started_at.timestamp().to_string();
-    clues.push(Clue { factor: Factor::Time, a: began(a), b: began(b) });
-    if a.machine.kernel != b.machine.kernel {
+    if !a.controls(Factor::Time) || !b.controls(Factor::Time) {
+        clues.push(Clue { factor: Factor::Time, a: began(a), b: began(b) });
+    }
+    if !a.controls(Factor::Kernel) && a.machine.kernel != b.machine.kernel {
         clues.push(Clue { factor: Factor::Kernel, a: a.machine.kernel.clone(), b: b.machine.kernel.clone() });
     }
     let installed = a.machine.differing_tools(&b.machine).map(|(_, ours, theirs)| (ours, theirs));

@@ -7,12 +7,13 @@ use std::path::{Component, Path, PathBuf};
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::factor::Factor;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
-use samebits_model::task::Work;
+use samebits_model::task::{Purpose, Work};
+use samebits_model::plan::Supervision;
 
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::survey::{Builder, Series, Study};
-use crate::{differences, factors};
+use crate::{differences, factors, rates};
 
 pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
     let evidence = lab.evidence;
@@ -29,6 +30,7 @@ pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
             .clone()
             .or_else(|| study.series.iter().flat_map(|series| &series.varied).find_map(|run| run.failure())),
         runs: evidence.done.iter().filter_map(|done| run(lab, done)).collect(),
+        rates: study.series.iter().filter_map(|series| rates::of(lab, series)).collect(),
         factors: factors::findings(lab, study, has_ended),
         differences: merged.differences,
         waived: merged.waived,
@@ -64,7 +66,7 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
     if is_settled && study.series.iter().any(|series| differs_within(series) || differs_across(series)) {
         return (
             Some(Verdict::Nondeterministic),
-            format!("Nondeterministic: {}.{untested}", explanation(report, has_ended)),
+            format!("Nondeterministic: {}.{}{untested}", explanation(report, has_ended), rates::how_often(&report.rates)),
         );
     }
     if !has_ended {
@@ -75,8 +77,8 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
     }
     let hosts: BTreeSet<_> = report.runs.iter().map(|run| &run.host).collect();
     let scope = if study.series.len() > 1 && lab.evidence.recipe.expect.is_none() { " for each toolchain" } else { "" };
-    let runs = format!("{} on {}", counted(report.runs.len(), "run"), counted(hosts.len(), "host"));
-    (Some(Verdict::Reproducible), format!("Reproducible: {runs} gave the same bytes{scope}.{untested}"))
+    let runs = format!("{} on {}", counted(report.runs.iter().filter(|run| run.result.is_some()).count(), "run"), counted(hosts.len(), "host"));
+    (Some(Verdict::Reproducible), format!("Reproducible: {runs} gave the same bytes{scope}. {}{untested}", rates::ruled_out(&report.rates)))
 }
 
 fn explanation(report: &Report, has_ended: bool) -> String {
@@ -99,7 +101,7 @@ fn explanation(report: &Report, has_ended: bool) -> String {
 /// What the recipe asked for and did not get.
 fn shortfall(lab: &Lab, study: &Study, report: &Report) -> Option<String> {
     let recipe = &lab.evidence.recipe;
-    if let Some(failure) = report.runs.iter().find_map(|run| run.failure.as_ref()) {
+    if let Some(failure) = report.runs.iter().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref()) {
         return Some(match list(report.factors_with(Effect::Matters)) {
             names if names.is_empty() => format!("in one run {failure}"),
             names => format!("with {names} varied, {failure}"),
@@ -158,6 +160,9 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
             warnings.insert(
                 "Every artifact is empty. A command that fails inside a pipeline does not fail the build.".into(),
             );
+        }
+        if series.baseline.plan().is_some_and(|plan| plan.supervision == Supervision::RunningClock) {
+            warnings.insert("The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into());
         }
         warnings.extend(compiled_inputs(series));
         if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {

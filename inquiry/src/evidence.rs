@@ -19,6 +19,8 @@ pub struct Evidence {
     pub done: Vec<Done>,
     /// The workers that are online and may serve this check.
     pub fleet: Vec<Machine>,
+    /// The factors that mattered in the project's last check, which are tried first.
+    pub known_factors: Vec<Factor>,
 }
 
 /// A task that has ended.
@@ -41,7 +43,11 @@ impl Done {
 
     /// The plan as far as its worker could follow it.
     pub(crate) fn plan(&self) -> Option<Plan> {
-        self.script().map(|script| script.plan.limited_to(|factor| self.machine.controls(factor)))
+        self.script().map(|script| script.plan.on(&self.machine))
+    }
+
+    pub(crate) fn controls(&self, factor: Factor) -> bool {
+        self.script().is_some_and(|script| script.plan.controls(factor, &self.machine))
     }
 
     pub(crate) fn varied(&self) -> BTreeSet<Factor> {

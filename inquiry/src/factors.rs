@@ -38,7 +38,12 @@ pub fn toolchain_sites(study: &Study) -> Sites {
 
 /// Whether runs that differ with nothing varied can be put down to scheduling, because all else was really held.
 pub fn holds_everything(series: &Series) -> bool {
-    series.baseline.machine.untestable.is_empty()
+    unheld(series).next().is_none()
+}
+
+fn unheld<'a>(series: &'a Series) -> impl Iterator<Item = Factor> + 'a {
+    let clock_runs = series.baseline.plan().is_some_and(|plan| plan.clock_runs());
+    Factor::planned().filter(move |factor| !series.baseline.controls(*factor) || (*factor == Factor::Time && clock_runs))
 }
 
 fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
@@ -71,6 +76,7 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
     let obstacle = runs.iter().find_map(|run| run.machine.untestable.get(&factor));
     match obstacle {
         Some(reason) if tried.len() < 2 || !baseline.machine.controls(factor) => not_tested(reason),
+        _ if !baseline.controls(factor) => not_tested("the build fails under the supervisor, so it ran without"),
         _ if tried.len() < 2 && factor == Factor::Host => not_tested("only one host that can build this is online"),
         _ if !diagnosis.unexplained.is_empty() => FactorFinding { tried, ..not_tested(UNEXPLAINED) },
         _ if diagnosis.cleared.contains(&factor) && tried.len() > 1 => {
@@ -87,7 +93,7 @@ fn scheduling(series: &Series) -> FactorFinding {
         if holds_everything(series) {
             return with(Effect::Matters);
         }
-        let unheld = crate::conclusion::list(series.baseline.machine.untestable.keys());
+        let unheld = crate::conclusion::list(unheld(series));
         return not_tested(&format!("the bytes differ with nothing varied, but {unheld} could not be held"));
     }
     if diagnosis.unexplained.is_empty() { with(Effect::NoEffect) } else { not_tested(UNEXPLAINED) }
@@ -116,7 +122,7 @@ fn toolchain(lab: &Lab, study: &Study) -> FactorFinding {
 fn tried(baseline: &Done, runs: &[&Done], factor: Factor) -> Vec<String> {
     let value = |run: &Done| match factor {
         Factor::Host => Some(run.host().to_owned()),
-        _ => run.plan().filter(|_| run.machine.controls(factor)).map(|plan| plan.describe(factor, &run.machine)),
+        _ => run.plan().filter(|_| run.controls(factor)).map(|plan| plan.describe(factor, &run.machine)),
     };
     let varying = runs.iter().copied().filter(|run| factor == Factor::Host || run.varied().contains(&factor));
     distinct([baseline].into_iter().chain(varying).filter_map(value))

@@ -3,6 +3,8 @@
 //! [`advance`] keeps no state. It replays the whole inquiry over the tasks that are done and stops at those that are
 //! not, so the same code serves one process and a fleet, and a restart loses nothing.
 
+mod bench;
+mod blame;
 mod clues;
 mod conclusion;
 mod diagnosis;
@@ -12,6 +14,7 @@ mod factors;
 mod lab;
 mod matrix;
 mod placement;
+pub mod rates;
 mod rebuild;
 mod site;
 pub mod standing;

@@ -40,21 +40,33 @@ pub fn roots(comparison: &Comparison) -> impl Iterator<Item = &Difference> {
     comparison.differences.iter().filter(|difference| difference.is_root())
 }
 
+/// Whether the bytes themselves speak for the factor: they hold its two values, or are of a kind that it makes and that
+/// chance does not. A race can reorder things or change code, but it does not write a date or an owner.
+pub fn speaks_for(difference: &Difference, factor: Factor) -> bool {
+    let chance_can_make = matches!(difference.cause, Cause::Ordering | Cause::Content | Cause::Code | Cause::Compression);
+    difference.shows.contains(&factor) || (!chance_can_make && usual_factors(difference.cause).contains(&factor))
+}
+
 /// The factors worth trying first. This is a guess: it orders the experiments and is never reported.
 pub fn suspects(difference: &Difference) -> &[Factor] {
-    match difference.cause {
-        _ if !difference.shows.is_empty() => &difference.shows,
-        Cause::Timestamp => &[Factor::Timezone, Factor::FileMtime],
+    if difference.shows.is_empty() { usual_factors(difference.cause) } else { &difference.shows }
+}
+
+fn usual_factors(cause: Cause) -> &'static [Factor] {
+    match cause {
+        Cause::Timestamp => &[Factor::Time, Factor::Timezone, Factor::FileMtime],
         Cause::Path => &[Factor::BuildPath],
-        Cause::TempName => &[Factor::Pid],
+        Cause::TempName => &[Factor::Random, Factor::Pid],
+        Cause::RandomBytes => &[Factor::Random],
+        Cause::SystemInfo => &[Factor::Kernel, Factor::Cpus],
         Cause::Address => &[Factor::Aslr],
-        Cause::Ordering => &[Factor::Locale, Factor::Aslr],
+        Cause::Ordering => &[Factor::FileOrder, Factor::Locale, Factor::Random, Factor::Aslr],
         Cause::Hostname => &[Factor::Hostname],
         Cause::Username | Cause::Ownership => &[Factor::User],
         Cause::Environment => &[Factor::Environment],
         Cause::LocaleText => &[Factor::Locale],
         Cause::Permissions => &[Factor::Umask],
-        Cause::Compression | Cause::Code | Cause::SystemInfo => &[Factor::Cpus],
+        Cause::Compression | Cause::Code => &[Factor::Cpus],
         Cause::Content => &[Factor::Heap],
         _ => &[],
     }

@@ -1,7 +1,9 @@
 //! What is known to be wrong on one branch, and so whether a check is news.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use samebits_model::difference::Difference;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
@@ -9,6 +11,7 @@ use samebits_model::ids::CheckId;
 use samebits_model::recipe::Recipe;
 use samebits_model::report::{Effect, Report, Verdict};
 use samebits_model::section::PlaceKind;
+use samebits_model::task::Purpose;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,15 +26,17 @@ pub struct Standing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Fault {
     is_waived: bool,
+    /// Subscribers were told of it, and wait to hear that it is gone.
     was_alerted: bool,
-    /// What the last check that saw it covered.
-    coverage: Coverage,
+    /// What a check must cover to show that it is gone.
+    shown_by: Coverage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Coverage {
     factors: BTreeSet<Factor>,
-    artifacts: BTreeSet<String>,
+    /// Artifacts and globs, less their versions.
+    names: BTreeSet<String>,
     toolchains: BTreeSet<String>,
     runs: u32,
 }
@@ -61,8 +66,8 @@ impl Standing {
         let (coverage, before) = (Coverage::of(recipe, report), self.clone());
 
         // A run that did not build may be the one that would have shown the fault.
-        let is_whole = report.runs.iter().all(|run| run.failure.is_none());
-        self.open.retain(|_, fault| !(is_whole && coverage.includes(&fault.coverage)));
+        let is_whole = report.runs.iter().all(|run| run.failure.is_none() || run.purpose == Purpose::Baseline);
+        self.open.retain(|_, fault| !(is_whole && coverage.includes(&fault.shown_by)));
         let mut roots: Vec<_> = report.roots().map(|root| (report.waiver_of(root).is_some(), root)).collect();
         roots.sort_by_key(|(is_waived, _)| *is_waived);
         let (mut news, mut seen) = (News::default(), BTreeSet::new());
@@ -71,12 +76,18 @@ impl Standing {
             let is_news = !is_waived && !before.knows(&key) && !trunk.is_some_and(|trunk| trunk.knows(&key));
             news.regressions.extend(is_news.then_some(root));
             let was_alerted = is_news || before.open.get(&key).is_some_and(|fault| fault.was_alerted);
-            self.open.insert(key, Fault { is_waived, was_alerted, coverage: coverage.clone() });
+            self.open.insert(key, Fault { is_waived, was_alerted, shown_by: coverage.narrowed_to(root, recipe) });
         }
 
-        let is_clean = (report.verdict == Some(Verdict::Reproducible) || report.is_waived())
-            && self.open.values().all(|fault| fault.is_waived && !fault.was_alerted);
-        news.has_recovered = is_clean && before.open.values().any(|fault| fault.was_alerted);
+        if !news.regressions.is_empty() {
+            // A fault that checks no longer cover must not hold up the recovery from this new one.
+            self.open.iter_mut().filter(|(key, _)| !seen.contains(*key)).for_each(|(_, fault)| fault.was_alerted = false);
+        }
+
+        let awaits_recovery = |standing: &Self| standing.open.values().any(|fault| fault.was_alerted);
+        let is_explained = report.verdict == Some(Verdict::Reproducible) || !seen.is_empty();
+        news.has_recovered = is_explained && awaits_recovery(&before) && !awaits_recovery(self);
+        let is_clean = report.passes() && !awaits_recovery(self);
         if is_clean && report.commit.is_some() {
             self.last_good_commit.clone_from(&report.commit);
         }
@@ -98,15 +109,28 @@ impl Coverage {
         let placed = has_hosts.then_some(Factor::Host).into_iter().chain(recipe.expect.map(|_| Factor::Toolchain));
         Self {
             factors: varied.chain(mended).chain(placed).collect(),
-            artifacts: recipe.artifacts.iter().map(|glob| without_versions(glob)).collect(),
+            names: report.runs.iter().flat_map(|run| &run.artifacts).map(|artifact| &artifact.path).chain(&recipe.artifacts).map(|name| without_versions(name)).collect(),
             toolchains: recipe.effective_toolchains().into_iter().map(|toolchain| toolchain.name).collect(),
             runs: recipe.runs,
         }
     }
 
+    /// What it took to see this one difference.
+    fn narrowed_to(&self, root: &Difference, recipe: &Recipe) -> Self {
+        let blamed: BTreeSet<_> = root.factors.iter().copied().filter(|factor| self.factors.contains(factor)).collect();
+        // An artifact whose very name varies will have another once that is mended, so its globs stand for it.
+        let is_one_sided = [&root.a, &root.b].iter().any(|side| side.text.is_none() && side.hex.is_none());
+        let artifact = root.location.first().map(|place| without_versions(&place.name));
+        let names = match artifact.filter(|name| !is_one_sided && self.names.contains(name)) {
+            Some(name) => BTreeSet::from([name]),
+            None => recipe.artifacts.iter().map(|glob| without_versions(glob)).collect(),
+        };
+        Self { factors: if blamed.is_empty() { self.factors.clone() } else { blamed }, names, ..self.clone() }
+    }
+
     fn includes(&self, other: &Self) -> bool {
         self.factors.is_superset(&other.factors)
-            && self.artifacts.is_superset(&other.artifacts)
+            && self.names.is_superset(&other.names)
             && self.toolchains.is_superset(&other.toolchains)
             && self.runs >= other.runs
     }
@@ -123,12 +147,9 @@ pub fn fingerprint(difference: &Difference) -> String {
     digest.to_string()[..16].into()
 }
 
-/// Drops the words that hold a digit: `tally-1.2rc1-3f9a.tar.gz` is `tally.tar.gz`. The first word of a name stays.
+/// Drops dotted versions, and hashes or dates of seven digits or more: `tally-1.2rc1-3f9a0c1-arm64.so` is `tally-arm64.so`.
 fn without_versions(path: &str) -> String {
-    let plain = |name: &str| {
-        let words = name.split(['.', '-', '_', '+', '~']).enumerate();
-        let kept = words.filter(|(index, word)| *index == 0 || !word.contains(|c: char| c.is_ascii_digit()));
-        kept.map(|(_, word)| word).collect::<Vec<_>>().join(".")
-    };
-    path.split('/').map(plain).collect::<Vec<_>>().join("/")
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[-_+~.]?v?[0-9]+(\.[0-9]+)+([a-z]+[0-9]+)?|[-_+~.]g?[0-9a-f]{7,}\b").expect("the pattern is valid"));
+    VERSION.replace_all(path, "").into()
 }

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::factor::Factor;
 use samebits_model::limits;
-use samebits_model::plan::Plan;
+use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::{Origin, Recipe, Source, Toolchain, pinning_variable};
 use samebits_model::report::Rebuild;
 use samebits_model::task::{Failure, Needs, Outcome, Purpose, Script, Snapshot, Work};
@@ -68,10 +68,10 @@ fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
     study.source = Some(source);
     let builders =
         together(recipe.effective_toolchains().into_iter().map(|toolchain| prepare(lab, toolchain, source)))?;
-    let baselines = baselines(lab, &builders)?;
+    let baselines = baselines(lab, builders)?;
 
     let listed =
-        baselines.iter().filter_map(|run| run.artifacts()).map(<[_]>::len).sum::<usize>() * recipe.runs as usize;
+        baselines.iter().filter_map(|(_, run)| run.artifacts()).map(<[_]>::len).sum::<usize>() * recipe.runs as usize;
     if listed > limits::LISTED_ARTIFACTS {
         let limit = limits::LISTED_ARTIFACTS;
         return Err(Stop::Failed(Failure::new(format!(
@@ -80,7 +80,7 @@ fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
     }
 
     let mut is_complete = true;
-    for (builder, baseline) in builders.into_iter().zip(baselines) {
+    for (builder, baseline) in baselines {
         let answers = varied_runs(lab, &builder, baseline);
         is_complete &= answers.iter().all(Result::is_ok);
         let varied = answers.into_iter().flatten().collect();
@@ -115,11 +115,13 @@ fn prepare<'e>(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Res
     let declared_date = toolchain.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
     let source_date =
         declared_date.and_then(|seconds| DateTime::<Utc>::from_timestamp(seconds, 0)).max(source.committed_at);
-    let held = Plan { varied: BTreeSet::new(), round: 0, epoch: lab.evidence.created_at, source_date };
+    let held = Plan { source_date, ..Plan::held(lab.evidence.created_at, Supervision::Full) };
     let builder = Builder { recipe, toolchain, snapshot: source, held };
     let Some(command) = &recipe.prepare else { return Ok(builder) };
     let done = lab.ask(format!("prepare/{}", builder.toolchain.name), || {
-        let script = Script { network: true, ..builder.script(command, builder.held.clone()) };
+        // It talks to the world, which needs the real time and real randomness.
+        let plan = Plan { supervision: Supervision::Off, ..builder.held.clone() };
+        let script = Script { network: true, ..builder.script(command, plan) };
         (Needs { network: true, ..builder.needs() }, Work::Prepare { script })
     })?;
     Ok(Builder { snapshot: snapshot_of(done).map_err(|stop| builder.named_in(stop))?, ..builder })
@@ -132,19 +134,28 @@ fn snapshot_of(done: &Done) -> Result<&Snapshot, Stop> {
     }
 }
 
-fn baselines<'e>(lab: &Lab<'e>, builders: &[Builder<'e>]) -> Result<Vec<&'e Done>, Stop> {
-    let baseline = |builder: &Builder<'e>, hosts| {
-        let run = builder.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
-        run.failure().map_or(Ok(run), |failure| Err(builder.named_in(Stop::Failed(failure))))
-    };
-    let (Some(_), [first, others @ ..]) = (lab.evidence.recipe.expect, builders) else {
-        return together(builders.iter().map(|builder| baseline(builder, Vec::new())));
+fn baselines<'e>(lab: &Lab<'e>, builders: Vec<Builder<'e>>) -> Result<Vec<(Builder<'e>, &'e Done)>, Stop> {
+    let (Some(_), [first, others @ ..]) = (lab.evidence.recipe.expect, &builders[..]) else {
+        return together(builders.iter().map(|builder| baseline(lab, builder, Vec::new())));
     };
     // Toolchains that are compared share a host where they can, so that the toolchain is all that differs.
-    let first = baseline(first, Vec::new())?;
-    let beside_first =
-        |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &first.machine).preferring(first.host());
-    together([Ok(first)].into_iter().chain(others.iter().map(|builder| baseline(builder, beside_first(builder)))))
+    let (first, run) = baseline(lab, first, Vec::new())?;
+    let beside_first = |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &run.machine).preferring(run.host());
+    together([Ok((first, run))].into_iter().chain(others.iter().map(|builder| baseline(lab, builder, beside_first(builder)))))
+}
+
+/// A build that fails under the supervisor gets a second try: with a running clock if it hung, and else without us.
+fn baseline<'e>(lab: &Lab<'e>, builder: &Builder<'e>, hosts: Vec<String>) -> Result<(Builder<'e>, &'e Done), Stop> {
+    let mut builder = builder.clone();
+    let mut run = builder.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
+    if let Some(failure) = run.failure().filter(|_| run.controls(Factor::Time)) {
+        builder.held.supervision = if failure.timed_out { Supervision::RunningClock } else { Supervision::Off };
+        run = builder.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
+    }
+    match run.failure() {
+        Some(failure) => Err(builder.named_in(Stop::Failed(failure))),
+        None => Ok((builder, run)),
+    }
 }
 
 fn varied_runs<'e>(lab: &Lab<'e>, builder: &Builder<'e>, baseline: &Done) -> Vec<Result<&'e Done, Waiting>> {

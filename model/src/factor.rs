@@ -35,6 +35,9 @@ pub enum Factor {
 }
 
 impl Factor {
+    /// The factors that take the supervisor, which intercepts system calls.
+    pub const SUPERVISED: [Self; 4] = [Self::Time, Self::Kernel, Self::FileOrder, Self::Random];
+
     pub fn all() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied()
     }

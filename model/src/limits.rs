@@ -30,6 +30,7 @@ pub const ARTIFACT_GLOBS: usize = 200;
 /// Past this many in one run, each further artifact counts as one section.
 pub const SECTIONS: usize = 200_000;
 pub const RUNS: u32 = 200;
+pub const DIAGNOSIS_RUNS: u32 = 400;
 pub const HOSTS: u32 = 16;
 pub const TOOLCHAINS: usize = 8;
 pub const TIMEOUT: Duration = Duration::from_secs(24 * 3600);

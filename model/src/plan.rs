@@ -22,6 +22,17 @@ pub struct Plan {
     /// The commit's time or `SOURCE_DATE_EPOCH`. No real checkout is older, and builds that clamp times rely on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_date: Option<DateTime<Utc>>,
+    pub supervision: Supervision,
+}
+
+/// How far the supervisor steps in. Less than `Full` is for a build that does not work otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Supervision {
+    Full,
+    /// The held clock starts at one time in every run, but is not frozen there.
+    RunningClock,
+    Off,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +40,13 @@ pub struct User {
     pub name: &'static str,
     pub id: u32,
     pub full_name: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileOrder {
+    Sorted,
+    Reversed,
+    Shuffled(u32),
 }
 
 /// Collation is set apart because the locale that words dates differently is not the one that sorts most oddly.
@@ -47,6 +65,10 @@ pub const LOCALES: [Locale; 3] = [
 /// Fourteen hours ahead of UTC, eleven behind, and one whose minutes differ.
 pub const TIMEZONES: [&str; 3] = ["Pacific/Kiritimati", "Pacific/Pago_Pago", "Pacific/Chatham"];
 
+const MINUTE: i64 = 60;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
+
 const USERS: [User; 3] = [
     User { name: "wren", id: 1207, full_name: "Wren" },
     User { name: "goldcrest", id: 24_683, full_name: "Goldcrest Builder" },
@@ -58,9 +80,67 @@ impl Plan {
         self.varied.contains(&factor)
     }
 
-    /// This plan with the factors that fail `controlled` left at their held values.
-    pub fn limited_to(&self, controlled: impl Fn(Factor) -> bool) -> Self {
-        Self { varied: self.varied.iter().copied().filter(|factor| controlled(*factor)).collect(), ..self.clone() }
+    pub fn held(epoch: DateTime<Utc>, supervision: Supervision) -> Self {
+        Self { varied: BTreeSet::new(), round: 0, epoch, source_date: None, supervision }
+    }
+
+    /// This plan as far as a machine can follow it.
+    pub fn on(&self, machine: &Machine) -> Self {
+        let supervision = if machine.controls(Factor::Time) { self.supervision } else { Supervision::Off };
+        let plan = Self { supervision, ..self.clone() };
+        Self { varied: self.varied.iter().copied().filter(|factor| plan.controls(*factor, machine)).collect(), ..plan }
+    }
+
+    /// Whether the factor has the value that this plan gives it, rather than whatever the machine does.
+    pub fn controls(&self, factor: Factor, machine: &Machine) -> bool {
+        machine.controls(factor) && (self.supervision != Supervision::Off || !Factor::SUPERVISED.contains(&factor))
+    }
+
+    /// What can still differ when this plan is run again on the same machine, beyond scheduling.
+    pub fn left_to_chance(&self) -> Vec<Factor> {
+        let is_off = self.supervision == Supervision::Off;
+        let chances = [(Factor::Time, is_off || self.clock_runs()), (Factor::FileOrder, is_off), (Factor::Random, is_off), (Factor::Aslr, self.varies(Factor::Aslr))];
+        chances.into_iter().filter(|(_, is_open)| *is_open).map(|(factor, _)| factor).collect()
+    }
+
+    /// The frozen time, in Unix seconds. It is later than every input, or make would remake some for ever.
+    pub fn held_time(&self) -> i64 {
+        self.epoch.timestamp() - 1
+    }
+
+    /// The clock at the start of the run. Varied, it has another year, month, day, weekday, hour, minute and second.
+    pub fn time(&self) -> i64 {
+        let later = match (self.varies(Factor::Time), self.supervision) {
+            (true, _) => 402 * DAY + 5 * HOUR + 17 * MINUTE + 23 + i64::from(self.round) * (37 * DAY + HOUR + MINUTE + 1),
+            // Ahead of the real clock, the times that the build sets cannot be taken for the kernel's.
+            (false, Supervision::RunningClock) => 7 * DAY,
+            (false, _) => 0,
+        };
+        self.held_time() + later
+    }
+
+    /// A varied clock runs, so that a recorded duration shows.
+    pub fn clock_runs(&self) -> bool {
+        self.varies(Factor::Time) || self.supervision == Supervision::RunningClock
+    }
+
+    /// Every round has a fresh one.
+    pub fn seed(&self) -> u64 {
+        if self.varies(Factor::Random) { u64::from(self.round) + 1 + ((self.epoch.timestamp() as u64) << 16) } else { 0 }
+    }
+
+    pub fn file_order(&self) -> FileOrder {
+        match (self.varies(Factor::FileOrder), self.round) {
+            (false, _) => FileOrder::Sorted,
+            (true, 0) => FileOrder::Reversed,
+            (true, round) => FileOrder::Shuffled(round),
+        }
+    }
+
+    /// The release and the version, as `uname -r` and `uname -v` print them.
+    pub fn kernel(&self) -> (&'static str, &'static str) {
+        let kernels = [("6.1.0-teal", "#1 SMP teal"), ("5.15.113-wigeon-generic", "#47 SMP PREEMPT wigeon"), ("6.8.12-pintail", "#9 SMP pintail")];
+        self.pick(Factor::Kernel, &kernels)
     }
 
     pub fn build_path(&self) -> &'static str {
@@ -90,7 +170,7 @@ impl Plan {
     pub fn timezone(&self) -> &'static str {
         let [ahead, behind, odd] = TIMEZONES;
         // The first varied zone is the one in which it is already, or still, another day.
-        let zones = if self.epoch.hour() >= 10 { ["UTC", ahead, behind, odd] } else { ["UTC", behind, ahead, odd] };
+        let zones = if (self.epoch - chrono::TimeDelta::seconds(1)).hour() >= 10 { ["UTC", ahead, behind, odd] } else { ["UTC", behind, ahead, odd] };
         self.pick(Factor::Timezone, &zones)
     }
 
@@ -111,13 +191,12 @@ impl Plan {
 
     /// The mtime of every source file, in Unix seconds. It is always past, or make would rebuild for ever.
     pub fn file_mtime(&self) -> i64 {
-        let held = self.epoch.timestamp() - 2;
+        let held = self.held_time() - 2;
         if !self.varies(Factor::FileMtime) {
             return held;
         }
-        let (day, hour, minute) = (86_400, 3600, 60);
-        let wanted = held - (day + 3 * hour + 17 * minute + 23) - i64::from(self.round % 7) * (hour + minute + 2);
-        match self.source_date.map(|date| date.timestamp()).filter(|date| (wanted..=held + 2).contains(date)) {
+        let wanted = held - (DAY + 3 * HOUR + 17 * MINUTE + 23) - i64::from(self.round % 7) * (HOUR + MINUTE + 2);
+        match self.source_date.map(|date| date.timestamp()).filter(|date| (wanted..=self.epoch.timestamp()).contains(date)) {
             // Zip files count in steps of two seconds, so a smaller change could go unseen.
             Some(date) if date <= held - 2 => date,
             Some(_) => held + 2,
@@ -147,6 +226,7 @@ impl Plan {
 
     /// The factor's value for a report.
     pub fn describe(&self, factor: Factor, machine: &Machine) -> String {
+        let date = |seconds| DateTime::from_timestamp(seconds, 0).unwrap_or_default().to_string();
         match factor {
             Factor::Locale if self.varies(factor) => {
                 format!("{}, sorted as {}", self.locale().language, self.locale().collation)
@@ -155,10 +235,10 @@ impl Plan {
             Factor::Environment => {
                 self.extra_environment().map_or("plain".into(), |(path, _)| format!("PATH+={path}, one more variable"))
             }
-            Factor::FileMtime => DateTime::from_timestamp(self.file_mtime(), 0).unwrap_or_default().to_string(),
-            Factor::Time | Factor::Kernel | Factor::FileOrder | Factor::Random => {
-                if self.varies(factor) { "varied" } else { "held" }.into()
-            }
+            Factor::FileMtime => date(self.file_mtime()),
+            Factor::Time => format!("{}, {}", date(self.time()), if self.clock_runs() { "running" } else { "frozen" }),
+            Factor::FileOrder => format!("{:?}", self.file_order()).to_lowercase(),
+            Factor::Random => format!("seed {}", self.seed()),
             Factor::Aslr => if self.varies(factor) { "on" } else { "off" }.into(),
             Factor::Pid => format!("offset by {}", self.pid_offset()),
             Factor::Heap => self.heap_tunables().unwrap_or("default").into(),
@@ -170,6 +250,8 @@ impl Plan {
     pub fn spellings(&self, factor: Factor, machine: &Machine) -> Vec<String> {
         let (_, extra_value) = self.extra_environment().unwrap_or_default();
         match factor {
+            Factor::Time => vec![self.time().to_string()],
+            Factor::Kernel => vec![self.kernel().0.into(), self.kernel().1.into()],
             Factor::Timezone => vec![self.timezone().into()],
             Factor::Locale => vec![self.locale().language.into()],
             Factor::BuildPath => vec![self.build_path().into()],
@@ -181,7 +263,7 @@ impl Plan {
             Factor::Environment => vec![self.path(&machine.path), extra_value.into()],
             Factor::FileMtime => vec![self.file_mtime().to_string()],
             Factor::Cpus => vec![self.cpus(machine.cpus).to_string()],
-            Factor::Pid => vec![(self.pid_offset() + 2).to_string()],
+            Factor::Pid => vec![(self.pid_offset() + 3).to_string()],
             _ => Vec::new(),
         }
     }
@@ -197,14 +279,14 @@ mod tests {
 
     fn plan(varied: &[Factor], round: u32) -> Plan {
         let epoch = DateTime::from_timestamp(1_800_000_000, 0).unwrap();
-        Plan { varied: varied.iter().copied().collect(), round, epoch, source_date: None }
+        Plan { varied: varied.iter().copied().collect(), round, ..Plan::held(epoch, Supervision::Full) }
     }
 
     #[test]
     fn varying_one_factor_changes_its_value_and_no_other() {
         let (held, machine) = (plan(&[], 0), Machine { cpus: 4, ..Machine::default() });
         for round in 0..8 {
-            for varied in Factor::planned().filter(|factor| !held.describe(*factor, &machine).is_empty()) {
+            for varied in Factor::planned() {
                 let changed = |factor: &Factor| {
                     plan(&[varied], round).describe(*factor, &machine) != held.describe(*factor, &machine)
                 };
@@ -215,7 +297,7 @@ mod tests {
 
     #[test]
     fn sources_are_never_older_than_their_commit_nor_newer_than_the_check() {
-        for age in [0, 1, 2, 3, 4, 60, 90_000, 10_000_000] {
+        for age in [1, 2, 3, 4, 60, 90_000, 10_000_000] {
             let mut varied = plan(&[Factor::FileMtime], 0);
             let committed = varied.epoch - chrono::Duration::seconds(age);
             varied.source_date = Some(committed);

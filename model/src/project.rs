@@ -147,6 +147,12 @@ pub struct Trigger {
     pub r#ref: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// For a push, the commit that the ref had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<String>,
+    /// For a pull request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_branch: Option<String>,
     #[serde(default)]
     pub from_fork: bool,
 }
@@ -184,6 +190,9 @@ impl Settings {
     /// An error names the field. The stored recipe is checked on its own, by [`Recipe::parse`].
     pub fn check(&self) -> Result<(), (&'static str, String)> {
         check_revision(&self.default_branch).map_err(|message| ("default_branch", message))?;
+        if self.default_branch.starts_with("refs/") {
+            return Err(("default_branch", "must be the short name, such as main".into()));
+        }
         if self.schedule.is_some_and(|every| !(60..=366 * 86_400).contains(&every.0.as_secs())) {
             return Err(("schedule", "must be from 1m to 366d".into()));
         }

@@ -40,6 +40,9 @@ pub struct Report {
     pub shortfall: Option<String>,
     /// Every build that was made.
     pub runs: Vec<Run>,
+    /// For each toolchain, how often its varied runs differed.
+    #[serde(default)]
+    pub rates: Vec<Rate>,
     pub factors: BTreeMap<Factor, FactorFinding>,
     pub differences: Vec<Difference>,
     /// The root differences that a waiver covers.
@@ -108,6 +111,19 @@ pub enum RunOutcome {
     Built,
     Failed,
     TimedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Rate {
+    pub toolchain: String,
+    /// The baseline and the varied runs, grouped by result, the commonest first.
+    pub outcomes: Vec<Vec<TaskId>>,
+    /// How many varied runs built, and how many of them differed from the baseline.
+    pub runs: u32,
+    pub differing: u32,
+    /// The exact 95% interval of that share.
+    pub low: f64,
+    pub high: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -230,6 +246,7 @@ impl Report {
             failure: None,
             shortfall: None,
             runs: Vec::new(),
+            rates: Vec::new(),
             factors: BTreeMap::new(),
             differences: Vec::new(),
             waived: Vec::new(),
@@ -250,6 +267,11 @@ impl Report {
 
     pub fn roots(&self) -> impl Iterator<Item = &Difference> {
         self.differences.iter().filter(|difference| difference.is_root())
+    }
+
+    /// The root differences between our rebuild and the files that were given.
+    pub fn given_roots(&self) -> impl Iterator<Item = &Difference> {
+        self.against.iter().flat_map(|rebuild| &rebuild.differences).filter(|difference| difference.is_root())
     }
 
     pub fn waiver_of(&self, difference: &Difference) -> Option<&Waived> {

@@ -16,6 +16,6 @@ pub mod tree;
 
 pub use self::depot::{Depot, FolderDepot, hash_file};
 pub use self::executor::{Executor, Settings};
-pub use self::monitor::Monitor;
+pub use self::monitor::{Audience, Monitor};
 pub use self::sandbox::NetworkPolicy;
 pub use self::secrets::Secrets;

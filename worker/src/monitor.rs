@@ -18,6 +18,18 @@ pub struct Monitor {
     log: Mutex<Log>,
     stop: Arc<AtomicBool>,
     secrets: Secrets,
+    audience: Audience,
+}
+
+/// Who follows a task as it runs, beyond its log.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Audience {
+    #[default]
+    Nobody,
+    /// The log goes to standard error too.
+    Watching,
+    /// As `Watching`, and the script reads our standard input.
+    Typing,
 }
 
 /// The start and the end of a log, in bounded memory.
@@ -31,6 +43,14 @@ struct Log {
 impl Monitor {
     pub fn stopped_by(stop: Arc<AtomicBool>) -> Self {
         Self { stop, ..Self::default() }
+    }
+
+    pub fn with(self, audience: Audience) -> Self {
+        Self { audience, ..self }
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        self.audience == Audience::Typing
     }
 
     pub fn guarding(secrets: Secrets) -> Self {
@@ -78,6 +98,9 @@ impl Monitor {
     }
 
     fn append(&self, bytes: &[u8]) {
+        if self.audience != Audience::Nobody {
+            let _ = io::stderr().write_all(readable(bytes).as_bytes());
+        }
         let mut log = self.lock();
         let room = limits::LOG_BYTES as usize - log.start.len();
         let (start, end) = bytes.split_at(room.min(bytes.len()));

@@ -5,11 +5,11 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::machine::Machine;
-use samebits_model::plan::{LOCALES, TIMEZONES};
+use samebits_model::plan::{LOCALES, Supervision, TIMEZONES};
 use samebits_model::text::readable;
 
 use crate::executor::Settings;
@@ -40,6 +40,7 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
             "this worker takes no task that needs the network; it needs slirp4netns, iproute2 and /dev/net/tun: {error:#}"
         );
     }
+    let supervisor = try_supervisor(sandbox, settings).err().map(|error| format!("the supervisor cannot run here: {error:#}"));
     let system = nix::sys::utsname::uname()?;
     let architecture = system.machine().to_string_lossy().into_owned();
     Ok(Machine {
@@ -48,11 +49,19 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
         cpus: sandbox.cpu_count(),
         path: sandbox.path().into(),
         labels: settings.labels.iter().chain(tools.keys()).chain([&architecture]).cloned().collect(),
-        untestable: untestable(sandbox, settings, tools.contains_key("glibc")),
+        untestable: untestable(sandbox, settings, tools.contains_key("glibc"), supervisor),
         network: network.is_ok(),
         architecture,
         tools,
     })
+}
+
+fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
+    let mut job = Job::shell("date +%s", Duration::from_secs(60));
+    job.plan.supervision = Supervision::Full;
+    let told = try_job(sandbox, settings, &job)?;
+    ensure!(told.trim() == job.plan.time().to_string(), "it does not hold the clock");
+    Ok(())
 }
 
 fn try_job(sandbox: &Sandbox, settings: &Settings, job: &Job) -> Result<String> {
@@ -72,16 +81,12 @@ fn host_name(nodename: &str) -> String {
     }
 }
 
-fn untestable(sandbox: &Sandbox, settings: &Settings, has_glibc: bool) -> BTreeMap<Factor, String> {
+fn untestable(sandbox: &Sandbox, settings: &Settings, has_glibc: bool, supervisor_trouble: Option<String>) -> BTreeMap<Factor, String> {
     use Factor::*;
     let has_zones = TIMEZONES.iter().all(|zone| Path::new("/usr/share/zoneinfo").join(zone).exists());
     let has_aslr = fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() != "0");
     let obstacles: [(&[Factor], bool, &str); 8] = [
-        (
-            &[Time, Kernel, FileOrder, Random],
-            true,
-            "this version cannot hold or vary it: that takes intercepting system calls",
-        ),
+        (&Factor::SUPERVISED, supervisor_trouble.is_some(), supervisor_trouble.as_deref().unwrap_or_default()),
         (
             &[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale],
             !settings.isolate,

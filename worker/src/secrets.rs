@@ -14,6 +14,9 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use samebits_model::project::SOURCE_TOKEN;
 use samebits_model::recipe::Variables;
 
+const SHORTEST_PATTERN: usize = 4;
+/// base64 is matched in pieces of this many bytes, because tools wrap it into lines.
+const PIECE_BYTES: usize = 12;
 const MASK: &str = "[secret]";
 
 #[derive(Default)]
@@ -25,8 +28,12 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn new(variables: Variables) -> Self {
-        let patterns: Vec<_> =
-            variables.values().flat_map(|value| spellings(value)).filter(|pattern| !pattern.is_empty()).collect();
+        let mut patterns: Vec<_> = variables.values().flat_map(|value| spellings(value)).collect();
+        // The first match to end wins, so where one secret holds another, the rest of it must match by itself.
+        for (outer, inner) in variables.values().flat_map(|outer| variables.values().map(move |inner| (outer, inner))) {
+            patterns.extend(outer.split(inner).filter(|rest| rest != outer).map(String::from));
+        }
+        patterns.retain(|pattern| pattern.len() >= SHORTEST_PATTERN);
         let finder = (!patterns.is_empty())
             .then(|| AhoCorasick::new(patterns).expect("secrets are far too small to overflow the automaton"));
         Self { variables, finder }
@@ -67,9 +74,9 @@ impl Secrets {
 
 /// As it is, in a URL, and at each of the three places where it can begin inside base64, as in a saved login.
 fn spellings(value: &str) -> Vec<String> {
-    let in_base64 = (0..3).filter_map(|skipped| {
-        let whole_groups = value.as_bytes().get(skipped..)?.as_chunks::<3>().0.as_flattened();
-        Some(BASE64_STANDARD_NO_PAD.encode(whole_groups))
+    let in_base64 = (0..3).flat_map(|skipped| {
+        let whole_groups = value.as_bytes().get(skipped..).unwrap_or_default().as_chunks::<3>().0.as_flattened();
+        whole_groups.chunks(PIECE_BYTES).filter(|piece| piece.len() == PIECE_BYTES.min(whole_groups.len())).map(|piece| BASE64_STANDARD_NO_PAD.encode(piece))
     });
     [value.into(), url::form_urlencoded::byte_serialize(value.as_bytes()).collect()]
         .into_iter()
@@ -87,6 +94,8 @@ mod tests {
         let mut masked = Vec::new();
         secrets.copy_masked(b"got hunter2/".chain(&b"hunter3 and hunter2%2Fhunter3."[..]), &mut masked).unwrap();
         assert_eq!(masked, b"got [secret] and [secret].");
+        let nested = Secrets::new([("A".into(), "deployer".into()), ("B".into(), "deployer:hunter2".into())].into());
+        assert_eq!(nested.mask(b"deployer:hunter2"), b"[secret][secret]");
         for user in ["a:", "ab:", "abc:"] {
             let login = BASE64_STANDARD_NO_PAD.encode(format!("{user}hunter2/hunter3"));
             assert!(String::from_utf8(secrets.mask(login.as_bytes())).unwrap().contains(MASK), "{user}");

@@ -34,7 +34,7 @@ pub fn write(file: &Path, report: &Report) -> Result<()> {
     };
     let log = report.failure.iter().map(|failure| failure.log_tail.clone());
     let detail = log.chain(report.warnings.clone()).chain(report.url.clone()).collect::<Vec<_>>().join("\n");
-    let mut cases = vec![Case { name: "is reproducible".into(), element, message: report.summary.clone(), detail }];
+    let mut cases = vec![Case { name: "verdict".into(), element, message: report.summary.clone(), detail }];
     cases.extend(report.roots().map(|root| match report.waiver_of(root) {
         Some(waiver) => {
             Case { element: Some("skipped"), message: format!("Waived: {}", waiver.reason), ..case(root, "") }
@@ -42,7 +42,7 @@ pub fn write(file: &Path, report: &Report) -> Result<()> {
         None => case(root, ""),
     }));
     let given =
-        report.against.iter().flat_map(|rebuild| &rebuild.differences).filter(|difference| difference.is_root());
+        report.given_roots();
     cases.extend(given.map(|root| case(root, "given file: ")));
     // XML cannot hold control characters, even escaped.
     Ok(std::fs::write(file, readable(Suite { project: &report.project, cases }.render()?.as_bytes()) + "\n")?)

@@ -85,7 +85,7 @@ fn a_builds_text_stays_text_in_junit_and_markdown() {
 
     let read = "import xml.etree.ElementTree as E\nfor case in E.parse('junit.xml').iter('testcase'): print(case[0].tag, case.get('name'))";
     let cases = shell(results.path(), &format!("python3 -c \"{read}\" | sort"));
-    assert_eq!(cases, "failure is reproducible\nfailure out/<b>\"*x*\"& (hostname)\nskipped out/known (path)");
+    assert_eq!(cases, "failure out/<b>\"*x*\"& (hostname)\nfailure verdict\nskipped out/known (path)");
     let markdown = fs::read_to_string(results.path().join("summary.md")).unwrap();
     assert!(markdown.starts_with("earlier step\n") && markdown.contains(r#"### out\/\<b\>"\*x\*"\&"#), "{markdown}");
     assert!(markdown.contains("````\n- ``` ]]>") && markdown.contains(r"Waived: a \<reason\>"), "{markdown}");

@@ -54,7 +54,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
         "checks": check, "projects": project, "webhooks": webhook, "workers": worker, "leases": lease["id"], "{task}": lease["task"],
         "comparisons": service.post("/api/v1/comparisons", json!({ "a": upload, "b": upload }))["id"],
         "deliveries": service.post(&format!("/api/v1/webhooks/{}/test", text(&webhook)), json!({}))["id"],
-        "tokens": service.get("/api/v1/tokens")["items"][0]["id"], "{sha256}": Digest::of("blob"), "{name}": "NAME",
+        "tokens": service.post("/api/v1/tokens", json!({ "name": "ours", "role": "read" }))["id"], "{sha256}": Digest::of("blob"), "{name}": "NAME",
         "{waiver}": service.post(&format!("{route}/waivers"), json!({ "location": ["a"], "reason": "b", "until": "2999-01-01" }))["id"],
     })
 }

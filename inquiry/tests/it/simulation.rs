@@ -28,6 +28,7 @@ pub fn evidence(extra: &str, fleet: Vec<Machine>) -> Evidence {
         recipe: Recipe::parse(recipe.as_bytes(), Syntax::Toml).unwrap(),
         done: Vec::new(),
         fleet,
+        known_factors: Vec::new(),
     }
 }
 
@@ -57,7 +58,7 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
                 Outcome::Compared(Comparison { differences: a.iter().map(difference).collect(), notes: Vec::new() })
             }
             Work::Build { script, .. } => {
-                match build(&script.plan.limited_to(|factor| machine.controls(factor)), &machine) {
+                match build(&script.plan.on(&machine), &machine) {
                     Some(values) => Outcome::Built { artifacts: values.iter().enumerate().map(artifact).collect() },
                     None => Outcome::Failed(Failure::new("the build exited with status 1")),
                 }

@@ -32,12 +32,14 @@ fn each_fault_is_news_once_and_recovery_takes_full_coverage() {
         ([true, false], "", (0, false)),
         ([true, true], "", (1, false)),
         ([true, true], "vary.skip = ['home', 'timezone']", (0, false)),
-        ([true, true], "env = { HOME = '/h', TZ = 'UTC' }", (0, false)),
+        ([true, true], "env.HOME = '/h'\nvary.skip = ['timezone']", (0, false)),
         ([true, true], "", (0, false)),
         ([true, true], "allow = [{ location = ['*'], reason = 'known' }]", (0, false)),
         ([false, true], "env.TZ = 'UTC'", (0, true)),
         ([false, false], "", (0, false)),
         ([true, false], "", (1, false)),
+        ([true, true], "vary.skip = ['home']", (1, false)),
+        ([true, false], "vary.skip = ['home']", (0, true)),
     ];
     for (step, (faults, extra, expected)) in history.into_iter().enumerate() {
         assert_eq!(take_in(&mut standing, CheckId::generate(), faults, extra, None), expected, "step {step}");
@@ -59,9 +61,9 @@ fn a_fingerprint_survives_a_new_version_but_not_a_new_cause() {
         fingerprint(&Difference::root(cause, location, "a", "b"))
     };
     let known = of("dist/tally-1.2.so", ".rodata", Cause::Path);
-    assert_eq!(known, of("dist/tally-1.10rc1-3f9a.so", ".rodata.str1.8", Cause::Path));
+    assert_eq!(known, of("dist/tally-1.10rc1-3f9a0c1.so", ".rodata.str1.8", Cause::Path));
     for other in [
-        of("dist/other-1.2.so", ".rodata", Cause::Path),
+        of("dist/tally-1.2-arm64.so", ".rodata", Cause::Path),
         of("dist/tally-1.2.so", ".text", Cause::Path),
         of("dist/tally-1.2.so", ".rodata", Cause::Timestamp),
     ] {

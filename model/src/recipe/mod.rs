@@ -61,6 +61,8 @@ pub struct Recipe {
     #[serde(default)]
     pub vary: Vary,
     #[serde(default)]
+    pub budget: Budget,
+    #[serde(default)]
     pub allow: Vec<Waiver>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub against: Option<Against>,
@@ -96,6 +98,18 @@ pub struct Vary {
     pub require: Vec<Factor>,
 }
 
+/// When a diagnosis ends with what it knows. The runs that decide the verdict are always made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// Further runs for each toolchain. Left out, 48 and four for each of `runs`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<u32>,
+    /// Since the baseline began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timeout>,
+}
+
 /// A time limit, such as `90s` or `1h 30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String", into = "String")]
@@ -103,6 +117,10 @@ pub struct Vary {
 pub struct Timeout(pub Duration);
 
 impl Recipe {
+    pub fn diagnosis_runs(&self) -> u32 {
+        self.budget.runs.unwrap_or((48 + 4 * self.runs).min(crate::limits::DIAGNOSIS_RUNS))
+    }
+
     /// The runs that it takes if nothing differs.
     pub fn planned_runs(&self) -> u32 {
         self.runs.max(self.hosts) * self.toolchains.len().max(1) as u32

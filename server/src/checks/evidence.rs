@@ -6,6 +6,7 @@ use std::mem;
 use samebits_inquiry::{Done, Evidence};
 use samebits_model::artifact::Artifact;
 use samebits_model::difference::Difference;
+use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
 use samebits_model::machine::Machine;
 use samebits_model::recipe::{Recipe, Waiver};
@@ -49,8 +50,17 @@ pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidenc
     for stored in waivers::list(&mut *connection, row.project.into()).await? {
         recipe.allow.push(Waiver { reason: format!("{} ({})", stored.waiver.reason, stored.owner), ..stored.waiver });
     }
+    // It must not change while this check goes on, so only checks that had ended by then count.
+    let known_factors = sqlx::query_scalar!(
+        r#"select jsonb_path_query_array(report, '$.differences[*].factors[*]') as "factors!: Json<Vec<Factor>>" from checks
+           where project_id = $1 and id < $2 and ended_at < $3 and state = 'finished' order by id desc limit 1"#,
+        row.project,
+        check.id.0,
+        row.created_at
+    );
+    let known_factors = known_factors.fetch_optional(&mut *connection).await?.map(|factors| factors.0).unwrap_or_default();
     let (done, fleet) = (done(connection, check).await?, healthy_fleet(connection, check).await?);
-    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, done, fleet })
+    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, done, fleet, known_factors })
 }
 
 /// Less the hosts that have let this check down twice, unless those are all that there is.

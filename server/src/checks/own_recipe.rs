@@ -20,13 +20,12 @@ pub fn submission(
     project: &str,
     repository: &Repository,
     rev: &str,
-    base_branch: Option<String>,
     trigger: Trigger,
     by: &str,
 ) -> Result<Submission> {
     let source = json!({ "git": repository.url, "rev": rev });
     let stand_in = json!({ "name": project, "build": "false", "artifacts": ["not-known-yet"], "source": source });
-    let lookup = RecipeLookup { path: repository.recipe_path.clone(), base_branch };
+    let lookup = RecipeLookup { path: repository.recipe_path.clone(), base_branch: trigger.base_branch.clone() };
     Ok(Submission {
         trigger,
         lookup: Some(lookup),

@@ -10,6 +10,7 @@ use samebits_model::ids::{ProjectId, TeamId};
 use samebits_model::project::{HookReceipt, Trigger};
 use samebits_model::report::State;
 use sqlx::PgConnection;
+use sqlx::types::Json;
 
 use self::payload::Change;
 pub use self::verify::has_credentials;
@@ -32,10 +33,10 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
     let Some(repository) = settings::load(&app.pool, project).await?.repository else {
         return ignored("the project has no repository in its settings");
     };
-    let Some(Change { trigger, base_branch, sender }) = payload::parse(headers, body)? else {
+    let Some(Change { trigger, sender }) = payload::parse(headers, body)? else {
         return ignored("this event brings no new commit");
     };
-    let watched_ref = base_branch.as_ref().map(|branch| format!("refs/heads/{branch}")).or(trigger.r#ref.clone());
+    let watched_ref = trigger.base_branch.as_ref().map(|branch| format!("refs/heads/{branch}")).or(trigger.r#ref.clone());
     if !watched_ref.is_some_and(|name| repository.watches(&name)) {
         return ignored("the project's filters leave this branch or tag out");
     }
@@ -51,9 +52,17 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
     if !is_first_delivery(&mut transaction, project, headers, body).await? {
         return ignored("this was delivered before");
     }
-    let (team, commit) = (TeamId(row.team_id), trigger.commit.clone().unwrap_or_default());
+    let Some(commit) = trigger.commit.clone() else {
+        sqlx::query!("delete from standings where project_id = $1 and ref = $2", project.0, trigger.r#ref).execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        return ignored("the branch or tag was deleted");
+    };
+    if is_outdated(&mut transaction, project, &trigger).await? {
+        return ignored("this push, or the one after it, has been checked");
+    }
+    let team = TeamId(row.team_id);
     cancel_superseded(app, &mut transaction, team, project, &trigger).await?;
-    let submission = own_recipe::submission(&row.name, &repository, &commit, base_branch, trigger, &sender)?;
+    let submission = own_recipe::submission(&row.name, &repository, &commit, trigger, &sender)?;
     let id = start::start_in(app, &mut transaction, team, &submission).await?;
     transaction.commit().await?;
     Ok(HookReceipt { check: Some(Accepted { id, url: app.check_link(id) }), ignored: None })
@@ -64,21 +73,23 @@ pub fn unsigned() -> Error {
     Error::new(StatusCode::UNAUTHORIZED, "the signature does not match this project's hook secret")
 }
 
-/// The body counts as well as the id, because the id is not signed and a replay may carry a new one.
-async fn is_first_delivery(
-    transaction: &mut PgConnection,
-    project: ProjectId,
-    headers: &HeaderMap,
-    body: &[u8],
-) -> Result<bool> {
+async fn is_first_delivery(transaction: &mut PgConnection, project: ProjectId, headers: &HeaderMap, body: &[u8]) -> Result<bool> {
     let id = DELIVERY_HEADERS.iter().find_map(|name| header(headers, name)).filter(|id| !id.is_empty());
-    let keys: Vec<_> = [Digest::of(body)].into_iter().chain(id.map(Digest::of)).map(String::from).collect();
-    let stored = sqlx::query!(
-        "insert into hook_receipts (project_id, key) select $1, unnest($2::text[]) on conflict do nothing",
+    let key = Digest::of(id.map_or(body, str::as_bytes)).to_string();
+    let stored = sqlx::query!("insert into hook_receipts (project_id, key) values ($1, $2) on conflict do nothing", project.0, key);
+    Ok(stored.execute(transaction).await?.rows_affected() == 1)
+}
+
+/// A replay may carry a new id, and forges do not keep hooks in order. Going back to the commit before is news, though.
+async fn is_outdated(transaction: &mut PgConnection, project: ProjectId, trigger: &Trigger) -> Result<bool> {
+    let latest = sqlx::query_scalar!(
+        r#"select trigger as "trigger: Json<Trigger>" from checks
+           where project_id = $1 and trigger ->> 'ref' = $2 and trigger ? 'commit' and rerun_of is null order by id desc limit 1"#,
         project.0,
-        &keys
+        trigger.r#ref
     );
-    Ok(stored.execute(transaction).await?.rows_affected() == keys.len() as u64)
+    let Some(Json(latest)) = latest.fetch_optional(transaction).await? else { return Ok(false) };
+    Ok(latest == *trigger || (latest.before == trigger.commit && trigger.before != latest.commit))
 }
 
 /// Cancels the checks of the same ref whose builds have not begun.

@@ -11,9 +11,8 @@ use crate::extract::{from_json, header};
 const EVENT_HEADERS: [&str; 4] = ["x-forgejo-event", "x-gitea-event", "x-github-event", "x-gitlab-event"];
 
 pub struct Change {
+    /// It has no commit if the ref was deleted.
     pub trigger: Trigger,
-    /// For a pull request.
-    pub base_branch: Option<String>,
     pub sender: String,
 }
 
@@ -30,19 +29,12 @@ pub fn parse(headers: &HeaderMap, body: &[u8]) -> Result<Option<Change>> {
 }
 
 fn push(payload: &Value) -> Result<Option<Change>> {
-    let after = commit(payload, "/after")?;
-    if after.bytes().all(|digit| digit == b'0') {
-        return Ok(None);
-    }
+    let (after, before) = (commit(payload, "/after")?, commit(payload, "/before").ok());
+    let is_deletion = after.bytes().all(|digit| digit == b'0');
     // For an annotated tag, `after` is the tag and not its commit.
-    let commit = commit(payload, "/checkout_sha").or_else(|_| commit(payload, "/head_commit/id")).unwrap_or(after);
-    let trigger = Trigger {
-        kind: TriggerKind::Push,
-        r#ref: Some(revision(payload, "/ref")?),
-        commit: Some(commit),
-        from_fork: false,
-    };
-    Ok(Some(Change { trigger, base_branch: None, sender: sender(payload) }))
+    let commit = (!is_deletion).then(|| commit(payload, "/checkout_sha").or_else(|_| commit(payload, "/head_commit/id")).unwrap_or(after));
+    let trigger = Trigger { kind: TriggerKind::Push, r#ref: Some(revision(payload, "/ref")?), commit, before, ..Trigger::default() };
+    Ok(Some(Change { trigger, sender: sender(payload) }))
 }
 
 fn pull_request(payload: &Value) -> Result<Option<Change>> {
@@ -73,10 +65,19 @@ fn merge_request(payload: &Value) -> Result<Option<Change>> {
 
 fn proposal(payload: &Value, name: String, head: &str, base: &str, repositories: [&str; 2]) -> Result<Option<Change>> {
     // A repository that is not named, as when a fork was deleted, counts as a fork.
-    let from_fork = !matches!(repositories.map(|id| number(payload, id)), [Ok(head), Ok(base)] if head == base);
-    let trigger =
-        Trigger { kind: TriggerKind::PullRequest, r#ref: Some(name), commit: Some(commit(payload, head)?), from_fork };
-    Ok(Some(Change { trigger, base_branch: Some(revision(payload, base)?), sender: sender(payload) }))
+    let is_ours = matches!(repositories.map(|id| number(payload, id)), [Ok(head), Ok(base)] if head == base);
+    // Gitea and Forgejo let any reader propose a commit with no branch (AGit), and call the base repository its head.
+    let source = &payload["pull_request"]["head"];
+    let has_no_branch = source["label"] == "" || source["ref"].as_str().is_some_and(|name| name.starts_with("refs/"));
+    let trigger = Trigger {
+        kind: TriggerKind::PullRequest,
+        r#ref: Some(name),
+        commit: Some(commit(payload, head)?),
+        before: None,
+        base_branch: Some(revision(payload, base)?),
+        from_fork: !is_ours || has_no_branch,
+    };
+    Ok(Some(Change { trigger, sender: sender(payload) }))
 }
 
 fn sender(payload: &Value) -> String {

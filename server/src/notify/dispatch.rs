@@ -58,7 +58,8 @@ pub async fn run(app: &App) {
     }
 }
 
-/// Takes the oldest due delivery of each idle lane. If this server dies, the claim runs out and another sends it.
+/// Takes the oldest due delivery of each idle lane; a recovery never overtakes its regression.
+/// If this server dies, the claim runs out and another sends it.
 async fn claim(app: &App, most: usize) -> Result<Vec<Claimed>> {
     let mut transaction = app.pool.begin().await?;
     sqlx::query!("select pg_advisory_xact_lock($1)", CLAIM_LOCK).execute(&mut *transaction).await?;
@@ -68,6 +69,9 @@ async fn claim(app: &App, most: usize) -> Result<Vec<Claimed>> {
          where state = 'pending' and id in (
              select distinct on (lane) id from deliveries due
              where state = 'pending' and due_at <= now() and not exists (select from deliveries where lane = due.lane and sending_until > now())
+               and not (event like 'project.%' and exists (
+                   select from deliveries where lane = due.lane and state = 'pending' and id < due.id and event like 'project.%'
+               ))
              order by lane, id limit $2
          )
          returning id, webhook_id, project_id, payload, failures",
@@ -107,7 +111,11 @@ async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, V
         Verdict::GiveUp => ("failed", None),
     };
     sqlx::query!(
-        "update deliveries set
+        "with receiver_is_back as (
+             update deliveries set due_at = now()
+             where $2 = 'delivered' and state = 'pending' and id <> $1 and due_at > now() and lane = (select lane from deliveries where id = $1)
+         )
+         update deliveries set
              state = case when state <> 'pending' then state when $2 = 'pending' and give_up_at < now() then 'failed' else $2 end,
              due_at = now() + make_interval(secs => $3), sending_until = now() + make_interval(secs => $4),
              failures = failures + 1, attempts = attempts || $5

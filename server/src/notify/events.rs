@@ -30,7 +30,9 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
     );
     let Some(row) = row.fetch_optional(&mut *transaction).await? else { return Ok(()) };
     let (project, trigger) = (ProjectId(row.project), row.trigger.0);
-    status::announce(app, transaction, project, check.id, &trigger, Some(report)).await?;
+    let earlier = if report.state == State::Cancelled { earlier_verdict(transaction, project, &trigger).await? } else { None };
+    let telling = earlier.as_ref().unwrap_or(report);
+    status::announce(app, transaction, project, telling.id, &trigger, Some(telling)).await?;
 
     let (news, last_good_commit) = match report.state {
         State::Finished if !trigger.is_pull_request() => {
@@ -38,7 +40,7 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
         }
         _ => Default::default(),
     };
-    let unwaived: Vec<_> = report.roots().filter(|root| report.waiver_of(root).is_none()).collect();
+    let unwaived: Vec<_> = report.roots().filter(|root| report.waiver_of(root).is_none()).chain(report.given_roots()).collect();
     let events: [(bool, EventType, &[&Difference]); 4] = [
         (report.state == State::Finished, EventType::CheckFinished, &unwaived),
         (report.state == State::Errored || report.verdict == Some(Verdict::Failed), EventType::CheckFailed, &[]),
@@ -62,6 +64,19 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
         publish(transaction, Some(&[check.team.0]), Some(project), kind, EventData::Check(Box::new(data))).await?;
     }
     Ok(())
+}
+
+/// A cancelled check must not wipe out what another has found of the same commit.
+async fn earlier_verdict(transaction: &mut PgConnection, project: ProjectId, trigger: &Trigger) -> Result<Option<Report>> {
+    let report = sqlx::query_scalar!(
+        r#"select report as "report!: Json<Report>" from checks
+           where project_id = $1 and state = 'finished' and commit = $2 and trigger ->> 'base_branch' is not distinct from $3
+           order by id desc limit 1"#,
+        project.0,
+        trigger.commit,
+        trigger.base_branch
+    );
+    Ok(report.fetch_optional(transaction).await?.map(|report| report.0))
 }
 
 /// A worker that leaves properly is removed, so one that is still listed and silent was lost.

@@ -55,8 +55,8 @@ pub async fn announce(
         FORGE_TOKEN
     );
     let Some(name) = name.fetch_optional(&mut *transaction).await? else { return Ok(()) };
-    // A pull request has a status of its own, or its branch's check, with the branch's own waivers, could overwrite it.
-    let context = format!("samebits/{name}{}", if trigger.is_pull_request() { " (pull request)" } else { "" });
+    // Each base has a status of its own, or a check with another branch's waivers could overwrite it.
+    let context = format!("samebits/{name}{}", trigger.base_branch.as_ref().map(|base| format!(" (into {base})")).unwrap_or_default());
     let state = match ended {
         None => StatusState::Pending,
         Some(report) if report.passes() => StatusState::Success,

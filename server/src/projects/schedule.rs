@@ -56,9 +56,7 @@ async fn plan(
         return Ok(Some(own_recipe::submission(
             name,
             repository,
-            &settings.default_branch,
-            None,
-            trigger,
+            &settings.default_branch, trigger,
             "the schedule",
         )?));
     }

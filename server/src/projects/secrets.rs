@@ -2,7 +2,8 @@
 
 use samebits_model::ids::{ProjectId, TaskId};
 use samebits_model::project::{FORGE_TOKEN, SecretName};
-use samebits_model::recipe::Variables;
+use samebits_model::recipe::{Variables, pinning_variable};
+use samebits_model::factor::Factor;
 use sqlx::{PgExecutor, PgPool};
 
 use crate::app::App;
@@ -17,6 +18,9 @@ pub async fn set(app: &App, project: ProjectId, name: &str, value: &str) -> Resu
         && !name.starts_with(|c: char| c.is_ascii_digit());
     if !is_variable || !(1..=100).contains(&name.len()) {
         return Err(Error::invalid("name", "must be a variable's name, such as NPM_TOKEN"));
+    }
+    if Factor::all().any(|factor| pinning_variable(&[(name.into(), String::new())].into(), factor).is_some()) {
+        return Err(Error::invalid("name", "this variable belongs to a factor; set it in the recipe's [env]"));
     }
     // A value that was read from a file often ends with a line break, which no token has.
     let value = value.trim_end_matches(['\r', '\n']);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use samebits_model::report::State;
+
 use crate::app::App;
 use crate::checks::{Check, drive};
 use crate::error::Result;
@@ -17,7 +19,7 @@ pub async fn run(app: &App) {
         let outcomes = [
             reclaim_lapsed(app).await,
             replace_stranded(app).await,
-            schedule::start_due(app).await,
+            give_up_stalled(app).await, schedule::start_due(app).await,
             events::report_lost_workers(app).await,
             forget_the_old(app).await,
         ];
@@ -83,6 +85,23 @@ async fn replace_stranded(app: &App) -> Result<()> {
         let mut transaction = app.pool.begin().await?;
         if drive::lock(&mut transaction, check).await? {
             drive::advance(app, &mut transaction, check).await?;
+        }
+        transaction.commit().await?;
+    }
+    Ok(())
+}
+
+/// Or a misspelt label would hold its team's place in the queue, and its project's schedule, for ever.
+async fn give_up_stalled(app: &App) -> Result<()> {
+    let stalled = sqlx::query!(
+        "select id, team_id from checks where ended_at is null and created_at < now() - interval '2 days'
+           and not exists (select from tasks where check_id = checks.id and (state = 'leased' or ended_at > now() - interval '2 days'))
+         limit 100"
+    );
+    for row in stalled.fetch_all(&app.pool).await? {
+        let (check, mut transaction) = (Check { id: row.id.into(), team: row.team_id.into() }, app.pool.begin().await?);
+        if drive::lock(&mut transaction, check).await? {
+            drive::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.").await?;
         }
         transaction.commit().await?;
     }

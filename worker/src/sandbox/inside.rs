@@ -1,10 +1,12 @@
-//! The two steps between bubblewrap and the job: an init process, and its child, which becomes the job.
+//! The two steps between bubblewrap and the job: an init process, and its child, which becomes the job or
+//! its supervisor.
 //!
 //! Standard input carries the [`Launch`], standard error is the log, and standard output says whether the job was
 //! reached, which tells a broken sandbox from a failed build.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -36,6 +38,8 @@ pub(super) struct Launch {
     pub umask: u32,
     pub cpus: Vec<usize>,
     pub hold_aslr: bool,
+    pub supervision: Option<samebits_supervisor::Settings>,
+    pub is_interactive: bool,
     pub identity: Option<Identity>,
 }
 
@@ -84,7 +88,7 @@ fn close_inherited_descriptors() -> io::Result<()> {
 }
 
 pub fn enter() -> Result<ExitCode> {
-    let launch: Launch = serde_json::from_reader(io::stdin().lock())?;
+    let launch = read_launch()?;
     if let Some(identity) = &launch.identity {
         give_up_root(identity).context("cannot give up root")?;
     }
@@ -100,9 +104,24 @@ pub fn enter() -> Result<ExitCode> {
 
     let (program, arguments) = launch.argv.split_first().context("there is no command")?;
     let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(&launch.env).stdin(File::open("/dev/null")?).stdout(io::stderr());
+    command.args(arguments).env_clear().envs(&launch.env).stdout(io::stderr());
+    if !launch.is_interactive {
+        command.stdin(File::open("/dev/null")?);
+    }
     io::stdout().write_all(REACHED)?;
-    Err(command.exec()).with_context(|| format!("cannot start {program}"))
+    match &launch.supervision {
+        Some(settings) => Ok(ExitCode::from(samebits_supervisor::run(command, settings).context("the supervisor failed")? as u8)),
+        None => Err(command.exec()).with_context(|| format!("cannot start {program}")),
+    }
+}
+
+/// Its length comes first, so that we read none of what follows for an interactive job.
+fn read_launch() -> Result<Launch> {
+    let (mut input, mut length) = (File::from(io::stdin().as_fd().try_clone_to_owned()?), [0; 8]);
+    input.read_exact(&mut length)?;
+    let mut json = Vec::new();
+    input.take(u64::from_ne_bytes(length)).read_to_end(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
 }
 
 /// The capabilities that the new user namespace grants are gone again at exec, because the shown user is not root.

@@ -10,6 +10,7 @@ mod mounts;
 mod network;
 mod process;
 mod stage;
+mod supervision;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ use chrono::Utc;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::{Pid, Uid};
 use samebits_model::factor::Factor;
-use samebits_model::plan::Plan;
+use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::Variables;
 
 use self::exposure::Exposure;
@@ -60,6 +61,8 @@ pub struct Job {
     pub plan: Plan,
     pub network: bool,
     pub timeout: Duration,
+    /// It reads our standard input.
+    pub is_interactive: bool,
 }
 
 impl Sandbox {
@@ -105,6 +108,8 @@ impl Sandbox {
             folder: folders.source.join(job.subdir.as_deref().unwrap_or_default()),
             umask: job.plan.umask(),
             cpus,
+            supervision: supervision::settings(job, &folders),
+            is_interactive: job.is_interactive,
             hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };
@@ -140,14 +145,15 @@ impl Sandbox {
 }
 
 impl Job {
-    /// A shell command with everything held and no network.
+    /// A shell command with no network and no supervisor.
     pub fn shell(command: &str, timeout: Duration) -> Self {
         Self {
             argv: ["/bin/sh", "-ec", command].map(String::from).into(),
             env: Variables::new(),
             subdir: None,
-            plan: Plan { varied: BTreeSet::new(), round: 0, epoch: Utc::now(), source_date: None },
+            plan: Plan::held(Utc::now(), Supervision::Off),
             network: false,
+            is_interactive: false,
             timeout,
         }
     }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
-use samebits_model::plan::User;
+use samebits_model::plan::{Supervision, User};
 
 use super::{Job, NetworkPolicy, PROGRAM_INSIDE, Sandbox, Stage, locales, network};
 
@@ -103,6 +103,12 @@ impl Arguments<'_> {
         self.file("/etc/passwd", &format!("{others}\n{name}:x:{id}:{id}:{full_name}:{home}:/bin/sh\n"))?;
         self.file("/etc/group", &format!("root:x:0:\nnogroup:x:65534:\n{name}:x:{id}:\n"))?;
         self.file("/etc/hostname", &format!("{}\n", plan.hostname()))?;
+        if plan.supervision != Supervision::Off {
+            let (release, version) = plan.kernel();
+            self.file("/proc/sys/kernel/osrelease", &format!("{release}\n"))?;
+            self.file("/proc/sys/kernel/version", &format!("{version}\n"))?;
+            self.file("/proc/version", &format!("Linux version {release} {version}\n"))?;
+        }
         self.file("/etc/timezone", &format!("{}\n", plan.timezone()))?;
         self.mount("--symlink", Path::new("/usr/share/zoneinfo").join(plan.timezone()), "/etc/localtime");
         Ok(())

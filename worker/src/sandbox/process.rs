@@ -42,13 +42,17 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
     let root = Pid::from_raw(child.id() as i32);
     let (mut input, mut status_pipe) =
         child.stdin.take().zip(child.stdout.take()).context("the sandbox has no pipes")?;
-    let launch = serde_json::to_vec(launch)?;
+    let (json, is_interactive) = (serde_json::to_vec(launch)?, launch.is_interactive);
+    // A sandbox that never reads this shows as one that never reached the job. Nobody waits for this thread, because
+    // it may be waiting for a line from the user.
+    thread::spawn(move || {
+        input.write_all(&[&(json.len() as u64).to_ne_bytes(), &json[..]].concat())?;
+        if is_interactive { io::copy(&mut io::stdin(), &mut input).map(drop) } else { Ok(()) }
+    });
 
     let deadline = Instant::now() + timeout;
     let cut_short = thread::scope(|scope| {
         let (log_open, log_closed) = mpsc::channel::<()>();
-        // A sandbox that never reads this shows as one that never reached the job.
-        scope.spawn(move || input.write_all(&launch));
         scope.spawn(move || {
             let _ = monitor.secrets().copy_masked(&mut log, monitor);
             drop(log_open);

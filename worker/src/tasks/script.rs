@@ -38,7 +38,7 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
 
 /// Returns the mtime that the sources were given.
 fn run(context: &Context, stage: &Stage, script: &Script, what: &str) -> Result<i64> {
-    let plan = script.plan.limited_to(|factor| context.machine.controls(factor));
+    let plan = script.plan.on(context.machine);
     let mtime = plan.file_mtime();
     snapshot::dress(stage, &plan)?;
     let job = Job {
@@ -46,6 +46,7 @@ fn run(context: &Context, stage: &Stage, script: &Script, what: &str) -> Result<
         subdir: script.subdir.clone(),
         plan,
         network: script.network,
+        is_interactive: context.monitor.is_interactive(),
         ..Job::shell(&script.command, script.timeout.0)
     };
     context.sandbox.run(stage, &job, context.monitor)?.ensure_success(what)?;

@@ -1,0 +1,50 @@
+//! Holds or varies what a process tree learns from the kernel: the wall clock, randomness, the order of folder
+//! listings and the kernel's release.
+//!
+//! A seccomp filter stops a process at just the system calls that could tell it, and we answer or amend them through
+//! ptrace. That needs no privilege, and reaches static and Go programs, which `LD_PRELOAD` does not.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+use std::io;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    /// The wall clock at the start, in Unix seconds.
+    pub time: i64,
+    pub clock_runs: bool,
+    /// A real mtime after this second is the build's own doing, and is shown on the build's clock.
+    pub new_files_after: i64,
+    pub seed: u64,
+    /// Texts that must not sway a process's seed when they stand in its arguments, such as the build path.
+    pub unseeded_texts: Vec<String>,
+    /// Folders whose files have names that we cannot hold. No path below one sways a seed.
+    pub temporary_folders: Vec<String>,
+    pub order: Order,
+    pub kernel_release: String,
+    pub kernel_version: String,
+    /// Further programs that must see which of two new files is the newer.
+    pub mtime_comparers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Order {
+    Sorted,
+    Reversed,
+    Shuffled(u64),
+}
+
+/// Runs the command to its end and returns its status as a shell would. This process must have one thread.
+pub fn run(command: Command, settings: &Settings) -> io::Result<i32> {
+    #[cfg(target_arch = "x86_64")]
+    return x86_64::run(command, settings);
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        let _ = (command, settings);
+        Err(io::Error::new(io::ErrorKind::Unsupported, "the supervisor runs on x86-64 only"))
+    }
+}

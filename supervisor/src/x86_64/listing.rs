@@ -1,0 +1,102 @@
+//! Serves folder listings in the plan's order.
+//!
+//! A listing is read whole when a program starts on it. Its cursor lives in the folder's own file position, so that
+//! rewinding and seeking work as usual.
+
+use std::collections::HashMap;
+use std::fs::{self, FileType};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
+
+use super::random::mix;
+use super::tracee::Call;
+use crate::Order;
+
+/// The position after the last entry.
+const END: u64 = i32::MAX as u64;
+const HEADER_BYTES: usize = 19;
+
+/// The listings that a thread is part-way through, by descriptor.
+#[derive(Default)]
+pub struct Listings(HashMap<u32, Vec<Entry>>);
+
+struct Entry {
+    name: Vec<u8>,
+    inode: u64,
+    kind: u8,
+}
+
+impl Listings {
+    /// Answers `getdents64`. If it had to turn the call into a seek, it returns the result to give instead.
+    pub fn serve(&mut self, call: &Call, order: Order) -> io::Result<Option<i64>> {
+        let (thread, descriptor, room) = (call.memory.0, call.argument(0) as u32, call.argument(2) as u32 as usize);
+        let details = fs::read_to_string(format!("/proc/{thread}/fdinfo/{descriptor}"))?;
+        let position: u64 = details.split_whitespace().nth(1).and_then(|position| position.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
+        if position == END {
+            return call.answer(0).map(|()| None);
+        }
+        let begun = self.0.remove(&descriptor).filter(|_| position > 0);
+        let entries = begun.map_or_else(|| list(&format!("/proc/{thread}/fd/{descriptor}"), order), Ok)?;
+
+        let (mut records, mut next) = (Vec::new(), position as usize);
+        while let Some(entry) = entries.get(next) {
+            let record = entry.record(next as u64 + 1);
+            if records.len() + record.len() > room {
+                break;
+            }
+            records.extend(record);
+            next += 1;
+        }
+        let is_finished = next >= entries.len();
+        if !is_finished {
+            self.0.insert(descriptor, entries);
+            if records.is_empty() {
+                return call.answer((-libc::EINVAL).into()).map(|()| None);
+            }
+        }
+        call.memory.write(call.argument(1), &records)?;
+        call.replace(libc::SYS_lseek, [descriptor.into(), if is_finished { END } else { next as u64 }, libc::SEEK_SET as u64, 0])?;
+        Ok(Some(records.len() as i64))
+    }
+}
+
+fn list(folder: &str, order: Order) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        entries.push(Entry { inode: entry.ino(), kind: entry.file_type().map_or(libc::DT_UNKNOWN, kind), name: entry.file_name().into_vec() });
+    }
+    match order {
+        Order::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
+        Order::Reversed => entries.sort_unstable_by(|a, b| b.name.cmp(&a.name)),
+        Order::Shuffled(seed) => entries.sort_by_cached_key(|entry| mix(seed, &entry.name)),
+    }
+    // The C library passes over an entry whose inode is 0.
+    let inode = |name| fs::metadata(format!("{folder}/{name}")).map_or(1, |found| found.ino());
+    entries.splice(..0, [".", ".."].map(|name| Entry { name: name.into(), inode: inode(name), kind: libc::DT_DIR }));
+    Ok(entries)
+}
+
+fn kind(kind: FileType) -> u8 {
+    let kinds = [
+        (kind.is_file(), libc::DT_REG),
+        (kind.is_dir(), libc::DT_DIR),
+        (kind.is_symlink(), libc::DT_LNK),
+        (kind.is_fifo(), libc::DT_FIFO),
+        (kind.is_socket(), libc::DT_SOCK),
+        (kind.is_char_device(), libc::DT_CHR),
+        (kind.is_block_device(), libc::DT_BLK),
+    ];
+    kinds.into_iter().find(|(is_it, _)| *is_it).map_or(libc::DT_UNKNOWN, |(_, code)| code)
+}
+
+impl Entry {
+    /// As the kernel's `linux_dirent64`.
+    fn record(&self, next_position: u64) -> Vec<u8> {
+        let length = (HEADER_BYTES + self.name.len() + 1).next_multiple_of(8);
+        let mut record = [&self.inode.to_ne_bytes()[..], &next_position.to_ne_bytes(), &(length as u16).to_ne_bytes(), &[self.kind], &self.name].concat();
+        record.resize(length, 0);
+        record
+    }
+}
