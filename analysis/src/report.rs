@@ -1,6 +1,6 @@
 //! Folds findings into the few differences that a person reads, each root before what follows from it.
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use samebits_model::difference::{Cause, Difference};
 use samebits_model::section::{Place, PlaceKind};
 
@@ -8,13 +8,17 @@ use crate::cause::remedy;
 use crate::finding::{Finding, Key};
 
 /// Up to this many members, sections or symbols of one place keep a root difference each.
-const MOST_ROOT_SIBLINGS: usize = 25;
+pub const MOST_ROOT_SIBLINGS: usize = 25;
 const MOST_DERIVED_SIBLINGS: usize = 12;
 
 /// Which finding took each absorbed finding in.
 type Heirs = HashMap<Key, Key>;
 
-pub fn differences(findings: Vec<Finding>) -> Vec<Difference> {
+pub fn differences(mut findings: Vec<Finding>) -> Vec<Difference> {
+    // A root that gave way to a better account of its file must not take its followers with it.
+    let keys: HashSet<Key> = findings.iter().map(|finding| finding.key).collect();
+    findings.iter_mut().for_each(|finding| finding.follow(finding.follows.filter(|root| keys.contains(root))));
+
     let mut heirs: Heirs = findings.iter().filter_map(|finding| Some((finding.key, finding.follows?))).collect();
     let (roots, derived): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_root);
     let roots = fold(roots, MOST_ROOT_SIBLINGS, &mut heirs);

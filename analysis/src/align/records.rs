@@ -37,6 +37,10 @@ pub fn pair_in_table(records: Both<&[&[u8]]>) -> Pairing {
     pairing.pair_by(records, |record| Some(name_skeleton(record)));
     let left = pairing.unpaired();
     pair_changed(&mut pairing, records, left, false);
+    let left = pairing.unpaired();
+    if left.a.len() == left.b.len() {
+        pair_changed(&mut pairing, records, left, true);
+    }
     pairing
 }
 

@@ -15,6 +15,7 @@ pub fn explain(bytes: Both<&[u8]>, at: &Ranges, clues: &[Clue]) -> (Explained, O
             return (Explained { cause: Cause::Address, at: word, shows: Vec::new() }, Some(texts));
         }
         if let Some(times) = values.map(|value| timestamp::seconds(value.try_into().ok()?)).complete()
+            && !times.same()
             && timestamp::are_build_times(times, clues)
             && (!clues.is_empty() || stands_out(bytes, &word))
         {

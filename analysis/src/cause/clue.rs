@@ -40,9 +40,24 @@ pub fn occurrences(texts: Both<&[u8]>, clues: &[Clue]) -> Vec<(usize, Both<Vec<R
     found
 }
 
-/// The factors whose two values are exactly the two differing words.
+/// A variable that only one run had: its value is on that side alone.
+pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+    change.clues.iter().find(|clue| is_on_one_side(clue, change)).and_then(|clue| cause(clue.factor))
+}
+
+fn is_on_one_side(clue: &Clue, change: &Change) -> bool {
+    let holds = |words: &[u8], value: &[u8]| value.len() > SHORTEST_TELLING && memmem::find(words, value).is_some();
+    values(clue).any(<[u8]>::is_empty) && change.words().with(values(clue), holds).any(|does| does)
+}
+
+/// The factors whose values are the differing words.
 pub fn shown_in(change: &Change) -> Vec<Factor> {
-    change.clues.iter().filter(|clue| values(clue) == change.words()).map(|clue| clue.factor).collect()
+    change
+        .clues
+        .iter()
+        .filter(|clue| values(clue) == change.words() || is_on_one_side(clue, change))
+        .map(|clue| clue.factor)
+        .collect()
 }
 
 fn values(clue: &Clue) -> Both<&[u8]> {

@@ -45,11 +45,13 @@ static SHAPES: &[&Shape] = &[
 
 /// Judges of differing words that are part of no shape. The first to answer wins.
 static WORD_JUDGES: &[fn(&Change) -> Option<Cause>] = &[
+    clue::judge_word,
     timestamp::judge_word,
     locale::judge_word,
     address::judge_word,
     temp_name::judge_word,
     naming::judge_word,
+    path::judge_word,
     system::judge_word,
 ];
 

@@ -26,6 +26,20 @@ pub(super) static PATH: Shape = Shape {
     judge,
 };
 
+/// A folder in a relative path that ends in a file's name.
+pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+    let is_path = change.names().all(|name| !name.starts_with(b"//"));
+    let ends_in_file = change.lines.with(change.at.ends(), |line, end| {
+        let rest = line[end..]
+            .split(|byte| !byte.is_ascii_alphanumeric() && !b"_-./".contains(byte))
+            .next()
+            .unwrap_or_default();
+        rest.contains(&b'/') && rest.rsplit(|&byte| byte == b'/').take(1).any(|file| file.contains(&b'.'))
+    });
+    let is_version = change.numbers().is_some();
+    (is_path && !is_version && ends_in_file.all(|does| does)).then_some(Cause::Path)
+}
+
 fn judge(change: &Change) -> Vec<Cause> {
     let paths = change.words();
     let is_separator = |byte: &u8| matches!(byte, b'/' | b'\\');

@@ -70,13 +70,22 @@ pub fn explain(
         return vec![Finding::new(Cause::Ordering, site, cause::summary(Cause::Ordering), sides.text(first, first))];
     }
 
-    let mut findings = Vec::new();
+    let (mut findings, mut edits) = (Vec::new(), Vec::new());
     for (index, (at, is_text)) in widened.iter().enumerate() {
         if *is_text && !bytes.slice(at).same() {
             records::strings(context, site, sides, at).into_iter().for_each(|found| tally(&mut findings, found));
         } else if !widened.get(index + 1).is_some_and(|(next, is_text)| *is_text && is_length_of(bytes, at, next)) {
-            tally(&mut findings, edit(context, site, sides, at));
+            edits.push((at, edit(context, site, sides, at)));
         }
+    }
+    // Among many unexplained words some look like a time by chance, and noise beside a changed string may be its hash.
+    let unexplained = edits.iter().filter(|(_, found)| found.cause() == Cause::Content).count();
+    let (is_noisy, has_text) = (unexplained > 2 && unexplained * 2 > edits.len(), !findings.is_empty());
+    for (at, found) in edits {
+        let is_doubtful =
+            is_noisy && found.difference.shows.is_empty() || has_text && found.cause() == Cause::RandomBytes;
+        let plain = || Finding::new(Cause::Content, site, "The bytes differ.", sides.hex(at));
+        tally(&mut findings, if is_doubtful && found.cause() != Cause::Content { plain() } else { found });
     }
     for first in unread {
         let rest = Finding::new(Cause::Content, site, cause::summary(Cause::Content), sides.hex(&first));

@@ -127,7 +127,7 @@ pub fn string(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
 pub fn strings(context: &Context, site: &Site, sides: Sides, ranges: &Ranges) -> Vec<Finding> {
     let whole = sides.bytes().slice(ranges);
     let texts = whole.map(|text| &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]);
-    let shifts = !ranges.lengths().same();
+    let shifts = !ranges.lengths().same() || texts.a.len() != texts.b.len();
     if texts.same() || whole.any(<[u8]>::is_empty) {
         let summary = match ranges.lengths() {
             Both { a: 0, .. } => "Only side B has this.",

@@ -16,6 +16,7 @@ use crate::compare::container::one_sided;
 use crate::compare::{binary, records, unopened};
 use crate::finding::{Finding, Sides, Site, first_root, tally};
 use crate::format::Holds;
+use crate::report::MOST_ROOT_SIBLINGS;
 
 /// Spans go to the two cores in batches of this many.
 const BATCH: usize = 512;
@@ -160,12 +161,13 @@ impl Part<'_> {
         let sides = self.sides.slice(&frame);
         let in_frame = |at: &Ranges| at.as_ref().with(frame.starts(), |at, start| at.start - start..at.end - start);
         let span_bytes = self.sides.bytes().slice(&span.at);
-        let mut findings = if let Some(code) = &code {
+        // Past this many functions the report folds them into their section, and shows no more listings.
+        let mut findings = if let Some(code) = code.as_ref().filter(|_| outcome.findings.len() <= MOST_ROOT_SIBLINGS) {
             code.explain(&site, &frame, &changes, symbol.is_some())
         } else if self.is_code {
             let first =
                 Finding::new(Cause::Code, &site, cause::summary(Cause::Code), sides.hex(&in_frame(&changes[0])));
-            vec![first.counting(changes.len())]
+            vec![first.counting(if symbol.is_some() { 1 } else { changes.len() })]
         } else if span.at.lengths().same()
             && (is_permutation(span_bytes)
                 || symbol.is_some() && is_permutation(Both::new(&references.translated(&span.at), span_bytes.b)))
@@ -212,8 +214,8 @@ impl Part<'_> {
     }
 }
 
-/// The strings that only one side stores for a reason that is reported elsewhere: the names of symbols that only it
-/// has, and the tails of changed strings, which a linker shares while they fit.
+/// The strings that differ for a reason that is reported elsewhere: the names of symbols that only one side
+/// has, the tails of changed strings, which a linker shares while they fit, and pieces of changed paths.
 fn accounted_strings<'a>(programs: &Programs<'a>, sides: Sides<'a>, matching: &Matching) -> HashSet<&'a [u8]> {
     const MOST_SEARCHED: usize = 1_000;
     let strings = matching
@@ -227,8 +229,18 @@ fn accounted_strings<'a>(programs: &Programs<'a>, sides: Sides<'a>, matching: &M
         };
         changed.iter().take(MOST_SEARCHED).any(ends_other_side).then_some(lone.a.max(lone.b))
     });
+    let is_piece_of = |piece: Both<&[u8]>, whole: Both<&[u8]>| {
+        piece
+            .with(whole, |piece, whole| piece.len() < whole.len() && memchr::memmem::find(whole, piece).is_some())
+            .all(|is| is)
+    };
+    let is_folder = |piece: &&Both<&[u8]>| {
+        piece.any(|piece| !piece.starts_with(b"/"))
+            && changed.iter().take(100).any(|whole| whole.a.contains(&b'/') && is_piece_of(**piece, *whole))
+    };
+    let folders = changed.iter().take(100).filter(is_folder).flat_map(|piece| [piece.a, piece.b]);
     let names = programs.images.with(programs.symbols.unpaired(), |image: &Image, symbols| {
         symbols.into_iter().map(|symbol| image.name(symbol)).collect::<Vec<_>>()
     });
-    tails.chain(names.a).chain(names.b).collect()
+    tails.chain(folders).chain(names.a).chain(names.b).collect()
 }

@@ -24,32 +24,33 @@ impl<'a> Map<'a> {
         pairs: &[Both<usize>],
         matchings: &[Option<Matching>],
     ) -> Self {
-        const MOST_TABLES: usize = 32;
         let partners = &containers.pairing.partners.a;
+        let moves_loaded_bytes = pairs.iter().any(|&pair| !containers.parts(pair).map(|part| &part.memory).same());
         let mut map = Self {
             images,
             partners,
             segments: vec![None; partners.len()],
             moved_tables: Vec::new(),
-            moves_loaded_bytes: false,
+            moves_loaded_bytes,
         };
         for (&pair, matching) in pairs.iter().zip(matchings) {
-            let memory = containers.parts(pair).map(|part| &part.memory);
-            let has_moves = matching.iter().flat_map(|matching| &matching.segments).any(|segment| !segment.same());
-            map.moves_loaded_bytes |= !memory.same() || memory.a.is_some() && has_moves;
-            let Some(matching) = matching else { continue };
-            map.insert(pair, matching);
-            let is_table = matches!(containers.parts(pair).a.holds, Holds::Strings | Holds::Metadata);
-            if is_table && has_moves && map.moved_tables.len() < MOST_TABLES {
-                map.moved_tables.push(pair);
-            }
+            matching.iter().for_each(|matching| map.insert(pair, matching));
         }
         map
     }
 
     pub fn insert(&mut self, pair: Both<usize>, matching: &Matching) {
+        const MOST_TABLES: usize = 32;
         let mut segments = matching.segments.clone();
         segments.sort_unstable_by_key(|segment| (segment.a.start, segment.a.end));
+        if segments.iter().any(|segment| !segment.same()) {
+            let part = &self.images.a.layout.parts[pair.a];
+            self.moves_loaded_bytes |= part.memory.is_some();
+            let is_table = matches!(part.holds, Holds::Strings | Holds::Metadata);
+            if is_table && self.moved_tables.len() < MOST_TABLES && !self.moved_tables.contains(&pair) {
+                self.moved_tables.push(pair);
+            }
+        }
         self.segments[pair.a] = Some(segments);
     }
 
@@ -67,7 +68,20 @@ impl<'a> Map<'a> {
         });
         let is_unmapped = self.segments[part].is_none() || self.touching(spot).next().is_none();
         let at_end = self.partners[part].filter(|_| offset == self.images.a.size(part));
-        in_segments.chain(is_unmapped.then_some(offset)).chain(at_end.map(|partner| self.images.b.size(partner)))
+        // What looks like padding may be the low bytes of the number after it.
+        let segments = self.segments[part]
+            .as_deref()
+            .filter(|_| matches!(self.images.a.layout.parts[part].holds, Holds::Data))
+            .unwrap_or_default();
+        let next = segments.get(segments.partition_point(|segment| segment.a.start <= offset));
+        let is_in_gap = self.touching(spot).all(|segment| segment.a.end == offset);
+        let before_next = next
+            .filter(|next| is_in_gap && next.a.start - offset < 16)
+            .and_then(|next| next.b.start.checked_sub(next.a.start - offset));
+        in_segments
+            .chain(before_next)
+            .chain(is_unmapped.then_some(offset))
+            .chain(at_end.map(|partner| self.images.b.size(partner)))
     }
 
     fn touching(&self, spot: Spot) -> impl Iterator<Item = &Ranges> {

@@ -15,6 +15,7 @@ mod relocations;
 mod source;
 mod spans;
 mod symbols;
+mod units;
 
 use std::ops::Range;
 
@@ -36,6 +37,8 @@ struct Programs<'a> {
     images: Both<&'a Image<'a>>,
     symbols: &'a Pairing,
     map: Map<'a>,
+    /// Empty unless the functions are in another order.
+    units: Vec<units::Units>,
 }
 
 /// What was found in one pair of parts.
@@ -63,13 +66,23 @@ pub fn compare(
     let line_up = |&pair: &Both<usize>| spans::line_up(containers, images, &symbols, pair);
     let mut matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
     let mut map = Map::new(containers, images, pairs, &matchings);
+    // These parts are lined up by the code that they describe, so they need the map of that code first.
+    let is_code = |pair| matches!(containers.parts(pair).a.holds, Holds::Code);
+    let is_relinked = pairs
+        .iter()
+        .zip(&matchings)
+        .any(|(&pair, matching)| is_code(pair) && matching.as_ref().is_some_and(|found| found.moved.is_some()));
+    let cut = pairs.iter().filter(|_| is_relinked).filter_map(|&pair| units::cut(containers, images, pair));
+    let units: Vec<_> = cut.take(units::MOST_SECTIONS).collect();
     for (&pair, matching) in pairs.iter().zip(&mut matchings) {
-        if let Some(frames) = frames::line_up(containers, images, &map, pair) {
-            map.insert(pair, &frames);
-            *matching = Some(frames);
+        let own_units = units.iter().find(|units| units.pair == pair && matching.is_some());
+        let by_units = || own_units.map(|units| units::line_up(images, &map, units));
+        if let Some(found) = frames::line_up(containers, images, &map, pair).or_else(by_units) {
+            map.insert(pair, &found);
+            *matching = Some(found);
         }
     }
-    let programs = Programs { containers, images, symbols: &symbols, map };
+    let programs = Programs { containers, images, symbols: &symbols, map, units };
 
     let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
         Some(matching) if !matches!(containers.parts(pair).a.holds, Holds::Frames) => {
@@ -84,7 +97,7 @@ pub fn compare(
         if let Some(table) = programs.table(pair, matching.as_ref(), &changes) {
             *outcome = table;
         }
-        if !moved.is_empty() && matches!(containers.parts(pair).a.holds, Holds::Code) {
+        if !moved.is_empty() && is_code(pair) {
             outcome.findings.extend(code::retargets::find(&programs, pair, &moved, &changes));
         }
     });

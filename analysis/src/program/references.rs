@@ -3,8 +3,8 @@
 //! No format is parsed here, so a constant that grew by exactly the distance that its namesake address moved would
 //! be taken for that address. Each reading is therefore tried only in the kind of part where it occurs.
 
-use super::Programs;
 use super::image::Image;
+use super::{Programs, units};
 use crate::align::common_prefix;
 use crate::both::{Both, Ranges};
 use crate::compare::binary::BRIDGE;
@@ -32,7 +32,9 @@ impl<'a> References<'a> {
         let image = programs.images.a;
         let bases =
             bytes.map(
-                |bytes| if is_data { go_table_starts(image, bytes) } else { unit_starts(image.program.endian, bytes) },
+                |bytes| {
+                    if is_data { go_table_starts(image, bytes) } else { units::starts(image.program.endian, bytes) }
+                },
             );
         Self { programs, pair, bytes, is_data, bases, shifted: Vec::new() }
     }
@@ -168,12 +170,17 @@ impl<'a> References<'a> {
                 .find(|&pair| self.programs.containers.parts(pair).map(|part| part.data.len() as u64) == values)
                 .map(|pair| pair.a)
         };
+        let into_equal_unit = || {
+            let found = self.programs.units.iter().find(|units| units.are_same_place(self.programs.images, values));
+            found.map(|units| units.pair.a)
+        };
         into_table()
             .or_else(|| self.absolute(values))
             .or_else(length_of_rest)
             .or_else(into_unit)
             .or_else(|| self.length(at, values, width))
             .or_else(size_of_part)
+            .or_else(into_equal_unit)
     }
 
     /// An object file may keep a relocation's addend in the word that it patches.
@@ -229,13 +236,6 @@ fn past_padding(image: &Image, address: u64) -> u64 {
     const LONGEST_PADDING: usize = 64;
     let rest = image.spot(address).and_then(|spot| image.side(spot.part).bytes.get(spot.offset..)).unwrap_or_default();
     address.wrapping_add(rest.iter().take(LONGEST_PADDING).position(|&byte| byte != 0).unwrap_or(0) as u64)
-}
-
-/// DWARF's units each start with their length.
-fn unit_starts(endian: Endian, bytes: &[u8]) -> Vec<usize> {
-    let next =
-        |&start: &usize| Some(start + 4 + endian.read_at(bytes, start, 4).filter(|&length| length > 0)? as usize);
-    std::iter::successors(Some(0), next).collect()
 }
 
 /// Go's line table lists its inner tables in its header, and counts from each.

@@ -135,7 +135,7 @@ impl Liner<'_> {
             }
         }
         let bytes = self.bytes.slice(&at);
-        let in_one_piece = self.is_code || at.lengths().same() || symbols.complete().is_none();
+        let in_one_piece = self.is_code || bytes.same() || symbols.complete().is_none();
         let stretches = if in_one_piece { vec![bytes.whole()] } else { stretches(bytes) };
         if symbols.complete().is_some() {
             self.matching.segments.extend(stretches.iter().map(|stretch| stretch.moved_by(at.starts())));
@@ -216,7 +216,10 @@ impl Liner<'_> {
         );
         let ranges = self.bytes.with(within, |bytes, pools: Vec<_>| {
             let strings = pools.into_iter().flat_map(|pool| records::ending_in(0, bytes, pool));
-            strings.filter(|range| bytes[range.start] != 0).collect::<Vec<_>>()
+            strings
+                .filter(|range| bytes[range.start] != 0)
+                .flat_map(|range| apart_from_number(bytes, range))
+                .collect::<Vec<_>>()
         });
         let strings = self
             .bytes
@@ -282,6 +285,15 @@ fn pieces(image: &Image, part: usize, length: usize, partners: &[Option<usize>],
         }
     }
     pieces
+}
+
+/// A constant has no NUL after it, so it runs into the next string. It ends at a multiple of four.
+fn apart_from_number(bytes: &[u8], record: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let start = &bytes[record.start..record.end.min(record.start + 16)];
+    let is_binary = !start.is_ascii() && str::from_utf8(&bytes[record.clone()]).is_err();
+    let last_binary = start.iter().rposition(|byte| !byte.is_ascii()).filter(|_| is_binary);
+    let cut = last_binary.map_or(record.start, |last| (record.start + last + 1).next_multiple_of(4).min(record.end));
+    [record.start..cut, cut..record.end].into_iter().filter(|range| !range.is_empty())
 }
 
 /// Whether nameless data are a pool of C strings with more than a small change in place.

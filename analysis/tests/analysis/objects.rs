@@ -107,6 +107,17 @@ fn a_literals_length_follows_the_literal() {
 }
 
 #[test]
+fn a_path_among_other_constants_moves_no_code() {
+    let source = r##"mkdir $V; echo '#include <iostream>
+        #include <cassert>
+        int main(int n, char **) { assert(n < 9); try { if (n) throw __FILE__; } catch (const char *e) { std::cout << e << " at " << 1.5 * n; } }' >$V/p.cpp"##;
+    for compiler in ["g++ -O0", "clang++ -O2 -fuse-ld=lld"] {
+        let script = format!("{source}\n{compiler} -g -fdebug-prefix-map=$PWD=. $PWD/$V/p.cpp -o out");
+        expect(&built(&script, "one", "another-longer-place"), &[Path], ".rodata");
+    }
+}
+
+#[test]
 fn a_build_id_that_differs_alone_is_a_root() {
     let comparison = built(&format!("{PROGRAM}gcc -Wl,--build-id=uuid p.c -o out"), "x", "x");
     expect(&comparison, &[BuildId], "build id");
@@ -130,7 +141,7 @@ fn link_order_is_one_reordering() {
             int ${n}_calls; int $n(int a) { ${n}_calls++; $([ $n = sub ] && echo 'putchar(a); a *= a;') puts(\"in $n\"); return a + 1; }" >$n.c
         done
         echo 'int add(int), sub(int), mul(int); int (*ops[])(int) = {add, sub, mul}; int main(int n) { return ops[n](n) + mul(2); }' >m.c"##;
-    for linker in ["bfd", "lld"] {
+    for linker in ["bfd", "lld", "bfd -g -ffile-prefix-map=$PWD=."] {
         let comparison = built(
             &format!("{script}\ngcc -O1 -fuse-ld={linker} m.c $V -o out"),
             "add.c sub.c mul.c",

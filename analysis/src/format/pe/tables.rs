@@ -44,9 +44,9 @@ pub fn symbols(file: &[u8], layout: &Layout, table: usize) -> Vec<Symbol> {
 pub fn relocations(file: &[u8], layout: &Layout, table: usize) -> Vec<Relocation> {
     let data = layout.parts[table].data.clone();
     let points_here = |part: &crate::format::Part| {
-        let pointer = part.fields.iter().find(|field| field.name == "PointerToRelocations");
+        let pointer = || part.fields.iter().find(|field| field.name == "PointerToRelocations");
         layout.parts[table].name.strip_suffix(RELOCATIONS) == Some(&part.name)
-            && pointer.and_then(|field| field.number(file)) == Some(data.start as u64)
+            && pointer().and_then(|field| field.number(file)) == Some(data.start as u64)
     };
     let part = layout.parts.iter().position(points_here);
     let symbols = layout.parts.iter().position(|part| part.name == SYMBOLS);
