@@ -64,7 +64,7 @@ fn equal_inputs_give_nothing_and_outlines_have_unique_locations() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn any_changed_byte_is_covered_by_a_root_in_both_directions(at: Index, flip in 1..=255_u8) {

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod check;
 mod dashboard;
+mod diff;
 mod factors;
 mod fleet;
 mod isolation;
