@@ -93,7 +93,11 @@ fn structured(context: &Context, site: &Site, sides: Sides, mut layouts: Both<La
     let own = sides.map(|side| crate::finding::Side { origin: Some(0), ..side });
     let mut findings = container::compare(context, site, own, layouts.as_ref(), depth);
     let roots = || findings.iter().filter(|found| found.is_root());
-    let is_explained = |change: &Ranges| roots().next().is_some() && roots().all(|found| covers(found, change));
+    // Another name in a string table is also another call in the code.
+    let is_explained = |change: &Ranges| {
+        roots().any(|found| covers(found, change))
+            && roots().all(|found| covers(found, change) || found.cause() == Cause::Code)
+    };
     if let Some(change) = lone_change(sides).filter(|change| !is_explained(change)) {
         let location = [site.location.clone(), layouts.a.locate(change.a.start)].concat();
         let is_field = location.last().is_some_and(|place| place.kind == PlaceKind::Field);

@@ -101,6 +101,8 @@ impl Part<'_> {
         let follower = |cause, summary| Finding::new(cause, &self.site, summary, self.sides.text(at, at));
         if strings.map(without_llvm_suffix).same() && !strings.same() {
             outcome.follow(follower(Cause::Checksum, "The .llvm. suffix is a hash of the symbol's module."), None);
+        } else if strings.all(|string| string.starts_with(b"??_C@")) {
+            outcome.follow(follower(Cause::Checksum, "MSVC names a literal after its text."), None);
         } else if strings.all(|string| string.is_empty() || self.accounted.contains(string)) {
             outcome.follow(follower(Cause::Size, "The string comes and goes with another, or with its symbol."), None);
         } else if strings.all(records::is_text) {

@@ -37,6 +37,7 @@ struct Programs<'a> {
     images: Both<&'a Image<'a>>,
     symbols: &'a Pairing,
     map: Map<'a>,
+    has_new_imports: bool,
     /// Empty unless the functions are in another order.
     units: Vec<units::Units>,
 }
@@ -82,7 +83,10 @@ pub fn compare(
             *matching = Some(found);
         }
     }
-    let programs = Programs { containers, images, symbols: &symbols, map, units };
+    let is_renamed_import =
+        |pair: Both<usize>| images.a.symbols().all[pair.a].part.is_none() && !images.with(pair, Image::name).same();
+    let has_new_imports = symbols.pairs().any(is_renamed_import);
+    let programs = Programs { containers, images, symbols: &symbols, map, has_new_imports, units };
 
     let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
         Some(matching) if !matches!(containers.parts(pair).a.holds, Holds::Frames) => {
@@ -115,10 +119,12 @@ impl<'a> Programs<'a> {
 
     /// The parts that describe other parts, and those that are no concern of this module.
     fn table(&self, pair: Both<usize>, matching: Option<&Matching>, changes: &Changes) -> Option<Outcome> {
-        if self.containers.is_unchanged(pair) {
-            return None;
-        }
         let parts = self.containers.parts(pair);
+        if self.containers.is_unchanged(pair) {
+            // The same entries mean something else once their symbols have other names.
+            let may_differ = self.has_new_imports && parts.all(|part| matches!(part.holds, Holds::Relocations(_)));
+            return may_differ.then(|| relocations::compare(self, pair, changes));
+        }
         let is_open = self.images.with(pair, Image::is_open).all(|is| is);
         if is_open && self.sides(pair).bytes().same() {
             let compression = parts.any(|part| part.codec.is_some()).then(|| self.containers.compression(pair));

@@ -10,6 +10,7 @@ use super::{Changes, Outcome, Programs};
 use crate::align::names::Pairing;
 use crate::align::order::{reordering, same_items};
 use crate::both::{Both, Ranges};
+use crate::cause;
 use crate::finding::{Finding, Site, tally};
 use crate::format::{Holds, Relocation};
 
@@ -34,6 +35,7 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
             continue;
         }
         let places = programs.images.with(entries, |image, entry| image.spot(image.place_of(entry?)));
+        let symbols = programs.images.with(entries, |image, entry| image.patch_of(entry?).symbol);
         let targets = programs.images.with(entries, |image, entry| image.spot(image.patch_of(entry?).target?));
         // The unwind and debug records of a function come and go with it.
         let is_record = site_of(programs, entries, false).impact == Impact::Metadata;
@@ -43,7 +45,7 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
                     Finding::new(Cause::Offset, &site, "The relocations follow what changed.", sides.hex(&at));
                 tally(&mut outcome.findings, finding.following(Some(root)));
             }
-            None if sides.bytes().slice(&at).same() => {}
+            None if sides.bytes().slice(&at).same() && !is_other_import(programs, symbols) => {}
             None => changed.push((entries, at)),
         }
     }
@@ -106,6 +108,7 @@ fn means_the_same(programs: &Programs, entries: Both<&Relocation>) -> bool {
     let patches = programs.images.with(entries, Image::patch_of);
     let same_symbol = patches.a.symbol.and_then(|symbol| programs.symbols.partners.a[symbol]) == patches.b.symbol
         && patches.map(|patch| patch.symbol.is_some()).same();
+    let same_symbol = same_symbol && !is_other_import(programs, patches.map(|patch| patch.symbol));
     let is_named = patches.a.symbol.is_some_and(|symbol| !programs.images.a.name(symbol).is_empty());
     let same_addend = entries.a.addend == entries.b.addend;
     let same_target = patches.map(|patch| patch.target).complete().and_then(|targets| {
@@ -118,6 +121,18 @@ fn means_the_same(programs: &Programs, entries: Both<&Relocation>) -> bool {
     entries.a.kind == entries.b.kind
         && (same_symbol && same_addend && (is_named || is_nowhere)
             || same_target.is_some() && (same_symbol || patches.a.symbol.is_some()))
+}
+
+/// An undefined symbol is nothing but its name, so another name is another thing, unless a build made the name up.
+fn is_other_import(programs: &Programs, symbols: Both<Option<usize>>) -> bool {
+    symbols.complete().is_some_and(|symbols| {
+        let names = programs.images.with(symbols, Image::name);
+        let is_undefined = programs.images.a.symbols().all[symbols.a].part.is_none();
+        let explained = || cause::text::explain(names, programs.containers.context.clues);
+        is_undefined
+            && !names.same()
+            && explained().iter().any(|found| matches!(found.cause, Cause::Content | Cause::Ordering))
+    })
 }
 
 fn patches_program(image: &Image, entry: &Relocation) -> bool {

@@ -62,6 +62,8 @@ fn pair_table(containers: &Containers, symbols: Both<&[Symbol]>) -> Pairing {
     });
     by(&mut pairing, (&a, &b), |(name, part, symbol)| Some((name_skeleton(name), part, symbol.attributes)));
     by(&mut pairing, (&a, &b), |(_, part, symbol)| Some((part, symbol.attributes, symbol.value, symbol.size)));
+    // Mach-O names each object file in a symbol whose value is the file's time.
+    by(&mut pairing, (&a, &b), |(_, part, symbol)| (part.is_none() && symbol.value != 0).then_some(symbol.attributes));
     pairing
 }
 

@@ -63,6 +63,15 @@ fn another_callee_or_variable_comes_out_among_shifted_addresses() {
 }
 
 #[test]
+fn a_call_to_another_import_is_a_change_of_code() {
+    let script = "echo \"int $V(int); int f(int n) { return $V(n) + 1; }\" >p.c; gcc -O1 -c p.c -o out";
+    for (a, b) in [("grow", "trim"), ("step1", "step2")] {
+        let comparison = built(script, a, b);
+        assert!(expect(&comparison, &[Code, Content], ".text › f").b.shown().ends_with(b));
+    }
+}
+
+#[test]
 fn a_stripped_program_still_shows_its_instructions() {
     let comparison = built(&format!("{PROGRAM}gcc -O1 -s p.c -o out"), "x,n + 1000", "x,n + 2000");
     assert!(expect(&comparison, &[Code], ".text").a.shown().contains("0x3e8"));
