@@ -15,6 +15,7 @@ mod relocations;
 mod source;
 mod spans;
 mod symbols;
+mod units;
 
 use std::ops::Range;
 
@@ -36,6 +37,9 @@ struct Programs<'a> {
     images: Both<&'a Image<'a>>,
     symbols: &'a Pairing,
     map: Map<'a>,
+    has_new_imports: bool,
+    /// Empty unless the functions are in another order.
+    units: Vec<units::Units>,
 }
 
 /// What was found in one pair of parts.
@@ -63,13 +67,26 @@ pub fn compare(
     let line_up = |&pair: &Both<usize>| spans::line_up(containers, images, &symbols, pair);
     let mut matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
     let mut map = Map::new(containers, images, pairs, &matchings);
+    // These parts are lined up by the code that they describe, so they need the map of that code first.
+    let is_code = |pair| matches!(containers.parts(pair).a.holds, Holds::Code);
+    let is_relinked = pairs
+        .iter()
+        .zip(&matchings)
+        .any(|(&pair, matching)| is_code(pair) && matching.as_ref().is_some_and(|found| found.moved.is_some()));
+    let cut = pairs.iter().filter(|_| is_relinked).filter_map(|&pair| units::cut(containers, images, pair));
+    let units: Vec<_> = cut.take(units::MOST_SECTIONS).collect();
     for (&pair, matching) in pairs.iter().zip(&mut matchings) {
-        if let Some(frames) = frames::line_up(containers, images, &map, pair) {
-            map.insert(pair, &frames);
-            *matching = Some(frames);
+        let own_units = units.iter().find(|units| units.pair == pair && matching.is_some());
+        let by_units = || own_units.map(|units| units::line_up(images, &map, units));
+        if let Some(found) = frames::line_up(containers, images, &map, pair).or_else(by_units) {
+            map.insert(pair, &found);
+            *matching = Some(found);
         }
     }
-    let programs = Programs { containers, images, symbols: &symbols, map };
+    let is_renamed_import =
+        |pair: Both<usize>| images.a.symbols().all[pair.a].part.is_none() && !images.with(pair, Image::name).same();
+    let has_new_imports = symbols.pairs().any(is_renamed_import);
+    let programs = Programs { containers, images, symbols: &symbols, map, has_new_imports, units };
 
     let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
         Some(matching) if !matches!(containers.parts(pair).a.holds, Holds::Frames) => {
@@ -84,7 +101,7 @@ pub fn compare(
         if let Some(table) = programs.table(pair, matching.as_ref(), &changes) {
             *outcome = table;
         }
-        if !moved.is_empty() && matches!(containers.parts(pair).a.holds, Holds::Code) {
+        if !moved.is_empty() && is_code(pair) {
             outcome.findings.extend(code::retargets::find(&programs, pair, &moved, &changes));
         }
     });
@@ -102,10 +119,12 @@ impl<'a> Programs<'a> {
 
     /// The parts that describe other parts, and those that are no concern of this module.
     fn table(&self, pair: Both<usize>, matching: Option<&Matching>, changes: &Changes) -> Option<Outcome> {
-        if self.containers.is_unchanged(pair) {
-            return None;
-        }
         let parts = self.containers.parts(pair);
+        if self.containers.is_unchanged(pair) {
+            // The same entries mean something else once their symbols have other names.
+            let may_differ = self.has_new_imports && parts.all(|part| matches!(part.holds, Holds::Relocations(_)));
+            return may_differ.then(|| relocations::compare(self, pair, changes));
+        }
         let is_open = self.images.with(pair, Image::is_open).all(|is| is);
         if is_open && self.sides(pair).bytes().same() {
             let compression = parts.any(|part| part.codec.is_some()).then(|| self.containers.compression(pair));

@@ -6,6 +6,7 @@ mod api;
 mod check;
 mod ci_job;
 mod dashboard;
+mod diff;
 mod factors;
 mod fleet;
 mod hooks;
