@@ -49,6 +49,6 @@ pub fn rerun(ReportOptions { following, target }: &ReportOptions) -> Result<Stat
     following.conclude(&client, &client.post(&format!("checks/{}/rerun", target.check)).call_for()?)
 }
 
-fn check_id(text: &str) -> Result<CheckId, &'static str> {
+pub fn check_id(text: &str) -> Result<CheckId, &'static str> {
     text.rsplit('/').next().and_then(|id| id.parse().ok()).ok_or("this is not a check's id or link")
 }

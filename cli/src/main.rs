@@ -6,11 +6,13 @@ mod compare;
 mod control;
 mod demo;
 mod diff;
+mod doctor;
 mod export;
 mod local;
 mod places;
 mod recipe;
 mod remote;
+mod replay;
 mod serve;
 mod status;
 mod submit;
@@ -44,6 +46,10 @@ enum Command {
     Check(check::Options),
     /// Explain how two files or folders differ
     Diff(diff::Options),
+    /// Repeat one run of a check on this machine, or open a shell in it
+    Replay(replay::Options),
+    /// Show what this machine can hold and vary, and how to get the rest
+    Doctor(doctor::Options),
     /// Send a recipe to a server, with its folder if that is the source
     Submit(submit::Options),
     /// Have a server explain how two files differ, and print a link to share
@@ -103,6 +109,8 @@ fn run(command: Command) -> Result<Status> {
         Command::Diff(options) => diff::run(&options),
         Command::Submit(options) => submit::run(&options),
         Command::Compare(options) => compare::run(&options),
+        Command::Replay(options) => replay::run(&options),
+        Command::Doctor(options) => doctor::run(&options).map(done),
         Command::Report(options) => control::report(&options),
         Command::Cancel(options) => control::cancel(&options).map(done),
         Command::Rerun(options) => control::rerun(&options),

@@ -56,7 +56,8 @@ impl Choice {
         })?;
         let mut recipe =
             Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
-        recipe.runs = self.runs.or(self.rate.map(|rate| rates::runs_to_catch(rate, self.confidence))).unwrap_or(recipe.runs);
+        recipe.runs =
+            self.runs.or(self.rate.map(|rate| rates::runs_to_catch(rate, self.confidence))).unwrap_or(recipe.runs);
         ensure!(recipe.runs <= limits::RUNS, "that takes {} runs, and the limit is {}", recipe.runs, limits::RUNS);
 
         let url = self.against.as_ref().and_then(|given| given.to_str()).filter(|given| given.contains("://"));
@@ -82,7 +83,11 @@ impl Loaded {
     pub fn with_uploads(self, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
         let (mut recipe, own) = (self.recipe, Scratch::inside(scratch)?);
         if let Some(given) = &self.given {
-            ensure!(!given.read_dir().is_ok_and(|mut entries| entries.next().is_none()), "{} is empty", given.display());
+            ensure!(
+                !given.read_dir().is_ok_and(|mut entries| entries.next().is_none()),
+                "{} is empty",
+                given.display()
+            );
             let file = own.path().join("given");
             let name = (!given.is_dir()).then(|| given.file_name().unwrap_or_default().to_string_lossy().into_owned());
             let copied = if name.is_some() {

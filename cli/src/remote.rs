@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 #[command(next_help_heading = "Server")]
 pub struct Connection {
     #[arg(long, env = "SAMEBITS_URL", value_name = "URL", value_parser = server_url)]
-    server: Url,
+    server: Option<Url>,
     /// Better given in the environment, where other users cannot see it
     #[arg(long, env = "SAMEBITS_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -40,13 +40,14 @@ pub struct Connection {
 
 impl Connection {
     pub fn client(&self) -> Result<Client> {
+        let server = self.server.as_ref().context("there is no server; set SAMEBITS_URL, or pass --server")?;
         let token = match &self.token_file {
             Some(file) => {
                 fs::read_to_string(file).with_context(|| format!("cannot read the token in {}", file.display()))?
             }
             None => self.token.clone().context("there is no token; set SAMEBITS_TOKEN, or pass --token-file")?,
         };
-        Client::new(&self.server, &token, self.team.as_deref())
+        Client::new(server, &token, self.team.as_deref())
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use samebits_model::difference::Difference;
 use samebits_model::factor::Factor;
+use samebits_model::limits;
 use samebits_model::task::Purpose;
 
 use crate::evidence::Done;
@@ -48,12 +50,19 @@ pub struct Unanswered;
 
 impl<'l, 'e> Bench<'l, 'e> {
     /// The baseline's host if it is still there. `None` until another host has a held run to measure against.
-    pub fn set_up(lab: &'l Lab<'e>, builder: &'l Builder<'e>, baseline: &'e Done, witness: &Done, survey: &'l [&'e Done]) -> Option<Self> {
+    pub fn set_up(
+        lab: &'l Lab<'e>,
+        builder: &'l Builder<'e>,
+        baseline: &'e Done,
+        witness: &Done,
+        survey: &'l [&'e Done],
+    ) -> Option<Self> {
         let hosts = Hosts::new(lab.evidence, &builder.needs(), &baseline.machine);
         let preferred = if hosts.has(baseline.host()) { baseline.host() } else { witness.host() };
         let host = hosts.preferring(preferred).into_iter().next().unwrap_or_else(|| baseline.host().into());
         let allowance = allowance(lab, builder, baseline, survey.len());
-        let mut bench = Self { lab, builder, hosts, host, reference: baseline, survey, allowance, asked: BTreeSet::new() };
+        let mut bench =
+            Self { lab, builder, hosts, host, reference: baseline, survey, allowance, asked: BTreeSet::new() };
         if bench.host != baseline.host() {
             bench.reference = bench.run(&bench.probe(Set::new(), 0), 0).ok().filter(|run| run.artifacts().is_some())?;
         }
@@ -76,7 +85,10 @@ impl<'l, 'e> Bench<'l, 'e> {
         if let Some(surveyed) = self.survey.iter().find(is_same).filter(|_| attempt == 0) {
             return Ok(surveyed);
         }
-        let name = format!("{host:?}/{}/{round}/{attempt}", varied.iter().map(Factor::to_string).collect::<Vec<_>>().join("+"));
+        let name = format!(
+            "{host:?}/{}/{round}/{attempt}",
+            varied.iter().map(Factor::to_string).collect::<Vec<_>>().join("+")
+        );
         if let Some(done) = self.lab.find(&self.builder.key(&name)) {
             return Ok(done);
         }
@@ -92,10 +104,15 @@ impl<'l, 'e> Bench<'l, 'e> {
 fn allowance(lab: &Lab, builder: &Builder, baseline: &Done, surveyed: usize) -> usize {
     let runs: Vec<_> = lab.runs_of(&builder.toolchain.name).collect();
     let timeouts = runs.iter().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();
-    let ended_after = |run: &&Done| (run.result.started_at - baseline.result.started_at).as_seconds_f64() + run.result.seconds;
-    let is_late = builder.recipe.budget.time.is_some_and(|time| runs.iter().map(ended_after).any(|spent| spent >= time.0.as_secs_f64()));
+    let ended_after =
+        |run: &&Done| (run.result.started_at - baseline.result.started_at).as_seconds_f64() + run.result.seconds;
+    let is_late = builder
+        .recipe
+        .budget
+        .time
+        .is_some_and(|time| runs.iter().map(ended_after).any(|spent| spent >= time.0.as_secs_f64()));
     // A report lists every artifact of every run.
-    let listable = 2 * samebits_model::limits::LISTED_ARTIFACTS / baseline.artifacts().map_or(1, <[_]>::len).max(1);
+    let listable = 2 * limits::LISTED_ARTIFACTS / baseline.artifacts().map_or(1, <[_]>::len).max(1);
     let allowed = (builder.recipe.diagnosis_runs() as usize + surveyed + 1).min(listable);
     if is_late || timeouts >= TIMEOUT_BUDGET { 0 } else { allowed.saturating_sub(runs.len()) }
 }
@@ -113,7 +130,7 @@ impl<'e> Observation<'e> {
         Ok(Self { run, set, moved, compared })
     }
 
-    pub fn roots(&self) -> impl Iterator<Item = &'e samebits_model::difference::Difference> {
+    pub fn roots(&self) -> impl Iterator<Item = &'e Difference> {
         self.compared.into_iter().flat_map(|compared| roots(compared.comparison))
     }
 }

@@ -47,7 +47,10 @@ pub fn conclude<'e>(observations: &[Observation<'e>], unsteady: Sites, confirmed
         }
         let is_swayable = |blame: &&Blame| blame.set.iter().all(|factor| EASILY_SWAYED.contains(factor));
         let may_be_a_leak = |blame: &&Blame| blames.iter().any(is_swayable) && !is_swayable(blame) && !blame.is_shown;
-        diagnosis.blamed.insert(site.clone(), blames.iter().filter(|blame| !may_be_a_leak(blame)).flat_map(|blame| blame.set.clone()).collect());
+        diagnosis.blamed.insert(
+            site.clone(),
+            blames.iter().filter(|blame| !may_be_a_leak(blame)).flat_map(|blame| blame.set.clone()).collect(),
+        );
     }
     Diagnosis { unsteady, ..diagnosis }
 }
@@ -60,6 +63,7 @@ fn fits(seen: &Observation, site: &Site, blames: &[&Blame]) -> bool {
     }
     // Another fault can stop the build, or reshape this site beyond recognition. Hosts are not all alike, and the
     // swayed factors do not repeat their values.
-    let always_moves = |blame: &&Blame| !blame.set.iter().any(|factor| *factor == Factor::Host || EASILY_SWAYED.contains(factor));
+    let always_moves =
+        |blame: &&Blame| !blame.set.iter().any(|factor| *factor == Factor::Host || EASILY_SWAYED.contains(factor));
     !seen.moved.is_empty() || !present.any(|blame| blame.round == seen.run.round() && always_moves(blame))
 }

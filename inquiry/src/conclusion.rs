@@ -6,9 +6,9 @@ use std::path::{Component, Path, PathBuf};
 
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::factor::Factor;
+use samebits_model::plan::Supervision;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
 use samebits_model::task::{Purpose, Work};
-use samebits_model::plan::Supervision;
 
 use crate::evidence::Done;
 use crate::lab::Lab;
@@ -66,7 +66,11 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
     if is_settled && study.series.iter().any(|series| differs_within(series) || differs_across(series)) {
         return (
             Some(Verdict::Nondeterministic),
-            format!("Nondeterministic: {}.{}{untested}", explanation(report, has_ended), rates::how_often(&report.rates)),
+            format!(
+                "Nondeterministic: {}.{}{untested}",
+                explanation(report, has_ended),
+                rates::how_often(&report.rates)
+            ),
         );
     }
     if !has_ended {
@@ -77,8 +81,15 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
     }
     let hosts: BTreeSet<_> = report.runs.iter().map(|run| &run.host).collect();
     let scope = if study.series.len() > 1 && lab.evidence.recipe.expect.is_none() { " for each toolchain" } else { "" };
-    let runs = format!("{} on {}", counted(report.runs.iter().filter(|run| run.result.is_some()).count(), "run"), counted(hosts.len(), "host"));
-    (Some(Verdict::Reproducible), format!("Reproducible: {runs} gave the same bytes{scope}. {}{untested}", rates::ruled_out(&report.rates)))
+    let runs = format!(
+        "{} on {}",
+        counted(report.runs.iter().filter(|run| run.result.is_some()).count(), "run"),
+        counted(hosts.len(), "host")
+    );
+    (
+        Some(Verdict::Reproducible),
+        format!("Reproducible: {runs} gave the same bytes{scope}. {}{untested}", rates::ruled_out(&report.rates)),
+    )
 }
 
 fn explanation(report: &Report, has_ended: bool) -> String {
@@ -101,7 +112,9 @@ fn explanation(report: &Report, has_ended: bool) -> String {
 /// What the recipe asked for and did not get.
 fn shortfall(lab: &Lab, study: &Study, report: &Report) -> Option<String> {
     let recipe = &lab.evidence.recipe;
-    if let Some(failure) = report.runs.iter().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref()) {
+    if let Some(failure) =
+        report.runs.iter().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref())
+    {
         return Some(match list(report.factors_with(Effect::Matters)) {
             names if names.is_empty() => format!("in one run {failure}"),
             names => format!("with {names} varied, {failure}"),
@@ -162,7 +175,9 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
             );
         }
         if series.baseline.plan().is_some_and(|plan| plan.supervision == Supervision::RunningClock) {
-            warnings.insert("The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into());
+            warnings.insert(
+                "The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
+            );
         }
         warnings.extend(compiled_inputs(series));
         if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {

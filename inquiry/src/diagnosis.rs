@@ -6,8 +6,10 @@
 
 use std::collections::BTreeMap;
 
+use samebits_model::difference::Difference;
 use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
+use samebits_model::plan::Supervision;
 
 use crate::bench::{Bench, Observation, Probe, Set, Unanswered};
 pub use crate::blame::Diagnosis;
@@ -36,9 +38,12 @@ struct Search<'l, 'e> {
 }
 
 pub fn diagnose<'e>(lab: &Lab<'e>, builder: &Builder<'e>, baseline: &'e Done, varied: &[&'e Done]) -> Diagnosis<'e> {
-    let Ok(surveyed) = together(varied.iter().map(|run| Observation::of(lab, baseline, run))) else { return Diagnosis::default() };
+    let Ok(surveyed) = together(varied.iter().map(|run| Observation::of(lab, baseline, run))) else {
+        return Diagnosis::default();
+    };
     let witnesses = || surveyed.iter().filter(|seen| !seen.moved.is_empty());
-    let Some(bench) = witnesses().next().and_then(|witness| Bench::set_up(lab, builder, baseline, witness.run, varied)) else {
+    let Some(bench) = witnesses().next().and_then(|witness| Bench::set_up(lab, builder, baseline, witness.run, varied))
+    else {
         return conclude(&surveyed, Sites::new(), &[]);
     };
     let (observations, unsteady, confirmed) = Default::default();
@@ -58,7 +63,9 @@ impl<'e> Search<'_, 'e> {
             probes.push(Probe { set: Set::from([Factor::Host]), round: 0, host: witness.run.host().into() });
         }
         together(probes.iter().map(|probe| self.search(probe, &Sites::new())))?;
-        while let Some(site) = self.open(&witness.moved).into_iter().next().filter(|_| witness.set.contains(&Factor::Aslr)) {
+        while let Some(site) =
+            self.open(&witness.moved).into_iter().next().filter(|_| witness.set.contains(&Factor::Aslr))
+        {
             self.test_rare(&site, surveyed)?;
         }
         Ok(())
@@ -66,7 +73,8 @@ impl<'e> Search<'_, 'e> {
 
     /// The sites that are neither noise nor blamed on anything yet.
     fn open(&self, sites: &Sites) -> Sites {
-        let is_open = |site: &&Site| !self.unsteady.contains(site) && self.confirmed.iter().all(|blame| blame.site != **site);
+        let is_open =
+            |site: &&Site| !self.unsteady.contains(site) && self.confirmed.iter().all(|blame| blame.site != **site);
         sites.iter().filter(is_open).cloned().collect()
     }
 
@@ -77,7 +85,12 @@ impl<'e> Search<'_, 'e> {
         if probe.set.len() <= 1 {
             return self.confirm(probe, &seen, steady).map(|()| seen.moved);
         }
-        let hinted = seen.roots().flat_map(suspects).chain(self.known_factors).copied().filter(|factor| probe.set.contains(factor));
+        let hinted = seen
+            .roots()
+            .flat_map(suspects)
+            .chain(self.known_factors)
+            .copied()
+            .filter(|factor| probe.set.contains(factor));
         let hinted: Set = hinted.collect();
         if hinted.is_empty() && !seen.moved.is_empty() {
             self.control(1)?;
@@ -88,12 +101,15 @@ impl<'e> Search<'_, 'e> {
 
         let parts: Vec<_> = split(&probe.set, hinted).into_iter().map(|set| Probe { set, ..probe.clone() }).collect();
         let by_part = together(parts.iter().map(|part| self.observe(part, 0)))?;
-        let is_left_alone = |site: &&Site| by_part.iter().any(|part| !part.moved.contains(site) && !part.moved.contains(&Site::Failure));
+        let is_left_alone = |site: &&Site| {
+            by_part.iter().any(|part| !part.moved.contains(site) && !part.moved.contains(&Site::Failure))
+        };
         let steady: Sites = seen.moved.iter().filter(is_left_alone).chain(steady).cloned().collect();
         if !seen.moved.is_subset(&steady) {
             self.control(1)?;
         }
-        let by_parts: Sites = together(parts.iter().map(|part| self.search(part, &steady)))?.into_iter().flatten().collect();
+        let by_parts: Sites =
+            together(parts.iter().map(|part| self.search(part, &steady)))?.into_iter().flatten().collect();
         if !by_parts.contains(&Site::Failure) || seen.moved.contains(&Site::Failure) {
             for site in &seen.moved - &by_parts {
                 self.search_joint(probe, &site)?;
@@ -107,7 +123,10 @@ impl<'e> Search<'_, 'e> {
         let target = Sites::from([site.clone()]);
         // With addresses left to chance, a factor could seem needed by luck.
         let mut needed = Probe { set: &probe.set - &Set::from([Factor::Aslr]), ..probe.clone() };
-        if self.open(&target).is_empty() || !self.observe(&needed, 0)?.moved.contains(site) || self.recurring(&needed, &target)?.is_empty() {
+        if self.open(&target).is_empty()
+            || !self.observe(&needed, 0)?.moved.contains(site)
+            || self.recurring(&needed, &target)?.is_empty()
+        {
             return Ok(());
         }
         for factor in needed.set.clone() {
@@ -122,12 +141,13 @@ impl<'e> Search<'_, 'e> {
 
     fn confirm(&mut self, probe: &Probe, seen: &Observation, steady: &Sites) -> Result<(), Unanswered> {
         let Some(first) = probe.set.first() else { return Ok(()) };
-        let sites_where = |holds: &dyn Fn(&_, Factor) -> bool| -> Sites {
+        let sites_where = |holds: &dyn Fn(&Difference, Factor) -> bool| -> Sites {
             seen.roots().filter(|root| probe.set.iter().all(|factor| holds(root, *factor))).map(Site::of).collect()
         };
         let shown = sites_where(&|root, factor| root.shows.contains(&factor));
         // With the real clock, a stamp of the minute could move in this run and not in its neighbour.
-        let clock_is_frozen = seen.run.controls(Factor::Time) && seen.run.plan().is_some_and(|plan| plan.supervision == samebits_model::plan::Supervision::Full);
+        let clock_is_frozen = seen.run.controls(Factor::Time)
+            && seen.run.plan().is_some_and(|plan| plan.supervision == Supervision::Full);
         let spoken_for = if clock_is_frozen { &sites_where(&speaks_for) & steady } else { &shown & steady };
 
         let mut confirmed = &seen.moved - &self.unsteady;
@@ -154,14 +174,16 @@ impl<'e> Search<'_, 'e> {
         let (mut hits_alone, mut pairs) = (0, 0);
         loop {
             let attempts = (pairs..pairs + BATCH).map(|pair| FIRST_SEQUENTIAL_ATTEMPT + pair);
-            let seen = together(attempts.flat_map(|attempt| [&alone, &held].map(|probe| self.observe(probe, attempt))))?;
+            let seen =
+                together(attempts.flat_map(|attempt| [&alone, &held].map(|probe| self.observe(probe, attempt))))?;
             if self.unsteady.contains(site) {
                 return Ok(());
             }
             (hits_alone, pairs) = (hits_alone + count(&seen), pairs + BATCH);
             // One hit of the survey's is why we are here at all, so it proves nothing.
             let (hits, varied) = (hits_alone + count(surveyed) - 1, f64::from(pairs) + surveyed.len() as f64 - 1.0);
-            let by_luck: f64 = (0..hits).map(|hit| (varied - hit as f64) / (varied + f64::from(pairs) - hit as f64)).product();
+            let by_luck: f64 =
+                (0..hits).map(|hit| (varied - hit as f64) / (varied + f64::from(pairs) - hit as f64)).product();
             if hits_alone > 0 && by_luck < SIGNIFICANCE {
                 self.confirmed.push(Blame { site: site.clone(), set: alone.set, round: 0, is_shown: false });
                 return Ok(());
@@ -193,7 +215,8 @@ impl<'e> Search<'_, 'e> {
 /// Each suspect alone and the rest together; with no suspect, two halves.
 fn split(set: &Set, suspects: Set) -> Vec<Set> {
     let singly = suspects.iter().map(|factor| Set::from([*factor]));
-    let first = if suspects.is_empty() { vec![set.iter().copied().take(set.len() / 2).collect()] } else { singly.collect() };
+    let first =
+        if suspects.is_empty() { vec![set.iter().copied().take(set.len() / 2).collect()] } else { singly.collect() };
     let rest = first.iter().fold(set.clone(), |rest, part| &rest - part);
     first.into_iter().chain([rest]).filter(|part| !part.is_empty()).collect()
 }

@@ -43,7 +43,8 @@ pub fn holds_everything(series: &Series) -> bool {
 
 fn unheld<'a>(series: &'a Series) -> impl Iterator<Item = Factor> + 'a {
     let clock_runs = series.baseline.plan().is_some_and(|plan| plan.clock_runs());
-    Factor::planned().filter(move |factor| !series.baseline.controls(*factor) || (*factor == Factor::Time && clock_runs))
+    Factor::planned()
+        .filter(move |factor| !series.baseline.controls(*factor) || (*factor == Factor::Time && clock_runs))
 }
 
 fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {

@@ -14,10 +14,13 @@ pub fn runs_to_catch(rate: f64, confidence: f64) -> u32 {
 /// Only the survey counts, because a diagnosis chooses its runs by what it has seen.
 pub(crate) fn of(lab: &Lab, series: &Series) -> Option<Rate> {
     let built: Vec<_> = series.varied.iter().filter(|run| lab.result(run).is_some()).collect();
-    let (runs, differing) = (built.len() as u32, built.iter().filter(|run| lab.differ(series.baseline, run)).count() as u32);
-    let mut by_result: Vec<_> = built.into_iter().chain([&series.baseline]).map(|run| (lab.result(run), run.id)).collect();
+    let (runs, differing) =
+        (built.len() as u32, built.iter().filter(|run| lab.differ(series.baseline, run)).count() as u32);
+    let mut by_result: Vec<_> =
+        built.into_iter().chain([&series.baseline]).map(|run| (lab.result(run), run.id)).collect();
     by_result.sort();
-    let mut outcomes: Vec<Vec<_>> = by_result.chunk_by(|a, b| a.0 == b.0).map(|group| group.iter().map(|(_, id)| *id).collect()).collect();
+    let mut outcomes: Vec<Vec<_>> =
+        by_result.chunk_by(|a, b| a.0 == b.0).map(|group| group.iter().map(|(_, id)| *id).collect()).collect();
     outcomes.sort_by_key(|group| std::cmp::Reverse(group.len()));
     let (low, high) = interval(differing, runs);
     (runs > 0).then(|| Rate { toolchain: series.builder.toolchain.name.clone(), outcomes, runs, differing, low, high })
@@ -27,7 +30,11 @@ pub(crate) fn of(lab: &Lab, series: &Series) -> Option<Rate> {
 pub(crate) fn how_often(rates: &[Rate]) -> String {
     let sentence = |Rate { toolchain, runs, differing, low, high, .. }: &Rate| {
         let with = if rates.len() > 1 { format!(" with {toolchain}") } else { String::new() };
-        format!(" {differing} of {runs} varied runs differed{with} (95% interval: {:.0}% to {:.0}%).", (low * 100.0).floor(), (high * 100.0).ceil())
+        format!(
+            " {differing} of {runs} varied runs differed{with} (95% interval: {:.0}% to {:.0}%).",
+            (low * 100.0).floor(),
+            (high * 100.0).ceil()
+        )
     };
     rates.iter().filter(|rate| (1..rate.runs).contains(&rate.differing)).map(sentence).collect()
 }

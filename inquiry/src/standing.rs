@@ -81,7 +81,10 @@ impl Standing {
 
         if !news.regressions.is_empty() {
             // A fault that checks no longer cover must not hold up the recovery from this new one.
-            self.open.iter_mut().filter(|(key, _)| !seen.contains(*key)).for_each(|(_, fault)| fault.was_alerted = false);
+            self.open
+                .iter_mut()
+                .filter(|(key, _)| !seen.contains(*key))
+                .for_each(|(_, fault)| fault.was_alerted = false);
         }
 
         let awaits_recovery = |standing: &Self| standing.open.values().any(|fault| fault.was_alerted);
@@ -109,7 +112,14 @@ impl Coverage {
         let placed = has_hosts.then_some(Factor::Host).into_iter().chain(recipe.expect.map(|_| Factor::Toolchain));
         Self {
             factors: varied.chain(mended).chain(placed).collect(),
-            names: report.runs.iter().flat_map(|run| &run.artifacts).map(|artifact| &artifact.path).chain(&recipe.artifacts).map(|name| without_versions(name)).collect(),
+            names: report
+                .runs
+                .iter()
+                .flat_map(|run| &run.artifacts)
+                .map(|artifact| &artifact.path)
+                .chain(&recipe.artifacts)
+                .map(|name| without_versions(name))
+                .collect(),
             toolchains: recipe.effective_toolchains().into_iter().map(|toolchain| toolchain.name).collect(),
             runs: recipe.runs,
         }
@@ -149,7 +159,8 @@ pub fn fingerprint(difference: &Difference) -> String {
 
 /// Drops dotted versions, and hashes or dates of seven digits or more: `tally-1.2rc1-3f9a0c1-arm64.so` is `tally-arm64.so`.
 fn without_versions(path: &str) -> String {
-    static VERSION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[-_+~.]?v?[0-9]+(\.[0-9]+)+([a-z]+[0-9]+)?|[-_+~.]g?[0-9a-f]{7,}\b").expect("the pattern is valid"));
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[-_+~.]?v?[0-9]+(\.[0-9]+)+([a-z]+[0-9]+)?|[-_+~.]g?[0-9a-f]{7,}\b").expect("the pattern is valid")
+    });
     VERSION.replace_all(path, "").into()
 }

@@ -140,8 +140,13 @@ fn baselines<'e>(lab: &Lab<'e>, builders: Vec<Builder<'e>>) -> Result<Vec<(Build
     };
     // Toolchains that are compared share a host where they can, so that the toolchain is all that differs.
     let (first, run) = baseline(lab, first, Vec::new())?;
-    let beside_first = |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &run.machine).preferring(run.host());
-    together([Ok((first, run))].into_iter().chain(others.iter().map(|builder| baseline(lab, builder, beside_first(builder)))))
+    let beside_first =
+        |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &run.machine).preferring(run.host());
+    together(
+        [Ok((first, run))]
+            .into_iter()
+            .chain(others.iter().map(|builder| baseline(lab, builder, beside_first(builder)))),
+    )
 }
 
 /// A build that fails under the supervisor gets a second try: with a running clock if it hung, and else without us.

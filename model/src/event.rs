@@ -88,6 +88,8 @@ pub struct Finding {
     pub a: String,
     pub b: String,
     pub remedy: Option<String>,
+    /// The command that repeats the run which gave `b`.
+    pub replay: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
@@ -157,7 +159,7 @@ pub struct Attempt {
 }
 
 impl Finding {
-    pub fn new(difference: &Difference, fingerprint: String) -> Self {
+    pub fn new(difference: &Difference, fingerprint: String, check: CheckId) -> Self {
         let named = |kind| {
             difference.location.iter().rfind(|place| place.kind == kind).map(|place| clip(&place.name, VALUE_BYTES))
         };
@@ -172,6 +174,7 @@ impl Finding {
             a: clip(difference.a.shown(), VALUE_BYTES),
             b: clip(difference.b.shown(), VALUE_BYTES),
             remedy: difference.remedy.clone(),
+            replay: difference.runs.last().map(|run| format!("samebits replay {check} {run}")),
         }
     }
 }

@@ -99,7 +99,12 @@ impl Plan {
     /// What can still differ when this plan is run again on the same machine, beyond scheduling.
     pub fn left_to_chance(&self) -> Vec<Factor> {
         let is_off = self.supervision == Supervision::Off;
-        let chances = [(Factor::Time, is_off || self.clock_runs()), (Factor::FileOrder, is_off), (Factor::Random, is_off), (Factor::Aslr, self.varies(Factor::Aslr))];
+        let chances = [
+            (Factor::Time, is_off || self.clock_runs()),
+            (Factor::FileOrder, is_off),
+            (Factor::Random, is_off),
+            (Factor::Aslr, self.varies(Factor::Aslr)),
+        ];
         chances.into_iter().filter(|(_, is_open)| *is_open).map(|(factor, _)| factor).collect()
     }
 
@@ -111,7 +116,9 @@ impl Plan {
     /// The clock at the start of the run. Varied, it has another year, month, day, weekday, hour, minute and second.
     pub fn time(&self) -> i64 {
         let later = match (self.varies(Factor::Time), self.supervision) {
-            (true, _) => 402 * DAY + 5 * HOUR + 17 * MINUTE + 23 + i64::from(self.round) * (37 * DAY + HOUR + MINUTE + 1),
+            (true, _) => {
+                402 * DAY + 5 * HOUR + 17 * MINUTE + 23 + i64::from(self.round) * (37 * DAY + HOUR + MINUTE + 1)
+            }
             // Ahead of the real clock, the times that the build sets cannot be taken for the kernel's.
             (false, Supervision::RunningClock) => 7 * DAY,
             (false, _) => 0,
@@ -126,7 +133,11 @@ impl Plan {
 
     /// Every round has a fresh one.
     pub fn seed(&self) -> u64 {
-        if self.varies(Factor::Random) { u64::from(self.round) + 1 + ((self.epoch.timestamp() as u64) << 16) } else { 0 }
+        if self.varies(Factor::Random) {
+            u64::from(self.round) + 1 + ((self.epoch.timestamp() as u64) << 16)
+        } else {
+            0
+        }
     }
 
     pub fn file_order(&self) -> FileOrder {
@@ -139,7 +150,11 @@ impl Plan {
 
     /// The release and the version, as `uname -r` and `uname -v` print them.
     pub fn kernel(&self) -> (&'static str, &'static str) {
-        let kernels = [("6.1.0-teal", "#1 SMP teal"), ("5.15.113-wigeon-generic", "#47 SMP PREEMPT wigeon"), ("6.8.12-pintail", "#9 SMP pintail")];
+        let kernels = [
+            ("6.1.0-teal", "#1 SMP teal"),
+            ("5.15.113-wigeon-generic", "#47 SMP PREEMPT wigeon"),
+            ("6.8.12-pintail", "#9 SMP pintail"),
+        ];
         self.pick(Factor::Kernel, &kernels)
     }
 
@@ -170,7 +185,11 @@ impl Plan {
     pub fn timezone(&self) -> &'static str {
         let [ahead, behind, odd] = TIMEZONES;
         // The first varied zone is the one in which it is already, or still, another day.
-        let zones = if (self.epoch - chrono::TimeDelta::seconds(1)).hour() >= 10 { ["UTC", ahead, behind, odd] } else { ["UTC", behind, ahead, odd] };
+        let zones = if (self.epoch - chrono::TimeDelta::seconds(1)).hour() >= 10 {
+            ["UTC", ahead, behind, odd]
+        } else {
+            ["UTC", behind, ahead, odd]
+        };
         self.pick(Factor::Timezone, &zones)
     }
 
@@ -196,7 +215,11 @@ impl Plan {
             return held;
         }
         let wanted = held - (DAY + 3 * HOUR + 17 * MINUTE + 23) - i64::from(self.round % 7) * (HOUR + MINUTE + 2);
-        match self.source_date.map(|date| date.timestamp()).filter(|date| (wanted..=self.epoch.timestamp()).contains(date)) {
+        match self
+            .source_date
+            .map(|date| date.timestamp())
+            .filter(|date| (wanted..=self.epoch.timestamp()).contains(date))
+        {
             // Zip files count in steps of two seconds, so a smaller change could go unseen.
             Some(date) if date <= held - 2 => date,
             Some(_) => held + 2,

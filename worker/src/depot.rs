@@ -29,7 +29,7 @@ pub trait Depot {
 pub struct FolderDepot(pub PathBuf);
 
 impl FolderDepot {
-    fn path(&self, digest: Digest) -> PathBuf {
+    pub fn path(&self, digest: Digest) -> PathBuf {
         self.0.join(digest.to_string())
     }
 }

@@ -40,7 +40,8 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
             "this worker takes no task that needs the network; it needs slirp4netns, iproute2 and /dev/net/tun: {error:#}"
         );
     }
-    let supervisor = try_supervisor(sandbox, settings).err().map(|error| format!("the supervisor cannot run here: {error:#}"));
+    let supervisor =
+        try_supervisor(sandbox, settings).err().map(|error| format!("the supervisor cannot run here: {error:#}"));
     let system = nix::sys::utsname::uname()?;
     let architecture = system.machine().to_string_lossy().into_owned();
     Ok(Machine {
@@ -81,7 +82,12 @@ fn host_name(nodename: &str) -> String {
     }
 }
 
-fn untestable(sandbox: &Sandbox, settings: &Settings, has_glibc: bool, supervisor_trouble: Option<String>) -> BTreeMap<Factor, String> {
+fn untestable(
+    sandbox: &Sandbox,
+    settings: &Settings,
+    has_glibc: bool,
+    supervisor_trouble: Option<String>,
+) -> BTreeMap<Factor, String> {
     use Factor::*;
     let has_zones = TIMEZONES.iter().all(|zone| Path::new("/usr/share/zoneinfo").join(zone).exists());
     let has_aslr = fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() != "0");

@@ -76,7 +76,10 @@ impl Secrets {
 fn spellings(value: &str) -> Vec<String> {
     let in_base64 = (0..3).flat_map(|skipped| {
         let whole_groups = value.as_bytes().get(skipped..).unwrap_or_default().as_chunks::<3>().0.as_flattened();
-        whole_groups.chunks(PIECE_BYTES).filter(|piece| piece.len() == PIECE_BYTES.min(whole_groups.len())).map(|piece| BASE64_STANDARD_NO_PAD.encode(piece))
+        whole_groups
+            .chunks(PIECE_BYTES)
+            .filter(|piece| piece.len() == PIECE_BYTES.min(whole_groups.len()))
+            .map(|piece| BASE64_STANDARD_NO_PAD.encode(piece))
     });
     [value.into(), url::form_urlencoded::byte_serialize(value.as_bytes()).collect()]
         .into_iter()

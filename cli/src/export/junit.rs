@@ -41,8 +41,7 @@ pub fn write(file: &Path, report: &Report) -> Result<()> {
         }
         None => case(root, ""),
     }));
-    let given =
-        report.given_roots();
+    let given = report.given_roots();
     cases.extend(given.map(|root| case(root, "given file: ")));
     // XML cannot hold control characters, even escaped.
     Ok(std::fs::write(file, readable(Suite { project: &report.project, cases }.render()?.as_bytes()) + "\n")?)

@@ -18,8 +18,7 @@ pub fn append(file: &Path, report: &Report) -> io::Result<()> {
     blocks.extend(
         report.failure.iter().filter(|failure| !failure.log_tail.is_empty()).map(|failure| verbatim(&failure.log_tail)),
     );
-    let given =
-        report.given_roots();
+    let given = report.given_roots();
     let own = report.roots().map(|root| (root, "", report.waiver_of(root)));
     let roots: Vec<_> = given.map(|root| (root, "Against the given file: ", None)).chain(own).collect();
     blocks.extend(roots.iter().take(ROOTS_SHOWN).flat_map(|(root, prefix, waiver)| difference(root, prefix, *waiver)));

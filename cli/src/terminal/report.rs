@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use samebits_model::difference::impact_summary;
 use samebits_model::report::{Effect, Report, Verdict};
 use samebits_model::section::breadcrumb;
 
@@ -19,6 +20,9 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
     if let Some(failure) = report.failure.as_ref().filter(|failure| !failure.log_tail.is_empty()) {
         writeln!(out, "\n{BOLD}The end of the log{BOLD:#}")?;
         failure.log_tail.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
+    }
+    if !report.differences.is_empty() {
+        writeln!(out, "{}", impact_summary(&report.differences))?;
     }
     differences::write(out, &report.differences, &report.waived, verbose)?;
     if let Some(rebuild) = report.against.as_ref().filter(|rebuild| !rebuild.differences.is_empty()) {

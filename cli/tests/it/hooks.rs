@@ -129,12 +129,23 @@ fn forms_annotated_tags_large_bodies_and_standard_signatures_are_understood() {
     let push = |before: char, after: char| {
         let [before, after] = [before, after].map(|digit| digit.to_string().repeat(40));
         let nonce = chrono::Utc::now().to_rfc3339();
-        github.hook("push", &json!({ "ref": "refs/heads/main", "before": before, "after": after, "at": nonce }).to_string(), &github.secret).status
+        github
+            .hook(
+                "push",
+                &json!({ "ref": "refs/heads/main", "before": before, "after": after, "at": nonce }).to_string(),
+                &github.secret,
+            )
+            .status
     };
-    let (head, replay, late, back, forth) = (push('2', '3'), push('2', '3'), push('1', '2'), push('3', '2'), push('2', '3'));
+    let (head, replay, late, back, forth) =
+        (push('2', '3'), push('2', '3'), push('1', '2'), push('3', '2'), push('2', '3'));
     assert_eq!([head, replay, late, back, forth], [202, 200, 200, 202, 202]);
     let agit = json!({ "head": { "sha": commit, "label": "", "repo": { "id": 1 } }, "base": { "ref": "main", "repo": { "id": 1 } } });
-    let proposed = github.hook("pull_request", &json!({ "action": "opened", "number": 1, "pull_request": agit }).to_string(), &github.secret);
+    let proposed = github.hook(
+        "pull_request",
+        &json!({ "action": "opened", "number": 1, "pull_request": agit }).to_string(),
+        &github.secret,
+    );
     assert!(text(&proposed.body["ignored"]).contains("forks"));
 
     assert_eq!([signed(3600, commit.clone()), signed(0, commit), signed(0, "b".repeat(40))], [401, 202, 200]);

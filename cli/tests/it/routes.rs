@@ -27,7 +27,7 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
     match method {
         _ if has(&["/leases"]) || (has(&["/workers"]) && method != "GET") => &["worker"],
         _ if has(&["/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
-        _ if has(&["/uploads"]) => &["admin", "submit"],
+        _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],
         _ if method == "GET" || has(&["/sign-in-links"]) => &["admin", "submit", "read"],
         _ if has(&["/checks", "/comparisons"]) => &["admin", "submit"],
         _ => &["admin"],
@@ -120,7 +120,7 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
                     "{route} lists our things"
                 );
             }
-            if method == "GET" && !template.contains("/artifacts/") {
+            if method == "GET" && !template.contains("/artifacts/") && !template.ends_with("/snapshot") {
                 assert_eq!(answer(request().bearer_auth(own)).status, 200, "{route} as {role}");
             }
         }

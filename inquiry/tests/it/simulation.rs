@@ -57,12 +57,10 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
             Work::Compare { a, .. } => {
                 Outcome::Compared(Comparison { differences: a.iter().map(difference).collect(), notes: Vec::new() })
             }
-            Work::Build { script, .. } => {
-                match build(&script.plan.on(&machine), &machine) {
-                    Some(values) => Outcome::Built { artifacts: values.iter().enumerate().map(artifact).collect() },
-                    None => Outcome::Failed(Failure::new("the build exited with status 1")),
-                }
-            }
+            Work::Build { script, .. } => match build(&script.plan.on(&machine), &machine) {
+                Some(values) => Outcome::Built { artifacts: values.iter().enumerate().map(artifact).collect() },
+                None => Outcome::Failed(Failure::new("the build exited with status 1")),
+            },
         };
         let result =
             TaskResult { outcome, started_at: evidence.created_at, seconds: 1.0, log: None, log_tail: String::new() };

@@ -27,7 +27,11 @@ impl Recipe {
         )?;
         let timeout_fits = self.timeout.0.as_secs() >= 1 && self.timeout.0 <= limits::TIMEOUT;
         require(timeout_fits, Key::top("timeout"), "must be from 1s to 24h")?;
-        require(self.diagnosis_runs() <= limits::DIAGNOSIS_RUNS, Key::top("budget").field("runs"), format!("may be at most {}", limits::DIAGNOSIS_RUNS))?;
+        require(
+            self.diagnosis_runs() <= limits::DIAGNOSIS_RUNS,
+            Key::top("budget").field("runs"),
+            format!("may be at most {}", limits::DIAGNOSIS_RUNS),
+        )?;
         validate_env(&self.env, &Key::top("env"))?;
         self.validate_toolchains()?;
         if let Some(both) = self.vary.require.iter().position(|factor| self.vary.skip.contains(factor)) {

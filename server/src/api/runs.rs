@@ -14,10 +14,11 @@ use utoipa_axum::routes;
 
 use super::{Binary, Routes};
 use crate::app::App;
-use crate::auth::Reader;
+use crate::auth::{Reader, Submitter};
 use crate::checks::{self, logs, outlines, read};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query};
+use samebits_model::task::Work;
 
 const ROWS: usize = 1000;
 
@@ -27,6 +28,8 @@ pub fn routes() -> Routes {
         .routes(routes!(list_tasks))
         .routes(routes!(get_log))
         .routes(routes!(get_artifact))
+        .routes(routes!(get_work))
+        .routes(routes!(get_snapshot))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -75,6 +78,36 @@ async fn get_log(
 ) -> Result<Response> {
     let log = logs::read(&app, checks::find(&app.pool, &caller, id).await?, task, from.offset.into()).await?;
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], log).into_response())
+}
+
+/// All that a task was told, such as a run's command, variables and plan.
+#[utoipa::path(
+    get, path = "/checks/{id}/tasks/{task}/work", tag = "checks", params(("id" = CheckId, Path), ("task" = TaskId, Path)),
+    responses((status = OK, body = Work))
+)]
+async fn get_work(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path((id, task)): Path<(CheckId, TaskId)>,
+) -> Result<Json<Work>> {
+    read::work(&app.pool, checks::find(&app.pool, &caller, id).await?, task).await.map(Json)
+}
+
+/// Downloads the source folder and HOME that a run started from, as a `.tar.zst`.
+#[utoipa::path(
+    get, path = "/checks/{id}/tasks/{task}/snapshot", tag = "checks", params(("id" = CheckId, Path), ("task" = TaskId, Path)),
+    responses((status = OK, body = Binary, content_type = "application/octet-stream"))
+)]
+async fn get_snapshot(
+    State(app): State<App>,
+    Submitter(caller): Submitter,
+    Path((id, task)): Path<(CheckId, TaskId)>,
+) -> Result<Response> {
+    let check = checks::find(&app.pool, &caller, id).await?;
+    match read::work(&app.pool, check, task).await? {
+        Work::Build { script, .. } => app.blobs.download(check.team, script.snapshot).await,
+        _ => Err(Error::not_found("run")),
+    }
 }
 
 /// Downloads an artifact of one of the check's runs.

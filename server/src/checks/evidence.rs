@@ -58,7 +58,8 @@ pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidenc
         check.id.0,
         row.created_at
     );
-    let known_factors = known_factors.fetch_optional(&mut *connection).await?.map(|factors| factors.0).unwrap_or_default();
+    let known_factors =
+        known_factors.fetch_optional(&mut *connection).await?.map(|factors| factors.0).unwrap_or_default();
     let (done, fleet) = (done(connection, check).await?, healthy_fleet(connection, check).await?);
     Ok(Evidence { check: check.id, created_at: row.created_at, recipe, done, fleet, known_factors })
 }

@@ -16,13 +16,7 @@ use super::{Check, read};
 use crate::error::Result;
 use crate::projects::settings;
 
-pub fn submission(
-    project: &str,
-    repository: &Repository,
-    rev: &str,
-    trigger: Trigger,
-    by: &str,
-) -> Result<Submission> {
+pub fn submission(project: &str, repository: &Repository, rev: &str, trigger: Trigger, by: &str) -> Result<Submission> {
     let source = json!({ "git": repository.url, "rev": rev });
     let stand_in = json!({ "name": project, "build": "false", "artifacts": ["not-known-yet"], "source": source });
     let lookup = RecipeLookup { path: repository.recipe_path.clone(), base_branch: trigger.base_branch.clone() };

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use samebits_model::ids::TaskId;
 use samebits_model::recipe::Recipe;
 use samebits_model::report::{Pending, Report, State};
-use samebits_model::task::Needs;
+use samebits_model::task::{Needs, Work};
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use super::Check;
 use crate::app::App;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::signals::Signal;
 use crate::workers;
 
@@ -38,6 +39,15 @@ pub async fn recipe(executor: impl PgExecutor<'_>, check: Check) -> Result<Recip
     let recipe =
         sqlx::query_scalar!(r#"select recipe as "recipe!: Json<Recipe>" from checks where id = $1"#, check.id.0);
     Ok(recipe.fetch_one(executor).await?.0)
+}
+
+pub async fn work(executor: impl PgExecutor<'_>, check: Check, task: TaskId) -> Result<Work> {
+    let work = sqlx::query_scalar!(
+        r#"select work as "work: Json<Work>" from tasks where id = $1 and check_id = $2"#,
+        task.0,
+        check.id.0
+    );
+    Ok(work.fetch_optional(executor).await?.ok_or_else(|| Error::not_found("task"))?.0)
 }
 
 /// Returns when the check has ended, the time is up or the server is stopping.

@@ -36,7 +36,8 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
     let Some(Change { trigger, sender }) = payload::parse(headers, body)? else {
         return ignored("this event brings no new commit");
     };
-    let watched_ref = trigger.base_branch.as_ref().map(|branch| format!("refs/heads/{branch}")).or(trigger.r#ref.clone());
+    let watched_ref =
+        trigger.base_branch.as_ref().map(|branch| format!("refs/heads/{branch}")).or(trigger.r#ref.clone());
     if !watched_ref.is_some_and(|name| repository.watches(&name)) {
         return ignored("the project's filters leave this branch or tag out");
     }
@@ -53,7 +54,9 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
         return ignored("this was delivered before");
     }
     let Some(commit) = trigger.commit.clone() else {
-        sqlx::query!("delete from standings where project_id = $1 and ref = $2", project.0, trigger.r#ref).execute(&mut *transaction).await?;
+        sqlx::query!("delete from standings where project_id = $1 and ref = $2", project.0, trigger.r#ref)
+            .execute(&mut *transaction)
+            .await?;
         transaction.commit().await?;
         return ignored("the branch or tag was deleted");
     };
@@ -73,10 +76,19 @@ pub fn unsigned() -> Error {
     Error::new(StatusCode::UNAUTHORIZED, "the signature does not match this project's hook secret")
 }
 
-async fn is_first_delivery(transaction: &mut PgConnection, project: ProjectId, headers: &HeaderMap, body: &[u8]) -> Result<bool> {
+async fn is_first_delivery(
+    transaction: &mut PgConnection,
+    project: ProjectId,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Result<bool> {
     let id = DELIVERY_HEADERS.iter().find_map(|name| header(headers, name)).filter(|id| !id.is_empty());
     let key = Digest::of(id.map_or(body, str::as_bytes)).to_string();
-    let stored = sqlx::query!("insert into hook_receipts (project_id, key) values ($1, $2) on conflict do nothing", project.0, key);
+    let stored = sqlx::query!(
+        "insert into hook_receipts (project_id, key) values ($1, $2) on conflict do nothing",
+        project.0,
+        key
+    );
     Ok(stored.execute(transaction).await?.rows_affected() == 1)
 }
 

@@ -32,8 +32,15 @@ fn push(payload: &Value) -> Result<Option<Change>> {
     let (after, before) = (commit(payload, "/after")?, commit(payload, "/before").ok());
     let is_deletion = after.bytes().all(|digit| digit == b'0');
     // For an annotated tag, `after` is the tag and not its commit.
-    let commit = (!is_deletion).then(|| commit(payload, "/checkout_sha").or_else(|_| commit(payload, "/head_commit/id")).unwrap_or(after));
-    let trigger = Trigger { kind: TriggerKind::Push, r#ref: Some(revision(payload, "/ref")?), commit, before, ..Trigger::default() };
+    let commit = (!is_deletion)
+        .then(|| commit(payload, "/checkout_sha").or_else(|_| commit(payload, "/head_commit/id")).unwrap_or(after));
+    let trigger = Trigger {
+        kind: TriggerKind::Push,
+        r#ref: Some(revision(payload, "/ref")?),
+        commit,
+        before,
+        ..Trigger::default()
+    };
     Ok(Some(Change { trigger, sender: sender(payload) }))
 }
 

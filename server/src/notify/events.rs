@@ -30,7 +30,8 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
     );
     let Some(row) = row.fetch_optional(&mut *transaction).await? else { return Ok(()) };
     let (project, trigger) = (ProjectId(row.project), row.trigger.0);
-    let earlier = if report.state == State::Cancelled { earlier_verdict(transaction, project, &trigger).await? } else { None };
+    let earlier =
+        if report.state == State::Cancelled { earlier_verdict(transaction, project, &trigger).await? } else { None };
     let telling = earlier.as_ref().unwrap_or(report);
     status::announce(app, transaction, project, telling.id, &trigger, Some(telling)).await?;
 
@@ -40,7 +41,8 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
         }
         _ => Default::default(),
     };
-    let unwaived: Vec<_> = report.roots().filter(|root| report.waiver_of(root).is_none()).chain(report.given_roots()).collect();
+    let unwaived: Vec<_> =
+        report.roots().filter(|root| report.waiver_of(root).is_none()).chain(report.given_roots()).collect();
     let events: [(bool, EventType, &[&Difference]); 4] = [
         (report.state == State::Finished, EventType::CheckFinished, &unwaived),
         (report.state == State::Errored || report.verdict == Some(Verdict::Failed), EventType::CheckFailed, &[]),
@@ -58,7 +60,11 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
             state: report.state,
             verdict: report.verdict,
             summary: clip(&report.summary, SUMMARY_BYTES),
-            findings: roots.iter().take(FINDINGS_IN_EVENT).map(|root| Finding::new(root, fingerprint(root))).collect(),
+            findings: roots
+                .iter()
+                .take(FINDINGS_IN_EVENT)
+                .map(|root| Finding::new(root, fingerprint(root), check.id))
+                .collect(),
             more_findings: roots.len().saturating_sub(FINDINGS_IN_EVENT),
         };
         publish(transaction, Some(&[check.team.0]), Some(project), kind, EventData::Check(Box::new(data))).await?;
@@ -67,7 +73,11 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
 }
 
 /// A cancelled check must not wipe out what another has found of the same commit.
-async fn earlier_verdict(transaction: &mut PgConnection, project: ProjectId, trigger: &Trigger) -> Result<Option<Report>> {
+async fn earlier_verdict(
+    transaction: &mut PgConnection,
+    project: ProjectId,
+    trigger: &Trigger,
+) -> Result<Option<Report>> {
     let report = sqlx::query_scalar!(
         r#"select report as "report!: Json<Report>" from checks
            where project_id = $1 and state = 'finished' and commit = $2 and trigger ->> 'base_branch' is not distinct from $3

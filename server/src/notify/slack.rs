@@ -47,9 +47,12 @@ fn details(news: &CheckNews) -> Vec<String> {
     [news.summary.clone()].into_iter().chain(news.findings.iter().map(finding)).chain(more).collect()
 }
 
-fn finding(Finding { location, impact, cause, a, b, remedy, .. }: &Finding) -> String {
+fn finding(Finding { location, impact, cause, factors, a, b, remedy, replay, .. }: &Finding) -> String {
     let touches = if *impact == Impact::Metadata { "only metadata".into() } else { impact.to_string() };
-    format!("{location}\n{cause}, in {touches}: {a} → {b}\n{}", remedy.as_deref().unwrap_or_default()).trim_end().into()
+    let moved_by = (!factors.is_empty())
+        .then(|| format!("Moved by {}.", factors.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")));
+    let what = format!("{location}\n{cause}, in {touches}: {a} → {b}");
+    [Some(what), moved_by, remedy.clone(), replay.clone()].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 fn escape(text: &str) -> String {

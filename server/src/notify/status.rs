@@ -56,7 +56,10 @@ pub async fn announce(
     );
     let Some(name) = name.fetch_optional(&mut *transaction).await? else { return Ok(()) };
     // Each base has a status of its own, or a check with another branch's waivers could overwrite it.
-    let context = format!("samebits/{name}{}", trigger.base_branch.as_ref().map(|base| format!(" (into {base})")).unwrap_or_default());
+    let context = format!(
+        "samebits/{name}{}",
+        trigger.base_branch.as_ref().map(|base| format!(" (into {base})")).unwrap_or_default()
+    );
     let state = match ended {
         None => StatusState::Pending,
         Some(report) if report.passes() => StatusState::Success,

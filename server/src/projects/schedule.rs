@@ -53,12 +53,7 @@ async fn plan(
     let trigger = Trigger { kind: TriggerKind::Schedule, ..Trigger::default() };
     if let Some(repository) = &settings.repository {
         let trigger = Trigger { r#ref: Some(settings.default_ref()), ..trigger };
-        return Ok(Some(own_recipe::submission(
-            name,
-            repository,
-            &settings.default_branch, trigger,
-            "the schedule",
-        )?));
+        return Ok(Some(own_recipe::submission(name, repository, &settings.default_branch, trigger, "the schedule")?));
     }
     let latest = sqlx::query_scalar!(
         r#"select recipe as "recipe!: Json<Recipe>" from checks

@@ -1,9 +1,9 @@
 //! A project's secrets. They can be set and removed, but no route reads one back.
 
+use samebits_model::factor::Factor;
 use samebits_model::ids::{ProjectId, TaskId};
 use samebits_model::project::{FORGE_TOKEN, SecretName};
 use samebits_model::recipe::{Variables, pinning_variable};
-use samebits_model::factor::Factor;
 use sqlx::{PgExecutor, PgPool};
 
 use crate::app::App;

@@ -19,7 +19,8 @@ pub async fn run(app: &App) {
         let outcomes = [
             reclaim_lapsed(app).await,
             replace_stranded(app).await,
-            give_up_stalled(app).await, schedule::start_due(app).await,
+            give_up_stalled(app).await,
+            schedule::start_due(app).await,
             events::report_lost_workers(app).await,
             forget_the_old(app).await,
         ];
@@ -101,7 +102,8 @@ async fn give_up_stalled(app: &App) -> Result<()> {
     for row in stalled.fetch_all(&app.pool).await? {
         let (check, mut transaction) = (Check { id: row.id.into(), team: row.team_id.into() }, app.pool.begin().await?);
         if drive::lock(&mut transaction, check).await? {
-            drive::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.").await?;
+            drive::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.")
+                .await?;
         }
         transaction.commit().await?;
     }

@@ -14,7 +14,10 @@ const NAME_BYTES: usize = 65;
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
-    Stat { address: u64, layout: &'static StatLayout },
+    Stat {
+        address: u64,
+        layout: &'static StatLayout,
+    },
     Uname,
     Restore,
     /// The call was replaced, and this is to be its result.
@@ -33,7 +36,9 @@ impl Supervisor<'_> {
             libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat => stat(1, &clock::STAT),
             libc::SYS_newfstatat => stat(2, &clock::STAT),
             libc::SYS_statx => Some(Unfinished::Stat { address: call.registers.r8, layout: &clock::STATX }),
-            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => clock::tell(&call, now()).map(|()| None)?,
+            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => {
+                clock::tell(&call, now()).map(|()| None)?
+            }
             libc::SYS_futex => clock::move_deadline(&call, 3, 0, now())?,
             libc::SYS_clock_nanosleep => clock::move_deadline(&call, 2, 0, now())?,
             libc::SYS_timer_settime | libc::SYS_timerfd_settime => clock::move_deadline(&call, 2, 2, now())?,
@@ -54,14 +59,20 @@ impl Supervisor<'_> {
 
     pub(super) fn end_call(&mut self, id: pid_t) -> io::Result<()> {
         let thread = self.thread(id)?;
-        let (Some((call, unfinished)), compares_mtimes) = (thread.unfinished.take(), thread.compares_mtimes) else { return Ok(()) };
+        let (Some((call, unfinished)), compares_mtimes) = (thread.unfinished.take(), thread.compares_mtimes) else {
+            return Ok(());
+        };
         let result = sys::registers(id)?.rax as i64;
         match unfinished {
             Unfinished::Stat { .. } | Unfinished::Uname if result != 0 => Ok(()),
-            Unfinished::Stat { address, layout } => self.clock.amend_stat(call.memory, address, layout, compares_mtimes),
+            Unfinished::Stat { address, layout } => {
+                self.clock.amend_stat(call.memory, address, layout, compares_mtimes)
+            }
             Unfinished::Uname => {
                 let mut fields = [[0; NAME_BYTES]; 2];
-                for (field, text) in fields.iter_mut().zip([&self.settings.kernel_release, &self.settings.kernel_version]) {
+                for (field, text) in
+                    fields.iter_mut().zip([&self.settings.kernel_release, &self.settings.kernel_version])
+                {
                     field.iter_mut().zip(text.bytes().take(NAME_BYTES - 1)).for_each(|(slot, byte)| *slot = byte);
                 }
                 call.memory.write(call.argument(0) + 2 * NAME_BYTES as u64, fields.as_flattened())

@@ -20,8 +20,8 @@ const SQUEEZE: i128 = 86_400;
 const EARLIEST_WALL_SECONDS: i64 = 1_000_000_000;
 
 const MTIME_COMPARERS: [&str; 24] = [
-    "make", "gmake", "bmake", "ninja", "samu", "cmake", "cargo", "sh", "dash", "bash", "zsh", "ksh", "mksh", "busybox", "test", "[", "find",
-    "ls", "cp", "mv", "touch", "install", "rsync", "ccache",
+    "make", "gmake", "bmake", "ninja", "samu", "cmake", "cargo", "sh", "dash", "bash", "zsh", "ksh", "mksh", "busybox",
+    "test", "[", "find", "ls", "cp", "mv", "touch", "install", "rsync", "ccache",
 ];
 
 /// Where the times lie in what a stat call returns.
@@ -45,7 +45,8 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(settings: &Settings) -> Self {
-        let (start, new_files_after) = (i128::from(settings.time) * SECOND, i128::from(settings.new_files_after + 1) * SECOND);
+        let (start, new_files_after) =
+            (i128::from(settings.time) * SECOND, i128::from(settings.new_files_after + 1) * SECOND);
         Self { start, real_start: real_now(), new_files_after, runs: settings.clock_runs }
     }
 
@@ -59,7 +60,13 @@ impl Clock {
     }
 
     /// Shows every time of a file as its mtime.
-    pub fn amend_stat(&self, memory: Memory, address: u64, layout: &StatLayout, compares_mtimes: bool) -> io::Result<()> {
+    pub fn amend_stat(
+        &self,
+        memory: Memory,
+        address: u64,
+        layout: &StatLayout,
+        compares_mtimes: bool,
+    ) -> io::Result<()> {
         let times = address + layout.first_time;
         let [seconds, nanoseconds] = memory.words(times + 16 * layout.mtime_index as u64)?;
         let shown = self.mtime(join(seconds, nanoseconds & 0xffff_ffff), compares_mtimes);
@@ -90,10 +97,14 @@ pub fn compares_mtimes(process: pid_t, settings: &Settings) -> bool {
 /// Answers `clock_gettime`, `gettimeofday` or `time`.
 pub fn tell(call: &Call, now: i128) -> io::Result<()> {
     let [seconds, nanoseconds] = split(now);
-    let write = |index, words: &[i64]| if call.argument(index) == 0 { Ok(()) } else { call.memory.write_words(call.argument(index), words) };
+    let write = |index, words: &[i64]| {
+        if call.argument(index) == 0 { Ok(()) } else { call.memory.write_words(call.argument(index), words) }
+    };
     match call.number() {
         libc::SYS_time => write(0, &[seconds]).and_then(|()| call.answer(seconds)),
-        libc::SYS_gettimeofday => write(0, &[seconds, nanoseconds / 1000]).and_then(|()| write(1, &[0])).and_then(|()| call.answer(0)),
+        libc::SYS_gettimeofday => {
+            write(0, &[seconds, nanoseconds / 1000]).and_then(|()| write(1, &[0])).and_then(|()| call.answer(0))
+        }
         _ => write(1, &[seconds, nanoseconds]).and_then(|()| call.answer(0)),
     }
 }
@@ -110,7 +121,9 @@ pub fn move_deadline(call: &Call, argument: usize, words_before: usize, now: i12
         return Ok(None);
     }
     let mut moved = call.memory.read_some(address, 8 * words_before).unwrap_or_default();
-    moved.extend(split(real_now() + (join(seconds, nanoseconds) - now).max(0)).iter().flat_map(|word| word.to_ne_bytes()));
+    moved.extend(
+        split(real_now() + (join(seconds, nanoseconds) - now).max(0)).iter().flat_map(|word| word.to_ne_bytes()),
+    );
     call.redirect(argument, &moved).map(|()| Some(Unfinished::Restore))
 }
 

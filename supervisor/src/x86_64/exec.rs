@@ -43,7 +43,8 @@ impl StackWords {
     fn next(&mut self) -> io::Result<u64> {
         if self.ahead.len() == 0 {
             let bytes = self.memory.read_some(self.address, CHUNK_BYTES)?;
-            self.ahead = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect::<Vec<_>>().into_iter();
+            self.ahead =
+                bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect::<Vec<_>>().into_iter();
         }
         self.address += 8;
         self.ahead.next().ok_or_else(|| io::Error::from_raw_os_error(libc::EFAULT))

@@ -10,7 +10,8 @@ const ARGUMENTS: u32 = 16;
 
 /// No known reader of `/dev/urandom` opens it with one of these, and compilers open every header with `O_NOCTTY`.
 const NOT_FOR_RANDOM: i32 = libc::O_WRONLY | libc::O_DIRECTORY | libc::O_NOCTTY | libc::O_PATH;
-const WALL_CLOCKS: [i32; 4] = [libc::CLOCK_REALTIME, libc::CLOCK_REALTIME_COARSE, libc::CLOCK_REALTIME_ALARM, libc::CLOCK_TAI];
+const WALL_CLOCKS: [i32; 4] =
+    [libc::CLOCK_REALTIME, libc::CLOCK_REALTIME_COARSE, libc::CLOCK_REALTIME_ALARM, libc::CLOCK_TAI];
 
 /// When to stop, by the low half of an argument.
 enum When {
@@ -45,7 +46,10 @@ pub fn program() -> Vec<sock_filter> {
     let (stop, allow) = (give(libc::SECCOMP_RET_TRACE), give(libc::SECCOMP_RET_ALLOW));
     let mut program = vec![load(ARCHITECTURE), jump(BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0), allow, load(NUMBER)];
     // io_uring would do all this behind our back.
-    program.extend([jump(BPF_JEQ, libc::SYS_io_uring_setup as u32, 0, 1), give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)]);
+    program.extend([
+        jump(BPF_JEQ, libc::SYS_io_uring_setup as u32, 0, 1),
+        give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+    ]);
     for (number, when) in STOPS {
         let argument = |index: u32| load(ARGUMENTS + 8 * index);
         let block = match when {

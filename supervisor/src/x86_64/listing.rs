@@ -32,7 +32,11 @@ impl Listings {
     pub fn serve(&mut self, call: &Call, order: Order) -> io::Result<Option<i64>> {
         let (thread, descriptor, room) = (call.memory.0, call.argument(0) as u32, call.argument(2) as u32 as usize);
         let details = fs::read_to_string(format!("/proc/{thread}/fdinfo/{descriptor}"))?;
-        let position: u64 = details.split_whitespace().nth(1).and_then(|position| position.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
+        let position: u64 = details
+            .split_whitespace()
+            .nth(1)
+            .and_then(|position| position.parse().ok())
+            .ok_or(io::ErrorKind::InvalidData)?;
         if position == END {
             return call.answer(0).map(|()| None);
         }
@@ -56,7 +60,10 @@ impl Listings {
             }
         }
         call.memory.write(call.argument(1), &records)?;
-        call.replace(libc::SYS_lseek, [descriptor.into(), if is_finished { END } else { next as u64 }, libc::SEEK_SET as u64, 0])?;
+        call.replace(
+            libc::SYS_lseek,
+            [descriptor.into(), if is_finished { END } else { next as u64 }, libc::SEEK_SET as u64, 0],
+        )?;
         Ok(Some(records.len() as i64))
     }
 }
@@ -65,7 +72,11 @@ fn list(folder: &str, order: Order) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        entries.push(Entry { inode: entry.ino(), kind: entry.file_type().map_or(libc::DT_UNKNOWN, kind), name: entry.file_name().into_vec() });
+        entries.push(Entry {
+            inode: entry.ino(),
+            kind: entry.file_type().map_or(libc::DT_UNKNOWN, kind),
+            name: entry.file_name().into_vec(),
+        });
     }
     match order {
         Order::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
@@ -95,7 +106,14 @@ impl Entry {
     /// As the kernel's `linux_dirent64`.
     fn record(&self, next_position: u64) -> Vec<u8> {
         let length = (HEADER_BYTES + self.name.len() + 1).next_multiple_of(8);
-        let mut record = [&self.inode.to_ne_bytes()[..], &next_position.to_ne_bytes(), &(length as u16).to_ne_bytes(), &[self.kind], &self.name].concat();
+        let mut record = [
+            &self.inode.to_ne_bytes()[..],
+            &next_position.to_ne_bytes(),
+            &(length as u16).to_ne_bytes(),
+            &[self.kind],
+            &self.name,
+        ]
+        .concat();
         record.resize(length, 0);
         record
     }

@@ -116,8 +116,10 @@ impl Supervisor<'_> {
     }
 
     fn executed(&mut self, process: pid_t) -> io::Result<()> {
-        let before = self.threads.remove(&sys::event_thread(process)?).map_or_else(|| Stream::root(0), |thread| thread.random);
-        let thread = Thread::new(self.seeds.for_program(&before, process), clock::compares_mtimes(process, self.settings));
+        let before =
+            self.threads.remove(&sys::event_thread(process)?).map_or_else(|| Stream::root(0), |thread| thread.random);
+        let thread =
+            Thread::new(self.seeds.for_program(&before, process), clock::compares_mtimes(process, self.settings));
         let thread = self.threads.entry(process).insert_entry(thread).into_mut();
         if let Err(error) = exec::prepare(process, &mut thread.random)
             && error.raw_os_error() != Some(libc::ESRCH)

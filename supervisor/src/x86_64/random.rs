@@ -88,7 +88,8 @@ impl<'s> Seeds<'s> {
 
     /// A word without what other factors, or chance, put into it.
     fn steady(&self, word: &str) -> String {
-        let is_job_count = word.strip_prefix("-j").is_some_and(|count| count.bytes().all(|digit| digit.is_ascii_digit()));
+        let is_job_count =
+            word.strip_prefix("-j").is_some_and(|count| count.bytes().all(|digit| digit.is_ascii_digit()));
         let temporary = self.settings.temporary_folders.iter().filter_map(|folder| word.find(folder)).min();
         let word = if is_job_count { "" } else { &word[..temporary.unwrap_or(word.len())] };
         self.settings.unseeded_texts.iter().fold(word.into(), |word: String, text| word.replace(text, ""))
@@ -105,7 +106,8 @@ impl Device {
         let name = format!("/dev/shm/.samebits-random-{}", call.memory.0);
         nix::unistd::mkfifo(name.as_str(), Mode::S_IRUSR | Mode::S_IWUSR)?;
         let (mut both_ends, mut rest) = (File::options().read(true).write(true).open(&name)?, random.child());
-        let capacity = fcntl(&both_ends, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES)).or_else(|_| fcntl(&both_ends, FcntlArg::F_GETPIPE_SZ))?;
+        let capacity = fcntl(&both_ends, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES))
+            .or_else(|_| fcntl(&both_ends, FcntlArg::F_GETPIPE_SZ))?;
         both_ends.write_all(&rest.bytes(capacity as usize))?;
         call.redirect(path, format!("{name}\0").as_bytes())?;
         Ok(Some(Self { path: name.into(), _both_ends: both_ends, rest }))

@@ -25,7 +25,8 @@ pub fn install_filter(filter: &[sock_filter]) -> io::Result<()> {
     // A filter must not switch on the slow defences against speculation; it is not what confines the build.
     let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the kernel only reads `program` and the slice that it points to, and both outlive the call.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) }).map(drop)
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) })
+        .map(drop)
 }
 
 /// The next thread to stop or end, and its wait status.

@@ -31,7 +31,8 @@ impl Memory {
     }
 
     pub fn words<const N: usize>(self, address: u64) -> io::Result<[i64; N]> {
-        let words: Vec<_> = self.read_some(address, 8 * N)?.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect();
+        let words: Vec<_> =
+            self.read_some(address, 8 * N)?.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect();
         words.try_into().map_err(|_| io::Error::from_raw_os_error(libc::EFAULT))
     }
 
@@ -62,19 +63,28 @@ impl Call {
 
     /// Skips the call, and gives this as its result.
     pub fn answer(&self, result: i64) -> io::Result<()> {
-        sys::set_registers(self.memory.0, &user_regs_struct { orig_rax: u64::MAX, rax: result as u64, ..self.registers })
+        sys::set_registers(
+            self.memory.0,
+            &user_regs_struct { orig_rax: u64::MAX, rax: result as u64, ..self.registers },
+        )
     }
 
     /// Makes another call instead. The caller must [`restore`](Self::restore) the registers when that ends.
     pub fn replace(&self, number: c_long, [rdi, rsi, rdx, r10]: [u64; 4]) -> io::Result<()> {
-        sys::set_registers(self.memory.0, &user_regs_struct { orig_rax: number as u64, rdi, rsi, rdx, r10, ..self.registers })
+        sys::set_registers(
+            self.memory.0,
+            &user_regs_struct { orig_rax: number as u64, rdi, rsi, rdx, r10, ..self.registers },
+        )
     }
 
     /// Points one argument at a copy of these bytes, since the original may be read-only or in use.
     pub fn redirect(&self, index: usize, bytes: &[u8]) -> io::Result<()> {
         let copy = (self.registers.rsp - SCRATCH_BELOW_STACK) & !15;
         self.memory.write(copy, bytes)?;
-        self.replace(self.number(), std::array::from_fn(|other| if other == index { copy } else { self.argument(other) }))
+        self.replace(
+            self.number(),
+            std::array::from_fn(|other| if other == index { copy } else { self.argument(other) }),
+        )
     }
 
     /// At the end of the call, puts back the arguments, which the program expects to find unchanged.

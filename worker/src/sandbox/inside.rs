@@ -110,7 +110,9 @@ pub fn enter() -> Result<ExitCode> {
     }
     io::stdout().write_all(REACHED)?;
     match &launch.supervision {
-        Some(settings) => Ok(ExitCode::from(samebits_supervisor::run(command, settings).context("the supervisor failed")? as u8)),
+        Some(settings) => {
+            Ok(ExitCode::from(samebits_supervisor::run(command, settings).context("the supervisor failed")? as u8))
+        }
         None => Err(command.exec()).with_context(|| format!("cannot start {program}")),
     }
 }

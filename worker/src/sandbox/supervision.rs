@@ -11,7 +11,8 @@ const MTIME_COMPARERS: &str = "SAMEBITS_MTIME_COMPARERS";
 
 pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
     let plan = &job.plan;
-    let [source, home, tmpdir] = [&folders.source, &folders.home, &folders.tmpdir].map(|folder| folder.to_string_lossy().into_owned());
+    let [source, home, tmpdir] =
+        [&folders.source, &folders.home, &folders.tmpdir].map(|folder| folder.to_string_lossy().into_owned());
     let (release, version) = plan.kernel();
     let names = [plan.hostname(), plan.user().name, release].map(String::from);
     (plan.supervision != Supervision::Off).then(|| Settings {
@@ -28,6 +29,12 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
         },
         kernel_release: release.into(),
         kernel_version: version.into(),
-        mtime_comparers: job.env.get(MTIME_COMPARERS).into_iter().flat_map(|names| names.split_whitespace()).map(String::from).collect(),
+        mtime_comparers: job
+            .env
+            .get(MTIME_COMPARERS)
+            .into_iter()
+            .flat_map(|names| names.split_whitespace())
+            .map(String::from)
+            .collect(),
     })
 }

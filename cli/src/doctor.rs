@@ -1,0 +1,46 @@
+//! `samebits doctor`
+
+use anyhow::Result;
+use clap::Args;
+use samebits_model::factor::Factor;
+use samebits_worker::Executor;
+use samebits_worker::tree::Scratch;
+
+use crate::terminal::{print_json, print_line};
+use crate::work::{NetworkOptions, SandboxOptions};
+
+#[derive(Args)]
+pub struct Options {
+    /// Print what a worker on this machine would advertise, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+    #[command(flatten)]
+    network: NetworkOptions,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let scratch = Scratch::inside(&std::env::temp_dir())?;
+    let executor = Executor::start(options.sandbox.settings(scratch.path(), options.network.policy()?))?;
+    let machine = executor.machine();
+    if options.json {
+        return print_json(machine);
+    }
+    print_line(format_args!(
+        "{}: {}, Linux {}, {} processors\n",
+        machine.host, machine.architecture, machine.kernel, machine.cpus
+    ))?;
+    for factor in Factor::planned() {
+        let ability =
+            machine.untestable.get(&factor).map_or("held and varied".into(), |reason| format!("NOT TESTED: {reason}"));
+        print_line(format_args!("  {factor:12} {ability}"))?;
+    }
+    let exposed: Vec<_> = executor.exposed().iter().map(|folder| format!(", {}", folder.display())).collect();
+    print_line(format_args!("\nBuilds can read: the system{}", exposed.concat()))?;
+    print_line(format_args!("Labels: {}", Vec::from_iter(machine.labels.iter().cloned()).join(", ")))?;
+    print_line(format_args!(
+        "As a worker it {} give fetches and `prepare` the network.",
+        if machine.network { "can" } else { "CANNOT" }
+    ))
+}
