@@ -5,17 +5,21 @@ use std::collections::BTreeMap;
 use crate::support::{check_folder, factors_with, folder, items, text};
 
 /// How a build can see each factor, by more than one way where there are several.
-const PROBES: [(&str, &str); 14] = [
+const PROBES: [(&str, &str); 18] = [
     ("aslr", "env -i grep -c 555555554000 /proc/self/maps"),
     ("build-path", "pwd"),
     ("cpus", "nproc"),
     ("environment", "echo $PATH"),
     ("file-mtime", "stat -c %Y heap.c"),
+    ("file-order", "ls -U /usr/share/zoneinfo/Etc | head -n 1"),
     ("heap", "cc -o /tmp/heap heap.c && /tmp/heap"),
     ("home", "echo $HOME; getent passwd $(id -u) | cut -d: -f6"),
     ("hostname", "uname -n; cat /etc/hostname"),
+    ("kernel", "uname -rv; cat /proc/sys/kernel/osrelease"),
     ("locale", "date -u -d @0 +%A; printf 't\\nz\\n' | sort"),
     ("pid", "echo $$"),
+    ("random", "od -An -N8 /dev/urandom; perl -e 'syscall 318, $_ = q(x) x 8, 8, 0; print unpack q(H*)'"),
+    ("time", "date -u +%F; touch new; date -u -r new +%F"),
     ("timezone", "date -d @0 +%H; env -u TZ date -d @0 +%H"),
     ("tmpdir", "dirname $(mktemp)"),
     ("umask", "umask; stat -c %a heap.c"),
@@ -28,7 +32,7 @@ const HEAP_PROBE: &str =
 #[test]
 fn every_probe_moves_with_its_own_factor_and_no_other() {
     // Each check has a budget of runs, so the probes go in a few groups.
-    for group in PROBES.chunks(4) {
+    for group in PROBES.chunks(3) {
         let build: String = group.iter().map(|(factor, probe)| format!("({probe}) > out/{factor} || true\n")).collect();
         let source = folder(&[
             ("samebits.toml", &crate::support::recipe(&format!("mkdir out\n{build}"), "")),

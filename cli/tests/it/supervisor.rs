@@ -1,0 +1,128 @@
+//! Real build tools behave under the supervisor as they do outside, and what cannot is run without it.
+
+use serde_json::Value;
+
+use crate::support::{check, check_folder, factors_with, folder, items, recipe, reported, samebits, text};
+
+fn with_files(build: &str, files: &[(&str, &str)]) -> Value {
+    let recipe = recipe(build, "timeout = '5m'");
+    check_folder(folder(&[&[("samebits.toml", &*recipe)], files].concat()).path()).report
+}
+
+/// The build worked, held and varied, with no need to fall back.
+fn assert_supervised(report: &Value) {
+    assert_eq!(report["verdict"], "reproducible", "{}\n{}", report["summary"], report["failure"]["log_tail"]);
+    assert_eq!((items(&report["runs"]).count(), text(&report["factors"]["time"]["effect"])), (2, "no-effect"));
+}
+
+#[test]
+fn make_ninja_and_cargo_rebuild_what_changed_and_nothing_else() {
+    let files = [
+        ("Makefile", "made: word\n\tcp word made; echo make >> log\n"),
+        (
+            "CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nadd_custom_command(OUTPUT w DEPENDS word COMMAND echo ninja >> ../log COMMAND touch w)\nadd_custom_target(t ALL DEPENDS w)",
+        ),
+        ("Cargo.toml", "[package]\nname = 'p'\nversion = '1.0.0'\nedition = '2021'"),
+        ("src/main.rs", "fn main() { print!(\"{}\", include_str!(\"../word\")) }"),
+    ];
+    let build = "all() { make 2> warnings; [ ! -s warnings ]; ninja -C b; cargo run -q --offline >> log; }
+        echo one > word; cmake -B b -G Ninja; all; all; sleep 0.05; echo two > word; all
+        [ \"$(echo $(cat log))\" = 'make ninja one one make ninja two' ]; touch out";
+    assert_supervised(&with_files(build, &files));
+}
+
+#[test]
+fn go_java_node_and_python_run_and_their_timed_waits_end() {
+    let files = [
+        ("main.go", "package main\nimport \"time\"\nfunc main() { <-time.After(time.Millisecond) }"),
+        (
+            "Wait.java",
+            "class Wait { public static void main(String[] a) throws Exception { java.util.concurrent.locks.LockSupport.parkUntil(System.currentTimeMillis() + 50); } }",
+        ),
+        (
+            "wait.c",
+            "#include <errno.h>\n#include <semaphore.h>\n#include <time.h>\nint main(void) { sem_t s; struct timespec t, a, b; sem_init(&s, 0, 0); clock_gettime(CLOCK_MONOTONIC, &a); clock_gettime(CLOCK_REALTIME, &t); t.tv_sec += 1; sem_timedwait(&s, &t); clock_gettime(CLOCK_MONOTONIC, &b); return errno != ETIMEDOUT || b.tv_sec == a.tv_sec; }",
+        ),
+    ];
+    let build = "go run main.go; javac Wait.java; java Wait; node -e 'setTimeout(() => {}, 9)'; cc -o wait wait.c; ./wait
+        python3 -c 'import threading; threading.Event().wait(0.05)'
+        sh -c 'kill -STOP $$; touch out' & sleep 0.3; [ ! -e out ]; while [ ! -e out ]; do kill -CONT $! || true; sleep 0.1; done";
+    assert_supervised(&with_files(build, &files));
+}
+
+#[test]
+fn static_and_go_programs_are_reached() {
+    let files = [
+        ("now.c", "#include <stdio.h>\n#include <time.h>\nint main(void) { printf(\"%ld\\n\", time(0) / 86400); }"),
+        ("main.go", "package main\nimport \"time\"\nfunc main() { println(time.Now().Unix() / 86400) }"),
+    ];
+    let report = with_files("mkdir out; cc -static -o now now.c; ./now > out/c; go run main.go 2> out/go", &files);
+    assert_eq!(factors_with(&report, "matters"), ["time"]);
+    assert_eq!(items(&report["differences"]).filter(|difference| difference["factors"][0] == "time").count(), 2);
+}
+
+#[test]
+fn a_long_listing_survives_rewinds_and_removals_and_the_random_device_is_endless() {
+    let build = "mkdir many; cd many; seq 5000 | xargs touch
+        perl -e 'opendir D, \".\"; readdir D for 1 .. 3000; rewinddir D; @all = readdir D; exit(@all != 5002)'
+        cd ..; rm -r many; [ $(head -c 5000000 /dev/urandom | wc -c) = 5000000 ]; touch out";
+    assert_supervised(&with_files(build, &[]));
+}
+
+#[test]
+fn archives_of_new_files_are_held_and_move_with_time_alone() {
+    let report = with_files(
+        "mkdir d; touch d/a; sleep 0.1; touch d/b; tar --format=pax --pax-option=exthdr.name=x --sort=name --owner=0 --group=0 --mode=600 -cf out d",
+        &[],
+    );
+    assert_eq!(factors_with(&report, "matters"), ["time"], "{}", report["summary"]);
+}
+
+#[test]
+fn a_build_that_cannot_be_supervised_is_checked_without() {
+    let traced = with_files(
+        "cc -o trace trace.c; ./trace; uname -n > out",
+        &[("trace.c", "#include <sys/ptrace.h>\nint main(void) { return ptrace(PTRACE_TRACEME, 0, 0, 0) != 0; }")],
+    );
+    assert_eq!(factors_with(&traced, "matters"), ["hostname"]);
+    assert!(text(&traced["factors"]["time"]["reason"]).contains("fails under the supervisor"));
+
+    let waiting = check(&recipe(
+        "end=$(($(date +%s) + 1)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done; touch out",
+        "timeout = '8s'",
+    ));
+    assert!(
+        waiting.status == 0 && waiting.report["warnings"].to_string().contains("frozen clock"),
+        "{}",
+        waiting.report["summary"]
+    );
+}
+
+#[test]
+fn a_rare_fault_is_caught_with_its_rate_and_equal_runs_say_what_they_rule_out() {
+    let rare = check(&recipe("echo $(($(od -An -N1 -tu1 /dev/urandom) % 4 == 0)) > out", "runs = 60")).report;
+    assert_eq!(factors_with(&rare, "matters"), ["random"]);
+    assert!(
+        text(&rare["summary"]).contains("of 59 varied runs differed (95% interval: ")
+            && items(&rare["rates"][0]["outcomes"]).count() == 2
+    );
+
+    let source = folder(&[("samebits.toml", &recipe("echo > out", ""))]);
+    let steady = reported(samebits().args(["check", "--rate", "0.4"]).arg(source.path())).report;
+    assert!(
+        text(&steady["summary"])
+            .contains("7 runs on 1 host gave the same bytes. A fault in more than 40% of builds would have shown.")
+    );
+}
+
+#[test]
+fn a_budget_ends_the_diagnosis_with_what_is_known() {
+    for budget in ["budget.runs = 0", "budget.time = '0s'"] {
+        let checked = check(&recipe("uname -n > out", budget));
+        assert_eq!(
+            (checked.status, items(&checked.report["runs"]).count(), factors_with(&checked.report, "no-effect").len()),
+            (1, 2, 0)
+        );
+    }
+}
