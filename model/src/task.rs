@@ -1,6 +1,7 @@
 //! The work that an inquiry asks for, and what comes of it.
 
 use std::fmt;
+use std::path::Path;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -173,6 +174,14 @@ impl Needs {
         ];
         let wants: String = wants.into_iter().flatten().collect();
         Some(format!("a worker{wants}{}", if fleet.is_empty() { " (none is online)" } else { "" }))
+    }
+}
+
+impl Script {
+    /// A path of the source as the command sees it, if it lies in the command's folder.
+    pub fn relative<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let subdir = Path::new(self.subdir.as_deref().unwrap_or_default());
+        path.strip_prefix(subdir.strip_prefix(".").unwrap_or(subdir)).ok()
     }
 }
 

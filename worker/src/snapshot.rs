@@ -3,16 +3,16 @@
 //! A snapshot keeps names, contents, link targets and the executable bit. Of mtimes it keeps only their order, by which
 //! make tells a stale file from a fresh one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::AT_FDCWD;
-use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::stat::{UtimensatFlags, futimens, utimensat};
 use nix::sys::time::TimeSpec;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
@@ -36,14 +36,19 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
     let mut packer = Packer::new(File::create_new(&blob)?)?;
     let (mut compiled, times) = (Vec::new(), distinct_mtimes(&stage.shared())?);
     for (folder, shown_as) in [(stage.source(), ""), (stage.home(), "~")] {
+        let mut withheld = None;
         let name = Path::new(folder.file_name().unwrap_or_default());
         tree::walk(&folder, &mut |relative, metadata| {
             let path = folder.join(relative);
             if metadata.is_file() {
                 tree::grant(&path, metadata, 0o400)?;
             }
+            if withheld.as_ref().is_some_and(|folder| path.starts_with(folder)) {
+                return Ok(());
+            }
             if monitor.secrets().appear_in(relative, &path, metadata)? {
                 let shown = escape(Path::new(shown_as).join(relative).as_os_str().as_bytes());
+                withheld = Some(path);
                 monitor.note(&format!("{shown} holds a secret, so the builds will not have it"));
                 return Ok(());
             }
@@ -73,28 +78,52 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
     })
 }
 
-pub fn unpack(snapshot: Digest, stage: &Stage, depot: &dyn Depot) -> Result<()> {
+/// Lays the snapshot out in one pass, with the plan's umask and mtime, less the source files that `is_stale` names.
+pub fn lay_out(
+    snapshot: Digest,
+    stage: &Stage,
+    depot: &dyn Depot,
+    plan: &Plan,
+    is_stale: impl Fn(&Path) -> bool,
+) -> Result<()> {
     let blob = stage.private("snapshot-in");
     depot.fetch(snapshot, &blob)?;
-    let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(&blob)?)?);
-    archive.unpack(stage.shared()).context("cannot unpack the snapshot")
-}
+    let mut archive = tar::Archive::new(BufReader::with_capacity(1 << 17, zstd::Decoder::new(File::open(&blob)?)?));
+    let (root, source) = (stage.shared(), stage.source());
+    let time = |rank: u64| TimeSpec::new(plan.file_mtime(), rank.saturating_sub(1).min(999_999) as i64 * 1000);
+    let mode = |is_executable| Permissions::from_mode(if is_executable { 0o777 } else { 0o666 } & !plan.umask());
 
-/// Gives every file the plan's umask and mtime. It comes last, because removing a file changes its folder's time.
-pub fn dress(stage: &Stage, plan: &Plan) -> Result<()> {
-    let dress = |path: PathBuf, metadata: &Metadata| {
-        let rank = if metadata.is_file() { (metadata.mtime() - 1).clamp(0, 999_999) } else { 0 };
-        let time = TimeSpec::new(plan.file_mtime(), rank * 1000);
-        if !metadata.is_symlink() {
-            let mode = if metadata.is_dir() || tree::is_executable(metadata) { 0o777 } else { 0o666 };
-            fs::set_permissions(&path, Permissions::from_mode(mode & !plan.umask()))?;
+    let (mut folders, mut links) = (HashSet::from([source.clone(), stage.home()]), Vec::new());
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let (path, kind) = (root.join(entry.path()?), entry.header().entry_type());
+        // Only a folder that we made can hold anything, so no entry can lead through a link or upwards.
+        ensure!(
+            path.file_name().is_some() && path.parent().is_some_and(|parent| folders.contains(parent)),
+            "the snapshot is malformed"
+        );
+        if !kind.is_dir() && path.strip_prefix(&source).is_ok_and(&is_stale) {
+            continue;
         }
-        stage.hand_over(&path)?;
-        Ok(utimensat(AT_FDCWD, &path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
-    };
-    for folder in [stage.source(), stage.home()] {
-        tree::walk(&folder, &mut |relative, metadata| dress(folder.join(relative), metadata))?;
-        dress(folder.clone(), &folder.metadata()?)?;
+        if kind.is_dir() {
+            fs::create_dir(&path)?;
+            folders.insert(path);
+        } else if let Some(target) = entry.link_name()? {
+            symlink(target, &path)?;
+            links.push(path);
+        } else {
+            let (mut file, time) = (File::create_new(&path)?, time(entry.header().mtime()?));
+            io::copy(&mut entry, &mut file)?;
+            file.set_permissions(mode(entry.header().mode()? & 0o100 != 0))?;
+            stage.hand_over_open(&file)?;
+            futimens(&file, &time, &time)?;
+        }
+    }
+    // Folders come last, because each new file changes its folder's time.
+    folders.iter().try_for_each(|folder| fs::set_permissions(folder, mode(true)))?;
+    for path in links.iter().chain(&folders) {
+        stage.hand_over(path)?;
+        utimensat(AT_FDCWD, path, &time(0), &time(0), UtimensatFlags::NoFollowSymlink)?;
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! The folders of one sandboxed job, as seen from outside.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, lchown};
+use std::os::unix::fs::{PermissionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -60,6 +60,10 @@ impl Stage {
     /// A place for a file that the job cannot write to.
     pub fn private(&self, name: &str) -> PathBuf {
         self.root.join(name)
+    }
+
+    pub fn hand_over_open(&self, file: &File) -> io::Result<()> {
+        if self.owner.is_some() { fchown(file, self.owner, self.owner) } else { Ok(()) }
     }
 
     /// Gives a file to the user whom the job runs as.

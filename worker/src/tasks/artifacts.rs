@@ -1,7 +1,6 @@
 //! Finds a run's artifacts, from outside the sandbox and once nothing runs in it any more.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -27,15 +26,6 @@ pub struct Found {
     matched_globs: BTreeSet<usize>,
     /// What else the build wrote, for whoever has to mend a glob.
     others: Vec<String>,
-}
-
-pub fn remove_stale(folder: &Path, globs: &ArtifactGlobs) -> Result<()> {
-    tree::walk(folder, &mut |relative, metadata| {
-        if !metadata.is_dir() && globs.is_match(relative) {
-            fs::remove_file(folder.join(relative))?;
-        }
-        Ok(())
-    })
 }
 
 pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Result<Found> {

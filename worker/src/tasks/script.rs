@@ -1,6 +1,6 @@
 //! Runs a recipe's `prepare` or `build` in a fresh copy of a snapshot.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
@@ -12,21 +12,16 @@ use crate::sandbox::{Job, Stage};
 use crate::snapshot;
 
 pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
-    let stage = context.stage()?;
-    snapshot::unpack(script.snapshot, &stage, context.depot)?;
-    working_folder(&stage, script)?;
-    run(context, &stage, script, "`prepare`")?;
+    let stage = run(context, script, "`prepare`", |_| false)?;
     snapshot::pack(&stage, context.depot, context.monitor)
 }
 
 pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<(Vec<Artifact>, Vec<Outline>)> {
     let globs = ArtifactGlobs::new(patterns)?;
-    let stage = context.stage()?;
-    snapshot::unpack(script.snapshot, &stage, context.depot)?;
-    artifacts::remove_stale(&working_folder(&stage, script)?, &globs)?;
-    let dressed_at = run(context, &stage, script, "the build")?;
-
-    let found = artifacts::collect(&working_folder(&stage, script)?, &globs, dressed_at)?;
+    let stage =
+        run(context, script, "the build", |path| script.relative(path).is_some_and(|path| globs.is_match(path)))?;
+    let found =
+        artifacts::collect(&working_folder(&stage, script)?, &globs, script.plan.on(context.machine).file_mtime())?;
     if let Some(pattern) = found.unmatched(patterns) {
         context.monitor.note(&format!("nothing matches `{pattern}`; {}", found.describe_others()));
     }
@@ -36,11 +31,10 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
     Ok((found.artifacts, outlines))
 }
 
-/// Returns the mtime that the sources were given.
-fn run(context: &Context, stage: &Stage, script: &Script, what: &str) -> Result<i64> {
-    let plan = script.plan.on(context.machine);
-    let mtime = plan.file_mtime();
-    snapshot::dress(stage, &plan)?;
+fn run(context: &Context, script: &Script, what: &str, is_stale: impl Fn(&Path) -> bool) -> Result<Stage> {
+    let (stage, plan) = (context.stage()?, script.plan.on(context.machine));
+    snapshot::lay_out(script.snapshot, &stage, context.depot, &plan, is_stale)?;
+    working_folder(&stage, script)?;
     let job = Job {
         env: script.env.clone().into_iter().chain(context.monitor.secrets().variables().clone()).collect(),
         subdir: script.subdir.clone(),
@@ -49,8 +43,8 @@ fn run(context: &Context, stage: &Stage, script: &Script, what: &str) -> Result<
         is_interactive: context.monitor.is_interactive(),
         ..Job::shell(&script.command, script.timeout.0)
     };
-    context.sandbox.run(stage, &job, context.monitor)?.ensure_success(what)?;
-    Ok(mtime)
+    context.sandbox.run(&stage, &job, context.monitor)?.ensure_success(what)?;
+    Ok(stage)
 }
 
 /// We work in this folder from outside the sandbox, so no link may lead to it.
