@@ -72,12 +72,14 @@ pub fn run(options: &Options) -> Result<Status> {
     let Work::Build { script, .. } = &mut work else { bail!("that task is not a run") };
     script.plan = run.plan.clone();
 
-    let here = run.plan.on(workshop.executor.machine());
-    for factor in run.plan.varied.difference(&here.varied) {
-        progress(format_args!("this machine cannot vary {factor}; `samebits doctor` says why"));
+    for factor in run.plan.left_to_chance(workshop.executor.machine()) {
+        progress(format_args!("here the plan leaves {factor} to chance, so the bytes may differ from the run's"));
     }
-    for factor in here.left_to_chance() {
-        progress(format_args!("the plan leaves {factor} to chance, so the bytes may differ from the run's"));
+    if run.host != workshop.executor.machine().host {
+        progress(format_args!(
+            "the run was on {}, whose tools and processors may differ from this machine's",
+            run.host
+        ));
     }
     if options.shell {
         progress(format_args!("the build is: {}", readable(script.command.as_bytes())));
@@ -126,10 +128,15 @@ fn from_server(options: &Options, workshop: &Workshop) -> Result<(Run, Work)> {
 fn from_file(options: &Options, workshop: &Workshop) -> Result<(Run, Work)> {
     let report: Report = serde_json::from_slice(&fs::read(&options.check)?)
         .with_context(|| format!("{} is not a report", options.check))?;
-    let commit = report.commit.clone();
+    let (commit, project) = (report.commit.clone(), report.project.clone());
     let run = choose(report, &options.run)?;
     let mut recipe =
         Choice::at(options.recipe.clone()).load()?.with_uploads(&workshop.depot.0, |file| workshop.depot.keep(file))?;
+    ensure!(
+        recipe.name == project,
+        "the report is of {project}, but the recipe here is {}; name another with --recipe",
+        recipe.name
+    );
     recipe.toolchains.retain(|toolchain| toolchain.name == run.toolchain);
     ensure!(
         recipe.effective_toolchains()[0].name == run.toolchain,

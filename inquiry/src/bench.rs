@@ -23,11 +23,12 @@ pub struct Bench<'l, 'e> {
     builder: &'l Builder<'e>,
     hosts: Hosts<'e>,
     pub host: String,
-    reference: &'e Done,
+    pub reference: &'e Done,
     survey: &'l [&'e Done],
     /// How many more runs it may ask for.
     allowance: usize,
     asked: BTreeSet<String>,
+    pub has_run_out: bool,
 }
 
 #[derive(Clone)]
@@ -61,8 +62,17 @@ impl<'l, 'e> Bench<'l, 'e> {
         let preferred = if hosts.has(baseline.host()) { baseline.host() } else { witness.host() };
         let host = hosts.preferring(preferred).into_iter().next().unwrap_or_else(|| baseline.host().into());
         let allowance = allowance(lab, builder, baseline, survey.len());
-        let mut bench =
-            Self { lab, builder, hosts, host, reference: baseline, survey, allowance, asked: BTreeSet::new() };
+        let mut bench = Self {
+            lab,
+            builder,
+            hosts,
+            host,
+            reference: baseline,
+            survey,
+            allowance,
+            asked: BTreeSet::new(),
+            has_run_out: false,
+        };
         if bench.host != baseline.host() {
             bench.reference = bench.run(&bench.probe(Set::new(), 0), 0).ok().filter(|run| run.artifacts().is_some())?;
         }
@@ -92,6 +102,7 @@ impl<'l, 'e> Bench<'l, 'e> {
         if let Some(done) = self.lab.find(&self.builder.key(&name)) {
             return Ok(done);
         }
+        self.has_run_out |= self.allowance == 0;
         if self.asked.len() >= self.allowance || (*host != self.host && !self.hosts.has(host)) {
             return Err(Unanswered);
         }

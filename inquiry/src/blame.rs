@@ -22,6 +22,8 @@ pub struct Diagnosis<'e> {
     pub unsteady: Sites,
     /// Moved, with no factor to blame. This takes in `unsteady`.
     pub unexplained: Sites,
+    /// The budget ended it.
+    pub was_cut_short: bool,
 }
 
 /// Varying this set, with this round's values, was seen to move the site.

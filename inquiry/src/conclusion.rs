@@ -179,6 +179,9 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
                 "The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
             );
         }
+        if series.diagnosis.was_cut_short {
+            warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
+        }
         warnings.extend(compiled_inputs(series));
         if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
             warnings.insert(format!(

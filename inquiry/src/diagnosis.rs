@@ -50,7 +50,7 @@ pub fn diagnose<'e>(lab: &Lab<'e>, builder: &Builder<'e>, baseline: &'e Done, va
     let mut search = Search { bench, known_factors: &lab.evidence.known_factors, observations, unsteady, confirmed };
     let _ = witnesses().try_for_each(|witness| search.explain(witness, &surveyed));
     let all: Vec<_> = surveyed.iter().cloned().chain(search.observations.into_values()).collect();
-    conclude(&all, search.unsteady, &search.confirmed)
+    Diagnosis { was_cut_short: search.bench.has_run_out, ..conclude(&all, search.unsteady, &search.confirmed) }
 }
 
 impl<'e> Search<'_, 'e> {
@@ -59,7 +59,9 @@ impl<'e> Search<'_, 'e> {
             return Ok(());
         }
         let mut probes = vec![self.bench.probe(witness.run.varied(), witness.run.round())];
-        if witness.run.host() != self.bench.host {
+        if witness.run.host() != self.bench.host
+            && witness.run.machine.controls_as_much_as(&self.bench.reference.machine)
+        {
             probes.push(Probe { set: Set::from([Factor::Host]), round: 0, host: witness.run.host().into() });
         }
         together(probes.iter().map(|probe| self.search(probe, &Sites::new())))?;

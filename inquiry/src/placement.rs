@@ -43,7 +43,7 @@ impl<'e> Hosts<'e> {
     pub fn spread(&self, baseline: &Machine, runs: usize, wanted: usize) -> Vec<Vec<String>> {
         let others = self.machines.iter().filter(|machine| machine.host != baseline.host);
         let (alike, unlike): (Vec<&Machine>, Vec<&Machine>) =
-            others.partition(|machine| machine.tools == baseline.tools);
+            others.partition(|machine| machine.tools == baseline.tools && machine.controls_as_much_as(baseline));
         let unlike = if alike.len() + 1 >= wanted.max(2) { Vec::new() } else { unlike };
         let mut ring: Vec<_> = alike.into_iter().chain(unlike).map(|machine| machine.host.clone()).collect();
         if ring.len() >= runs {

@@ -41,10 +41,12 @@ pub fn roots(comparison: &Comparison) -> impl Iterator<Item = &Difference> {
 }
 
 /// Whether the bytes themselves speak for the factor: they hold its two values, or are of a kind that it makes and that
-/// chance does not. A race can reorder things or change code, but it does not write a date or an owner.
+/// chance does not. A race can reorder things, change code or move a hash, but it does not write a date or an owner.
 pub fn speaks_for(difference: &Difference, factor: Factor) -> bool {
-    let chance_can_make =
-        matches!(difference.cause, Cause::Ordering | Cause::Content | Cause::Code | Cause::Compression);
+    let chance_can_make = matches!(
+        difference.cause,
+        Cause::Ordering | Cause::Content | Cause::Code | Cause::Compression | Cause::RandomBytes
+    );
     difference.shows.contains(&factor) || (!chance_can_make && usual_factors(difference.cause).contains(&factor))
 }
 

@@ -30,6 +30,11 @@ impl Machine {
         !self.untestable.contains_key(&factor)
     }
 
+    /// Only then can a difference between the two be put down to the host.
+    pub fn controls_as_much_as(&self, other: &Self) -> bool {
+        self.untestable.keys().eq(other.untestable.keys())
+    }
+
     pub fn has_labels(&self, labels: &[String]) -> bool {
         labels.iter().all(|label| self.labels.contains(label))
     }

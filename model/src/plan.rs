@@ -97,20 +97,21 @@ impl Plan {
     }
 
     /// What can still differ when this plan is run again on the same machine, beyond scheduling.
-    pub fn left_to_chance(&self) -> Vec<Factor> {
-        let is_off = self.supervision == Supervision::Off;
-        let chances = [
-            (Factor::Time, is_off || self.clock_runs()),
-            (Factor::FileOrder, is_off),
-            (Factor::Random, is_off),
-            (Factor::Aslr, self.varies(Factor::Aslr)),
-        ];
-        chances.into_iter().filter(|(_, is_open)| *is_open).map(|(factor, _)| factor).collect()
+    pub fn left_to_chance(&self, machine: &Machine) -> Vec<Factor> {
+        let is_open = |factor: &Factor| match factor {
+            _ if !self.controls(*factor, machine) => true,
+            Factor::Time => self.clock_runs(),
+            Factor::Aslr => self.varies(*factor),
+            _ => false,
+        };
+        Factor::planned().filter(is_open).collect()
     }
 
     /// The frozen time, in Unix seconds. It is later than every input, or make would remake some for ever.
     pub fn held_time(&self) -> i64 {
-        self.epoch.timestamp() - 1
+        // Varied sources must be a day older than this, yet no older than their commit.
+        let is_fresh = self.source_date.is_some_and(|date| (self.epoch - date).num_seconds().abs() < 3 * DAY);
+        self.epoch.timestamp() - 1 + if is_fresh && self.supervision != Supervision::Off { 7 * DAY } else { 0 }
     }
 
     /// The clock at the start of the run. Varied, it has another year, month, day, weekday, hour, minute and second.
@@ -319,9 +320,24 @@ mod tests {
     }
 
     #[test]
-    fn sources_are_never_older_than_their_commit_nor_newer_than_the_check() {
+    fn the_sources_of_a_fresh_commit_still_move_by_a_day() {
+        for age in [0, 1, 60, 90_000, 10_000_000] {
+            let [held, varied] = [&[][..], &[Factor::FileMtime]]
+                .map(|varied| plan(varied, 0))
+                .map(|plan| Plan { source_date: Some(plan.epoch - chrono::Duration::seconds(age)), ..plan });
+            assert!(
+                varied.file_mtime() >= varied.source_date.unwrap().timestamp()
+                    && held.file_mtime() - varied.file_mtime() > DAY,
+                "{age}"
+            );
+            assert!(held.file_mtime() < held.time());
+        }
+    }
+
+    #[test]
+    fn on_the_real_clock_sources_are_never_older_than_their_commit_nor_newer_than_the_check() {
         for age in [1, 2, 3, 4, 60, 90_000, 10_000_000] {
-            let mut varied = plan(&[Factor::FileMtime], 0);
+            let mut varied = Plan { supervision: Supervision::Off, ..plan(&[Factor::FileMtime], 0) };
             let committed = varied.epoch - chrono::Duration::seconds(age);
             varied.source_date = Some(committed);
             assert!((committed.timestamp()..=varied.epoch.timestamp()).contains(&varied.file_mtime()), "{age}");

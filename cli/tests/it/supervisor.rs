@@ -80,9 +80,18 @@ fn archives_of_new_files_are_held_and_move_with_time_alone() {
 }
 
 #[test]
+fn a_files_change_time_and_the_middle_of_a_listing_move_too() {
+    let report = with_files(
+        "mkdir out d; touch d/a d/b d/c; stat -c %Z d/a > out/changed; ls -U d | sed -n 2p > out/middle",
+        &[],
+    );
+    assert_eq!(factors_with(&report, "matters"), ["file-order", "time"]);
+}
+
+#[test]
 fn a_build_that_cannot_be_supervised_is_checked_without() {
     let traced = with_files(
-        "cc -o trace trace.c; ./trace; uname -n > out",
+        "cc -o trace trace.c; if ./trace; then uname -n; fi > out",
         &[("trace.c", "#include <sys/ptrace.h>\nint main(void) { return ptrace(PTRACE_TRACEME, 0, 0, 0) != 0; }")],
     );
     assert_eq!(factors_with(&traced, "matters"), ["hostname"]);
@@ -124,5 +133,6 @@ fn a_budget_ends_the_diagnosis_with_what_is_known() {
             (checked.status, items(&checked.report["runs"]).count(), factors_with(&checked.report, "no-effect").len()),
             (1, 2, 0)
         );
+        assert!(checked.report["warnings"].to_string().contains("[budget]"));
     }
 }

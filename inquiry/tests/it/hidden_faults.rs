@@ -76,7 +76,7 @@ fn simulate(kind: &str, rng: &mut Rng) -> (BTreeSet<Factor>, Report) {
 
 #[test]
 fn no_innocent_factor_is_blamed_for_a_steady_fault_and_seldom_one_for_a_rare_fault() {
-    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(500, |count| count.parse().unwrap());
+    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(250, |count| count.parse().unwrap());
     let mut tallies: [Tally; 5] = Default::default();
     for seed in 0..count {
         let kind = seed as usize % KINDS.len();

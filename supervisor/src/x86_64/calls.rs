@@ -29,13 +29,18 @@ impl Supervisor<'_> {
     /// Returns whether we must see the call's end.
     pub(super) fn begin_call(&mut self, id: pid_t) -> io::Result<bool> {
         let (call, clock, order) = (Call::of(id)?, self.clock, self.settings.order);
-        let thread = self.thread(id)?;
+        let thread = self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?;
         let now = || clock.now(thread.compares_mtimes);
         let stat = |index, layout| Some(Unfinished::Stat { address: call.argument(index), layout });
         let unfinished = match call.number() {
             libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat => stat(1, &clock::STAT),
             libc::SYS_newfstatat => stat(2, &clock::STAT),
-            libc::SYS_statx => Some(Unfinished::Stat { address: call.registers.r8, layout: &clock::STATX }),
+            libc::SYS_statx => {
+                // Every time is shown as the mtime, which the kernel leaves out unless it is asked for.
+                let [folder, path, flags, wanted] = std::array::from_fn(|index| call.argument(index));
+                call.replace(libc::SYS_statx, [folder, path, flags, wanted | u64::from(libc::STATX_MTIME)])?;
+                Some(Unfinished::Stat { address: call.registers.r8, layout: &clock::STATX })
+            }
             libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => {
                 clock::tell(&call, now()).map(|()| None)?
             }
@@ -45,12 +50,9 @@ impl Supervisor<'_> {
             libc::SYS_getrandom => thread.random.serve(&call).map(|()| None)?,
             libc::SYS_open => Device::open(&call, 0, &mut thread.random)?.map(Unfinished::Open),
             libc::SYS_openat => Device::open(&call, 1, &mut thread.random)?.map(Unfinished::Open),
-            libc::SYS_getdents64 => thread.listings.serve(&call, order)?.map(Unfinished::Answer),
+            libc::SYS_getdents64 => self.listings.serve(&call, order)?.map(Unfinished::Answer),
             libc::SYS_uname => Some(Unfinished::Uname),
-            libc::SYS_ptrace => {
-                eprintln!("samebits: the build uses ptrace, which cannot work under the supervisor");
-                None
-            }
+            libc::SYS_ptrace => return Err(io::ErrorKind::Unsupported.into()),
             _ => None,
         };
         thread.unfinished = unfinished.map(|unfinished| (call, unfinished));
@@ -63,6 +65,9 @@ impl Supervisor<'_> {
             return Ok(());
         };
         let result = sys::registers(id)?.rax as i64;
+        if call.number() == libc::SYS_statx {
+            call.restore(result)?;
+        }
         match unfinished {
             Unfinished::Stat { .. } | Unfinished::Uname if result != 0 => Ok(()),
             Unfinished::Stat { address, layout } => {

@@ -17,9 +17,9 @@ use crate::Order;
 const END: u64 = i32::MAX as u64;
 const HEADER_BYTES: usize = 19;
 
-/// The listings that a thread is part-way through, by descriptor.
+/// The listings that are part-way through, by device, inode, descriptor and position. Any thread may go on with one.
 #[derive(Default)]
-pub struct Listings(HashMap<u32, Vec<Entry>>);
+pub struct Listings(HashMap<(u64, u64, u32, u64), Vec<Entry>>);
 
 struct Entry {
     name: Vec<u8>,
@@ -40,8 +40,10 @@ impl Listings {
         if position == END {
             return call.answer(0).map(|()| None);
         }
-        let begun = self.0.remove(&descriptor).filter(|_| position > 0);
-        let entries = begun.map_or_else(|| list(&format!("/proc/{thread}/fd/{descriptor}"), order), Ok)?;
+        let folder = format!("/proc/{thread}/fd/{descriptor}");
+        let key = |position| fs::metadata(&folder).map(|found| (found.dev(), found.ino(), descriptor, position));
+        let begun = if position > 0 { self.0.remove(&key(position)?) } else { None };
+        let entries = begun.map_or_else(|| list(&folder, order), Ok)?;
 
         let (mut records, mut next) = (Vec::new(), position as usize);
         while let Some(entry) = entries.get(next) {
@@ -54,7 +56,7 @@ impl Listings {
         }
         let is_finished = next >= entries.len();
         if !is_finished {
-            self.0.insert(descriptor, entries);
+            self.0.insert(key(next as u64)?, entries);
             if records.is_empty() {
                 return call.answer((-libc::EINVAL).into()).map(|()| None);
             }
@@ -80,7 +82,13 @@ fn list(folder: &str, order: Order) -> io::Result<Vec<Entry>> {
     }
     match order {
         Order::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
-        Order::Reversed => entries.sort_unstable_by(|a, b| b.name.cmp(&a.name)),
+        Order::Reversed => {
+            entries.sort_unstable_by(|a, b| b.name.cmp(&a.name));
+            // Or the middle one of an odd number would stay in its place.
+            if let middle @ 1.. = entries.len() / 2 * (entries.len() % 2) {
+                entries.swap(middle, middle + 1);
+            }
+        }
         Order::Shuffled(seed) => entries.sort_by_cached_key(|entry| mix(seed, &entry.name)),
     }
     // The C library passes over an entry whose inode is 0.

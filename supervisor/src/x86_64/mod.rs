@@ -39,6 +39,7 @@ struct Supervisor<'s> {
     settings: &'s Settings,
     clock: Clock,
     seeds: Seeds<'s>,
+    listings: Listings,
     threads: HashMap<pid_t, Thread>,
     /// New threads that stopped before their parent did. They wait until we know whose they are.
     unclaimed: HashSet<pid_t>,
@@ -48,7 +49,6 @@ struct Supervisor<'s> {
 struct Thread {
     random: Stream,
     compares_mtimes: bool,
-    listings: Listings,
     unfinished: Option<(Call, Unfinished)>,
 }
 
@@ -67,7 +67,15 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
 
     let threads = HashMap::from([(root, Thread::new(Stream::root(settings.seed), false))]);
     let (clock, seeds) = (Clock::new(settings), Seeds::new(settings));
-    let mut supervisor = Supervisor { settings, clock, seeds, threads, unclaimed: HashSet::new(), gave_up: false };
+    let mut supervisor = Supervisor {
+        settings,
+        clock,
+        seeds,
+        listings: Listings::default(),
+        threads,
+        unclaimed: HashSet::new(),
+        gave_up: false,
+    };
     while !supervisor.gave_up {
         let (thread, status) = sys::wait_for_any()?;
         if libc::WIFSTOPPED(status) {
@@ -87,11 +95,15 @@ impl Supervisor<'_> {
         let (event, signal) = (status >> 16, libc::WSTOPSIG(status));
         let (mut request, mut deliver) = (Request::Continue, 0);
         match event {
-            libc::PTRACE_EVENT_SECCOMP => {
-                if self.begin_call(thread).is_ok_and(|is_unfinished| is_unfinished) {
-                    request = Request::UntilCallEnds;
+            libc::PTRACE_EVENT_SECCOMP => match self.begin_call(thread) {
+                Ok(true) => request = Request::UntilCallEnds,
+                Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+                    self.give_up("it has closed its memory to us")
                 }
-            }
+                // A configure script would take its failure for an answer, and build something else.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => self.give_up("it uses ptrace"),
+                Ok(false) | Err(_) => {}
+            },
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => drop(self.spawned(thread)),
             libc::PTRACE_EVENT_EXEC => drop(self.executed(thread)),
             libc::PTRACE_EVENT_STOP if !self.threads.contains_key(&thread) => {
@@ -124,11 +136,15 @@ impl Supervisor<'_> {
         if let Err(error) = exec::prepare(process, &mut thread.random)
             && error.raw_os_error() != Some(libc::ESRCH)
         {
-            // Going on would leave this program with the real clock, while the report said that time was tested.
-            eprintln!("samebits: the supervisor cannot follow a program: {error}");
-            self.gave_up = true;
+            self.give_up(error);
         }
         Ok(())
+    }
+
+    /// Going on would leave a program with the real clock, while the report said that time was tested.
+    fn give_up(&mut self, why: impl std::fmt::Display) {
+        eprintln!("samebits: the supervisor cannot follow a program: {why}");
+        self.gave_up = true;
     }
 
     /// A parent that is killed in the middle of a fork never claims its child.
@@ -152,6 +168,6 @@ impl Supervisor<'_> {
 
 impl Thread {
     fn new(random: Stream, compares_mtimes: bool) -> Self {
-        Self { random, compares_mtimes, listings: Listings::default(), unfinished: None }
+        Self { random, compares_mtimes, unfinished: None }
     }
 }

@@ -20,7 +20,7 @@ use crate::Settings;
 
 /// The most that the kernel itself gives in one call.
 const MOST_AT_ONCE: usize = 1 << 25;
-/// A read of up to this much from the device is never cut short.
+/// Within this many first bytes, no read from the device is cut short.
 const PIPE_BYTES: i32 = 1 << 20;
 
 pub struct Stream {

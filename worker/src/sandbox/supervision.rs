@@ -1,5 +1,6 @@
 //! What a plan asks of the supervisor.
 
+use chrono::Utc;
 use samebits_model::plan::{FileOrder, Supervision};
 use samebits_supervisor::{Order, Settings};
 
@@ -18,7 +19,7 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
     (plan.supervision != Supervision::Off).then(|| Settings {
         time: plan.time(),
         clock_runs: plan.clock_runs(),
-        new_files_after: plan.held_time(),
+        new_files_after: plan.held_time().min(Utc::now().timestamp() - 1),
         seed: plan.seed(),
         unseeded_texts: [source, home].into_iter().chain(names).collect(),
         temporary_folders: vec![tmpdir, "/tmp/".into()],
