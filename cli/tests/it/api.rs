@@ -22,7 +22,7 @@ fn errors_are_problem_documents_that_name_the_field() {
         ("tokens", r#"{"role": "read"}"#.into(), 422, json!("name")),
         ("teams", "{".into(), 400, json!(null)),
         ("checks/nonsense/cancel", String::new(), 404, json!(null)),
-        ("projects", String::new(), 405, json!(null)),
+        ("checks/x/recipe", String::new(), 405, json!(null)),
     ];
     for (route, body, status, field) in cases {
         let response = service.request(Method::POST, &format!("/api/v1/{route}")).body(body.clone()).send().unwrap();

@@ -71,7 +71,7 @@ fn only_prepare_and_a_build_that_asks_reach_the_network() {
         &format!("prepare = \"{connect}\""),
     )));
     let open = check(&recipe(&format!("{connect}; touch out"), "network = true"));
-    assert!(text(&open.report["warnings"][0]).contains("could reach the network"));
+    assert!(open.report["warnings"].to_string().contains("could reach the network"));
     assert_builds(open);
 }
 

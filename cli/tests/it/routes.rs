@@ -40,7 +40,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
     let check = service.submit(&recipe("true", &format!("source.upload = {upload}")));
     let project = service.get("/api/v1/projects")["items"][0]["id"].take();
     let route = format!("/api/v1/projects/{}", text(&project));
-    service.put(&format!("{route}/secrets/NAME"), json!({ "value": "long enough" }));
+    service.put(&format!("{route}/secrets/OUR_TOKEN"), json!({ "value": "long enough" }));
     let webhook = service.post("/api/v1/webhooks", json!({ "url": format!("{}/healthz", service.url) }))["id"].take();
 
     let as_worker = |path: &str, body: Value| {
@@ -54,7 +54,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
         "checks": check, "projects": project, "webhooks": webhook, "workers": worker, "leases": lease["id"], "{task}": lease["task"],
         "comparisons": service.post("/api/v1/comparisons", json!({ "a": upload, "b": upload }))["id"],
         "deliveries": service.post(&format!("/api/v1/webhooks/{}/test", text(&webhook)), json!({}))["id"],
-        "tokens": service.post("/api/v1/tokens", json!({ "name": "ours", "role": "read" }))["id"], "{sha256}": Digest::of("blob"), "{name}": "NAME",
+        "tokens": service.post("/api/v1/tokens", json!({ "name": "ours", "role": "read" }))["id"], "{sha256}": Digest::of("blob"), "{name}": "OUR_TOKEN",
         "{waiver}": service.post(&format!("{route}/waivers"), json!({ "location": ["a"], "reason": "b", "until": "2999-01-01" }))["id"],
     })
 }
