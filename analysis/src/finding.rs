@@ -21,6 +21,8 @@ pub struct Finding {
     pub shifts: bool,
     /// The differing word or number alone, kept where it may be the checksum or size of another file.
     pub words: Option<Both<Vec<u8>>>,
+    /// Whether it was read from a decoded form, so that it cannot say which bytes of the file it explains.
+    pub is_decoded: bool,
     pub difference: Difference,
 }
 
@@ -50,7 +52,14 @@ impl Finding {
         let shifts = values.a.length != values.b.length || cause == Cause::Ordering;
         let root = Difference::root(cause, site.location.clone(), values.a, values.b);
         let difference = Difference { impact: site.impact, summary: summary.into(), ..root };
-        Self { key: Key(NEXT_KEY.fetch_add(1, Ordering::Relaxed)), follows: None, shifts, words: None, difference }
+        Self {
+            key: Key(NEXT_KEY.fetch_add(1, Ordering::Relaxed)),
+            follows: None,
+            shifts,
+            words: None,
+            is_decoded: false,
+            difference,
+        }
     }
 
     pub fn is_root(&self) -> bool {

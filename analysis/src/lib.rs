@@ -1,7 +1,7 @@
 //! Bytes in; sections, differences and causes out.
 //!
 //! `format` cuts bytes into named parts and fields. `compare` walks two such layouts and opens only what differs,
-//! handing object files to `program`, which can tell a shifted address from a change. `align` lines up two
+//! handing object files to `program`, which can tell a shifted address from a change, and LLVM IR to `llvm`. `align` lines up two
 //! sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few differences.
 
 mod align;
@@ -11,16 +11,19 @@ mod compare;
 mod finding;
 mod format;
 mod limits;
+mod llvm;
 mod outline;
 mod program;
 mod report;
 
 use samebits_model::difference::Comparison;
 use samebits_model::factor::Clue;
-use samebits_model::section::Section;
+use samebits_model::section::{Hashing, Section};
 
 use crate::both::Both;
 pub use crate::limits::Limits;
+use crate::llvm::Detail;
+pub use crate::llvm::{Listing, Printer, no_printer};
 
 /// Stored beside section hashes. Raise it when [`outline`] gives another answer for the same bytes.
 pub const VERSION: i32 = 1;
@@ -37,18 +40,30 @@ pub enum Content<'a> {
     Link { target: &'a [u8] },
 }
 
+pub struct Hashes {
+    pub sections: Vec<Section>,
+    /// Why some IR was hashed only as records or bytes.
+    pub troubles: Vec<String>,
+}
+
 /// Splits an artifact into sections with unique locations. Unequal artifacts never have equal outlines.
-pub fn outline(bytes: &[u8]) -> Vec<Section> {
-    outline::outline(bytes)
+/// The functions of LLVM IR follow the section that holds them.
+pub fn outline(bytes: &[u8], printer: Printer) -> Vec<Section> {
+    outline::outline(bytes, Detail::Functions, printer).sections
+}
+
+/// As [`outline`], with LLVM IR hashed down to its blocks.
+pub fn hashes(bytes: &[u8], hashing: Hashing, printer: Printer) -> Hashes {
+    outline::outline(bytes, Detail::Everything(hashing), printer)
 }
 
 /// Explains how two sets of files differ. Unequal sets give at least one root difference.
-pub fn compare(a: &[File], b: &[File], clues: &[Clue]) -> Comparison {
-    compare_within(a, b, clues, Limits::default())
+pub fn compare(a: &[File], b: &[File], clues: &[Clue], printer: Printer) -> Comparison {
+    compare_within(a, b, clues, Limits::default(), printer)
 }
 
 /// As [`compare`]. What lies past a limit is still reported as different, with a note that it was left unopened.
-pub fn compare_within(a: &[File], b: &[File], clues: &[Clue], limits: Limits) -> Comparison {
-    let (findings, notes) = compare::file_sets(Both::new(a, b), clues, limits);
+pub fn compare_within(a: &[File], b: &[File], clues: &[Clue], limits: Limits, printer: Printer) -> Comparison {
+    let (findings, notes) = compare::file_sets(Both::new(a, b), clues, limits, printer);
     Comparison { differences: report::differences(findings), notes }
 }

@@ -1,4 +1,4 @@
-//! Section hashes. They depend on the bytes alone, so no limit here involves the clock.
+//! Section hashes. They depend on the bytes and the printer alone, so no limit here involves the clock.
 
 use samebits_model::digest::Digest;
 use samebits_model::section::{Place, PlaceKind, Section};
@@ -6,31 +6,46 @@ use sha2::{Digest as _, Sha256};
 
 use crate::format::{self, Holds, Layout};
 use crate::limits::Limits;
+use crate::llvm::{self, Detail};
+use crate::{Hashes, Printer};
 
 const MOST_SECTIONS: usize = 20_000;
 /// `headers`, `compressed bytes` and `other parts`.
 const OWN_SECTIONS: usize = 3;
 
-pub fn outline(bytes: &[u8]) -> Vec<Section> {
+pub fn outline(bytes: &[u8], detail: Detail, printer: Printer) -> Hashes {
     let limits = Limits::default();
-    let mut outliner = Outliner { sections: Vec::new(), limits, expandable: limits.total_bytes };
-    outliner.file(bytes, &[], MOST_SECTIONS, 0);
-    outliner.sections
+    let mut outliner = Outliner {
+        sections: Vec::new(),
+        limits,
+        expandable: limits.total_bytes,
+        ir: llvm::Outliner::new(detail, printer),
+    };
+    let is_stored = matches!(detail, Detail::Functions);
+    outliner.file(bytes, &[], if is_stored { MOST_SECTIONS } else { usize::MAX }, 0);
+    outliner.ir.troubles.dedup();
+    Hashes { sections: outliner.sections, troubles: outliner.ir.troubles }
 }
 
-struct Outliner {
+struct Outliner<'a> {
+    ir: llvm::Outliner<'a>,
     sections: Vec<Section>,
     limits: Limits,
     expandable: usize,
 }
 
-impl Outliner {
+impl Outliner<'_> {
     /// Adds at least one section and at most `room`.
     fn file(&mut self, bytes: &[u8], location: &[Place], room: usize, depth: usize) {
         let may_open = room > OWN_SECTIONS && depth < self.limits.depth;
         match may_open.then(|| format::split(bytes)).flatten() {
             Some(Ok(layout)) => self.parts(bytes, &layout, location, room, depth),
-            _ => self.whole(bytes, location.to_vec()),
+            _ => {
+                self.whole(bytes, location.to_vec());
+                let inner = llvm::form(bytes).filter(|_| may_open).map(|form| self.ir.sections(bytes, form));
+                let placed = |inner: Section| Section { location: [location, &inner.location].concat(), ..inner };
+                self.sections.extend(inner.into_iter().flatten().take(room - 1).map(placed));
+            }
         }
     }
 

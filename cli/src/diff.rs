@@ -15,7 +15,7 @@ use samebits_model::SCHEMA_VERSION;
 use samebits_model::difference::{Comparison, Difference};
 use samebits_model::text::escape;
 use samebits_web::differences::DiffPage;
-use samebits_worker::helper::map_file;
+use samebits_worker::helper::{map_file, print_bitcode};
 use serde::Serialize;
 use walkdir::WalkDir;
 
@@ -53,7 +53,7 @@ struct JsonReport<'a> {
 pub fn run(options: &Options) -> Result<Status> {
     let (a, b) = load(&options.a, &options.b)?;
     let [a, b] = [&a, &b].map(|entries| entries.iter().map(Entry::as_file).collect::<Vec<_>>());
-    let comparison = samebits_analysis::compare(&a, &b, &[]);
+    let comparison = samebits_analysis::compare(&a, &b, &[], &print_bitcode);
     let Comparison { differences, notes } = &comparison;
     let identical = differences.is_empty();
     if options.json {

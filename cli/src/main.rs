@@ -8,6 +8,7 @@ mod demo;
 mod diff;
 mod doctor;
 mod export;
+mod hash;
 mod local;
 mod places;
 mod recipe;
@@ -50,6 +51,8 @@ enum Command {
     Replay(replay::Options),
     /// Show what this machine can hold and vary, and how to get the rest
     Doctor(doctor::Options),
+    /// Print the hashes of the parts of a file, down to the blocks of LLVM IR
+    Hash(hash::Options),
     /// Send a recipe to a server, with its folder if that is the source
     Submit(submit::Options),
     /// Have a server explain how two files differ, and print a link to share
@@ -107,6 +110,7 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(options) => check::run(&options),
         Command::Diff(options) => diff::run(&options),
+        Command::Hash(options) => hash::run(&options).map(done),
         Command::Submit(options) => submit::run(&options),
         Command::Compare(options) => compare::run(&options),
         Command::Replay(options) => replay::run(&options),

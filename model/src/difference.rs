@@ -143,6 +143,22 @@ pub struct CodeChange {
     pub source: Option<String>,
     /// The differing instructions, with a few around them.
     pub rows: Vec<InstructionRow>,
+    /// In LLVM IR where nothing else differs, the first of the operands that do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operands: Vec<OperandChange>,
+    /// Whether it is LLVM IR, where an instruction's `offset` counts the instructions before it.
+    #[serde(default)]
+    pub is_ir: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct OperandChange {
+    /// Within side A's function, counted from 0.
+    pub instruction: u64,
+    /// Among the instruction's values and labels as they are written, counted from 0.
+    pub operand: u64,
+    pub a: String,
+    pub b: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -216,6 +232,13 @@ impl Difference {
 
     pub fn is_root(&self) -> bool {
         self.role == Role::Root
+    }
+}
+
+impl CodeChange {
+    /// An offset in hex, or the number of an IR instruction in decimal.
+    pub fn position(&self, instruction: &Instruction) -> String {
+        if self.is_ir { instruction.offset.to_string() } else { format!("{:x}", instruction.offset) }
     }
 }
 

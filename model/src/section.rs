@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
 use crate::digest::Digest;
@@ -26,6 +26,8 @@ pub enum PlaceKind {
     Member,
     Section,
     Symbol,
+    /// A basic block of LLVM IR.
+    Block,
     Field,
 }
 
@@ -36,6 +38,28 @@ pub struct Section {
     pub location: Vec<Place>,
     pub size: u64,
     pub sha256: Digest,
+}
+
+/// How LLVM IR is hashed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hashing {
+    pub level: Level,
+    pub ignores_constants: bool,
+    pub ignores_callees: bool,
+}
+
+/// Each level sees all that the one before it sees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Display, EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Level {
+    /// Opcodes and control flow.
+    Shape,
+    /// All that can change behaviour.
+    #[default]
+    Meaning,
+    /// Also names, orders and debug locations.
+    Exact,
 }
 
 impl Place {

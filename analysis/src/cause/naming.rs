@@ -1,6 +1,7 @@
 //! Labels that carry no meaning: a compiler's counters, and the hashes in mangled names.
 
 use samebits_model::difference::Cause;
+use samebits_model::text::escape;
 
 use super::temp_name::looks_random;
 use super::{Change, locale};
@@ -34,6 +35,14 @@ pub fn name_skeleton(name: &[u8]) -> Vec<u8> {
         }
     }
     skeleton
+}
+
+/// Demangled, and without the hashes that vary from build to build.
+pub fn readable_name(symbol: &[u8]) -> String {
+    let name = escape(without_llvm_suffix(symbol));
+    let as_cpp = || cpp_demangle::Symbol::new(&name).ok().filter(|_| name.contains("_Z"))?.demangle().ok();
+    let demangled = rustc_demangle::try_demangle(&name).ok().map(|rust| format!("{rust:#}")).or_else(as_cpp);
+    demangled.map_or(name, |demangled| escape(demangled.as_bytes()))
 }
 
 /// ThinLTO adds `.llvm.` and a hash of the whole module to the local symbols that it exports.

@@ -10,16 +10,17 @@ use samebits_model::factor::Clue;
 use samebits_model::section::breadcrumb;
 
 use super::digests::Digests;
-use crate::Limits;
 use crate::both::Both;
 use crate::finding::{Finding, Side, Site, first_root};
 use crate::format::{Part, Unopened};
+use crate::{Limits, Printer};
 
 const MOST_NOTES: usize = 50;
 
 pub struct Context<'a> {
     pub clues: &'a [Clue],
     pub limits: Limits,
+    pub printer: Printer<'a>,
     started: Instant,
     expanded: AtomicUsize,
     notes: Mutex<BTreeSet<String>>,
@@ -33,12 +34,24 @@ pub struct Plain<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(clues: &'a [Clue], limits: Limits) -> Self {
-        Self { clues, limits, started: Instant::now(), expanded: 0.into(), notes: Mutex::default(), digests: None }
+    pub fn new(clues: &'a [Clue], limits: Limits, printer: Printer<'a>) -> Self {
+        Self {
+            clues,
+            limits,
+            printer,
+            started: Instant::now(),
+            expanded: 0.into(),
+            notes: Mutex::default(),
+            digests: None,
+        }
     }
 
     pub fn again_with_digests(self) -> Self {
-        Self { started: self.started, digests: Some(Mutex::default()), ..Self::new(self.clues, self.limits) }
+        Self {
+            started: self.started,
+            digests: Some(Mutex::default()),
+            ..Self::new(self.clues, self.limits, self.printer)
+        }
     }
 
     pub fn is_out_of_time(&self) -> bool {

@@ -17,11 +17,16 @@ use crate::align::differing_core;
 use crate::both::{Both, Ranges};
 use crate::finding::{Finding, Sides, Site};
 use crate::format::{self, Layout};
-use crate::{File, Limits};
+use crate::{File, Limits, Printer, llvm};
 
 /// The findings, and notes on what was left unopened.
-pub fn file_sets(files: Both<&[File]>, clues: &[Clue], limits: Limits) -> (Vec<Finding>, Vec<String>) {
-    let mut context = Context::new(clues, limits);
+pub fn file_sets(
+    files: Both<&[File]>,
+    clues: &[Clue],
+    limits: Limits,
+    printer: Printer,
+) -> (Vec<Finding>, Vec<String>) {
+    let mut context = Context::new(clues, limits, printer);
     let mut findings = files::compare(&context, files);
     // Hashing is the main cost, so it waits until some text turns out to hold what may be a checksum.
     if digests::are_wanted(&findings) && !context.is_out_of_time() {
@@ -43,11 +48,16 @@ pub fn contents(context: &Context, site: &Site, sides: Sides, depth: usize) -> V
         match layouts(context, site, sides) {
             Some(_) if depth >= context.limits.depth => vec![unopened(context, site, sides, "it is nested too deeply")],
             Some(layouts) => structured(context, site, sides, layouts, depth),
-            None => leaf(context, site, sides),
+            None => ir(context, site, sides).unwrap_or_else(|| leaf(context, site, sides)),
         }
     };
     context.remember_digests(sides.bytes(), &findings);
     findings
+}
+
+fn ir(context: &Context, site: &Site, sides: Sides) -> Option<Vec<Finding>> {
+    let forms = sides.bytes().map(llvm::form).complete().filter(Both::same)?;
+    Some(llvm::compare(context, site, sides, forms.a)).filter(|findings| findings.iter().any(Finding::is_root))
 }
 
 pub fn leaf(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
@@ -125,5 +135,5 @@ fn covers(finding: &Finding, change: &Ranges) -> bool {
     let holds_change = |value: &samebits_model::difference::Value| {
         value.file_offset.is_some_and(|start| (start..start + value.length).contains(&(change.a.start as u64)))
     };
-    finding.difference.count == 1 && values.all(holds_change)
+    finding.is_decoded || finding.difference.count == 1 && values.all(holds_change)
 }

@@ -18,6 +18,10 @@ pub enum Codec {
     Xz,
     Zstd,
     Bzip2,
+    /// One block, without a frame.
+    Lz4 {
+        size: usize,
+    },
 }
 
 #[derive(Debug)]
@@ -40,6 +44,11 @@ impl Codec {
             Self::Zlib { size } => (Box::new(flate2::bufread::ZlibDecoder::new(bytes)), size),
             Self::Xz => (Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(bytes)), 0),
             Self::Zstd => (Box::new(zstd::Decoder::with_buffer(bytes).map_err(Unopened::Damaged)?), 0),
+            Self::Lz4 { size } if size > *allowance => return Err(Unopened::TooLarge),
+            Self::Lz4 { size } => {
+                let plain = lz4_flex::decompress(bytes, size.min(bytes.len() * HIGHEST_RATIO));
+                (Box::new(io::Cursor::new(plain.map_err(|error| Unopened::Damaged(io::Error::other(error)))?)), size)
+            }
             Self::Bzip2 => (Box::new(bzip2::bufread::MultiBzDecoder::new(bytes)), 0),
         };
         let mut plain = Vec::with_capacity(claimed.min(bytes.len() * HIGHEST_RATIO).min(*allowance) + 1);
@@ -55,6 +64,7 @@ impl Codec {
         let settings = match self {
             Self::Gzip { .. } | Self::Deflate { .. } => "deflate".to_owned(),
             Self::Zlib { .. } => "zlib".to_owned(),
+            Self::Lz4 { .. } => "LZ4".to_owned(),
             Self::Xz => super::stream::xz_settings(bytes),
             Self::Zstd => super::stream::zstd_settings(bytes),
             Self::Bzip2 => format!("bzip2 -{}", bytes.get(3).map_or(0, |level| level & 0xf)),

@@ -1,14 +1,17 @@
 //! Each format is one module that cuts bytes into a [`Layout`]. Formats are known by content, never by name.
 
 mod ar;
+mod bitcode_wrapper;
 mod class;
 mod codec;
 mod cpio;
+mod cuda;
 mod elf;
 mod fat;
 mod gzip;
 mod layout;
 mod macho;
+mod offload;
 mod pe;
 mod program;
 mod pyc;
@@ -50,11 +53,42 @@ const FORMATS: &[Format] = &[
     stream::ZSTD,
     stream::BZIP2,
     pyc::FORMAT,
+    bitcode_wrapper::FORMAT,
+    cuda::FAT_BINARY,
+    cuda::PTX,
+    offload::BUNDLE,
+    offload::COMPRESSED_BUNDLE,
+    offload::BINARY,
 ];
 
 /// `None` for bytes of no known format. An error says which format they failed to be, and why.
 pub fn split(bytes: &[u8]) -> Option<Result<Layout, String>> {
     let format = FORMATS.iter().find(|format| (format.recognises)(bytes))?;
     let layout = (format.split)(bytes).and_then(|layout| Layout { format: format.name, ..layout }.checked(bytes.len()));
-    Some(layout.map_err(|Malformed(reason)| format!("not a well-formed {} file ({reason})", format.name)))
+    Some(
+        layout
+            .map(with_embedded_files)
+            .map_err(|Malformed(reason)| format!("not a well-formed {} file ({reason})", format.name)),
+    )
+}
+
+/// The sections in which compilers carry whole files, in every object format.
+fn with_embedded_files(mut layout: Layout) -> Layout {
+    const NAMES: [&str; 8] = [
+        ".llvmbc",
+        ".llvm.lto",
+        "__bitcode",
+        ".llvm.offloading",
+        ".nv_fatbin",
+        "__nv_relfatbin",
+        ".hip_fatbin",
+        ".nv_fatb",
+    ];
+    for part in layout.parts.iter_mut().filter(|part| matches!(part.holds, Holds::Data | Holds::Metadata)) {
+        if NAMES.iter().any(|name| part.name.ends_with(name.as_bytes())) || part.name.starts_with(offload::BUNDLE_MAGIC)
+        {
+            part.holds = Holds::File;
+        }
+    }
+    layout
 }

@@ -95,6 +95,12 @@ impl<'a> Reader<'a> {
         Ok(bytes.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
     }
 
+    /// Whether `magic` comes next, after any padding.
+    pub fn skip_zeros_to(&mut self, magic: &[u8]) -> bool {
+        self.at += self.rest().iter().take_while(|&&byte| byte == 0).count();
+        self.rest().starts_with(magic)
+    }
+
     pub fn rest(&self) -> &'a [u8] {
         self.bytes.get(self.at..).unwrap_or_default()
     }

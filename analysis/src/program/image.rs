@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use samebits_model::text::escape;
 
 use super::source::Sources;
 use crate::compare::{Context, Plain};
@@ -166,15 +165,11 @@ impl<'a> Image<'a> {
         &self.file.bytes[self.symbols().all[symbol].name.clone()]
     }
 
-    /// Demangled, and without the hashes that vary from build to build.
     pub fn readable_name(&self, symbol: usize) -> String {
-        let name = match self.name(symbol) {
+        match self.name(symbol) {
             b"" => format!("#{}", self.symbols().all[symbol].number),
-            name => escape(crate::cause::without_llvm_suffix(name)),
-        };
-        let as_cpp = || cpp_demangle::Symbol::new(&name).ok().filter(|_| name.contains("_Z"))?.demangle().ok();
-        let demangled = rustc_demangle::try_demangle(&name).ok().map(|rust| format!("{rust:#}")).or_else(as_cpp);
-        demangled.map_or(name, |demangled| escape(demangled.as_bytes()))
+            name => crate::cause::readable_name(name),
+        }
     }
 
     /// The function or variable that holds a byte.

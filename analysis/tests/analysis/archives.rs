@@ -1,6 +1,6 @@
 //! Containers and compressed streams.
 
-use samebits_analysis::{Content as FileContent, File, compare};
+use samebits_analysis::{Content as FileContent, File};
 use samebits_model::difference::Cause::*;
 use samebits_model::difference::impact_summary;
 

@@ -1,6 +1,5 @@
 //! Each cause in text and in bytes, beside look-alikes that must stay `content`.
 
-use samebits_analysis::compare;
 use samebits_model::difference::Cause::{self, *};
 use samebits_model::factor::Factor;
 

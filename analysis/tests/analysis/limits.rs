@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use samebits_analysis::{Limits, compare_within, outline};
+use samebits_analysis::{Limits, compare_within};
 use samebits_model::difference::Cause::{Content, Timestamp};
 use samebits_model::difference::Comparison;
 
@@ -12,7 +12,7 @@ const NESTED: &str = "{ seq 50000; echo $V; } | gzip -n | xz | zstd >out";
 
 fn within(limits: Limits) -> Comparison {
     let [a, b] = ["10:00:00", "11:00:00"].map(|time| build(NESTED, time));
-    compare_within(&[file("out", &a)], &[file("out", &b)], &[], limits)
+    compare_within(&[file("out", &a)], &[file("out", &b)], &[], limits, &samebits_analysis::no_printer)
 }
 
 #[test]

@@ -3,7 +3,11 @@
 mod archives;
 mod causes;
 mod code;
+mod ir;
+mod ir_hashes;
+mod ir_mutations;
 mod limits;
 mod objects;
+mod offload;
 mod properties;
 mod support;

@@ -1,6 +1,5 @@
 //! Object files whose data or metadata differ, with everything that follows from it.
 
-use samebits_analysis::compare;
 use samebits_model::difference::Cause::*;
 use samebits_model::difference::impact_summary;
 

@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use samebits_analysis::outline;
 use samebits_model::difference::{Comparison, Difference, Value};
 
 use crate::support::*;

@@ -1,9 +1,10 @@
+use std::io::{Seek, Write};
 use std::process::Command;
 
-use samebits_analysis::{Content, File, compare};
+use samebits_analysis::{Content, File, Listing};
 use samebits_model::difference::{Cause, Comparison, Difference};
 use samebits_model::factor::{Clue, Factor};
-use samebits_model::section::breadcrumb;
+use samebits_model::section::{Section, breadcrumb};
 
 /// Runs a script in an empty folder, with `$V` set to `variant`, and reads the file `out`.
 pub fn build(script: &str, variant: &str) -> Vec<u8> {
@@ -27,6 +28,28 @@ pub fn diff(a: &[u8], b: &[u8]) -> Comparison {
     let comparison = compare(&[file("out", a)], &[file("out", b)], &[]);
     assert!(!comparison.notes.iter().any(|note| note.contains("a bug in samebits")), "the comparison panicked");
     comparison
+}
+
+pub fn compare(a: &[File], b: &[File], clues: &[Clue]) -> Comparison {
+    samebits_analysis::compare(a, b, clues, &disassemble)
+}
+
+pub fn outline(bytes: &[u8]) -> Vec<Section> {
+    samebits_analysis::outline(bytes, &disassemble)
+}
+
+/// Stands in for the process that loads libLLVM, which the command's own tests cover.
+pub fn disassemble(bitcode: &[u8]) -> Result<Listing, String> {
+    let text = pipe("llvm-dis-22", &[], bitcode)?;
+    Ok(Listing { text, printed_by: "LLVM 22".to_owned() })
+}
+
+pub fn pipe(program: &str, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>, String> {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input).and_then(|()| file.rewind()).unwrap();
+    let output = Command::new(program).args(arguments).stdin(file).output();
+    let output = output.unwrap_or_else(|_| panic!("{program} is missing; docs/llvm.md lists the packages"));
+    if output.status.success() { Ok(output.stdout) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) }
 }
 
 pub fn file<'a>(path: &'a str, bytes: &'a [u8]) -> File<'a> {
@@ -79,4 +102,8 @@ pub fn listing(comparison: &Comparison) -> String {
         )
     };
     comparison.differences.iter().map(line).chain(comparison.notes.clone()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn assemble(text: &str) -> Vec<u8> {
+    pipe("llvm-as-22", &[], text.as_bytes()).unwrap()
 }

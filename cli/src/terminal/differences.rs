@@ -109,17 +109,31 @@ fn write_values(out: &mut impl Write, a: &Value, b: &Value, verbose: bool) -> io
 
 fn write_code(out: &mut impl Write, code: &CodeChange, verbose: bool) -> io::Result<()> {
     let shown = if verbose { code.rows.len() } else { code.rows.len().min(MOST_CODE_ROWS) };
-    let cell = |instruction: &Option<Instruction>| match instruction {
-        Some(Instruction { offset, text }) if verbose => format!("{offset:5x}  {text}"),
-        Some(Instruction { offset, text }) => format!("{offset:5x}  {}", keep_start(text, CODE_COLUMN)),
-        None => String::new(),
+    let cell = |ours: &Option<Instruction>, theirs: &Option<Instruction>| {
+        let Some(ours) = ours else { return String::new() };
+        let text = if verbose { ours.text.clone() } else { keep_change(ours, theirs.as_ref()) };
+        format!("{:>5}  {text}", code.position(ours))
     };
-    let width = code.rows[..shown].iter().map(|row| cell(&row.a).chars().count()).max().unwrap_or(0);
+    let width = code.rows[..shown].iter().map(|row| cell(&row.a, &row.b).chars().count()).max().unwrap_or(0);
     for row in &code.rows[..shown] {
         let (left, mark, right): (Style, _, Style) = if row.differs { (RED, '|', GREEN) } else { (DIM, ' ', DIM) };
-        writeln!(out, "  {left}{:width$}{left:#}  {mark}{right}{}{right:#}", cell(&row.a), cell(&row.b))?;
+        writeln!(
+            out,
+            "  {left}{:width$}{left:#}  {mark}{right}{}{right:#}",
+            cell(&row.a, &row.b),
+            cell(&row.b, &row.a)
+        )?;
     }
     Ok(())
+}
+
+/// An IR instruction is often wider than its column, and may differ only near its end.
+fn keep_change(ours: &Instruction, theirs: Option<&Instruction>) -> String {
+    let [ours, theirs] = [ours, theirs.unwrap_or(ours)].map(|instruction| Value::from(&*instruction.text));
+    let Marked { before, changed, after } = ours.marked_against(&theirs);
+    let rest = [changed, after].concat();
+    let room = CODE_COLUMN.saturating_sub(rest.chars().count()).max(CODE_COLUMN / 3);
+    keep_start(&if ours == theirs { ours.shown().to_owned() } else { keep_end(before, room) + &rest }, CODE_COLUMN + 1)
 }
 
 fn write_followers(out: &mut impl Write, followers: &[&Difference], verbose: bool) -> io::Result<()> {

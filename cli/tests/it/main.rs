@@ -11,6 +11,7 @@ mod factors;
 mod fleet;
 mod hooks;
 mod isolation;
+mod llvm;
 mod routes;
 mod secrets;
 mod sources;

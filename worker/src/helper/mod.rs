@@ -2,6 +2,7 @@
 
 mod archive;
 mod download;
+mod libllvm;
 
 use std::env;
 use std::fs::{self, File};
@@ -21,6 +22,7 @@ use samebits_model::protocol::Outline;
 use samebits_model::text::unescape;
 use serde::{Deserialize, Serialize};
 
+pub use self::libllvm::print_bitcode;
 use crate::sandbox::inside;
 
 pub const COMMAND: &str = "__sandboxed";
@@ -57,6 +59,7 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
     match arguments {
         [step, pid_offset] if step == inside::INIT => inside::init(pid_offset.parse()?),
         [step] if step == inside::ENTER => inside::enter(),
+        [step, library] if step == libllvm::STEP => libllvm::print_here(library),
         [] => serve().map(|()| ExitCode::SUCCESS),
         _ => bail!("{COMMAND} is for samebits' own use"),
     }
@@ -83,7 +86,7 @@ fn to_json(answer: Result<impl Serialize>) -> serde_json::Result<Vec<u8>> {
 fn outline(artifacts: &[Digest]) -> Result<Vec<Outline>> {
     let (mut outlines, mut count) = (Vec::new(), 0);
     for artifact in artifacts {
-        let sections = samebits_analysis::outline(&map_file(Path::new(&artifact.to_string()))?);
+        let sections = samebits_analysis::outline(&map_file(Path::new(&artifact.to_string()))?, &print_bitcode);
         count += sections.len();
         if count > limits::SECTIONS {
             break;
@@ -110,7 +113,7 @@ fn compare(a: &[Artifact], b: &[Artifact], clues: &[Clue]) -> Result<Comparison>
         samebits_analysis::File { path: &artifact.path, content }
     });
     let files: Vec<_> = files.collect();
-    Ok(samebits_analysis::compare(&files[..a.len()], &files[a.len()..], clues))
+    Ok(samebits_analysis::compare(&files[..a.len()], &files[a.len()..], clues, &print_bitcode))
 }
 
 #[expect(unsafe_code, reason = "artifacts can be larger than memory")]

@@ -82,7 +82,8 @@ impl Pair<'_> {
         let kind = if operands.is_some() { CodeChangeKind::Operands } else { CodeChangeKind::Instructions };
         let first_offset = differing.iter().find_map(|offsets| offsets.a).unwrap_or(changes[0].a.start - self.starts.a);
         let source = source::line_of(self.code.a.image, self.code.a.address.wrapping_add(first_offset as u64));
-        finding.difference.code = Some(CodeChange { kind, source, rows: rows.collect() });
+        finding.difference.code =
+            Some(CodeChange { kind, source, rows: rows.collect(), operands: Vec::new(), is_ir: false });
         vec![finding.counting(if is_function { 1 } else { changes.len() })]
     }
 
