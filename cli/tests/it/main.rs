@@ -11,6 +11,7 @@ mod factors;
 mod fleet;
 mod hooks;
 mod isolation;
+mod llvm;
 mod replay;
 mod routes;
 mod secrets;
