@@ -70,7 +70,7 @@ const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 const MANAGERS: [(&str, &str); 4] =
     [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"), ("RBENV_ROOT", ".rbenv"), ("ASDF_DATA_DIR", ".asdf")];
 const TOOLCHAIN_ROOTS: [&str; 2] = ["JAVA_HOME", "GOROOT"];
-const VERSION_CHOICES: [&str; 3] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
+const VERSION_CHOICES: [&str; 4] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION", "SAMEBITS_LIBLLVM"];
 
 /// A folder with one of these beside its `bin` is a toolchain through and through: a venv, conda, Go or a JDK.
 const TOOLCHAIN_MARKS: [&str; 4] = ["pyvenv.cfg", "conda-meta", "pkg/tool", "lib/modules"];
