@@ -245,3 +245,28 @@ fn other_languages_are_not_taken_for_ir() {
         assert_eq!(samebits_analysis::hashes(text.as_bytes(), Default::default(), &no_printer).sections.len(), 1);
     }
 }
+
+#[test]
+fn swapped_calls_and_libraries_are_not_mere_ordering() {
+    let calls = |x, y| {
+        format!(
+            "declare void @{x}()\ndeclare void @{y}()\ndefine void @f() {{\ncall void @{x}()\ncall void @{y}()\nret void\n}}"
+        )
+    };
+    assert!(
+        !causes(&by_records(&assemble(&calls("open", "shut")), &assemble(&calls("shut", "open")))).contains(&Ordering)
+    );
+
+    let libraries = |order| format!("!llvm.linker.options = !{{{order}}}\n!0 = !{{!\"-la\"}}\n!1 = !{{!\"-lb\"}}\n");
+    assert_eq!(causes(&diff(libraries("!0, !1").as_bytes(), libraries("!1, !0").as_bytes())), [Code]);
+}
+
+#[test]
+fn ir_is_recognised_whatever_it_begins_with() {
+    for start in
+        ["module asm \"nop\"", "!0 = !{}", "attributes #0 = { nounwind }", "source_filename = \"a\"\n\x0c\n!0 = !{}"]
+    {
+        let module = |value| format!("{start}\ndefine i32 @answer() {{\n  ret i32 {value}\n}}\n");
+        expect(&diff(module(1).as_bytes(), module(2).as_bytes()), &[Code], "answer");
+    }
+}

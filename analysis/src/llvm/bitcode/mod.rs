@@ -68,6 +68,8 @@ impl<'a> Module<'a> {
         let pieces = identification.into_iter().chain([module.range, table]).collect();
         let mut groups: Vec<_> = before.into_iter().map(Group::of_block).collect();
         let (mut defined, mut others) = (Vec::new(), Vec::new());
+        // Many records can claim one long name.
+        let mut name_allowance = 8 * file.len() + LONGEST_NAME;
         for mut record in module.records {
             let place = match (record.code, &record.operands[..]) {
                 (names::VST_OFFSET, _) => continue,
@@ -76,7 +78,8 @@ impl<'a> Module<'a> {
                     &[start, length, ..],
                 ) => {
                     let name = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize));
-                    let name = name.map_or(&[][..], |name| &name[..name.len().min(LONGEST_NAME)]);
+                    let name = name.map_or(&[][..], |name| &name[..name.len().min(LONGEST_NAME).min(name_allowance)]);
+                    name_allowance -= name.len();
                     record.operands.drain(..2);
                     if record.code == names::FUNCTION_HEADER && record.operands.get(2) == Some(&0) {
                         defined.push(groups.len());

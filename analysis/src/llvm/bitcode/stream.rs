@@ -46,11 +46,15 @@ enum Operand {
     Blob,
 }
 
+/// Two gibibytes of them.
+const MOST_OPERANDS: usize = 1 << 28;
+
 type Abbreviations = Vec<Rc<[Operand]>>;
 
 /// The blocks at the top level. Linkers join whole streams, with zeros between them.
 pub fn read(bytes: &[u8]) -> Parsed<Vec<Block<'_>>> {
-    let (mut blocks, mut start, mut allowance) = (Vec::new(), 0, bytes.len() * MOST_OPERANDS_PER_BYTE);
+    let (mut blocks, mut start, mut allowance) =
+        (Vec::new(), 0, MOST_OPERANDS.min(bytes.len() * MOST_OPERANDS_PER_BYTE));
     while let Some(padding) = bytes[start..].iter().position(|byte| !matches!(byte, 0 | b'\n')) {
         start += padding;
         // Words count from the start of each stream.

@@ -126,7 +126,13 @@ impl<'a> Walk<'a> {
             let all = self.modules.modules.map(|module| &module.definitions[..]);
             let first = |first| all.at(children.at(first).map(|index| *index)).map(|node| node.statement);
             let order = self.modules.order(&self.site(root, definitions.a), "metadata nodes", pairing.pairs(), first);
-            order.into_iter().for_each(|found| tally(&mut self.findings, found));
+            if let Some(mut found) = order {
+                // The linker takes a symbol from the first library that has it.
+                if root.is_some_and(|root| root.is_any(&["!llvm.linker.options", "!llvm.dependent-libraries"])) {
+                    found.difference.cause = Cause::Code;
+                }
+                tally(&mut self.findings, found);
+            }
         }
         // Entries that stayed in place are each other's partners, even if others look like them.
         if keys.a.len() == keys.b.len() && !pairing.unpaired().all(|left| left.is_empty()) {

@@ -105,6 +105,8 @@ impl<'a> Modules<'a> {
 
     fn bodies(&self, pairing: &Pairing, resolvers: &mut Both<Resolver<'a>>, walk: &mut Walk<'a>) -> Vec<Finding> {
         let (mut findings, mut lengths) = (Vec::new(), Lengths::default());
+        // Equal text can name another block, if the labels of the function that holds it were swapped.
+        let text_decides = self.names_agree && memchr::memmem::find(self.sides.bytes().a, b"blockaddress").is_none();
         // Strings come first, since other globals may hold their lengths.
         let mut pairs: Vec<_> = pairing.pairs().collect();
         pairs.sort_by_cached_key(|pair| {
@@ -117,7 +119,7 @@ impl<'a> Modules<'a> {
                 break;
             }
             let texts = self.globals().at(pair).map(|global| (global.header, &global.statements));
-            if self.names_agree && self.globals().a[pair.a].is_function && texts.same() {
+            if text_decides && self.globals().a[pair.a].is_function && texts.same() {
                 continue;
             }
             let bodies = Both::new(Body::of(&mut resolvers.a, pair.a), Body::of(&mut resolvers.b, pair.b));

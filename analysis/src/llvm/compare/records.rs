@@ -27,7 +27,14 @@ pub fn compare(context: &Context, site: &Site, modules: Both<&Module>) -> Vec<Fi
     let order = reordering(symbols).map(|order| {
         let values = groups.at(order.first.map(|first| first[0])).map(|group| Value::from(&*group.place.name));
         let site = site.field("order").touching(Impact::Code);
-        Finding::new(Cause::Ordering, &site, "The same symbols are in another order.", values).counting(order.moved)
+        // Bodies name symbols by number, so without the text this may as well be two calls that were swapped.
+        Finding::new(
+            Cause::Content,
+            &site,
+            "The symbols are in another order, which may change what the code calls.",
+            values,
+        )
+        .counting(order.moved)
     });
     let mut findings = Vec::from_iter(order);
     let (computed, own): (Vec<_>, Vec<_>) = differing(groups, &pairing).partition(|&groups| is_computed(groups));

@@ -65,8 +65,11 @@ pub fn is_ir(bytes: &[u8]) -> bool {
         [first, second, third, ..] if second.is("=") => match first.kind {
             Kind::Global => has(&["global", "constant", "comdat"]),
             Kind::Local => third.is("type"),
+            _ if first.text.starts_with(b"!") => third.text.starts_with(b"!") || third.is("distinct"),
             _ => first.is("source_filename") && third.kind == Kind::String,
         },
+        [first, second, third, ..] if first.is("module") => second.is("asm") && third.kind == Kind::String,
+        [first, second, third, ..] if first.is("attributes") => second.text.starts_with(b"#") && third.is("="),
         [first, second, ..] => first.is("target") && second.is_any(&["datalayout", "triple"]),
         _ => false,
     }

@@ -39,7 +39,7 @@ impl<'a> Iterator for Tokens<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Token<'a>> {
-        let rest = &self.0[self.0.iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'\r'))?..];
+        let rest = &self.0[self.0.iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'\r' | b'\x0c'))?..];
         let (kind, length) = match rest {
             [b'\n', ..] => (Kind::Newline, 1),
             [b';', ..] => (Kind::Comment, memchr::memchr(b'\n', rest).unwrap_or(rest.len())),
