@@ -36,8 +36,17 @@ pub struct File<'a> {
 }
 
 pub enum Content<'a> {
-    Regular { bytes: &'a [u8], executable: bool },
-    Link { target: &'a [u8] },
+    Regular {
+        bytes: &'a [u8],
+        executable: bool,
+    },
+    Link {
+        target: &'a [u8],
+    },
+    /// A FIFO, a socket or a device, which is never opened. Two of one `kind` are equal.
+    Special {
+        kind: &'a str,
+    },
 }
 
 pub struct Hashes {

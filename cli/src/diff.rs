@@ -5,11 +5,12 @@ use std::fs;
 use std::io::Write;
 use std::ops::Deref;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use nix::sys::stat::{major, minor};
 use samebits_analysis::{Content, File};
 use samebits_model::SCHEMA_VERSION;
 use samebits_model::difference::{Comparison, Difference};
@@ -74,10 +75,11 @@ struct Entry {
     kind: Kind,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Kind {
     Regular { executable: bool },
     Link,
+    Special(String),
 }
 
 /// Of two folders, only what differs is kept.
@@ -117,7 +119,13 @@ fn list(folder: &Path) -> Result<BTreeMap<PathBuf, Kind>> {
             kind if kind.is_dir() => continue,
             kind if kind.is_symlink() => Kind::Link,
             kind if kind.is_file() => Kind::Regular { executable: entry.metadata()?.permissions().mode() & 0o100 != 0 },
-            _ => bail!("{} is neither a file, a link nor a folder", text_of(entry.path())),
+            kind if kind.is_fifo() => Kind::Special("FIFO".into()),
+            kind if kind.is_socket() => Kind::Special("socket".into()),
+            kind => {
+                let (class, device) =
+                    (if kind.is_block_device() { "block" } else { "character" }, entry.metadata()?.rdev());
+                Kind::Special(format!("{class} device {}:{}", major(device), minor(device)))
+            }
         };
         kinds.insert(entry.path().strip_prefix(folder)?.to_owned(), kind);
     }
@@ -129,17 +137,20 @@ impl Entry {
         let bytes = || -> Result<Box<dyn Deref<Target = [u8]>>> {
             Ok(match kind {
                 Kind::Link => Box::new(fs::read_link(path)?.into_os_string().into_vec()),
+                Kind::Special(_) => Box::new(Vec::new()),
                 _ if fs::metadata(path)?.len() < SMALLEST_MAPPED => Box::new(fs::read(path)?),
                 _ => Box::new(map_file(path)?),
             })
         };
-        Ok(Self { name, bytes: bytes().with_context(|| unreadable(path))?, kind })
+        let bytes = bytes().with_context(|| unreadable(path))?;
+        Ok(Self { name, bytes, kind })
     }
 
     fn as_file(&self) -> File<'_> {
-        let content = match self.kind {
-            Kind::Regular { executable } => Content::Regular { bytes: &self.bytes, executable },
+        let content = match &self.kind {
+            &Kind::Regular { executable } => Content::Regular { bytes: &self.bytes, executable },
             Kind::Link => Content::Link { target: &self.bytes },
+            Kind::Special(kind) => Content::Special { kind },
         };
         File { path: &self.name, content }
     }

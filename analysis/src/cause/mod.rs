@@ -14,6 +14,7 @@ mod temp_name;
 pub mod text;
 pub mod timestamp;
 mod toolchain;
+mod word_order;
 mod wording;
 
 use std::ops::Range;

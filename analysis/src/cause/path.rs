@@ -54,7 +54,7 @@ fn judge(change: &Change) -> Vec<Cause> {
             ..core.end + path[core.end..].iter().take_while(in_word).count()
     };
     let at: Ranges = paths.with(core, word).moved_by(change.at.starts());
-    if temp_name::judge_word(&Change { at, ..*change }).is_some() {
+    if temp_name::judge_word(&Change { at, ..*change }).is_some() || has_only_temporary_changes(change) {
         return vec![Cause::TempName];
     }
     // Another file of one folder may be a date, a version or a real change: its words are judged instead.
@@ -64,4 +64,17 @@ fn judge(change: &Change) -> Vec<Cause> {
         return Vec::new();
     }
     vec![Cause::Path]
+}
+
+/// A driver may put a file with a random name in a folder with another.
+fn has_only_temporary_changes(change: &Change) -> bool {
+    let paths = change.words();
+    let same_class = |a: &u8, b: &u8| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric();
+    let (pieces, mut ends) = (paths.map(|path| path.chunk_by(same_class)), change.at.starts());
+    pieces.clone().map(Iterator::count).same()
+        && pieces.a.zip(pieces.b).all(|(a, b)| {
+            let at = Both::new(0..a.len(), 0..b.len()).moved_by(ends);
+            ends = at.ends();
+            a == b || temp_name::judge_word(&Change { at, ..*change }).is_some()
+        })
 }

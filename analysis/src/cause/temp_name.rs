@@ -18,12 +18,15 @@ pub(super) fn judge_word(change: &Change) -> Option<Cause> {
     let says_temporary = names.all(|name| mentions(name, &["tmp", "temp.", "temp_", "temp-", "temp/"]));
     let in_longer_name = names.a.len() > words.a.len() + 1;
     let is_file_name = in_longer_name && names.all(|name| name.iter().any(|byte| b"./_".contains(byte)));
+    let is_hex = words.all(|word| word.len() >= 6 && word.iter().all(u8::is_ascii_hexdigit));
+    let are_short_hashes =
+        words.a.len() == words.b.len() && words.a.len() <= 12 && words.any(|word| word.iter().any(u8::is_ascii_digit));
 
     let is_temporary = match change.numbers() {
         Some(_) if shown_pid(change).is_some() => in_longer_name || mentions(change.before(12).a, &["pid"]),
         Some(_) if change.clues_of(Factor::Pid).next().is_some() => says_temporary && words.all(|word| word.len() >= 4),
         Some(numbers) => numbers.all(|number| number > 99) && (says_temporary || names.a.starts_with(b"_binary_")),
-        None if says_temporary && words.all(|word| word.len() >= 6 && word.iter().all(u8::is_ascii_hexdigit)) => true,
+        None if is_hex && (says_temporary || is_file_name && are_short_hashes) => true,
         None => (is_file_name || says_temporary) && are_random(words),
     };
     is_temporary.then_some(Cause::TempName)

@@ -8,9 +8,8 @@ use std::ops::Range;
 use samebits_model::difference::Cause;
 use samebits_model::factor::Clue;
 
-use super::{Change, Explained, SHAPES, WORD_JUDGES, clue, temp_name, timestamp};
+use super::{Change, Explained, SHAPES, WORD_JUDGES, clue, temp_name, timestamp, word_order};
 use crate::align::differing_core;
-use crate::align::order::same_items;
 use crate::align::tokens::{Step, steps};
 use crate::both::{Both, Ranges};
 
@@ -32,20 +31,11 @@ pub fn explain(lines: Both<&[u8]>, clues: &[Clue]) -> Vec<Explained> {
     let near =
         lines.with(core.clone(), |line, core| core.start.saturating_sub(REACH)..line.len().min(core.end + REACH));
     let mut explainer = Explainer { lines, clues, found: Vec::new() };
-    if words_moved(lines.slice(&near)) {
+    if word_order::is_reordered_list(lines.slice(&near)) {
         return vec![Explained { cause: Cause::Ordering, at: core, shows: Vec::new() }];
     }
     explainer.stretch(&near, 0, true);
     explainer.found
-}
-
-/// Digits alone may swap by chance, as in `12:05` and `05:12`.
-fn words_moved(lines: Both<&[u8]>) -> bool {
-    let words = lines.map(|line| line.split(|&byte| !in_word(byte)).filter(|word| !word.is_empty()));
-    let moved = || words.a.clone().zip(words.b.clone()).filter(|(a, b)| a != b).map(|(word, _)| word);
-    lines.a.len() == lines.b.len()
-        && (moved().any(|word| !word.iter().all(u8::is_ascii_digit)) || moved().count() > 3)
-        && same_items(words.clone())
 }
 
 struct Explainer<'a> {
@@ -189,6 +179,6 @@ impl<'a> Claims<'a> {
     }
 }
 
-fn in_word(byte: u8) -> bool {
+pub(super) fn in_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || !byte.is_ascii()
 }

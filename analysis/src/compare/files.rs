@@ -50,9 +50,11 @@ fn pair(context: &Context, site: &Site, files: Both<&File>) -> Vec<Finding> {
                 files.map(bytes_of).map(Side::unplaced),
             ));
         }
+        _ if files.map(kind_of).same() => {}
         _ => {
-            let kinds = files.map(|file| if matches!(file.content, Content::Link { .. }) { "link" } else { "file" });
-            let mut finding = property("kind", Cause::Content, "One is a file and the other a link.", kinds);
+            let Both { a, b } = files.map(kind_of);
+            let mut finding =
+                property("kind", Cause::Content, &format!("One is a {a} and the other a {b}."), Both { a, b });
             finding.difference.impact = Impact::Data;
             findings.push(finding);
         }
@@ -69,6 +71,15 @@ fn guarded(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
 fn bytes_of<'a>(file: &File<'a>) -> &'a [u8] {
     match file.content {
         Content::Regular { bytes, .. } | Content::Link { target: bytes } => bytes,
+        Content::Special { kind } => kind.as_bytes(),
+    }
+}
+
+fn kind_of<'a>(file: &File<'a>) -> &'a str {
+    match file.content {
+        Content::Regular { .. } => "file",
+        Content::Link { .. } => "link",
+        Content::Special { kind } => kind,
     }
 }
 

@@ -88,6 +88,13 @@ fn changed_operands_are_listed_by_instruction_and_index() {
 }
 
 #[test]
+fn a_changed_instruction_is_named_before_the_attribute_that_was_inferred_from_it() {
+    let inferred = ("define i32 @gauge", "define range(i32 0, 141) i32 @gauge");
+    assert_eq!(expect_edit(&[inferred], Code, "gauge").summary, "Its signature or attributes differ.");
+    expect_edit(&[inferred, ("%old, 40", "%old, 41")], Code, "gauge › entry");
+}
+
+#[test]
 fn a_new_instruction_leaves_those_after_it_equal() {
     let root = expect_edit(&[("  %sum = add", "  %spare = mul i32 %n, %n\n  %sum = add")], Code, "gauge › entry");
     let rows = root.code.unwrap().rows;
@@ -175,7 +182,7 @@ fn a_temporary_source_is_found_wherever_bitcode_lies() {
         ("clang -O2 -flto -c $V.c -o out", "out › source_filename"),
         ("clang -O2 -flto=thin -c $V.c -o out", "out › source_filename"),
         ("clang -O2 --target=arm64-apple-macos -emit-llvm -c $V.c -o out", "out › source_filename"),
-        ("clang -O2 -flto -c $V.c -o f.o; llvm-ar rcsD out f.o", "f.o › source_filename"),
+        ("clang -O2 -flto -c $V.c -o f.o; llvm-ar-22 rcsD out f.o", "f.o › source_filename"),
         ("clang -O2 -fembed-bitcode -c $V.c -o out", ".llvmbc › source_filename"),
         ("clang -O2 -fembed-bitcode -c $V.c g.c; ld -r g.o $V.o -o out", ".llvmbc › module 2 › source_filename"),
         ("clang -emit-llvm -c $V.c g.c; llvm-cat-22 -b g.bc $V.bc -o out", "module 2 › source_filename"),
@@ -259,6 +266,40 @@ fn swapped_calls_and_libraries_are_not_mere_ordering() {
 
     let libraries = |order| format!("!llvm.linker.options = !{{{order}}}\n!0 = !{{!\"-la\"}}\n!1 = !{{!\"-lb\"}}\n");
     assert_eq!(causes(&diff(libraries("!0, !1").as_bytes(), libraries("!1, !0").as_bytes())), [Code]);
+}
+
+#[test]
+fn a_block_address_means_its_block_whatever_that_is_called() {
+    let module = |first: &str, second: &str, taken: &str| {
+        format!(
+            "define i32 @jump(ptr %to) {{\nentry:\n  indirectbr ptr %to, [label %{first}, label %{second}]\n\
+             {first}:\n  ret i32 1\n{second}:\n  ret i32 2\n}}\n\
+             define ptr @target() {{\n  ret ptr blockaddress(@jump, %{taken})\n}}\n"
+        )
+    };
+    let original = module("one", "two", "one");
+    for (changed, causes, place) in
+        [(module("two", "one", "one"), &[Naming, Code][..], "target"), (module("two", "one", "two"), &[Naming], "jump")]
+    {
+        expect(&diff(original.as_bytes(), changed.as_bytes()), causes, place);
+        expect(&diff(&assemble(&original), &assemble(&changed)), causes, place);
+    }
+}
+
+#[test]
+fn renumbered_metadata_hides_no_change_and_is_none_itself() {
+    let renumbering = [("!1", "!71"), ("!5", "!75"), ("#0", "#3"), ("%count", "%total")];
+    let compare = |edit: &[(&str, &str)]| diff(MODULE.as_bytes(), edited(&[&renumbering, edit].concat()).as_bytes());
+    let found = compare(&[]);
+    expect(&found, &[Naming], "digits");
+    assert_eq!(found.differences.len(), 1, "{}", listing(&found));
+    for edit in [("i32 100}", "i32 99}"), ("{ nounwind }", "{ cold }"), ("!noalias !75", "!noalias !6")] {
+        expect(&compare(&[edit]), &[Naming, Code], "gauge");
+    }
+    let assembly = |text| {
+        format!("define void @f() {{\n  call void asm \"{text}\", \"\"()\n  ret void\n}}\n!0 = !{{}}\n!1 = !{{}}\n")
+    };
+    expect(&diff(assembly("nop !0").as_bytes(), assembly("nop !1").as_bytes()), &[Code], "f");
 }
 
 #[test]

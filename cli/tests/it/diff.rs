@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{folder, samebits};
+use crate::support::{folder, samebits, shell};
 
 fn diff(folder: &Path, arguments: &[&str]) -> (i32, String) {
     let output = samebits().current_dir(folder).arg("diff").args(arguments).output().unwrap();
@@ -45,6 +45,16 @@ fn folders_differ_by_contents_links_and_lone_files() {
     let differences = report["differences"].as_array().unwrap().iter();
     let found: Value = differences.map(|found| json!([found["location"][0]["name"], found["cause"]])).collect();
     assert_eq!((status, found), (1, json!([["d/x", "timestamp"], ["link", "path"], ["new", "content"]])));
+}
+
+#[test]
+fn a_fifo_in_a_folder_is_compared_by_its_kind_and_never_opened() {
+    let files = folder(&[("a/x", "1"), ("b/x", "1")]);
+    shell(files.path(), "mkfifo a/queue b/queue");
+    assert_eq!(diff(files.path(), &["a", "b"]), (0, "Identical.\n".to_owned()));
+    shell(files.path(), "mkfifo a/lone a/other; touch b/other");
+    let (status, text) = diff(files.path(), &["a", "b"]);
+    assert!(status == 1 && text.contains("lone") && text.contains("One is a FIFO and the other a file."), "{text}");
 }
 
 #[test]

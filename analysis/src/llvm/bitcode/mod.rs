@@ -1,6 +1,7 @@
 //! Bitcode of any version, as modules whose records are grouped by what they describe.
 
 pub mod names;
+mod packed;
 mod stream;
 
 use std::ops::Range;
@@ -10,7 +11,8 @@ use samebits_model::digest::Digest;
 use samebits_model::section::{Place, PlaceKind};
 use samebits_model::text::escape;
 
-pub use self::stream::Record;
+use self::packed::Packed;
+pub use self::packed::Record;
 use self::stream::{Bits, Block};
 use crate::format::Malformed;
 
@@ -28,7 +30,7 @@ pub struct Module<'a> {
 /// A symbol with its body, a field, or a block that the whole module shares.
 pub struct Group<'a> {
     pub place: Place,
-    pub records: Vec<Record<'a>>,
+    blocks: Vec<Packed<'a>>,
     /// The bytes of its block, if it has one.
     pub size: usize,
 }
@@ -44,7 +46,7 @@ pub fn modules(file: &[u8]) -> Result<Vec<Module<'_>>, Malformed> {
             names::MODULE => unnamed.push((std::mem::take(&mut waiting), block)),
             names::STRTAB if unnamed.len() > 64 => return Err(Malformed("too many modules share a string table")),
             names::STRTAB => {
-                let strings = block.records.first().map_or(&[][..], |record| record.blob);
+                let strings = block.records.records().next().map_or(&[][..], |record| record.blob);
                 for (before, module) in unnamed.drain(..) {
                     modules.push(Module::new(file, before, module, strings, block.range.clone()));
                 }
@@ -67,10 +69,10 @@ impl<'a> Module<'a> {
         let identification = before.last().map(|block| block.range.clone());
         let pieces = identification.into_iter().chain([module.range, table]).collect();
         let mut groups: Vec<_> = before.into_iter().map(Group::of_block).collect();
-        let (mut defined, mut others) = (Vec::new(), Vec::new());
+        let (mut defined, mut others) = (Vec::new(), Packed::new(names::MODULE));
         // Many records can claim one long name.
         let mut name_allowance = 8 * file.len() + LONGEST_NAME;
-        for mut record in module.records {
+        for mut record in module.records.records() {
             let place = match (record.code, &record.operands[..]) {
                 (names::VST_OFFSET, _) => continue,
                 (
@@ -90,13 +92,13 @@ impl<'a> Module<'a> {
                 }
                 (code, _) if let Some(name) = names::field(code) => Place::new(PlaceKind::Field, name),
                 _ => {
-                    others.push(record);
+                    others.push(&record);
                     continue;
                 }
             };
-            groups.push(Group { place, records: vec![record], size: 0 });
+            groups.push(Group { place, blocks: vec![Packed::of(&record)], size: 0 });
         }
-        groups.push(Group { place: block_place(names::MODULE), records: others, size: 0 });
+        groups.push(Group { place: block_place(names::MODULE), blocks: vec![others], size: 0 });
         // Bodies come in the order of the headers that promise one.
         let mut defined = defined.into_iter();
         for block in module.blocks {
@@ -105,7 +107,7 @@ impl<'a> Module<'a> {
             match owner {
                 Some(index) => {
                     groups[index].size = group.size;
-                    groups[index].records.append(&mut group.records);
+                    groups[index].blocks.append(&mut group.blocks);
                 }
                 None => groups.push(group),
             }
@@ -119,9 +121,9 @@ impl<'a> Module<'a> {
         [MAGIC].into_iter().chain(pieces).collect::<Vec<_>>().concat()
     }
 
-    pub fn source_filename(&self) -> Option<&[Record<'a>]> {
+    pub fn source_filename(&self) -> Option<Vec<u8>> {
         let is_it = |group: &&Group| group.place == Place::new(PlaceKind::Field, names::SOURCE_FILENAME);
-        self.groups.iter().find(is_it).map(|group| &group.records[..])
+        self.groups.iter().find(is_it).map(Group::text)
     }
 }
 
@@ -141,15 +143,25 @@ fn without_partition(record: &mut Record) {
 impl<'a> Group<'a> {
     fn of_block(block: Block<'a>) -> Self {
         let (place, size) = (block_place(block.id), block.range.len());
-        let (mut records, mut waiting) = (Vec::new(), vec![block]);
-        while let Some(mut block) = waiting.pop() {
-            records.append(&mut block.records);
+        let (mut blocks, mut waiting) = (Vec::new(), vec![block]);
+        while let Some(block) = waiting.pop() {
+            blocks.push(block.records);
             waiting.extend(block.blocks.into_iter().rev());
         }
-        // These only say at which bit each of the other records begins.
-        let indices = [names::METADATA_INDEX, names::METADATA_INDEX_OFFSET];
-        records.retain(|record| !(record.block == names::METADATA && indices.contains(&record.code)));
-        Self { place, records, size }
+        Self { place, blocks, size }
+    }
+
+    pub fn records(&self, is_wanted_block: impl Fn(u32) -> bool) -> impl Iterator<Item = Record<'a>> {
+        self.blocks.iter().filter(move |packed| is_wanted_block(packed.block)).flat_map(Packed::records)
+    }
+
+    pub fn has_the_records_of(&self, other: &Self) -> bool {
+        self.blocks == other.blocks
+    }
+
+    /// The value of a field.
+    pub fn text(&self) -> Vec<u8> {
+        self.records(|_| true).next().map(|record| record.text(0)).unwrap_or_default()
     }
 
     pub fn has_body(&self) -> bool {
@@ -158,9 +170,9 @@ impl<'a> Group<'a> {
 
     pub fn digest(&self) -> Digest {
         let mut bytes = Vec::new();
-        for Record { block, code, operands, blob } in &self.records {
-            let head = [u64::from(*block), u64::from(*code), operands.len() as u64, blob.len() as u64];
-            bytes.extend(head.iter().chain(operands).flat_map(|number| number.to_le_bytes()));
+        for Record { block, code, operands, blob } in self.records(|_| true) {
+            let head = [u64::from(block), u64::from(code), operands.len() as u64, blob.len() as u64];
+            bytes.extend(head.iter().chain(&operands).flat_map(|number| number.to_le_bytes()));
             bytes.extend_from_slice(blob);
         }
         Digest::of(bytes)
@@ -197,5 +209,25 @@ pub fn number_namesakes<'p>(places: impl Iterator<Item = &'p mut Place>) {
     for place in places {
         let count = *seen.entry(place.clone()).and_modify(|count| *count += 1).or_insert(1);
         place.occurrence = (count > 1).then_some(count);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_that_all_claim_one_long_name_cost_no_more_than_their_file() {
+        let (file, strings) = ([0; 5000], [b'n'; LONGEST_NAME]);
+        let operands = vec![0, LONGEST_NAME as u64];
+        let record = Record { block: names::MODULE, code: names::GLOBAL_VARIABLE, operands, blob: &[] };
+        let mut block =
+            Block { id: names::MODULE, range: 0..0, records: Packed::new(names::MODULE), blocks: Vec::new() };
+        (0..1000).for_each(|_| block.records.push(&record));
+        let module = Module::new(&file, Vec::new(), block, &strings, 0..0);
+        let symbols = module.groups.iter().filter(|group| group.place.kind == PlaceKind::Symbol);
+        let lengths: Vec<_> = symbols.map(|group| group.place.name.len()).collect();
+        assert_eq!((lengths.len(), lengths[0]), (1000, LONGEST_NAME));
+        assert!(lengths.iter().sum::<usize>() < 10 * file.len());
     }
 }

@@ -5,6 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::names;
+use super::packed::{Packed, Record};
 use crate::format::Malformed;
 
 type Parsed<T> = Result<T, Malformed>;
@@ -24,16 +26,8 @@ pub struct Block<'a> {
     pub id: u32,
     /// With its header, for a block at the top level.
     pub range: Range<usize>,
-    pub records: Vec<Record<'a>>,
+    pub records: Packed<'a>,
     pub blocks: Vec<Block<'a>>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Record<'a> {
-    pub block: u32,
-    pub code: u32,
-    pub operands: Vec<u64>,
-    pub blob: &'a [u8],
 }
 
 #[derive(Clone, Copy)]
@@ -95,8 +89,8 @@ impl<'a> Reader<'a> {
         }
         let mut abbreviations = self.shared.get(&id).cloned().unwrap_or_default();
         self.spend(abbreviations.len())?;
-        let mut block = Block { id, range, records: Vec::new(), blocks: Vec::new() };
-        let mut described = None;
+        let mut block = Block { id, range, records: Packed::new(id), blocks: Vec::new() };
+        let (mut record, mut described) = (Record { block: id, ..Record::default() }, None);
         loop {
             match self.bits.fixed(width as u32)? {
                 END_BLOCK => break,
@@ -106,11 +100,17 @@ impl<'a> Reader<'a> {
                     (abbreviation, None) => abbreviations.push(abbreviation),
                 },
                 number => {
-                    let record = self.record(id, number, &abbreviations)?;
+                    self.read_into(&mut record, number, &abbreviations)?;
                     if (id, record.code) == (BLOCK_INFO, SET_BLOCK_ID) {
                         described = record.operands.first().map(|&id| id as u32);
                     }
-                    block.records.push(record);
+                    // These only say at which bit each of the other records begins.
+                    if !matches!(
+                        (id, record.code),
+                        (names::METADATA, names::METADATA_INDEX | names::METADATA_INDEX_OFFSET)
+                    ) {
+                        block.records.push(&record);
+                    }
                 }
             }
         }
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
         (0..count).map(operand).collect()
     }
 
-    fn record(&mut self, block: u32, number: u64, abbreviations: &Abbreviations) -> Parsed<Record<'a>> {
+    fn read_into(&mut self, record: &mut Record<'a>, number: u64, abbreviations: &Abbreviations) -> Parsed<()> {
         const PLAIN: &[Operand] = &[Operand::Variable(6), Operand::Array, Operand::Variable(6)];
         let layout = match number - UNABBREVIATED {
             0 => PLAIN,
@@ -150,14 +150,13 @@ impl<'a> Reader<'a> {
         };
         self.spend(layout.len() + 2)?;
         let mut layout = layout.iter();
-        let code = self.scalar(layout.next())? as u32;
-        let mut record = Record { block, code, operands: Vec::with_capacity(layout.len()), blob: &[] };
+        (record.code, record.blob) = (self.scalar(layout.next())? as u32, &[]);
+        record.operands.clear();
         while let Some(operand) = layout.next() {
             match operand {
                 Operand::Array => {
                     let (length, element) = (self.bits.variable(6)? as usize, layout.next());
                     self.spend(length)?;
-                    record.operands.reserve(length.min(1024));
                     for _ in 0..length {
                         record.operands.push(self.scalar(element)?);
                     }
@@ -166,9 +165,10 @@ impl<'a> Reader<'a> {
                 _ => record.operands.push(self.scalar(Some(operand))?),
             }
         }
-        Ok(record)
+        Ok(())
     }
 
+    #[inline(always)]
     fn scalar(&mut self, operand: Option<&Operand>) -> Parsed<u64> {
         match operand {
             Some(&Operand::Literal(value)) => Ok(value),
@@ -192,6 +192,7 @@ pub struct Bits<'a> {
 
 impl<'a> Bits<'a> {
     /// At most 32 bits.
+    #[inline]
     fn fixed(&mut self, width: u32) -> Parsed<u64> {
         if self.at + width as usize > self.bytes.len() * 8 {
             return Err(Malformed::TRUNCATED);
@@ -205,14 +206,16 @@ impl<'a> Bits<'a> {
         Ok(value)
     }
 
+    #[inline]
     pub fn variable(&mut self, width: u32) -> Parsed<u64> {
-        let (mut value, more) = (0, 1 << (width - 1));
-        for shift in (0..u64::BITS).step_by(width as usize - 1) {
+        let (mut value, mut shift, more) = (0, 0, 1 << (width - 1));
+        while shift < u64::BITS {
             let chunk = self.fixed(width)?;
             value |= (chunk & (more - 1)) << shift;
             if chunk & more == 0 {
                 return Ok(value);
             }
+            shift += width - 1;
         }
         Err(Malformed("a number is too long"))
     }
@@ -228,5 +231,32 @@ impl<'a> Bits<'a> {
 
     fn align(&mut self) {
         self.at = self.at.next_multiple_of(32);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The start of a block with one record, whose array claims `count` operands that take no bits.
+    fn array_of_nothing(count: u64, file_size: usize) -> Vec<u8> {
+        let header = [(ENTER_BLOCK, 2), (8, 8), (3, 4), (0, 18), (0, 32)];
+        let abbreviation = [(DEFINE_ABBREVIATION, 3), (3, 5), (1, 1), (7, 8), (0, 1), (3, 3), (1, 1), (0, 8)];
+        let length = (0..7).map(|chunk| (count >> (5 * chunk) & 31 | if chunk < 6 { 32 } else { 0 }, 6));
+        let fields = header.into_iter().chain(abbreviation).chain([(UNABBREVIATED + 1, 3)]).chain(length);
+        let mut file = vec![0; file_size];
+        file[..4].copy_from_slice(super::super::MAGIC);
+        for (at, bit) in (32..).zip(fields.flat_map(|(value, width)| (0..width).map(move |bit| value >> bit & 1))) {
+            file[at / 8] |= (bit as u8) << (at % 8);
+        }
+        file
+    }
+
+    #[test]
+    fn operands_are_bounded_by_the_size_of_the_file_and_in_all() {
+        let refusal = |count, size| read(&array_of_nothing(count, size)).err().map(|Malformed(reason)| reason);
+        assert_eq!(refusal(900, 64), Some("a block is not as long as it says"));
+        assert_eq!(refusal(1025, 64), Some("it holds too many operands"));
+        assert_eq!(refusal((1 << 28) + 1, 32 << 20), Some("it holds too many operands"));
     }
 }

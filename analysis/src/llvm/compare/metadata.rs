@@ -15,6 +15,7 @@ use crate::both::Both;
 use crate::finding::{Finding, Site, tally};
 use crate::llvm::text::line::Meaning;
 use crate::llvm::text::module::{Definition, Module};
+use crate::llvm::text::references::References;
 use crate::llvm::text::resolver::Resolver;
 use crate::llvm::text::tokens::{Kind, Token, significant};
 
@@ -74,6 +75,10 @@ impl<'a> Walk<'a> {
                 None => self.report(root, lists, "Only one side has this metadata."),
             }
         }
+        if !self.modules.numbers_agree {
+            self.graphs.a.read_all(&mut resolvers.a);
+            self.graphs.b.read_all(&mut resolvers.b);
+        }
         while let Some((pair, root)) = self.waiting.pop() {
             let definitions = self.modules.modules.map(|module| &module.definitions[..]).at(pair);
             let a = self.graphs.a.node(pair.a, &mut resolvers.a);
@@ -83,8 +88,8 @@ impl<'a> Walk<'a> {
         self.findings
     }
 
-    fn meet(&mut self, pair: Both<usize>, root: Option<Token<'a>>) {
-        if self.modules.names_agree && pair.same() {
+    pub fn meet(&mut self, pair: Both<usize>, root: Option<Token<'a>>) {
+        if self.modules.numbers_agree && pair.same() {
             return;
         }
         let were_met = Both::new(&mut self.graphs.a, &mut self.graphs.b)
@@ -192,6 +197,13 @@ impl<'a> Walk<'a> {
 }
 
 impl<'a> Graph<'a> {
+    /// In the order of the text this takes far fewer cache misses than in the order of the walk.
+    fn read_all(&mut self, resolver: &mut Resolver<'a>) {
+        for index in 0..self.nodes.len() {
+            self.node(index, resolver);
+        }
+    }
+
     fn node(&mut self, index: usize, resolver: &mut Resolver<'a>) -> Node {
         if let Some(node) = &self.nodes[index] {
             return node.clone();
@@ -202,7 +214,9 @@ impl<'a> Graph<'a> {
 
     fn read(&mut self, definition: &Definition<'a>, resolver: &mut Resolver<'a>) -> Node {
         let (start, mut hasher) = (self.children.len(), FixedState::default().build_hasher());
-        for token in significant(definition.value) {
+        let mut references = References(definition.value);
+        for (before, token) in &mut references {
+            hasher.write(before);
             match token.kind {
                 Kind::Node if let Some(child) = self.module.definition(token) => {
                     self.children.push(child);
@@ -212,7 +226,8 @@ impl<'a> Graph<'a> {
                 _ => hasher.write(token.text),
             }
         }
-        Node { own: hasher.finish(), children: start..self.children.len(), is_list: definition.class().is_none() }
+        hasher.write(references.0);
+        Node { own: hasher.finish(), children: start..self.children.len(), is_list: !definition.is_debug_information }
     }
 
     /// An imported entity or a variable's expression has no name of its own, so its children's fields count too.

@@ -5,6 +5,7 @@ mod globals;
 mod metadata;
 mod modules;
 mod records;
+mod renumbering;
 mod spelling;
 mod strings;
 
@@ -49,7 +50,7 @@ fn bitcode_files(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
 
     let order = reordering(pairing.pairs()).map(|order| {
         let values = modules.with(order.first, |modules, first| {
-            let name = modules[first[0]].source_filename().map(|records| records[0].text(0));
+            let name = modules[first[0]].source_filename();
             Value::from(&*escape(&name.unwrap_or_default()))
         });
         Finding::new(Cause::Ordering, &site.field("order"), "The same modules are in another order.", values)

@@ -7,7 +7,7 @@ use samebits_model::section::{Place, PlaceKind};
 
 use super::code::{self, Lengths};
 use super::metadata::Walk;
-use super::{globals, spelling, strings};
+use super::{globals, renumbering, spelling, strings};
 use crate::align::names::Pairing;
 use crate::align::order::reordering;
 use crate::both::Both;
@@ -24,18 +24,25 @@ pub struct Modules<'a> {
     pub context: &'a Context<'a>,
     pub site: &'a Site,
     pub modules: Both<&'a Module<'a>>,
-    /// Whether each name stands for the same thing on both sides, so that equal text needs no reading.
-    pub names_agree: bool,
+    /// Whether the name of each type and global stands for the same thing on both sides.
+    names_agree: bool,
+    /// Whether the number of each node does too, so that equal text needs no reading.
+    pub numbers_agree: bool,
     sides: Sides<'a>,
 }
 
 pub fn compare(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
     let parsed = sides.bytes().map_in_parallel(Module::parse);
-    let mut modules = Modules { context, site, modules: parsed.as_ref(), names_agree: false, sides };
+    let mut modules =
+        Modules { context, site, modules: parsed.as_ref(), names_agree: false, numbers_agree: false, sides };
     let pairing = globals::pair(&modules);
     let definitions = modules.modules.map(|module| module.definitions.iter().map(|found| found.statement));
     let is_namesake = |pair| modules.globals().at(pair).map(|global| global.name).same();
-    modules.names_agree = definitions.a.eq(definitions.b) && pairing.pairs().all(is_namesake);
+    let types = modules.modules.map(|module| {
+        module.definitions.iter().filter(|found| found.name.kind == Kind::Local).map(|found| found.statement)
+    });
+    modules.names_agree = types.a.eq(types.b) && pairing.pairs().all(is_namesake);
+    modules.numbers_agree = modules.names_agree && definitions.a.eq(definitions.b);
     let numbers = globals::shared_numbers(&pairing);
     let mut resolvers = modules.modules.with(numbers, |module, numbers| Resolver::new(module, Some(numbers)));
 
@@ -106,7 +113,13 @@ impl<'a> Modules<'a> {
     fn bodies(&self, pairing: &Pairing, resolvers: &mut Both<Resolver<'a>>, walk: &mut Walk<'a>) -> Vec<Finding> {
         let (mut findings, mut lengths) = (Vec::new(), Lengths::default());
         // Equal text can name another block, if the labels of the function that holds it were swapped.
-        let text_decides = self.names_agree && memchr::memmem::find(self.sides.bytes().a, b"blockaddress").is_none();
+        let block_address = memchr::memmem::Finder::new("blockaddress");
+        let text_decides = |global: &Global| {
+            let start = range_in(self.sides.bytes().a, global.header).start;
+            self.names_agree
+                && global.is_function
+                && block_address.find(&self.sides.bytes().a[start..][..global.size]).is_none()
+        };
         // Strings come first, since other globals may hold their lengths.
         let mut pairs: Vec<_> = pairing.pairs().collect();
         pairs.sort_by_cached_key(|pair| {
@@ -118,14 +131,19 @@ impl<'a> Modules<'a> {
                 findings.push(unopened(self.context, self.site, self.sides, "the time limit was reached"));
                 break;
             }
-            let texts = self.globals().at(pair).map(|global| (global.header, &global.statements));
-            if text_decides && self.globals().a[pair.a].is_function && texts.same() {
-                continue;
+            let globals = self.globals().at(pair);
+            if text_decides(globals.a) {
+                if self.numbers_agree && globals.map(|global| (global.header, &global.statements)).same() {
+                    continue;
+                }
+                if let Some(nodes) = renumbering::paired_nodes(globals, resolvers) {
+                    nodes.into_iter().for_each(|pair| walk.meet(pair, None));
+                    continue;
+                }
             }
             let bodies = Both::new(Body::of(&mut resolvers.a, pair.a), Body::of(&mut resolvers.b, pair.b));
-            let global = &self.globals().a[pair.a];
             findings.extend(match bodies.a.means_the_same_as(&bodies.b) {
-                true => spelling::compare(self, global, bodies.as_ref(), walk),
+                true => spelling::compare(self, globals.a, bodies.as_ref(), walk),
                 false => code::explain(self, pair.a, bodies.as_ref(), resolvers, &mut lengths),
             });
         }

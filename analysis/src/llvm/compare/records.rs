@@ -95,7 +95,7 @@ fn differing<'g, 'a>(
     pairing: &Pairing,
 ) -> impl Iterator<Item = Groups<'g, 'a>> + use<'g, 'a> {
     let entries = pairing.entries().into_iter().map(move |entry| groups.with(entry, |all, index| Some(&all[index?])));
-    entries.filter(|groups| !groups.map(|group| group.map(|group| &group.records)).same())
+    entries.filter(|groups| !groups.complete().is_some_and(|both| both.a.has_the_records_of(both.b)))
 }
 
 /// What LLVM's writer computes from the rest of the module.
@@ -141,7 +141,7 @@ fn explain(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
             Finding::new(Cause::Content, site, summary, values)
         }];
     };
-    let texts = both.map(|group| group.records.first().map(|record| record.text(0)).unwrap_or_default());
+    let texts = both.map(Group::text);
     match (both.a.place.kind, &*both.a.place.name) {
         (PlaceKind::Field, names::MODULE_HASH) => {
             vec![Finding::new(Cause::Checksum, site, "The module's hash differs.", first_change(all.slices()))]
@@ -200,7 +200,7 @@ fn body(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
 }
 
 /// A function's table of names is written in the order of a hash table.
-fn local_names(context: &Context, site: &Site, mut tables: Both<Vec<&Record>>) -> Option<Finding> {
+fn local_names(context: &Context, site: &Site, mut tables: Both<Vec<Record>>) -> Option<Finding> {
     let as_written = (!tables.same()).then(|| first_change(tables.slices()))?;
     tables.a.sort();
     tables.b.sort();
@@ -222,12 +222,12 @@ fn has_same_pairs(records: Both<&Record>) -> bool {
     parts.complete().is_some_and(|parts| parts.a.0 == parts.b.0 && same_items(parts.map(|(_, pairs)| pairs.iter())))
 }
 
-fn of_blocks<'g, 'a>(groups: Groups<'g, 'a>, is_wanted: impl Fn(u32) -> bool) -> Both<Vec<&'g Record<'a>>> {
-    groups.map(|group| group.iter().flat_map(|group| &group.records).filter(|record| is_wanted(record.block)).collect())
+fn of_blocks<'a>(groups: Groups<'_, 'a>, is_wanted: impl Fn(u32) -> bool) -> Both<Vec<Record<'a>>> {
+    groups.map(|group| group.iter().flat_map(|group| group.records(&is_wanted)).collect())
 }
 
 /// Offsets count records.
-fn first_change(records: Both<&[&Record]>) -> Both<Value> {
+fn first_change(records: Both<&[Record]>) -> Both<Value> {
     let index = records.a.iter().zip(records.b).take_while(|(a, b)| a == b).count();
     let found = records.map(|records| records.get(index));
     let skipped = found.complete().map_or(Both::new(0, 0), |found| {
@@ -241,5 +241,5 @@ fn first_change(records: Both<&[&Record]>) -> Both<Value> {
         let blob: Vec<_> = record.blob.iter().skip(bytes).take(2 * MOST_SHOWN_OPERANDS).copied().collect();
         format!("<{}{shown}/>{}", names::record(record.block, record.code), escape(&blob))
     };
-    found.map(|record| Value { text: record.map(|record| text(record)), offset: index as u64, ..Value::default() })
+    found.map(|record| Value { text: record.map(text), offset: index as u64, ..Value::default() })
 }

@@ -29,7 +29,7 @@ impl<'a> Body<'a> {
             name.meaning = Meaning::Text(b"@");
         }
         let mut body = Self { header, blocks, order, use_lists, sharing: Vec::new() };
-        body.sharing = resolver.sharing(body.lines().flat_map(|line| &line.terms));
+        body.sharing = resolver.sharing(body.lines().flat_map(|line| &line.terms).map(|term| term.token));
         body
     }
 

@@ -7,5 +7,6 @@ mod flow;
 pub mod hashes;
 pub mod line;
 pub mod module;
+pub mod references;
 pub mod resolver;
 pub mod tokens;

@@ -1,5 +1,7 @@
 //! Sorts a module's statements by what they define. A statement ends with its line, unless a bracket is open.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use super::tokens::{Kind, Token, Tokens, range_in, significant};
@@ -19,14 +21,16 @@ pub struct Module<'a> {
     pub others: Vec<&'a [u8]>,
     global_numbers: HashMap<&'a [u8], usize>,
     definition_numbers: HashMap<&'a [u8], usize>,
-    /// Where `!0` lies among the definitions. LLVM prints the rest after it in order, which saves looking them up.
-    first_node: usize,
+    /// Where `!0`, `!1` and so on lie among the definitions, as far as they are in order. It saves looking them up.
+    nodes_in_order: Range<usize>,
 }
 
 pub struct Definition<'a> {
     pub name: Token<'a>,
     pub statement: &'a [u8],
     pub value: &'a [u8],
+    /// Whether it has a [class](Self::class).
+    pub is_debug_information: bool,
 }
 
 /// A function, a variable, an alias or a comdat.
@@ -86,10 +90,12 @@ impl<'a> Module<'a> {
         }
         let mut module = parser.module;
         module.global_numbers = module.globals.iter().map(|global| global.name.text).zip(0..).collect();
-        module.first_node = module.definitions.iter().position(|found| found.name.is("!0")).unwrap_or(0);
-        let names = module.definitions.iter().map(|found| found.name).zip(0..);
-        let out_of_order = names.filter(|&(name, index)| module.place_in_order(name) != Some(index));
-        module.definition_numbers = out_of_order.map(|(name, index)| (name.text, index)).collect();
+        let names = || module.definitions.iter().map(|found| found.name);
+        let first = names().position(|name| name.is("!0")).unwrap_or(0);
+        let in_order = names().skip(first).zip(0..).take_while(|&(name, place)| node_number(name) == Some(place));
+        module.nodes_in_order = first..first + in_order.count();
+        let others = names().zip(0..).filter(|(_, index)| !module.nodes_in_order.contains(index));
+        module.definition_numbers = others.map(|(name, index)| (name.text, index)).collect();
         module
     }
 
@@ -98,15 +104,15 @@ impl<'a> Module<'a> {
     }
 
     pub fn definition(&self, name: Token) -> Option<usize> {
-        let listed = matches!(name.kind, Kind::Node | Kind::Local).then(|| self.definition_numbers.get(name.text))?;
-        let is_there = |&index: &usize| self.definitions.get(index).is_some_and(|found| found.name.kind == Kind::Node);
-        listed.copied().or_else(|| self.place_in_order(name).filter(is_there))
+        let listed =
+            || matches!(name.kind, Kind::Node | Kind::Local).then(|| self.definition_numbers.get(name.text))?;
+        node_number(name).and_then(|number| self.nodes_in_order.clone().nth(number)).or_else(|| listed().copied())
     }
+}
 
-    fn place_in_order(&self, name: Token) -> Option<usize> {
-        let number: u32 = str::from_utf8(name.text.strip_prefix(b"!")?).ok()?.parse().ok()?;
-        Some(self.first_node + number as usize)
-    }
+fn node_number(name: Token) -> Option<usize> {
+    let digits = name.text.strip_prefix(b"!").filter(|digits| (1..10).contains(&digits.len()))?;
+    digits.iter().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + usize::from(digit - b'0')))
 }
 
 impl<'a> Global<'a> {
@@ -121,6 +127,11 @@ impl<'a> Global<'a> {
 }
 
 impl<'a> Definition<'a> {
+    fn new(name: Token<'a>, statement: &'a [u8], value: &'a [u8]) -> Self {
+        let definition = Self { name, statement, value, is_debug_information: false };
+        Self { is_debug_information: value.starts_with(b"!DI") || definition.class().is_some(), ..definition }
+    }
+
     /// `!DIFile` or the like; a plain tuple has none.
     pub fn class(&self) -> Option<Token<'a>> {
         significant(self.value).find(|token| !token.is("distinct")).filter(|token| token.kind == Kind::MetadataName)
@@ -150,10 +161,10 @@ impl<'a> Parser<'a> {
         let second = || significant(statement).nth(1).unwrap_or(first);
         let module = &mut self.module;
         match (first.kind, first.text) {
-            (Kind::Node | Kind::Local, _) => module.definitions.push(Definition { name: first, statement, value }),
-            (Kind::MetadataName, _) => module.named_metadata.push(Definition { name: first, statement, value }),
+            (Kind::Node | Kind::Local, _) => module.definitions.push(Definition::new(first, statement, value)),
+            (Kind::MetadataName, _) => module.named_metadata.push(Definition::new(first, statement, value)),
             (Kind::Global, _) | (_, b"declare") => self.global(statement, Vec::new(), statement.len()),
-            (_, b"attributes") => module.definitions.push(Definition { name: second(), statement, value }),
+            (_, b"attributes") => module.definitions.push(Definition::new(second(), statement, value)),
             (_, b"source_filename") => module.fields.push(("source_filename", value)),
             (_, b"target") if second().is("triple") => module.fields.push(("target triple", value)),
             (_, b"target") => module.fields.push(("target datalayout", value)),

@@ -78,7 +78,7 @@ impl<'a> Resolver<'a> {
         if let Some(node) = self.nodes.get(&index) {
             return node.meaning;
         }
-        if definition.class().is_some() {
+        if definition.is_debug_information {
             return Meaning::Text(b"debug information");
         }
         if self.depth >= DEEPEST {
@@ -93,11 +93,11 @@ impl<'a> Resolver<'a> {
         meaning
     }
 
-    /// Numbers the distinct nodes behind `terms` as they are first met, and gives the number of each use.
-    pub(super) fn sharing<'t>(&self, terms: impl Iterator<Item = &'t Term<'t>>) -> Vec<u32> {
+    /// Numbers the distinct nodes behind `tokens` as they are first met, and gives the number of each use.
+    pub fn sharing<'t>(&self, tokens: impl Iterator<Item = Token<'t>>) -> Vec<u32> {
         let (mut numbers, mut uses, mut waiting) = (HashMap::new(), Vec::new(), Vec::new());
-        for term in terms.filter(|term| term.token.kind == Kind::Node) {
-            waiting.extend(self.module.definition(term.token).filter(|&node| self.leads_to_distinct(node)));
+        for token in tokens.filter(|token| token.kind == Kind::Node) {
+            waiting.extend(self.module.definition(token).filter(|&node| self.leads_to_distinct(node)));
             while let Some(node) = waiting.pop() {
                 let next = numbers.len() as u32;
                 uses.push(*numbers.entry(node).or_insert_with(|| {
@@ -119,10 +119,10 @@ impl<'a> Resolver<'a> {
             terms[index].meaning = terms[index + 1].meaning;
         }
         // Commas and marks go too, so that it does not matter whether there is a label or a location at all.
-        let is_debug =
-            |token: Token| self.module.definition(token).and_then(|node| self.module.definitions[node].class());
-        let is_label =
-            |token: Token| token.kind == Kind::String || token.is_any(&["!", ","]) || is_debug(token).is_some();
+        let is_debug = |token: Token| {
+            self.module.definition(token).is_some_and(|node| self.module.definitions[node].is_debug_information)
+        };
+        let is_label = |token: Token| token.kind == Kind::String || token.is_any(&["!", ","]) || is_debug(token);
         terms.retain(|term| !(has_labels && is_label(term.token)));
         self.resolve(&mut terms, &Locals::default());
 
@@ -175,7 +175,7 @@ fn stands_as_type(terms: &[Term], index: usize) -> bool {
 }
 
 fn content<'a>(meanings: impl Iterator<Item = Meaning<'a>>) -> Meaning<'a> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(256);
     meanings.for_each(|meaning| meaning.encode(&mut bytes));
     let hash = Digest::of(bytes).0;
     Meaning::Content(std::array::from_fn(|index| hash[index]))

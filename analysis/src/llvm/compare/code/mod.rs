@@ -33,7 +33,9 @@ pub fn explain<'a>(
     let rows = rows::line_up(bodies);
     let differing: Vec<_> = rows.iter().filter(|row| row.differs).collect();
     let mut site = modules.site_of(global);
-    let Some(first) = differing.first() else {
+    // LLVM infers attributes such as `range` from the body, so a changed instruction says more than a changed header.
+    let is_in_body = |row: &&&Row| row.entries.any(|entry| entry.is_some_and(|entry| entry.block.is_some()));
+    let Some(first) = differing.iter().find(is_in_body).or(differing.first()) else {
         let summary = "The same instructions share their alias scopes or other distinct metadata in another way.";
         return vec![Finding::new(Cause::Code, &site, summary, modules.values(bodies.map(|body| body.header.text)))];
     };
@@ -62,15 +64,13 @@ pub fn explain<'a>(
             });
             format!("The same instructions with other operands: {}.", listed.collect::<Vec<_>>().join(", "))
         }
-        None if differing.iter().all(|row| row.entries.any(|entry| entry.is_some_and(|it| it.block.is_none()))) => {
-            "Its signature or attributes differ.".to_owned()
-        }
+        None if !is_in_body(&first) => "Its signature or attributes differ.".to_owned(),
         None => "The instructions differ.".to_owned(),
     };
     let mut finding = Finding::new(Cause::Code, &site, summary, modules.values(texts));
     finding.difference.code = Some(CodeChange {
         kind: if operands.is_some() { CodeChangeKind::Operands } else { CodeChangeKind::Instructions },
-        source: differing.iter().find_map(|row| source(modules.modules.a, row.entries.a?.line)),
+        source: [first].into_iter().chain(&differing).find_map(|row| source(modules.modules.a, row.entries.a?.line)),
         rows: listing(&rows, resolvers),
         operands: operands.unwrap_or_default(),
         is_ir: true,
