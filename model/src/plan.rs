@@ -239,11 +239,14 @@ impl Plan {
     }
 
     /// Settings for glibc's allocator that change both what fresh memory holds and where it lies.
+    /// Blocks over the threshold are mapped, at falling addresses, so moving it either way reverses the order of some.
     pub fn heap_tunables(&self) -> Option<&'static str> {
         let tunables = [
             None,
-            Some("glibc.malloc.perturb=90:glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=65536"),
+            Some("glibc.malloc.perturb=90:glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=4194304"),
             Some("glibc.malloc.perturb=195:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"),
+            // Last, because it doubles gcc's page faults: its pools take and return blocks of just this size.
+            Some("glibc.malloc.perturb=165:glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=65536"),
         ];
         self.pick(Factor::Heap, &tunables)
     }
