@@ -10,6 +10,7 @@ mod cause;
 mod compare;
 mod finding;
 mod format;
+mod inventory;
 mod limits;
 mod llvm;
 mod outline;
@@ -21,6 +22,7 @@ use samebits_model::factor::Clue;
 use samebits_model::section::{Hashing, Section};
 
 use crate::both::Both;
+pub use crate::inventory::inventory;
 pub use crate::limits::Limits;
 use crate::llvm::Detail;
 pub use crate::llvm::{Listing, Printer, no_printer};

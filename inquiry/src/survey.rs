@@ -236,6 +236,7 @@ impl<'e> Builder<'e> {
             plan,
             timeout: self.recipe.timeout,
             network: self.recipe.network,
+            tracing: Default::default(),
         }
     }
 

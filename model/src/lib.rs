@@ -7,6 +7,7 @@ pub mod difference;
 pub mod digest;
 pub mod event;
 pub mod factor;
+pub mod fix;
 pub mod ids;
 pub mod limits;
 pub mod machine;
@@ -16,8 +17,11 @@ pub mod protocol;
 pub mod recipe;
 pub mod report;
 pub mod section;
+pub mod step;
+pub mod study;
 pub mod task;
 pub mod text;
+pub mod trace;
 
 /// The version of the JSON that `check`, `diff` and the API print. New fields and values do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;

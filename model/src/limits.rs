@@ -31,6 +31,15 @@ pub const ARTIFACT_GLOBS: usize = 200;
 pub const SECTIONS: usize = 200_000;
 pub const RUNS: u32 = 200;
 pub const DIAGNOSIS_RUNS: u32 = 400;
+/// Of one experiment or bisection.
+pub const STUDY_RUNS: u32 = 1000;
+pub const FLAGS: usize = 32;
+/// In the range of a bisection.
+pub const COMMITS: usize = 10_000;
+/// Processes, opened files and writers in one trace. A run with more has no trace.
+pub const TRACE_ENTRIES: usize = 20_000_000;
+/// No line is looked for in a longer script or Makefile, and no fix changes one.
+pub const SCRIPT_BYTES: u64 = MIB;
 pub const HOSTS: u32 = 16;
 pub const TOOLCHAINS: usize = 8;
 pub const TIMEOUT: Duration = Duration::from_secs(24 * 3600);

@@ -11,9 +11,12 @@ use crate::artifact::Artifact;
 use crate::difference::Difference;
 use crate::digest::Digest;
 use crate::factor::Factor;
+use crate::fix::Fix;
 use crate::ids::{CheckId, TaskId};
 use crate::plan::Plan;
 use crate::section::Place;
+use crate::step::Step;
+use crate::study::{BisectionReport, ExperimentReport};
 use crate::task::{Failure, Purpose};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -38,13 +41,19 @@ pub struct Report {
     /// What the recipe asked for and did not get. With nothing differing, it makes the verdict `inconclusive`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<String>,
-    /// Every build that was made.
+    /// Every build that was made. Those whose purpose is `fix` are of a patched source, and count for no verdict.
     pub runs: Vec<Run>,
     /// For each toolchain, how often its varied runs differed.
     #[serde(default)]
     pub rates: Vec<Rate>,
     pub factors: BTreeMap<Factor, FactorFinding>,
     pub differences: Vec<Difference>,
+    /// The origins of the differences, earliest first.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// The best first.
+    #[serde(default)]
+    pub fixes: Vec<Fix>,
     /// The root differences that a waiver covers.
     #[serde(default)]
     pub waived: Vec<Waived>,
@@ -56,6 +65,12 @@ pub struct Report {
     /// How the rebuild compares with files that were built elsewhere, if the recipe gave any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub against: Option<Rebuild>,
+    /// The result of an experiment, which has no verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<ExperimentReport>,
+    /// The result of a bisection, which has no verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bisection: Option<BisectionReport>,
     /// The tasks that are queued or running now.
     #[serde(default)]
     pub pending: Vec<Pending>,
@@ -249,10 +264,14 @@ impl Report {
             rates: Vec::new(),
             factors: BTreeMap::new(),
             differences: Vec::new(),
+            steps: Vec::new(),
+            fixes: Vec::new(),
             waived: Vec::new(),
             sections: Matrix::default(),
             warnings: Vec::new(),
             against: None,
+            experiment: None,
+            bisection: None,
             pending: Vec::new(),
         }
     }
@@ -263,6 +282,15 @@ impl Report {
         let is_excused = self.state == State::Finished && self.is_waived() && self.shortfall.is_none();
         (self.verdict == Some(Verdict::Reproducible) || is_excused)
             && self.against.as_ref().is_none_or(|rebuild| rebuild.matches)
+    }
+
+    /// The runs of the source as it is.
+    pub fn unpatched_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.purpose != Purpose::Fix)
+    }
+
+    pub fn verified_fix(&self) -> Option<&Fix> {
+        self.fixes.iter().find(|fix| fix.verified)
     }
 
     pub fn roots(&self) -> impl Iterator<Item = &Difference> {

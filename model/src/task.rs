@@ -1,5 +1,6 @@
 //! The work that an inquiry asks for, and what comes of it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
@@ -12,9 +13,12 @@ use crate::artifact::Artifact;
 use crate::difference::Comparison;
 use crate::digest::Digest;
 use crate::factor::Clue;
+use crate::limits;
 use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::recipe::{Origin, Timeout, Variables};
+use crate::step::Origins;
+use crate::study::Commit;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Task {
@@ -63,6 +67,63 @@ pub enum Work {
         b: Vec<Artifact>,
         clues: Vec<Clue>,
     },
+    /// Follows the differing artifacts of two traced runs back to where they began to differ.
+    Retrace {
+        traces: [Digest; 2],
+        artifacts: Vec<String>,
+        /// The snapshot and the command in which to look for the lines that ran each origin.
+        source: Digest,
+        build: String,
+        subdir: Option<String>,
+    },
+    /// Turns a snapshot of the source into one with a patch applied.
+    Patch {
+        snapshot: Digest,
+        patch: String,
+    },
+    /// Lists the members, symbols and flags that both original runs had and the patched one lacks.
+    Audit {
+        originals: [Yield; 2],
+        patched: Yield,
+    },
+    /// Turns one commit into a snapshot.
+    Checkout {
+        repository: Repository,
+        rev: String,
+        timeout: Timeout,
+    },
+    /// Lists the commits from `good` to `bad`, along first parents.
+    History {
+        repository: Repository,
+        good: String,
+        bad: String,
+        timeout: Timeout,
+    },
+}
+
+/// What a run left.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Yield {
+    pub artifacts: Vec<Artifact>,
+    pub trace: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Repository {
+    Url(String),
+    /// An archive of a bare repository.
+    Upload(Digest),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tracing {
+    #[default]
+    Off,
+    Hashes,
+    /// Also keeps every file that was read, which only a local depot has room for.
+    Contents,
 }
 
 /// Asks the fetch of a git source for the recipe that is in it.
@@ -91,6 +152,9 @@ pub struct Script {
     pub plan: Plan,
     pub timeout: Timeout,
     pub network: bool,
+    /// It takes the supervisor.
+    #[serde(default)]
+    pub tracing: Tracing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -105,6 +169,8 @@ pub enum Purpose {
     Isolate,
     /// One more run, to catch a rare fault or to see that an outcome recurs.
     Repeat,
+    /// A build with a fix applied, to prove it.
+    Fix,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -116,6 +182,9 @@ pub struct TaskResult {
     pub log: Option<Digest>,
     /// The end of the log.
     pub log_tail: String,
+    /// The blob that holds a run's trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Digest>,
 }
 
 /// How a task ended. Trouble of our own is an error, never an outcome.
@@ -125,6 +194,9 @@ pub enum Outcome {
     Snapshot(Snapshot),
     Built { artifacts: Vec<Artifact> },
     Compared(Comparison),
+    Retraced(Origins),
+    Audited { losses: Vec<String> },
+    Listed { commits: Vec<Commit> },
     Failed(Failure),
 }
 
@@ -188,7 +260,24 @@ impl Script {
 impl Work {
     /// Whether a project's secrets go to the worker that does this.
     pub fn takes_secrets(&self) -> bool {
-        matches!(self, Self::Fetch { .. } | Self::Prepare { .. })
+        matches!(self, Self::Fetch { .. } | Self::Prepare { .. } | Self::Checkout { .. } | Self::History { .. })
+    }
+
+    /// Whether an honest worker could answer so.
+    pub fn can_end_in(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Snapshot(_) => {
+                matches!(self, Self::Fetch { .. } | Self::Prepare { .. } | Self::Patch { .. } | Self::Checkout { .. })
+            }
+            Outcome::Built { artifacts } => {
+                matches!(self, Self::Build { .. } | Self::Receive { .. }) && artifacts.len() <= limits::ARTIFACTS
+            }
+            Outcome::Compared(_) => matches!(self, Self::Compare { .. }),
+            Outcome::Retraced(_) => matches!(self, Self::Retrace { .. }),
+            Outcome::Audited { .. } => matches!(self, Self::Audit { .. }),
+            Outcome::Listed { commits } => matches!(self, Self::History { .. }) && commits.len() <= limits::COMMITS + 1,
+            Outcome::Failed(_) => !matches!(self, Self::Compare { .. }),
+        }
     }
 
     /// The blobs that a worker must read to do this.
@@ -200,6 +289,17 @@ impl Work {
             },
             Self::Prepare { script } | Self::Build { script, .. } => vec![script.snapshot],
             Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
+            Self::Retrace { traces: [a, b], source, .. } => vec![*a, *b, *source],
+            Self::Patch { snapshot, .. } => vec![*snapshot],
+            Self::Audit { originals, patched } => {
+                let runs = || originals.iter().chain([patched]);
+                let traces: BTreeSet<_> = runs().filter_map(|run| run.trace).collect();
+                contents(runs().flat_map(|run| &run.artifacts)).into_iter().chain(traces).collect()
+            }
+            Self::Checkout { repository, .. } | Self::History { repository, .. } => match repository {
+                Repository::Upload(sha256) => vec![*sha256],
+                Repository::Url(_) => Vec::new(),
+            },
         }
     }
 }
@@ -210,9 +310,9 @@ impl TaskResult {
         let made = match &self.outcome {
             Outcome::Snapshot(snapshot) => vec![snapshot.sha256],
             Outcome::Built { artifacts } => contents(artifacts.iter()),
-            Outcome::Compared(_) | Outcome::Failed(_) => Vec::new(),
+            _ => Vec::new(),
         };
-        made.into_iter().chain(self.log).collect()
+        made.into_iter().chain(self.log).chain(self.trace).collect()
     }
 }
 
@@ -245,6 +345,11 @@ impl fmt::Display for Work {
             Self::Receive { .. } => f.write_str("take in the files to match"),
             Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
             Self::Compare { .. } => f.write_str("compare two results"),
+            Self::Retrace { .. } => f.write_str("match the traces of two runs"),
+            Self::Patch { .. } => f.write_str("apply a patch"),
+            Self::Audit { .. } => f.write_str("see that the fix loses nothing"),
+            Self::Checkout { rev, .. } => write!(f, "check out {rev}"),
+            Self::History { .. } => f.write_str("list the commits"),
             Self::Build { script, purpose, .. } => {
                 let varied: Vec<_> = script.plan.varied.iter().map(ToString::to_string).collect();
                 write!(f, "{purpose} run ({}), varying ", script.toolchain)?;

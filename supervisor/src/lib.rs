@@ -1,5 +1,5 @@
 //! Holds or varies what a process tree learns from the kernel: the wall clock, randomness, the order of folder
-//! listings and the kernel's release.
+//! listings and the kernel's release. It can also trace which process read and wrote what.
 //!
 //! A seccomp filter stops a process at just the system calls that could tell it, and we answer or amend them through
 //! ptrace. That needs no privilege, and reaches static and Go programs, which `LD_PRELOAD` does not.
@@ -10,6 +10,7 @@ mod x86_64;
 use std::io;
 use std::process::Command;
 
+use samebits_model::trace::TraceSettings;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +30,7 @@ pub struct Settings {
     pub kernel_version: String,
     /// Further programs that must see which of two new files is the newer.
     pub mtime_comparers: Vec<String>,
+    pub trace: Option<TraceSettings>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use crate::depot::Depot;
 use crate::monitor::Monitor;
 use crate::probe;
 use crate::sandbox::{NetworkPolicy, Sandbox};
-use crate::tasks::{self, Context};
+use crate::tasks::{self, Context, Product};
 use crate::tree::Scratch;
 
 /// A build that fails with less room than this may have failed for that reason.
@@ -67,12 +67,14 @@ impl Executor {
         let scratch = Scratch::inside(&self.scratch)?;
         let context =
             Context { sandbox: &self.sandbox, machine: &self.machine, scratch: scratch.path(), depot, monitor };
-        let (outcome, outlines) = match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
+        let Product { outcome, outlines, trace } = match tasks::perform(&context, work)
+            .map_err(anyhow::Error::downcast::<Failure>)
+        {
             Ok(done) => done,
             Err(Ok(failure)) => {
                 let disk = nix::sys::statvfs::statvfs(scratch.path())?;
                 ensure!(disk.blocks_available() * disk.fragment_size() >= FULL_DISK_BYTES, "the worker's disk is full");
-                (Outcome::Failed(failure), Vec::new())
+                Outcome::Failed(failure).into()
             }
             Err(Err(trouble)) => return Err(trouble),
         };
@@ -86,7 +88,7 @@ impl Executor {
         };
         let seconds = clock.elapsed().as_millis() as f64 / 1000.0;
         Ok(Completion {
-            result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail() },
+            result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail(), trace },
             outlines,
         })
     }

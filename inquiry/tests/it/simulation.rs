@@ -53,7 +53,6 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
             .clone();
         let outcome = match &task.work {
             Work::Fetch { .. } | Work::Prepare { .. } => Outcome::Snapshot(snapshot()),
-            Work::Receive { .. } => unreachable!("no simulated recipe has files to match"),
             Work::Compare { a, .. } => {
                 Outcome::Compared(Comparison { differences: a.iter().map(difference).collect(), notes: Vec::new() })
             }
@@ -61,9 +60,16 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
                 Some(values) => Outcome::Built { artifacts: values.iter().enumerate().map(artifact).collect() },
                 None => Outcome::Failed(Failure::new("the build exited with status 1")),
             },
+            other => unreachable!("no simulated check would {other}"),
         };
-        let result =
-            TaskResult { outcome, started_at: evidence.created_at, seconds: 1.0, log: None, log_tail: String::new() };
+        let result = TaskResult {
+            outcome,
+            started_at: evidence.created_at,
+            seconds: 1.0,
+            log: None,
+            log_tail: String::new(),
+            trace: None,
+        };
         evidence.done.push(Done {
             id: TaskId::generate(),
             key: task.key.clone(),

@@ -54,6 +54,11 @@ impl Recipe {
         recipe.validate().map_err(|(key, message)| located(key, message))?;
         Ok(recipe)
     }
+
+    /// For a recipe that was put together, not read.
+    pub fn check(&self) -> Result<(), String> {
+        self.validate().map_err(|(key, message)| format!("{key}: {message}"))
+    }
 }
 
 fn decode(bytes: &[u8]) -> Result<String, RecipeError> {

@@ -26,7 +26,7 @@ pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: Tas
         Outcome::Compared(comparison) => {
             record_differences(connection, task, &mem::take(&mut comparison.differences)).await?
         }
-        Outcome::Snapshot(_) | Outcome::Failed(_) => {}
+        _ => {}
     }
     sqlx::query!(
         "with streamed as (delete from log_chunks where task_id = $1)
@@ -93,7 +93,7 @@ pub async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<Don
             Outcome::Compared(comparison) => {
                 comparison.differences = task.differences.into_iter().map(|row| row.0).collect()
             }
-            Outcome::Snapshot(_) | Outcome::Failed(_) => {}
+            _ => {}
         }
         Done { id: task.id.into(), key: task.key, work: task.work.0, machine: task.machine.0, result }
     });

@@ -144,16 +144,10 @@ pub async fn requeue(
 }
 
 fn check_fit(work: &Work, completion: &Completion) -> Result<()> {
-    let artifacts = match (work, &completion.result.outcome) {
-        (Work::Build { .. } | Work::Receive { .. }, Outcome::Built { artifacts })
-            if artifacts.len() <= limits::ARTIFACTS =>
-        {
-            &artifacts[..]
-        }
-        (Work::Fetch { .. } | Work::Prepare { .. }, Outcome::Snapshot(_))
-        | (Work::Fetch { .. } | Work::Prepare { .. } | Work::Build { .. } | Work::Receive { .. }, Outcome::Failed(_))
-        | (Work::Compare { .. }, Outcome::Compared(_)) => &[],
-        _ => return Err(Error::invalid("result.outcome", "does not fit the task")),
+    let artifacts = match &completion.result.outcome {
+        outcome if !work.can_end_in(outcome) => return Err(Error::invalid("result.outcome", "does not fit the task")),
+        Outcome::Built { artifacts } => &artifacts[..],
+        _ => &[],
     };
     let made: std::collections::HashSet<_> = artifacts.iter().map(|artifact| artifact.sha256).collect();
     if completion.outlines.iter().any(|outline| !made.contains(&outline.artifact)) {

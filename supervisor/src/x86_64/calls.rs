@@ -30,6 +30,9 @@ impl Supervisor<'_> {
     pub(super) fn begin_call(&mut self, id: pid_t) -> io::Result<bool> {
         let (call, clock, order) = (Call::of(id)?, self.clock, self.settings.order);
         let thread = self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?;
+        if let Some((tracer, process)) = self.tracer.as_mut().zip(thread.process) {
+            thread.pending = tracer.begin_call(process, &call).ok().flatten();
+        }
         let now = || clock.now(thread.compares_mtimes);
         let stat = |index, layout| Some(Unfinished::Stat { address: call.argument(index), layout });
         let unfinished = match call.number() {
@@ -56,15 +59,19 @@ impl Supervisor<'_> {
             _ => None,
         };
         thread.unfinished = unfinished.map(|unfinished| (call, unfinished));
-        Ok(thread.unfinished.is_some())
+        Ok(thread.unfinished.is_some() || thread.pending.is_some())
     }
 
     pub(super) fn end_call(&mut self, id: pid_t) -> io::Result<()> {
-        let thread = self.thread(id)?;
+        let thread = self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?;
+        let result = sys::registers(id)?.rax as i64;
+        if let (Some(tracer), Some(process), Some(pending)) = (&mut self.tracer, thread.process, thread.pending.take())
+        {
+            let _ = tracer.end_call(process, id, pending, result);
+        }
         let (Some((call, unfinished)), compares_mtimes) = (thread.unfinished.take(), thread.compares_mtimes) else {
             return Ok(());
         };
-        let result = sys::registers(id)?.rax as i64;
         if call.number() == libc::SYS_statx {
             call.restore(result)?;
         }

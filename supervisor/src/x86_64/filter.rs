@@ -9,7 +9,7 @@ const ARCHITECTURE: u32 = 4;
 const ARGUMENTS: u32 = 16;
 
 /// No known reader of `/dev/urandom` opens it with one of these, and compilers open every header with `O_NOCTTY`.
-const NOT_FOR_RANDOM: i32 = libc::O_WRONLY | libc::O_DIRECTORY | libc::O_NOCTTY | libc::O_PATH;
+pub const NOT_FOR_RANDOM: i32 = libc::O_WRONLY | libc::O_DIRECTORY | libc::O_NOCTTY | libc::O_PATH;
 const WALL_CLOCKS: [i32; 4] =
     [libc::CLOCK_REALTIME, libc::CLOCK_REALTIME_COARSE, libc::CLOCK_REALTIME_ALARM, libc::CLOCK_TAI];
 
@@ -42,7 +42,26 @@ const STOPS: [(c_long, When); 18] = [
     (libc::SYS_ptrace, When::Always),
 ];
 
-pub fn program() -> Vec<sock_filter> {
+/// These come first, and so replace the rules above for the same call.
+const STOPS_OF_A_TRACE: [(c_long, When); 14] = [
+    (libc::SYS_openat, When::NoBit(2, libc::O_PATH)),
+    (libc::SYS_write, When::OneOf(0, &OUTPUTS)),
+    (libc::SYS_writev, When::OneOf(0, &OUTPUTS)),
+    (libc::SYS_open, When::NoBit(1, libc::O_PATH)),
+    (libc::SYS_openat2, When::Always),
+    (libc::SYS_creat, When::Always),
+    (libc::SYS_sendfile, When::OneOf(0, &OUTPUTS)),
+    (libc::SYS_copy_file_range, When::OneOf(2, &OUTPUTS)),
+    (libc::SYS_splice, When::OneOf(2, &OUTPUTS)),
+    (libc::SYS_getcwd, When::Always),
+    (libc::SYS_getpid, When::Always),
+    (libc::SYS_getuid, When::Always),
+    (libc::SYS_geteuid, When::Always),
+    (libc::SYS_sched_getaffinity, When::Always),
+];
+const OUTPUTS: [i32; 2] = [libc::STDOUT_FILENO, libc::STDERR_FILENO];
+
+pub fn program(traces: bool) -> Vec<sock_filter> {
     let (stop, allow) = (give(libc::SECCOMP_RET_TRACE), give(libc::SECCOMP_RET_ALLOW));
     let mut program = vec![load(ARCHITECTURE), jump(BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0), allow, load(NUMBER)];
     // io_uring would do all this behind our back.
@@ -50,7 +69,7 @@ pub fn program() -> Vec<sock_filter> {
         jump(BPF_JEQ, libc::SYS_io_uring_setup as u32, 0, 1),
         give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ]);
-    for (number, when) in STOPS {
+    for (number, when) in STOPS_OF_A_TRACE.into_iter().filter(|_| traces).chain(STOPS) {
         let argument = |index: u32| load(ARGUMENTS + 8 * index);
         let block = match when {
             When::Always => vec![stop],

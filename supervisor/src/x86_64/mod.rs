@@ -7,6 +7,7 @@ mod filter;
 mod listing;
 mod random;
 mod sys;
+mod trace;
 mod tracee;
 
 use std::collections::{HashMap, HashSet};
@@ -21,6 +22,7 @@ use self::clock::Clock;
 use self::listing::Listings;
 use self::random::{Seeds, Stream};
 use self::sys::Request;
+use self::trace::{Pending, Tracer};
 use self::tracee::Call;
 use crate::Settings;
 
@@ -40,6 +42,7 @@ struct Supervisor<'s> {
     clock: Clock,
     seeds: Seeds<'s>,
     listings: Listings,
+    tracer: Option<Tracer<'s>>,
     threads: HashMap<pid_t, Thread>,
     /// New threads that stopped before their parent did. They wait until we know whose they are.
     unclaimed: HashSet<pid_t>,
@@ -50,6 +53,9 @@ struct Thread {
     random: Stream,
     compares_mtimes: bool,
     unfinished: Option<(Call, Unfinished)>,
+    /// Its index in the trace.
+    process: Option<usize>,
+    pending: Option<Pending>,
 }
 
 pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
@@ -57,7 +63,8 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
     let Some(root) = sys::fork()? else {
         drop(open_gate);
         // In a group of its own, the build's `kill 0` spares us.
-        let started = gate.read_exact(&mut [0]).and_then(|()| sys::install_filter(&filter::program()));
+        let filter = filter::program(settings.trace.is_some());
+        let started = gate.read_exact(&mut [0]).and_then(|()| sys::install_filter(&filter));
         let error = started.err().unwrap_or_else(|| command.process_group(0).exec());
         eprintln!("samebits: cannot start the build under the supervisor: {error}");
         process::exit(GAVE_UP);
@@ -72,6 +79,7 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         clock,
         seeds,
         listings: Listings::default(),
+        tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
         threads,
         unclaimed: HashSet::new(),
         gave_up: false,
@@ -81,6 +89,10 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         if libc::WIFSTOPPED(status) {
             supervisor.stopped(thread, status);
         } else if thread == root {
+            // The build has ended well or badly by itself, whatever becomes of its trace.
+            if let Some(Err(error)) = supervisor.tracer.map(Tracer::finish) {
+                eprintln!("samebits: cannot write the trace: {error}");
+            }
             return Ok(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) });
         } else {
             supervisor.ended(thread);
@@ -122,16 +134,21 @@ impl Supervisor<'_> {
     fn spawned(&mut self, parent: pid_t) -> io::Result<()> {
         let child = sys::event_thread(parent)?;
         let parent = self.thread(parent)?;
-        let state = Thread::new(parent.random.child(), parent.compares_mtimes);
+        let state = Thread { process: parent.process, ..Thread::new(parent.random.child(), parent.compares_mtimes) };
         self.threads.insert(child, state);
         if self.unclaimed.remove(&child) { sys::request(Request::Continue, child, 0) } else { Ok(()) }
     }
 
     fn executed(&mut self, process: pid_t) -> io::Result<()> {
-        let before =
-            self.threads.remove(&sys::event_thread(process)?).map_or_else(|| Stream::root(0), |thread| thread.random);
-        let thread =
-            Thread::new(self.seeds.for_program(&before, process), clock::compares_mtimes(process, self.settings));
+        let before = self.threads.remove(&sys::event_thread(process)?);
+        let before = before.unwrap_or_else(|| Thread::new(Stream::root(0), false));
+        let thread = Thread {
+            process: self.tracer.as_mut().and_then(|tracer| tracer.executed(process, before.process)),
+            ..Thread::new(
+                self.seeds.for_program(&before.random, process),
+                clock::compares_mtimes(process, self.settings),
+            )
+        };
         let thread = self.threads.entry(process).insert_entry(thread).into_mut();
         if let Err(error) = exec::prepare(process, &mut thread.random)
             && error.raw_os_error() != Some(libc::ESRCH)
@@ -168,6 +185,6 @@ impl Supervisor<'_> {
 
 impl Thread {
     fn new(random: Stream, compares_mtimes: bool) -> Self {
-        Self { random, compares_mtimes, unfinished: None }
+        Self { random, compares_mtimes, unfinished: None, process: None, pending: None }
     }
 }

@@ -15,6 +15,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::Mode;
 use sha2::{Digest, Sha256};
 
+use super::filter::NOT_FOR_RANDOM;
 use super::tracee::Call;
 use crate::Settings;
 
@@ -99,6 +100,10 @@ impl<'s> Seeds<'s> {
 impl Device {
     /// Sends the call to a pipe if it opens a random device. `path` is the index of that argument.
     pub fn open(call: &Call, path: usize, random: &mut Stream) -> io::Result<Option<Self>> {
+        // A trace stops at more opens, and must not change what they give.
+        if call.argument(path + 1) as i32 & NOT_FOR_RANDOM != 0 {
+            return Ok(None);
+        }
         let opened = call.memory.read_some(call.argument(path), b"/dev/urandom\0".len())?;
         if !opened.starts_with(b"/dev/urandom\0") && !opened.starts_with(b"/dev/random\0") {
             return Ok(None);

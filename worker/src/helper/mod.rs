@@ -3,6 +3,7 @@
 mod archive;
 mod download;
 mod libllvm;
+mod traces;
 
 use std::env;
 use std::fs::{self, File};
@@ -19,10 +20,12 @@ use samebits_model::digest::Digest;
 use samebits_model::factor::Clue;
 use samebits_model::limits;
 use samebits_model::protocol::Outline;
+use samebits_model::task::Yield;
 use samebits_model::text::unescape;
 use serde::{Deserialize, Serialize};
 
 pub use self::libllvm::print_bitcode;
+pub use self::traces::read_trace;
 use crate::sandbox::inside;
 
 pub const COMMAND: &str = "__sandboxed";
@@ -52,6 +55,16 @@ pub(crate) enum Request {
         b: Vec<Artifact>,
         clues: Vec<Clue>,
     },
+    Retrace {
+        traces: [Digest; 2],
+        artifacts: Vec<String>,
+        build: String,
+        subdir: String,
+    },
+    Audit {
+        originals: [Yield; 2],
+        patched: Yield,
+    },
 }
 
 /// Must be called while the process has one thread, with the arguments that follow [`COMMAND`].
@@ -75,6 +88,10 @@ fn serve() -> Result<()> {
         Request::UnpackRelease => to_json(archive::unpack(&archive).and_then(|()| archive::lift_single_folder())),
         Request::Outline { artifacts } => to_json(outline(&artifacts)),
         Request::Compare { a, b, clues } => to_json(compare(&a, &b, &clues)),
+        Request::Retrace { traces, artifacts, build, subdir } => {
+            to_json(traces::retrace(&home, traces, &artifacts, &build, &subdir))
+        }
+        Request::Audit { originals, patched } => to_json(traces::audit(&originals, &patched)),
     };
     Ok(fs::write(home.join(ANSWER_FILE), answer?)?)
 }
@@ -130,7 +147,7 @@ impl Request {
         match self {
             Self::Unpack | Self::UnpackRelease => "unpacking the source",
             Self::Download { .. } => "the download",
-            Self::Outline { .. } | Self::Compare { .. } => "the analysis",
+            Self::Outline { .. } | Self::Compare { .. } | Self::Retrace { .. } | Self::Audit { .. } => "the analysis",
         }
     }
 }

@@ -16,14 +16,20 @@ pub struct Folders {
     pub source: PathBuf,
     pub home: PathBuf,
     pub tmpdir: PathBuf,
+    pub var_tmp: PathBuf,
 }
 
 impl Folders {
     pub fn new(stage: &Stage, plan: &Plan, is_isolated: bool) -> Self {
         if is_isolated {
-            Self { source: plan.build_path().into(), home: plan.home().into(), tmpdir: plan.tmpdir().into() }
+            Self {
+                source: plan.build_path().into(),
+                home: plan.home().into(),
+                tmpdir: plan.tmpdir().into(),
+                var_tmp: "/var/tmp".into(),
+            }
         } else {
-            Self { source: stage.source(), home: stage.home(), tmpdir: stage.tmpdir() }
+            Self { source: stage.source(), home: stage.home(), tmpdir: stage.tmpdir(), var_tmp: stage.var_tmp() }
         }
     }
 }

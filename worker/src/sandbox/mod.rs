@@ -25,6 +25,7 @@ use nix::unistd::{Pid, Uid};
 use samebits_model::factor::Factor;
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::Variables;
+use samebits_model::task::Tracing;
 
 use self::exposure::Exposure;
 use self::inside::Launch;
@@ -32,6 +33,7 @@ use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
 pub use self::stage::Stage;
+pub use self::supervision::TRACE_FOLDER;
 use crate::executor::Settings;
 use crate::helper;
 use crate::monitor::Monitor;
@@ -63,6 +65,7 @@ pub struct Job {
     pub timeout: Duration,
     /// It reads our standard input.
     pub is_interactive: bool,
+    pub tracing: Tracing,
 }
 
 impl Sandbox {
@@ -154,6 +157,7 @@ impl Job {
             plan: Plan::held(Utc::now(), Supervision::Off),
             network: false,
             is_interactive: false,
+            tracing: Tracing::Off,
             timeout,
         }
     }

@@ -2,6 +2,8 @@
 
 use chrono::Utc;
 use samebits_model::plan::{FileOrder, Supervision};
+use samebits_model::task::Tracing;
+use samebits_model::trace::{self, TraceSettings};
 use samebits_supervisor::{Order, Settings};
 
 use super::Job;
@@ -10,12 +12,26 @@ use super::environment::Folders;
 /// A recipe's variable that names further programs which must see the order of new files' mtimes.
 const MTIME_COMPARERS: &str = "SAMEBITS_MTIME_COMPARERS";
 
+/// In `/var/tmp`. It is made when the build has ended, so that a traced build sees what any other does.
+pub const TRACE_FOLDER: &str = ".samebits-trace";
+
 pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
     let plan = &job.plan;
     let [source, home, tmpdir] =
         [&folders.source, &folders.home, &folders.tmpdir].map(|folder| folder.to_string_lossy().into_owned());
     let (release, version) = plan.kernel();
     let names = [plan.hostname(), plan.user().name, release].map(String::from);
+    let pinned =
+        |variable, planned: &String| job.env.get(variable).filter(|folder| folder.len() > 1).unwrap_or(planned).clone();
+    let trace = (job.tracing != Tracing::Off).then(|| TraceSettings {
+        output: folders.var_tmp.join(TRACE_FOLDER),
+        folders: trace::Folders {
+            source: source.clone(),
+            home: pinned("HOME", &home),
+            tmpdir: pinned("TMPDIR", &tmpdir),
+        },
+        keeps_contents: job.tracing == Tracing::Contents,
+    });
     (plan.supervision != Supervision::Off).then(|| Settings {
         time: plan.time(),
         clock_runs: plan.clock_runs(),
@@ -37,5 +53,6 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
             .flat_map(|names| names.split_whitespace())
             .map(String::from)
             .collect(),
+        trace,
     })
 }

@@ -17,7 +17,7 @@ use samebits_model::task::Failure;
 use super::Context;
 use crate::helper::Request;
 
-const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+pub const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 pub fn outline<'a>(context: &Context, files: impl Iterator<Item = (&'a Digest, &'a PathBuf)>) -> Result<Vec<Outline>> {
     let stage = context.stage()?;
@@ -43,11 +43,7 @@ pub fn compare(
     blobs: &[Digest],
 ) -> Result<Comparison> {
     let stage = context.stage()?;
-    for digest in blobs {
-        let file = stage.source().join(digest.to_string());
-        context.depot.fetch(*digest, &file)?;
-        stage.hand_over(&file)?;
-    }
+    context.fetch_into(&stage, &stage.source(), blobs)?;
     let request = Request::Compare { a: a.to_vec(), b: b.to_vec(), clues: clues.to_vec() };
     context.ask_helper(&stage, &request, TIMEOUT).or_else(|error| Ok(by_hash_alone(a, b, &error.downcast()?)))
 }

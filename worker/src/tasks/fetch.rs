@@ -1,4 +1,4 @@
-//! Turns any kind of source into a snapshot.
+//! Turns any kind of source into a snapshot, and lists the commits of a repository.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -10,7 +10,8 @@ use anyhow::Result;
 use chrono::DateTime;
 use samebits_model::limits;
 use samebits_model::recipe::Origin;
-use samebits_model::task::{FoundRecipes, RecipeLookup, Snapshot};
+use samebits_model::study::Commit;
+use samebits_model::task::{Failure, FoundRecipes, RecipeLookup, Repository, Snapshot};
 use samebits_model::text::escape;
 
 use super::{Context, open_untrusted};
@@ -18,7 +19,8 @@ use crate::helper::Request;
 use crate::sandbox::{Job, Stage};
 use crate::{snapshot, tree};
 
-const CHECKOUT: &str = include_str!("checkout.sh");
+const CHECKOUT: &str = concat!(include_str!("clone.sh"), include_str!("checkout.sh"));
+const HISTORY: &str = concat!(include_str!("clone.sh"), include_str!("history.sh"));
 
 pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, timeout: Duration) -> Result<Snapshot> {
     let stage = context.stage()?;
@@ -30,18 +32,65 @@ pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, 
             context.ask_helper(&stage, &Request::UnpackRelease, timeout)?
         }
         Origin::Git { url, rev } => {
-            let mut job =
-                Job { network: true, env: context.monitor.secrets().for_source(), ..Job::shell(CHECKOUT, timeout) };
-            job.argv.extend(["checkout", url, rev.as_deref().unwrap_or("HEAD")].map(String::from));
-            job.argv.extend(
-                lookup.into_iter().flat_map(|lookup| [&lookup.path].into_iter().chain(&lookup.base_branch)).cloned(),
-            );
-            context.sandbox.run(&stage, &job, context.monitor)?.ensure_success("fetching the source")?;
+            let recipes = lookup.into_iter().flat_map(|lookup| [&lookup.path].into_iter().chain(&lookup.base_branch));
+            let arguments: Vec<_> =
+                [rev.as_deref().unwrap_or("HEAD")].into_iter().chain(recipes.map(String::as_str)).collect();
+            run_git(context, &stage, &Repository::Url(url.clone()), CHECKOUT, &arguments, timeout)?
         }
     }
     if matches!(origin, Origin::Files { .. } | Origin::Git { .. }) {
         snapshot::level_mtimes(&stage.source())?;
     }
+    pack_source(context, stage)
+}
+
+pub fn checkout(context: &Context, repository: &Repository, rev: &str, timeout: Duration) -> Result<Snapshot> {
+    let stage = context.stage()?;
+    run_git(context, &stage, repository, CHECKOUT, &[rev], timeout)?;
+    snapshot::level_mtimes(&stage.source())?;
+    pack_source(context, stage)
+}
+
+pub fn history(context: &Context, repository: &Repository, ends: [&str; 2], timeout: Duration) -> Result<Vec<Commit>> {
+    let stage = context.stage()?;
+    run_git(context, &stage, repository, HISTORY, &[ends[0], ends[1], &limits::COMMITS.to_string()], timeout)?;
+    if let Some(refusal) = left_in_home(&stage, "refusal")? {
+        return Err(Failure::new(refusal).into());
+    }
+    let lines = left_in_home(&stage, "commits")?.unwrap_or_default();
+    let commit = |(id, subject): (&str, &str)| Commit { id: id.into(), subject: subject.trim().into() };
+    let is_id = |(id, _): &(&str, &str)| id.len() >= 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    Ok(lines.split("\\x0a").filter_map(|line| line.split_once(' ')).filter(is_id).map(commit).collect())
+}
+
+fn run_git(
+    context: &Context,
+    stage: &Stage,
+    repository: &Repository,
+    script: &str,
+    arguments: &[&str],
+    timeout: Duration,
+) -> Result<()> {
+    let url = match repository {
+        Repository::Url(url) => url,
+        Repository::Upload(sha256) => {
+            let unpacked = context.stage()?;
+            context.unpack_upload(&unpacked, *sha256, timeout)?;
+            fs::rename(unpacked.source(), stage.home().join("repository"))?;
+            "upload"
+        }
+    };
+    // Even an upload may have submodules to fetch.
+    let mut job = Job {
+        network: context.machine.network,
+        env: context.monitor.secrets().for_source(),
+        ..Job::shell(script, timeout)
+    };
+    job.argv.extend(["git", url].iter().chain(arguments).map(|word| word.to_string()));
+    Ok(context.sandbox.run(stage, &job, context.monitor)?.ensure_success("fetching the source")?)
+}
+
+fn pack_source(context: &Context, stage: Stage) -> Result<Snapshot> {
     let head = left_in_home(&stage, "commit")?;
     let (commit, seconds) = head.as_deref().and_then(|line| line.split_once(' ')).unzip();
     let committed_at = seconds.and_then(|seconds| DateTime::from_timestamp(seconds.parse().ok()?, 0));

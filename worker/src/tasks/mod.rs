@@ -3,9 +3,12 @@
 mod analyse;
 mod artifacts;
 mod fetch;
+mod patch;
 mod receive;
 mod script;
+mod trace;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::os::unix::fs::OpenOptionsExt;
@@ -13,9 +16,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use chrono::Utc;
 use nix::fcntl::OFlag;
 use samebits_model::digest::Digest;
 use samebits_model::machine::Machine;
+use samebits_model::plan::{Plan, Supervision};
 use samebits_model::protocol::Outline;
 use samebits_model::task::{Failure, Outcome, Work};
 use serde::de::DeserializeOwned;
@@ -24,6 +29,7 @@ use crate::depot::Depot;
 use crate::helper::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
 use crate::monitor::Monitor;
 use crate::sandbox::{Job, Sandbox, Stage};
+use crate::snapshot;
 
 pub struct Context<'a> {
     pub sandbox: &'a Sandbox,
@@ -33,7 +39,13 @@ pub struct Context<'a> {
     pub monitor: &'a Monitor,
 }
 
-pub fn perform(context: &Context, work: &Work) -> Result<(Outcome, Vec<Outline>)> {
+pub struct Product {
+    pub outcome: Outcome,
+    pub outlines: Vec<Outline>,
+    pub trace: Option<Digest>,
+}
+
+pub fn perform(context: &Context, work: &Work) -> Result<Product> {
     let outcome = match work {
         Work::Fetch { origin, timeout, recipe } => {
             Outcome::Snapshot(fetch::fetch(context, origin, recipe.as_ref(), timeout.0)?)
@@ -43,17 +55,49 @@ pub fn perform(context: &Context, work: &Work) -> Result<(Outcome, Vec<Outline>)
         }
         Work::Prepare { script } => Outcome::Snapshot(script::prepare(context, script)?),
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
-        Work::Build { script, artifacts, .. } => {
-            let (artifacts, outlines) = script::build(context, script, artifacts)?;
-            return Ok((Outcome::Built { artifacts }, outlines));
+        Work::Build { script, artifacts, .. } => return script::build(context, script, artifacts),
+        Work::Retrace { traces, artifacts, source, build, subdir } => {
+            Outcome::Retraced(trace::retrace(context, *traces, artifacts, *source, build, subdir.as_deref())?)
+        }
+        Work::Patch { snapshot, patch } => Outcome::Snapshot(patch::apply(context, *snapshot, patch)?),
+        Work::Audit { originals, patched } => {
+            Outcome::Audited { losses: trace::audit(context, originals, patched, &work.inputs())? }
+        }
+        Work::Checkout { repository, rev, timeout } => {
+            Outcome::Snapshot(fetch::checkout(context, repository, rev, timeout.0)?)
+        }
+        Work::History { repository, good, bad, timeout } => {
+            Outcome::Listed { commits: fetch::history(context, repository, [good, bad], timeout.0)? }
         }
     };
-    Ok((outcome, Vec::new()))
+    Ok(outcome.into())
+}
+
+impl From<Outcome> for Product {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, outlines: Vec::new(), trace: None }
+    }
 }
 
 impl Context<'_> {
     fn stage(&self) -> Result<Stage> {
         self.sandbox.stage(self.scratch)
+    }
+
+    fn stage_with(&self, snapshot: Digest) -> Result<Stage> {
+        let stage = self.stage()?;
+        snapshot::lay_out(snapshot, &stage, self.depot, &Plan::held(Utc::now(), Supervision::Off), |_| false)?;
+        Ok(stage)
+    }
+
+    /// Each blob lies under its hash.
+    fn fetch_into(&self, stage: &Stage, folder: &Path, blobs: &[Digest]) -> Result<()> {
+        for digest in BTreeSet::from_iter(blobs) {
+            let file = folder.join(digest.to_string());
+            self.depot.fetch(*digest, &file)?;
+            stage.hand_over(&file)?;
+        }
+        Ok(())
     }
 
     fn unpack_upload(&self, stage: &Stage, upload: Digest, timeout: Duration) -> Result<()> {

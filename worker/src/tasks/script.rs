@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use samebits_model::artifact::{Artifact, ArtifactGlobs};
-use samebits_model::protocol::Outline;
-use samebits_model::task::{Failure, Script, Snapshot};
+use samebits_model::artifact::ArtifactGlobs;
+use samebits_model::task::{Failure, Outcome, Script, Snapshot};
 
-use super::{Context, analyse, artifacts};
+use super::{Context, Product, analyse, artifacts, trace};
 use crate::sandbox::{Job, Stage};
 use crate::snapshot;
 
@@ -16,7 +15,7 @@ pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
     snapshot::pack(&stage, context.depot, context.monitor)
 }
 
-pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<(Vec<Artifact>, Vec<Outline>)> {
+pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<Product> {
     let globs = ArtifactGlobs::new(patterns)?;
     let stage =
         run(context, script, "the build", |path| script.relative(path).is_some_and(|path| globs.is_match(path)))?;
@@ -28,7 +27,8 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
     let lacking = found.store(context.depot)?;
     let outlines =
         analyse::outline(context, lacking.outlines.iter().filter_map(|digest| found.files.get_key_value(digest)))?;
-    Ok((found.artifacts, outlines))
+    let trace = trace::keep(context, &stage, script.tracing)?;
+    Ok(Product { outcome: Outcome::Built { artifacts: found.artifacts }, outlines, trace })
 }
 
 fn run(context: &Context, script: &Script, what: &str, is_stale: impl Fn(&Path) -> bool) -> Result<Stage> {
@@ -40,6 +40,7 @@ fn run(context: &Context, script: &Script, what: &str, is_stale: impl Fn(&Path) 
         subdir: script.subdir.clone(),
         plan,
         network: script.network,
+        tracing: script.tracing,
         is_interactive: context.monitor.is_interactive(),
         ..Job::shell(&script.command, script.timeout.0)
     };

@@ -1,0 +1,44 @@
+//! The names of a file's members and symbols, at any depth.
+
+use std::collections::BTreeSet;
+
+use samebits_model::section::PlaceKind;
+use samebits_model::text::escape;
+
+use crate::format::{self, Holds};
+use crate::limits::Limits;
+
+/// A longer run of hexadecimal digits in a name is a hash, which any new flag may change.
+const HASH_DIGITS: usize = 8;
+
+/// Each name begins with `name`, as in `libring.a › about.o › ring_about`.
+pub fn inventory(name: &str, bytes: &[u8]) -> BTreeSet<String> {
+    let (mut names, limits) = (BTreeSet::new(), Limits::default());
+    list(name, bytes, limits.depth, &mut { limits.total_bytes }, &mut names);
+    names
+}
+
+fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &mut BTreeSet<String>) {
+    names.insert(name.into());
+    let Some(Ok(layout)) = format::split(bytes).filter(|_| depth > 0) else { return };
+    let inner = |own: &[u8]| format!("{name} › {}", without_hashes(&escape(own)));
+    for (index, part) in layout.parts.iter().enumerate() {
+        match part.holds {
+            Holds::Symbols(read) => {
+                let symbols = read(bytes, &layout, index).into_iter().filter(|symbol| symbol.is_object);
+                names.extend(symbols.filter_map(|symbol| bytes.get(symbol.name)).map(inner));
+            }
+            Holds::File => {
+                let name = if part.kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };
+                list(&name, &part.plain(bytes, allowance).unwrap_or_default(), depth - 1, allowance, names);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn without_hashes(name: &str) -> String {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_hexdigit() == b.is_ascii_hexdigit());
+    let kept = runs.map(|run| if run.len() >= HASH_DIGITS && run[0].is_ascii_hexdigit() { b"#" } else { run });
+    String::from_utf8_lossy(&kept.collect::<Vec<_>>().concat()).into()
+}

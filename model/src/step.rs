@@ -1,0 +1,165 @@
+//! The processes at which differences begin. All text here has passed through [`crate::text::escape`].
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use crate::factor::Factor;
+use crate::ids::TaskId;
+
+/// An origin: it wrote a differing file though the files that it read were equal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Step {
+    #[serde(flatten)]
+    pub invocation: Invocation,
+    /// Relative to the source folder, if it lies there.
+    pub wrote: String,
+    /// The processes that gave it differing arguments or piped input, earliest first.
+    pub fed_by: Vec<Invocation>,
+    /// The processes that carried the difference from here to an artifact.
+    pub chain: Vec<Carrier>,
+    /// The artifacts that it reaches.
+    pub artifacts: Vec<String>,
+    /// How many more origins are this program on this line, such as a compiler in a pattern rule.
+    pub similar: u32,
+    /// The factors that were shown by experiment to move what it wrote.
+    pub factors: Vec<Factor>,
+    /// The two runs whose traces were matched.
+    pub runs: Vec<TaskId>,
+    /// What to change in it.
+    pub advice: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Invocation {
+    pub program: String,
+    pub argv: Vec<String>,
+    /// What it asked of the system, as far as the two runs could get different answers.
+    pub asked: Vec<Question>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran_by: Option<Caller>,
+    /// For a process that fed another, the first line of its output that differs, in each run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub printed: Vec<String>,
+}
+
+/// The script or Makefile that ran a process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Caller {
+    /// Null for the recipe's own `build`.
+    pub file: Option<String>,
+    pub language: Language,
+    /// The program that it started: `cc`, where the process is `cc1`.
+    pub command: String,
+    /// Null for a generated script, and where no line spells the command out.
+    pub line: Option<Line>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Language {
+    #[default]
+    Shell,
+    Make,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Line {
+    /// From 1.
+    pub number: u32,
+    pub text: String,
+    /// Where the command stands in the whole script, in bytes.
+    pub offset: usize,
+    pub length: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Carrier {
+    pub program: String,
+    pub argv: Vec<String>,
+    /// Null if it passed the difference on through a pipe.
+    pub wrote: Option<String>,
+}
+
+/// Something that a process can ask of the system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Question {
+    #[strum(to_string = "the clock")]
+    Clock,
+    #[strum(to_string = "the time zone")]
+    Timezone,
+    #[strum(to_string = "the locale")]
+    Locale,
+    #[strum(to_string = "its working folder")]
+    WorkingFolder,
+    #[strum(to_string = "the user")]
+    User,
+    #[strum(to_string = "the machine's name and kernel")]
+    Uname,
+    #[strum(to_string = "a folder's listing")]
+    Listing,
+    #[strum(to_string = "a file's time, owner and mode")]
+    FileStatus,
+    #[strum(to_string = "the number of processors")]
+    Processors,
+    #[strum(to_string = "its process id")]
+    ProcessId,
+    #[strum(to_string = "random bytes")]
+    Randomness,
+}
+
+/// What two traces show.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Origins {
+    /// Earliest first.
+    pub steps: Vec<Step>,
+    /// The text, not escaped, of the source's files that the steps name, and of its recipe.
+    pub scripts: BTreeMap<String, String>,
+    pub notes: Vec<String>,
+}
+
+impl Step {
+    /// Its feeders, and then itself.
+    pub fn invocations(&self) -> impl Iterator<Item = &Invocation> {
+        self.fed_by.iter().chain([&self.invocation])
+    }
+}
+
+impl Invocation {
+    pub fn command_line(&self) -> String {
+        self.argv.join(" ")
+    }
+}
+
+impl Caller {
+    /// Such as `Makefile:12`.
+    pub fn place(&self) -> String {
+        match (&self.file, &self.line) {
+            (Some(file), Some(line)) => format!("{file}:{}", line.number),
+            (Some(file), None) => file.clone(),
+            (None, _) => "the recipe's build".into(),
+        }
+    }
+}
+
+impl Question {
+    /// The factors that can change its answer.
+    pub fn factors(self) -> &'static [Factor] {
+        match self {
+            Self::Clock => &[Factor::Time],
+            Self::Timezone => &[Factor::Timezone],
+            Self::Locale => &[Factor::Locale],
+            Self::WorkingFolder => &[Factor::BuildPath],
+            Self::User => &[Factor::User, Factor::Home],
+            Self::Uname => &[Factor::Hostname, Factor::Kernel],
+            Self::Listing => &[Factor::FileOrder],
+            Self::FileStatus => &[Factor::Time, Factor::FileMtime, Factor::User, Factor::Umask],
+            Self::Processors => &[Factor::Cpus],
+            Self::ProcessId => &[Factor::Pid],
+            Self::Randomness => &[Factor::Random],
+        }
+    }
+}

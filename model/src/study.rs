@@ -1,0 +1,355 @@
+//! Experiments and bisections. Each runs as a check does, and its result is a part of its report.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use crate::digest::Digest;
+use crate::ids::{CheckId, TaskId};
+use crate::limits;
+use crate::recipe::{Recipe, Variables, check_inner_path, check_name, check_revision};
+use crate::report::State;
+
+/// A question about a recipe, other than whether it reproduces.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Study {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<Experiment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bisection: Option<Bisection>,
+    /// Where commits come from, if the recipe's source is not `git`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<UploadedRepository>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UploadedRepository {
+    /// An archive of a bare git repository.
+    pub upload: Digest,
+    /// The folder of a checkout in which to build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subdir: Option<String>,
+}
+
+/// Compares arms with the unchanged recipe, which is the control.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Experiment {
+    #[serde(default)]
+    pub arms: Vec<Arm>,
+    /// Flags among which to find the smallest set that cures the build. Those that it has are removed, and others added.
+    #[serde(default)]
+    pub flags: Vec<String>,
+    /// The variable that takes an added flag.
+    #[serde(default = "Experiment::default_variable")]
+    pub variable: String,
+    /// For each arm.
+    #[serde(default = "Experiment::default_runs")]
+    pub runs: u32,
+}
+
+/// What sets an arm apart from the control.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Arm {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Variables::is_empty")]
+    pub env: Variables,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// One of the recipe's. The control has the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain: Option<String>,
+    /// A branch, tag or commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rev: Option<String>,
+    /// As `git apply` takes it in the source folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+}
+
+/// Finds the first commit after `good` that is nondeterministic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bisection {
+    pub good: String,
+    pub bad: String,
+    /// Find the first commit that changed the artifacts which this glob matches instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<String>,
+    /// The rarest fault to look for at the bad end, as a share of builds.
+    #[serde(default = "Bisection::default_rate")]
+    pub rate: f64,
+    /// How sure the answer must be.
+    #[serde(default = "Bisection::default_confidence")]
+    pub confidence: f64,
+    /// One of the recipe's. Left out, the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain: Option<String>,
+}
+
+/// Give `recipe` or `check`, and `experiment` or `bisection`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewStudy {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<Recipe>,
+    /// Study this check's recipe, at its commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<Experiment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bisection: Option<Bisection>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<UploadedRepository>,
+}
+
+/// A study in a list. `GET /api/v1/checks/{id}` gives its report.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StudySummary {
+    pub id: CheckId,
+    pub url: String,
+    pub kind: StudyKind,
+    pub state: State,
+    pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum StudyKind {
+    Experiment,
+    Bisection,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ExperimentReport {
+    /// Null until it has ended.
+    pub answer: Option<ExperimentAnswer>,
+    /// The control first. A search of flags adds an arm for each set that it tried.
+    pub arms: Vec<ArmReport>,
+    /// The smallest set of flags that cures the build, such as `without -g`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub curing_flags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ExperimentAnswer {
+    Cured,
+    NotCured,
+    /// The control deviated too seldom to tell a cure from luck, or never.
+    Inconclusive,
+    /// The control did not build, or no other arm did.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ArmReport {
+    pub name: String,
+    pub finding: ArmFinding,
+    /// Those that built.
+    pub runs: Vec<TaskId>,
+    /// How many of them gave other bytes than the arm's commonest.
+    pub deviating: u32,
+    /// The exact 95% interval of that share.
+    pub low: f64,
+    pub high: f64,
+    /// Fisher's exact test against the control, two-sided.
+    pub p_value: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ArmFinding {
+    Control,
+    Running,
+    /// It never deviated, and that is no luck.
+    Cured,
+    Better,
+    Worse,
+    /// It deviates, at a rate that cannot be told from the control's.
+    NotCured,
+    /// It never deviated, but that could be luck.
+    Inconclusive,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BisectionReport {
+    /// Null until it has ended.
+    pub answer: Option<BisectionAnswer>,
+    /// The first bad commit. There are several if those before the last do not build.
+    pub first_bad: Vec<String>,
+    /// The probability that it is among them.
+    pub confidence: Option<f64>,
+    /// From the good end to the bad one, along first parents.
+    pub commits: Vec<CommitReport>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum BisectionAnswer {
+    Found,
+    /// The bad end reproduces, or has the same artifact as the good one.
+    BadEndIsGood,
+    GoodEndIsBad,
+    /// The runs ran out, or the artifact differs between runs of one commit.
+    Inconclusive,
+    /// The range cannot be read, or one of its ends does not build.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CommitReport {
+    #[serde(flatten)]
+    pub commit: Commit,
+    pub standing: CommitStanding,
+    /// Those that built.
+    pub runs: Vec<TaskId>,
+    /// The probability that it is the first bad one.
+    pub probability: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CommitStanding {
+    NotTested,
+    /// In the runs that it has had.
+    Good,
+    Bad,
+    /// It does not build.
+    Skipped,
+}
+
+/// The field at fault, and what is wrong with it.
+pub type Refusal = (&'static str, String);
+
+impl Study {
+    pub fn kind(&self) -> StudyKind {
+        if self.experiment.is_some() { StudyKind::Experiment } else { StudyKind::Bisection }
+    }
+
+    pub fn validate(&self, recipe: &Recipe) -> Result<(), Refusal> {
+        let has_commits =
+            self.repository.is_some() || recipe.source.as_ref().is_some_and(|source| source.git.is_some());
+        let subdir = self.repository.as_ref().and_then(|repository| repository.subdir.as_deref());
+        subdir.map_or(Ok(()), check_inner_path).map_err(|message| ("repository.subdir", message))?;
+        match (&self.experiment, &self.bisection) {
+            (Some(experiment), None) => experiment.validate(recipe, has_commits),
+            (None, Some(bisection)) => bisection.validate(recipe, has_commits),
+            _ => Err(("experiment", "give exactly one of `experiment` and `bisection`".into())),
+        }
+    }
+
+    /// A fair guess, for a team's share of the queue.
+    pub fn planned_runs(&self) -> u32 {
+        self.experiment.as_ref().map_or(100, |experiment| {
+            (experiment.runs * (1 + experiment.arms.len() + experiment.flags.len()) as u32).min(limits::STUDY_RUNS)
+        })
+    }
+}
+
+impl Experiment {
+    pub fn default_variable() -> String {
+        "CFLAGS".into()
+    }
+
+    pub fn default_runs() -> u32 {
+        20
+    }
+
+    fn validate(&self, recipe: &Recipe, has_commits: bool) -> Result<(), Refusal> {
+        require(!self.arms.is_empty() || !self.flags.is_empty(), "experiment.arms", "give an arm, or a list of flags")?;
+        require((2..=limits::RUNS).contains(&self.runs), "experiment.runs", format!("must be 2 to {}", limits::RUNS))?;
+        let runs = self.runs as usize * (self.arms.len() + 1);
+        let too_many = format!("that takes {runs} runs, and the limit is {}", limits::STUDY_RUNS);
+        require(runs <= limits::STUDY_RUNS as usize, "experiment.arms", too_many)?;
+        require(self.flags.len() <= limits::FLAGS, "experiment.flags", format!("give at most {}", limits::FLAGS))?;
+        for (index, flag) in self.flags.iter().enumerate() {
+            let is_word =
+                (1..=200).contains(&flag.len()) && !flag.contains(|c: char| c.is_whitespace() || c.is_control());
+            require(is_word, "experiment.flags", format!("{flag:?} is not one word"))?;
+            require(!self.flags[..index].contains(flag), "experiment.flags", format!("{flag} is given twice"))?;
+        }
+        let flagged = Recipe { env: [(self.variable.clone(), String::new())].into(), ..recipe.clone() };
+        flagged.check().map_err(|message| ("experiment.variable", message))?;
+        for (index, arm) in self.arms.iter().enumerate() {
+            let is_new = arm.name != "control" && self.arms[..index].iter().all(|other| other.name != arm.name);
+            require(is_new, "experiment.arms", format!("there is already an arm called {:?}", arm.name))?;
+            arm.validate(recipe, has_commits)
+                .map_err(|message| ("experiment.arms", format!("in the arm {:?}: {message}", arm.name)))?;
+        }
+        Ok(())
+    }
+}
+
+impl Arm {
+    fn validate(&self, recipe: &Recipe, has_commits: bool) -> Result<(), String> {
+        check_name(&self.name)?;
+        if *self == (Self { name: self.name.clone(), ..Self::default() }) {
+            return Err("nothing sets it apart from the control".into());
+        }
+        let build = self.build.clone().unwrap_or_else(|| recipe.build.clone());
+        Recipe { env: self.env.clone(), build, ..recipe.clone() }.check()?;
+        check_toolchain(recipe, self.toolchain.as_deref())?;
+        if self.patch.as_ref().is_some_and(|patch| patch.contains('\0')) {
+            return Err("its patch holds a NUL".into());
+        }
+        self.rev.as_deref().map_or(Ok(()), |rev| if has_commits { check_revision(rev) } else { Err(NO_COMMITS.into()) })
+    }
+}
+
+impl Bisection {
+    pub fn between(good: String, bad: String) -> Self {
+        let (rate, confidence) = (Self::default_rate(), Self::default_confidence());
+        Self { good, bad, changed: None, rate, confidence, toolchain: None }
+    }
+
+    pub fn default_rate() -> f64 {
+        0.1
+    }
+
+    pub fn default_confidence() -> f64 {
+        0.99
+    }
+
+    fn validate(&self, recipe: &Recipe, has_commits: bool) -> Result<(), Refusal> {
+        require(has_commits, "bisection", NO_COMMITS)?;
+        check_revision(&self.good).map_err(|message| ("bisection.good", message))?;
+        check_revision(&self.bad).map_err(|message| ("bisection.bad", message))?;
+        require((0.02..1.0).contains(&self.rate), "bisection.rate", "must be at least 0.02, and under 1")?;
+        require((0.5..1.0).contains(&self.confidence), "bisection.confidence", "must be at least 0.5, and under 1")?;
+        check_toolchain(recipe, self.toolchain.as_deref()).map_err(|message| ("bisection.toolchain", message))?;
+        let artifacts = self.changed.clone().map_or_else(|| recipe.artifacts.clone(), |glob| vec![glob]);
+        Recipe { artifacts, ..recipe.clone() }.check().map_err(|message| ("bisection.changed", message))
+    }
+}
+
+const NO_COMMITS: &str = "it takes commits, and the recipe's source is not a git repository";
+
+fn check_toolchain(recipe: &Recipe, name: Option<&str>) -> Result<(), String> {
+    match name.filter(|name| recipe.effective_toolchains().iter().all(|toolchain| toolchain.name != *name)) {
+        Some(name) => Err(format!("the recipe has no toolchain called {name:?}")),
+        None => Ok(()),
+    }
+}
+
+fn require(holds: bool, field: &'static str, message: impl Into<String>) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err((field, message.into())) }
+}

@@ -1,0 +1,132 @@
+//! What the processes of one run read and wrote. All text here has passed through [`crate::text::escape`].
+//!
+//! Only files that a build can change are listed; the system and the toolchains count as its environment.
+//! Lists refer to each other by index.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::step::Question;
+
+/// In the folder that a traced run leaves. Kept contents lie beside it, each under its hash.
+pub const FILE_NAME: &str = "trace.json";
+
+/// Counts the events of a run, so it orders them.
+pub type Moment = u64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TraceSettings {
+    /// Made when the run ends, or at once if contents are kept.
+    pub output: PathBuf,
+    pub folders: Folders,
+    pub keeps_contents: bool,
+}
+
+/// As the build sees them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Folders {
+    pub source: String,
+    pub home: String,
+    pub tmpdir: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    pub folders: Folders,
+    /// The recipe's shell first, and a parent before its children.
+    pub processes: Vec<Process>,
+    /// Each `NAME=value` that any process had.
+    pub variables: Vec<String>,
+    pub environments: Vec<Vec<usize>>,
+    pub files: Vec<Version>,
+    /// What was written to each pipe.
+    pub pipes: Vec<Vec<Writing>>,
+    /// What the build wrote and left in the source folder, by relative path.
+    pub left: BTreeMap<String, usize>,
+}
+
+/// One program, from its exec on, with its threads and the forks that run no other program.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Process {
+    pub parent: Option<usize>,
+    pub started: Moment,
+    pub argv: Vec<String>,
+    pub executable: String,
+    pub environment: usize,
+    pub folder: String,
+    pub asked: BTreeSet<Question>,
+    pub reads: Vec<Read>,
+    /// The pipe that is its standard input.
+    pub piped_in: Option<usize>,
+    /// The pipes that it set up to read its descendants' output, as with `$(…)`.
+    pub captured: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub file: usize,
+    pub at: Moment,
+    pub is_standard_input: bool,
+}
+
+/// A file as it was when someone read it, or when the run ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Version {
+    pub path: String,
+    /// The path under which it was opened for writing, if it was renamed since.
+    pub written_as: Option<String>,
+    /// Unknown if no other process read it.
+    pub sha256: Option<Digest>,
+    pub at: Moment,
+    /// None for a file that the run started with, and several for one that was appended to.
+    pub writers: Vec<Writing>,
+}
+
+/// One process's share of a file or pipe.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Writing {
+    pub process: usize,
+    /// Its last write. Unknown for a file that it opened itself.
+    pub at: Option<Moment>,
+    /// Known if it went through standard output or error, and was not copied within the kernel.
+    pub bytes: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bytes {
+    pub sha256: Digest,
+    /// The first few thousand.
+    pub start: String,
+}
+
+impl Process {
+    /// As it was called, which for `cc` or `python3` says more than the file that the links lead to.
+    pub fn program(&self) -> &str {
+        let called = self.argv.first().filter(|name| !name.is_empty()).unwrap_or(&self.executable);
+        called.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl Trace {
+    pub fn environment(&self, process: &Process) -> impl Iterator<Item = &str> {
+        self.environments[process.environment].iter().map(|variable| self.variables[*variable].as_str())
+    }
+
+    /// A build can tamper with its own trace, so every index is checked before any is followed.
+    pub fn is_sound(&self) -> bool {
+        let is_known = |writing: &Writing| writing.process < self.processes.len();
+        let is_sound = |(index, process): (usize, &Process)| {
+            process.parent.is_none_or(|parent| parent < index)
+                && process.environment < self.environments.len()
+                && process.reads.iter().all(|read| read.file < self.files.len())
+                && process.piped_in.iter().chain(&process.captured).all(|pipe| *pipe < self.pipes.len())
+        };
+        self.processes.iter().enumerate().all(is_sound)
+            && self.environments.iter().flatten().all(|variable| *variable < self.variables.len())
+            && self.files.iter().flat_map(|file| &file.writers).chain(self.pipes.iter().flatten()).all(is_known)
+            && self.left.values().all(|file| *file < self.files.len())
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds the script or Makefile that ran a process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::iter::successors;
+use std::rc::Rc;
+
+use samebits_model::step::{Caller, Language};
+use samebits_model::trace::{Process, Trace};
+
+use crate::line::{self, Wanted};
+use crate::relative;
+
+const SHELLS: [&str; 7] = ["sh", "dash", "bash", "ash", "ksh", "mksh", "zsh"];
+const MAKES: [&str; 3] = ["make", "gmake", "bmake"];
+/// make also reads a dependency file for each object.
+const MOST_SCRIPTS: usize = 30;
+
+/// The recipe's `build`, and the text of the source's files as they are before `prepare`.
+pub struct Scripts<'a> {
+    build: &'a str,
+    read: &'a dyn Fn(&str) -> Option<String>,
+    texts: HashMap<String, Option<Rc<str>>>,
+}
+
+impl<'a> Scripts<'a> {
+    pub fn new(build: &'a str, read: &'a dyn Fn(&str) -> Option<String>) -> Self {
+        Self { build, read, texts: HashMap::new() }
+    }
+
+    pub(crate) fn texts<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> BTreeMap<String, String> {
+        names.filter_map(|name| Some((name.into(), self.text(name)?.to_string()))).collect()
+    }
+
+    fn text(&mut self, name: &str) -> Option<Rc<str>> {
+        self.texts.entry(name.into()).or_insert_with(|| (self.read)(name).map(Rc::from)).clone()
+    }
+}
+
+pub fn of(trace: &Trace, index: usize, wrote: Option<&str>, scripts: &mut Scripts) -> Option<Caller> {
+    let lineage: Vec<_> =
+        successors(Some(&trace.processes[index]), |child| Some(&trace.processes[child.parent?])).collect();
+    let is_script = |process: &&Process| process.parent.is_none() || !files_run_by(trace, process).is_empty();
+    // make that feeds a command is where the trail ends, and has no line of its own to show.
+    let depth = lineage.iter().position(is_script).filter(|depth| *depth > 0 || wrote.is_some())?;
+    let runner = lineage[depth];
+    let language = if MAKES.contains(&runner.program()) { Language::Make } else { Language::Shell };
+    let names = files_run_by(trace, runner);
+    let texts: Vec<_> = match names[..] {
+        [] => vec![(None, Rc::from(scripts.build))],
+        _ => names
+            .iter()
+            .take(MOST_SCRIPTS)
+            .filter_map(|name| Some((Some(name.to_string()), scripts.text(name)?)))
+            .collect(),
+    };
+
+    // Wrappers may stand between the script and the process, and the script may name any of them.
+    let commands = || lineage[..depth].iter().rev().filter(|process| !is_inline_shell(process));
+    let by_command = commands().map(|process| (process.program(), Wanted::Command(process)));
+    let by_output = wrote.filter(|_| commands().next().is_none()).map(|_| (lineage[0].program(), Wanted::Redirection));
+    let located = by_command.chain(by_output).find_map(|(command, wanted)| {
+        let found =
+            texts.iter().rev().filter_map(|(file, text)| Some((line::find(text, language, wanted, wrote)?, file)));
+        let ((_, line), file) = found.max_by_key(|((score, _), _)| *score)?;
+        Some(Caller { file: file.clone(), language, command: command.into(), line: Some(line) })
+    });
+    let command = commands().next().unwrap_or(&lineage[0]).program().into();
+    Some(located.unwrap_or(Caller { file: names.first().map(|name| name.to_string()), language, command, line: None }))
+}
+
+fn is_inline_shell(process: &Process) -> bool {
+    let is_c = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+    SHELLS.contains(&process.program())
+        && process.argv.iter().skip(1).take_while(|word| word.starts_with('-')).any(is_c)
+}
+
+/// A script or Makefile comes before those that it includes.
+fn files_run_by<'t>(trace: &'t Trace, process: &Process) -> Vec<&'t str> {
+    if !MAKES.contains(&process.program()) && (!SHELLS.contains(&process.program()) || is_inline_shell(process)) {
+        return Vec::new();
+    }
+    let files = process.reads.iter().filter(|read| !read.is_standard_input).map(|read| &trace.files[read.file]);
+    files.map(|file| relative(trace, &file.path)).filter(|path| !path.starts_with('/')).collect()
+}

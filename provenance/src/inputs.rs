@@ -1,0 +1,179 @@
+//! Finds what reached a process that differs between the runs: files, piped input and arguments.
+//!
+//! A shell or make captures much that has nothing to do with a given child. So captured output counts only where the
+//! words that set it apart come back in the child's arguments or environment.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use samebits_model::trace::{Moment, Process, Read, Trace, Writing};
+
+use crate::Two;
+use crate::matching::{self, Reads};
+use crate::words::{Contrast, first_differing_line, steady_command};
+
+/// A loop such as `x=$(step "$x")` would otherwise be followed back in full for each process after it.
+const MOST_FEEDERS: usize = 64;
+
+#[derive(Default)]
+pub struct Inputs {
+    /// Differing files, each with the processes that passed it on to this one, in that order.
+    pub files: Vec<(Two<usize>, Vec<Two<usize>>)>,
+    pub feeders: Vec<Feeder>,
+}
+
+pub struct Feeder {
+    pub process: Two<usize>,
+    pub printed: Vec<String>,
+}
+
+/// Remembers what it has matched, since one make or shell stands above thousands of processes.
+pub struct Inspector<'t> {
+    traces: Two<&'t Trace>,
+    reads: HashMap<Two<usize>, Rc<Reads>>,
+    captured: HashMap<Two<usize>, Rc<Vec<Output<'t>>>>,
+}
+
+/// What one process wrote in each run.
+#[derive(Clone)]
+struct Output<'t> {
+    writing: Two<&'t Writing>,
+    /// Unknown if we did not see the bytes.
+    contrast: Option<Contrast>,
+}
+
+/// A process whose inputs are still to be looked at.
+struct Lead<'t> {
+    output: Output<'t>,
+    until: Two<Moment>,
+    /// From it to the process at which the search began, less that one.
+    via: Vec<Two<usize>>,
+}
+
+impl<'t> Inspector<'t> {
+    pub fn new(traces: Two<&'t Trace>) -> Self {
+        Self { traces, reads: HashMap::new(), captured: HashMap::new() }
+    }
+
+    /// Only what came before the write can have gone into it. `by` bounds a write whose moment is unknown.
+    pub fn inputs(&mut self, writing: Two<&'t Writing>, by: Two<Moment>) -> Inputs {
+        let (mut inputs, mut followed) = (Inputs::default(), HashSet::from([writer(writing)]));
+        let until = |writing: Two<&Writing>, by: Two<Moment>| [0, 1].map(|side| writing[side].at.unwrap_or(by[side]));
+        let mut leads = vec![Lead { output: Output::of(writing), until: until(writing, by), via: Vec::new() }];
+        while let Some(lead) = leads.pop() {
+            let process = writer(lead.output.writing);
+            inputs.files.extend(self.files_read(process, lead.until).map(|file| (file, lead.via.clone())));
+            let mut outputs = self.piped_in(process);
+            outputs.extend(self.captured_before(process, lead.until, lead.output.contrast.as_ref()));
+            outputs.extend(self.behind_arguments(process, &lead.via, &mut inputs));
+            for output in outputs {
+                let process = writer(output.writing);
+                if followed.len() <= MOST_FEEDERS && followed.insert(process) {
+                    let printed = output.texts().map(first_differing_line).unwrap_or_default();
+                    inputs.feeders.push(Feeder { process, printed });
+                    let via = [&[process], &lead.via[..]].concat();
+                    leads.push(Lead { until: until(output.writing, lead.until), output, via });
+                }
+            }
+        }
+        // All of a pipeline starts at once, so the order of the search is the order of the data.
+        inputs.feeders.reverse();
+        inputs
+    }
+
+    pub fn reads(&mut self, process: Two<usize>) -> Rc<Reads> {
+        self.reads.entry(process).or_insert_with(|| Rc::new(matching::reads(self.traces, process))).clone()
+    }
+
+    fn files_read(&mut self, process: Two<usize>, until: Two<Moment>) -> impl Iterator<Item = Two<usize>> + use<> {
+        let is_earlier = |reads: &&Two<Read>| (0..2).all(|side| reads[side].at <= until[side]);
+        let reads = self.reads(process);
+        reads
+            .differing
+            .iter()
+            .filter(is_earlier)
+            .map(|reads| reads.map(|read| read.file))
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
+
+    fn piped_in(&self, process: Two<usize>) -> Vec<Output<'t>> {
+        let [a, b] = self.processes(process).map(|process| process.piped_in);
+        a.zip(b).map(|pipe| self.differing_in(pipe.into())).unwrap_or_default()
+    }
+
+    /// `echo` is what the process then wrote, if we know.
+    fn captured_before(&mut self, process: Two<usize>, until: Two<Moment>, echo: Option<&Contrast>) -> Vec<Output<'t>> {
+        if !self.captured.contains_key(&process) {
+            let pipes = matching::captured(self.traces, process);
+            self.captured
+                .insert(process, Rc::new(pipes.into_iter().flat_map(|pipe| self.differing_in(pipe)).collect()));
+        }
+        let counts = |output: &&Output| {
+            (0..2).all(|side| output.writing[side].at.is_some_and(|at| at <= until[side]))
+                && echo.zip(output.contrast.as_ref()).is_none_or(|(echo, source)| echo.echoes(source))
+        };
+        self.captured[&process].iter().filter(counts).cloned().collect()
+    }
+
+    /// Goes up to the ancestor that made the arguments differ, and returns the output that it made them from.
+    fn behind_arguments(&mut self, process: Two<usize>, via: &[Two<usize>], inputs: &mut Inputs) -> Vec<Output<'t>> {
+        let text = |text: &dyn Fn(&Trace, &Process) -> String, process: Two<usize>| {
+            let [a, b] = [0, 1].map(|side| text(self.traces[side], &self.traces[side].processes[process[side]]));
+            Contrast::of([&a, &b])
+        };
+        let given = text(&|_, process| process.argv.join(" "), process)
+            .join(text(&|trace, process| trace.environment(process).collect::<Vec<_>>().join(" "), process));
+        if given.is_empty() {
+            return Vec::new();
+        }
+        let steady = text(&steady_command, process);
+        let mut lineage = vec![(process, steady.clone())];
+        while let [Some(a), Some(b)] = self.processes(lineage[lineage.len() - 1].0).map(|child| child.parent) {
+            lineage.push(([a, b], if steady.is_empty() { steady.clone() } else { text(&steady_command, [a, b]) }));
+        }
+        for [(child, _), (parent, of_parent)] in lineage.array_windows() {
+            let started = self.processes(*child).map(|child| child.started);
+            let mut captured = self.captured_before(*parent, started, Some(&given));
+            // What we could not read is a likely source only for the process that brought the difference in.
+            let brought_it_in = !steady.is_empty() && !steady.echoes(of_parent);
+            captured.retain(|output| brought_it_in || output.contrast.is_some());
+            if !captured.is_empty() {
+                return captured;
+            }
+            if brought_it_in {
+                let via = [&[*parent], via].concat();
+                inputs.files.extend(self.files_read(*parent, started).map(|file| (file, via.clone())));
+                inputs.feeders.push(Feeder { process: *parent, printed: Vec::new() });
+                return self.piped_in(*parent);
+            }
+        }
+        Vec::new()
+    }
+
+    fn differing_in(&self, pipe: Two<usize>) -> Vec<Output<'t>> {
+        let writers = matching::writers(self.traces, [0, 1].map(|side| &self.traces[side].pipes[pipe[side]][..]));
+        writers.certain.into_iter().chain(writers.possible).map(Output::of).collect()
+    }
+
+    fn processes(&self, process: Two<usize>) -> Two<&'t Process> {
+        [0, 1].map(|side| &self.traces[side].processes[process[side]])
+    }
+}
+
+impl<'t> Output<'t> {
+    fn of(writing: Two<&'t Writing>) -> Self {
+        let output = Self { writing, contrast: None };
+        // The difference may lie past the start that was kept.
+        Self { contrast: output.texts().map(Contrast::of).filter(|contrast| !contrast.is_empty()), ..output }
+    }
+
+    fn texts(&self) -> Option<Two<&'t str>> {
+        let [a, b] = self.writing.map(|writing| writing.bytes.as_ref().map(|bytes| bytes.start.as_str()));
+        a.zip(b).map(Two::from)
+    }
+}
+
+pub fn writer(writing: Two<&Writing>) -> Two<usize> {
+    writing.map(|writing| writing.process)
+}

@@ -1,0 +1,119 @@
+//! Two traces in; the origins of their differences out.
+//!
+//! Matching every process of one run with one of the other is fragile, because names, order and even programs change.
+//! So `walk` starts at the differing artifacts and goes backwards in both runs at once, and `matching` only has to pair
+//! the inputs of two processes that are known to correspond. What never reaches an artifact is never looked at.
+
+mod caller;
+mod inputs;
+mod line;
+mod matching;
+mod walk;
+mod words;
+
+use std::collections::BTreeSet;
+
+use samebits_model::event::clip;
+use samebits_model::step::{Carrier, Invocation, Origins, Step};
+use samebits_model::trace::{Process, Trace};
+
+pub use self::caller::Scripts;
+use self::walk::{Origin, Walk};
+
+/// One thing as it was in each of the two runs.
+type Two<T> = [T; 2];
+
+const STEPS: usize = 20;
+/// Finding an origin's line means reading its script, so later origins are only counted.
+const LOCATED: usize = 2000;
+const FEEDERS: usize = 8;
+const CARRIERS: usize = 32;
+const ARTIFACTS: usize = 20;
+const ARGUMENTS: usize = 200;
+const ARGUMENT_BYTES: usize = 1000;
+
+/// `artifacts` are those whose contents differ, relative to the source folder.
+pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts) -> Origins {
+    let walk = Walk::back_from(traces, artifacts);
+    let (mut steps, mut unlisted) = (Vec::<Step>::new(), walk.origins.len().saturating_sub(LOCATED));
+    for origin in walk.origins.iter().take(LOCATED) {
+        let trace = traces[origin.side];
+        let wrote = relative(trace, &trace.files[walk.version(origin)].path);
+        let invocation = invocation(trace, origin.process[origin.side], Some(wrote), scripts);
+        let is_alike = |step: &&mut Step| {
+            step.invocation.program == invocation.program && step.invocation.ran_by == invocation.ran_by
+        };
+        let has_room = steps.len() < STEPS;
+        match steps.iter_mut().find(is_alike) {
+            Some(step) => step.similar += 1,
+            None if has_room => steps.push(Step { invocation, wrote: wrote.into(), ..context(&walk, origin, scripts) }),
+            None => unlisted += 1,
+        }
+    }
+    let mut notes = walk.notes;
+    notes.extend((unlisted > 0).then(|| format!("{unlisted} later origins are not listed.")));
+    let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
+    Origins { scripts: scripts.texts(named), steps, notes: notes.into_iter().collect() }
+}
+
+/// The options that decide what compilers and linkers make, each after its program.
+pub fn flags(trace: &Trace) -> BTreeSet<String> {
+    let mut flags = BTreeSet::new();
+    for process in &trace.processes {
+        for [before, word] in process.argv.array_windows() {
+            let is_flag = ["-O", "-g", "-f", "-m", "-W", "-std=", "-C"].iter().any(|start| word.starts_with(start))
+                || ["-C", "--cfg"].contains(&before.as_str());
+            // cargo derives these from the other flags.
+            let is_derived = ["metadata=", "extra-filename="].iter().any(|name| word.contains(name));
+            if is_flag && !is_derived && !word.contains('/') {
+                flags.insert(format!("{} {word}", process.program()));
+            }
+        }
+    }
+    flags
+}
+
+/// What fed an origin, and what it fed.
+fn context(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Step {
+    let (trace, side) = (walk.traces[origin.side], origin.side);
+    let fed_by = origin.feeders.iter().take(FEEDERS).map(|feeder| Invocation {
+        printed: feeder.printed.iter().map(|line| clip(line, ARGUMENT_BYTES)).collect(),
+        ..invocation(trace, feeder.process[side], None, scripts)
+    });
+    let carrier = |(process, wrote): (Two<usize>, Option<Two<usize>>)| {
+        let process = &trace.processes[process[side]];
+        let wrote = wrote.map(|version| relative(trace, &trace.files[version[side]].path).into());
+        Carrier { program: program(process), argv: argv(process), wrote }
+    };
+    Step {
+        fed_by: fed_by.collect(),
+        chain: walk.chain(origin).into_iter().take(CARRIERS).map(carrier).collect(),
+        artifacts: walk.artifacts(origin).into_iter().take(ARTIFACTS).collect(),
+        ..Step::default()
+    }
+}
+
+fn invocation(trace: &Trace, index: usize, wrote: Option<&str>, scripts: &mut Scripts) -> Invocation {
+    let process = &trace.processes[index];
+    Invocation {
+        program: program(process),
+        argv: argv(process),
+        asked: process.asked.iter().copied().collect(),
+        ran_by: caller::of(trace, index, wrote, scripts),
+        printed: Vec::new(),
+    }
+}
+
+fn program(process: &Process) -> String {
+    clip(process.program(), ARGUMENT_BYTES)
+}
+
+/// As a report shows them.
+pub fn argv(process: &Process) -> Vec<String> {
+    let shown = process.argv.iter().take(ARGUMENTS).map(|word| clip(word, ARGUMENT_BYTES));
+    shown.chain((process.argv.len() > ARGUMENTS).then(|| "…".into())).collect()
+}
+
+pub fn relative<'p>(trace: &Trace, path: &'p str) -> &'p str {
+    path.strip_prefix(&trace.folders.source).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
+}

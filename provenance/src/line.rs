@@ -1,0 +1,160 @@
+//! Finds where a command stands in a shell script or Makefile.
+//!
+//! Neither language can be parsed without running it. So every place at which a command could begin is a candidate,
+//! and the one that spells most of the process's real arguments wins.
+
+use samebits_model::event::clip;
+use samebits_model::step::{Language, Line};
+use samebits_model::text::readable;
+use samebits_model::trace::Process;
+
+const LEADING_WORDS: [&str; 10] = ["if", "then", "else", "elif", "do", "!", "{", "exec", "time", "env"];
+const LINE_BYTES: usize = 400;
+const COMMAND_BYTES: usize = 4000;
+
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    Command(&'a Process),
+    /// The shell wrote the file itself, so look for the line that sends output there.
+    Redirection,
+}
+
+/// The best line, after its score.
+pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str>) -> Option<(usize, Line)> {
+    let output = wrote.map(base_name);
+    let mut best: Option<(usize, Line)> = None;
+    let (mut line_start, mut rule) = (0, "");
+    for (number, text) in (1..).zip(script.split_inclusive('\n')) {
+        let offsets = command_starts(text, language).map(|start| line_start + start).collect::<Vec<_>>();
+        line_start += text.len();
+        rule = if text.starts_with('\t') { rule } else { text.split(':').next().unwrap_or_default() };
+        let names_output = |text: &str| output.is_some_and(|output| words(text).any(|word| base_name(word) == output));
+        for offset in offsets {
+            let command = &script[offset..offset + command_length(&script[offset..])];
+            let score = match wanted {
+                Wanted::Command(process) if names_program(script, command, process.program()) => {
+                    let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
+                    process.argv.iter().skip(1).filter(is_spelt).count()
+                        + usize::from(names_output(text) || (language == Language::Make && names_output(rule)))
+                }
+                Wanted::Redirection if text.split_once('>').is_some_and(|(_, after)| names_output(after)) => 0,
+                _ => continue,
+            };
+            if best.as_ref().is_none_or(|(best, _)| score > *best) {
+                let text = clip(&readable(text.trim().as_bytes()), LINE_BYTES);
+                best = Some((score, Line { number, text, offset, length: command.len() }));
+            }
+        }
+    }
+    best
+}
+
+/// Where each command's own word may begin, past keywords and assignments.
+fn command_starts(line: &str, language: Language) -> impl Iterator<Item = usize> {
+    let is_make = language == Language::Make;
+    let code = if line.trim_start().starts_with('#') { "" } else { line };
+    let after_mark = code.match_indices([';', '|', '&', '(', '`']).filter_map(move |(index, mark)| {
+        let is_expansion = is_make && mark == "(" && code[..index].ends_with('$') && !code[..index].ends_with("$$");
+        if is_expansion {
+            code[index..].starts_with("(shell ").then_some(index + "(shell ".len())
+        } else {
+            Some(index + 1)
+        }
+    });
+    let starts = (!is_make || code.starts_with('\t')).then_some(0).into_iter().chain(after_mark);
+    let at_word = starts.map(move |start| {
+        let mut rest = code[start..].trim_start().trim_start_matches(if is_make { &['@', '-', '+'][..] } else { &[] });
+        while let Some((word, after)) = rest.split_once(' ').filter(|(word, _)| is_leading(word)) {
+            rest = after.trim_start();
+            if word.contains(['(', '`']) {
+                return code.len();
+            }
+        }
+        code.len() - rest.len()
+    });
+    at_word.filter(move |start| *start < code.len())
+}
+
+fn is_leading(word: &str) -> bool {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    LEADING_WORDS.contains(&word) || word.split_once('=').is_some_and(|(name, _)| is_name(name))
+}
+
+/// Up to its first redirection, or whatever ends it.
+fn command_length(text: &str) -> usize {
+    let (mut quote, mut depth) = (None, 0usize);
+    let mut characters = text.char_indices();
+    let end = loop {
+        let Some((index, character)) = characters.next() else { break text.len() };
+        match (character, quote) {
+            _ if index >= COMMAND_BYTES => break index,
+            ('\\', _) => drop(characters.next()),
+            ('\n' | '\r', _) => break index,
+            (_, Some(open)) => quote = quote.filter(|_| character != open),
+            ('"' | '\'', None) => quote = Some(character),
+            ('(', None) => depth += 1,
+            (')', None) if depth > 0 => depth -= 1,
+            ('<', None) if text[..index].ends_with('$') => {}
+            ('>', None) if depth == 0 && text[..index].ends_with(" 2") => break index - 1,
+            (')' | ';' | '|' | '&' | '`' | '<' | '>' | '#', None) if depth == 0 => break index,
+            _ => {}
+        }
+    };
+    text[..end].trim_end_matches([' ', '\t', '\\', '\n']).len()
+}
+
+/// By its own name, or by a variable that is likely to hold it.
+fn names_program(script: &str, command: &str, program: &str) -> bool {
+    let word = words(command).next().unwrap_or_default();
+    let Some(variable) = word.strip_prefix('$').filter(|_| !word.contains('/')) else {
+        return base_name(word) == program;
+    };
+    let variable = variable.trim_matches(['$', '(', ')', '{', '}']);
+    let is_assigned = |line: &str| {
+        line.split_once('=').is_some_and(|(name, value)| {
+            name.trim_end_matches([' ', '\t', ':', '?']).rsplit(' ').next() == Some(variable)
+                && words(value).any(|word| base_name(word) == program)
+        })
+    };
+    match variable {
+        "CC" => program.contains("cc") || (program.contains("clang") && !program.contains("++")),
+        "CXX" => program.contains("++"),
+        _ => (variable.len() > 1 && program.starts_with(&variable.to_lowercase())) || script.lines().any(is_assigned),
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split_whitespace().map(|word| word.trim_matches(['"', '\'', '>']))
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found<'s>(script: &'s str, language: Language, argv: &str, wrote: &str) -> Option<(u32, &'s str)> {
+        let process = Process { argv: argv.split(' ').map(String::from).collect(), ..Process::default() };
+        let (_, line) = find(script, language, Wanted::Command(&process), Some(wrote))?;
+        Some((line.number, &script[line.offset..][..line.length]))
+    }
+
+    #[test]
+    fn a_command_is_found_behind_variables_expansions_and_prefixes() {
+        let makefile = "# sort it\nPACK = gzip\nN := $(sort $(shell uname -n))\na.o: a.c\n\t$(CC) -c $<\n\
+                        b.o: b.c\n\t@$(CC) -c $<\nz:\n\t-A=1 $(PACK) -9 \\\n\t  z 2>/dev/null\n";
+        let make = |argv, wrote| found(makefile, Language::Make, argv, wrote);
+        assert_eq!(make("uname -n", ""), Some((3, "uname -n")));
+        assert_eq!(make("cc -c b.c", "b.o"), Some((7, "$(CC) -c $<")));
+        assert_eq!(make("gzip -9 z", "z.gz"), Some((9, "$(PACK) -9 \\\n\t  z")));
+        assert_eq!(make("sort", "x"), None);
+
+        let script = "x=$(id -un)\nif true; then find . \\( -name 'a|b' \\) | cat > l; fi\r\nfind src\r\n";
+        let shell = |argv| found(script, Language::Shell, argv, "l");
+        assert_eq!(shell("id -un"), Some((1, "id -un")));
+        assert_eq!(shell("find . ( -name a|b )"), Some((2, r"find . \( -name 'a|b' \)")));
+        assert_eq!(found(script, Language::Shell, "find src", "m"), Some((3, "find src")));
+    }
+}

@@ -1,0 +1,1 @@
+//! Origins in; a patch out.

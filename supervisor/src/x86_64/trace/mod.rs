@@ -1,0 +1,192 @@
+//! Records which process read and wrote what.
+//!
+//! Files are known by inode, so renames, links, `mmap` and deletion need no stop of their own. A file is hashed when
+//! another process opens it, while it still exists. Only writes to standard output and error stop, because there the
+//! writer is not who opened the file.
+
+mod files;
+mod questions;
+mod streams;
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use libc::pid_t;
+use samebits_model::limits;
+use samebits_model::text::escape;
+use samebits_model::trace::{FILE_NAME, Moment, Process, Trace, TraceSettings};
+
+use self::files::Written;
+use self::streams::{Pipe, Source};
+use super::tracee::Call;
+
+/// Besides the plan's own folders. The last three lead to descriptors that may be anything.
+const WRITABLE: [&str; 5] = ["/tmp/", "/var/tmp/", "/dev/fd/", "/dev/std", "/proc/self/fd/"];
+/// Enough of a path to tell where it lies.
+const PATH_START_BYTES: usize = 256;
+
+type Inode = (u64, u64);
+
+pub struct Tracer<'s> {
+    settings: &'s TraceSettings,
+    trace: Trace,
+    now: Moment,
+    entries: usize,
+    log: Option<Inode>,
+    files: HashMap<Inode, Written>,
+    pipes: HashMap<Inode, Pipe>,
+    /// For each process, where its standard output and error led at its start.
+    outputs: Vec<[Option<Inode>; 2]>,
+    /// Processes, with the versions that they have read.
+    seen: HashSet<(usize, usize)>,
+    variables: HashMap<Vec<u8>, usize>,
+    environments: HashMap<Vec<usize>, usize>,
+}
+
+/// A call that counts only if it succeeds.
+pub enum Pending {
+    Open { flags: i32 },
+    Write { to: Inode, is_pipe: bool, from: Source, at: Moment },
+}
+
+impl<'s> Tracer<'s> {
+    pub fn new(settings: &'s TraceSettings) -> io::Result<Self> {
+        if settings.keeps_contents {
+            fs::create_dir_all(&settings.output)?;
+        }
+        Ok(Self {
+            settings,
+            trace: Trace { folders: settings.folders.clone(), ..Trace::default() },
+            now: 0,
+            entries: 0,
+            log: fs::metadata("/proc/self/fd/2").ok().as_ref().map(inode),
+            files: HashMap::new(),
+            pipes: HashMap::new(),
+            outputs: Vec::new(),
+            seen: HashSet::new(),
+            variables: HashMap::new(),
+            environments: HashMap::new(),
+        })
+    }
+
+    /// Returns the index of the new process, unless the trace is full.
+    pub fn executed(&mut self, thread: pid_t, parent: Option<usize>) -> Option<usize> {
+        let started = self.tick()?;
+        let link = |name: &str| target(&format!("/proc/{thread}/{name}")).unwrap_or_default();
+        let line = fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
+        let (index, executable) = (self.trace.processes.len(), link("exe"));
+        let is_built = self.is_writable(executable.as_bytes());
+        let environment = self.environment(thread);
+        let argv = words(&line).map(escape).collect();
+        let process =
+            Process { parent, started, argv, executable, environment, folder: link("cwd"), ..Process::default() };
+        self.trace.processes.push(process);
+        let outputs = [1, 2].map(|number| fs::metadata(descriptor(thread, number)).ok().as_ref().map(inode));
+        self.outputs.push(outputs);
+        outputs.into_iter().flatten().for_each(|output| self.inherited(output, index));
+        if is_built {
+            let _ = self.opened(index, &format!("/proc/{thread}/exe"), libc::O_RDONLY);
+        }
+        let _ = self.take_standard_input(thread, index);
+        Some(index)
+    }
+
+    pub fn begin_call(&mut self, process: usize, call: &Call) -> io::Result<Option<Pending>> {
+        self.trace.processes[process].asked.extend(questions::of_call(call));
+        let (path, flags) = match call.number() {
+            libc::SYS_open => (0, call.argument(1) as i32),
+            libc::SYS_creat => (0, libc::O_WRONLY),
+            libc::SYS_openat => (1, call.argument(2) as i32),
+            libc::SYS_openat2 => (1, call.memory.words::<1>(call.argument(2))?[0] as i32),
+            _ => return self.begin_write(call),
+        };
+        if flags & libc::O_DIRECTORY != 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE {
+            return Ok(None);
+        }
+        let path = call.memory.read_some(call.argument(path), PATH_START_BYTES)?;
+        let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
+        self.trace.processes[process].asked.extend(questions::of_path(path));
+        Ok((!path.starts_with(b"/") || self.is_writable(path)).then_some(Pending::Open { flags }))
+    }
+
+    pub fn end_call(&mut self, process: usize, thread: pid_t, pending: Pending, result: i64) -> io::Result<()> {
+        match pending {
+            _ if result < 0 => Ok(()),
+            Pending::Open { flags } => self.opened(process, &descriptor(thread, result as u64), flags),
+            Pending::Write { to, is_pipe, from, at } => {
+                self.wrote(process, to, is_pipe, at, from.pieces(thread, result as usize)?)
+            }
+        }
+    }
+
+    /// A trace that outgrew its limit is dropped whole, since a part of one would blame the wrong process.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.note_what_is_left(Path::new(&self.settings.folders.source), "");
+        self.connect_pipes()?;
+        if self.entries > limits::TRACE_ENTRIES {
+            return Ok(());
+        }
+        fs::create_dir_all(&self.settings.output)?;
+        let mut file = BufWriter::new(File::create(self.settings.output.join(FILE_NAME))?);
+        serde_json::to_writer(&mut file, &self.trace)?;
+        file.flush()
+    }
+
+    /// `None` once the trace is full.
+    fn tick(&mut self) -> Option<Moment> {
+        (self.now, self.entries) = (self.now + 1, self.entries + 1);
+        (self.entries <= limits::TRACE_ENTRIES).then_some(self.now)
+    }
+
+    fn is_writable(&self, path: &[u8]) -> bool {
+        let folders = &self.settings.folders;
+        let own = [&folders.source, &folders.home, &folders.tmpdir].map(String::as_str);
+        own.into_iter().chain(WRITABLE).any(|folder| path.starts_with(folder.as_bytes()))
+    }
+
+    fn environment(&mut self, thread: pid_t) -> usize {
+        let block = fs::read(format!("/proc/{thread}/environ")).unwrap_or_default();
+        let mut environment = Vec::new();
+        for variable in words(&block) {
+            let index = self.variables.get(variable).copied().unwrap_or_else(|| {
+                self.variables.insert(variable.to_vec(), self.trace.variables.len());
+                self.trace.variables.push(escape(variable));
+                self.trace.variables.len() - 1
+            });
+            environment.push(index);
+        }
+        *self.environments.entry(environment).or_insert_with_key(|environment| {
+            self.trace.environments.push(environment.clone());
+            self.trace.environments.len() - 1
+        })
+    }
+}
+
+/// Each ends with a NUL.
+fn words(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    block.split_inclusive(|byte| *byte == 0).map(|word| word.strip_suffix(&[0]).unwrap_or(word))
+}
+
+fn descriptor(thread: pid_t, number: u64) -> String {
+    format!("/proc/{thread}/fd/{number}")
+}
+
+/// The path that a link in `/proc` stands for.
+fn target(link: &str) -> io::Result<String> {
+    let path = fs::read_link(link)?;
+    let path = path.as_os_str().as_bytes();
+    Ok(escape(path.strip_suffix(b" (deleted)").unwrap_or(path)))
+}
+
+fn inode(metadata: &Metadata) -> Inode {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Node gives its children sockets where others give pipes.
+fn is_pipe(metadata: &Metadata) -> bool {
+    metadata.file_type().is_fifo() || metadata.file_type().is_socket()
+}

@@ -1,0 +1,149 @@
+//! What goes through standard output and error, and who is at the other end of each pipe.
+
+use std::fs;
+use std::io;
+
+use libc::pid_t;
+use samebits_model::digest::Digest;
+use samebits_model::text::escape;
+use samebits_model::trace::{Bytes, Moment, Writing};
+use sha2::{Digest as _, Sha256};
+
+use super::{Inode, Pending, Tracer, descriptor, inode, is_pipe};
+use crate::x86_64::tracee::{Call, Memory};
+
+const START_BYTES: usize = 4096;
+const MOST_VECTORS: usize = 1024;
+
+#[derive(Default)]
+pub struct Pipe {
+    shares: Vec<Share>,
+    pub readers: Vec<usize>,
+}
+
+/// Writes by one process, with none by another between them.
+pub struct Share {
+    process: usize,
+    at: Option<Moment>,
+    /// The hash so far, and the bytes that are kept.
+    bytes: Option<(Sha256, Vec<u8>)>,
+}
+
+/// Where the bytes of a write come from.
+pub enum Source {
+    Buffer(u64),
+    Vectors { address: u64, count: usize },
+    Kernel,
+}
+
+impl Tracer<'_> {
+    pub(super) fn begin_write(&mut self, call: &Call) -> io::Result<Option<Pending>> {
+        let (to, from) = match call.number() {
+            libc::SYS_write => (0, Source::Buffer(call.argument(1))),
+            libc::SYS_writev => (0, Source::Vectors { address: call.argument(1), count: call.argument(2) as usize }),
+            libc::SYS_sendfile => (0, Source::Kernel),
+            libc::SYS_copy_file_range | libc::SYS_splice => (2, Source::Kernel),
+            _ => return Ok(None),
+        };
+        let metadata = fs::metadata(descriptor(call.memory.0, call.argument(to) as u32 as u64))?;
+        let (to, is_pipe) = (inode(&metadata), is_pipe(&metadata));
+        self.now += 1;
+        let is_followed = if is_pipe { Some(to) != self.log } else { self.files.contains_key(&to) };
+        Ok(is_followed.then_some(Pending::Write { to, is_pipe, from, at: self.now }))
+    }
+
+    pub(super) fn wrote(
+        &mut self,
+        process: usize,
+        to: Inode,
+        is_pipe: bool,
+        at: Moment,
+        pieces: Option<Vec<Vec<u8>>>,
+    ) -> io::Result<()> {
+        let room = if is_pipe && self.settings.keeps_contents { usize::MAX } else { START_BYTES };
+        let shares = if is_pipe {
+            &mut self.pipes.entry(to).or_default().shares
+        } else {
+            let file = self.files.entry(to).or_default();
+            (file.opener, file.hashed) = (None, None);
+            &mut file.shares
+        };
+        if shares.last().is_none_or(|last| last.process != process || last.at.is_none()) {
+            shares.push(Share { process, at: None, bytes: Some(Default::default()) });
+            self.entries += 1;
+        }
+        let share = shares.last_mut().ok_or(io::ErrorKind::NotFound)?;
+        share.at = Some(at);
+        share.bytes = share.bytes.take().zip(pieces).map(|((mut hasher, mut kept), pieces)| {
+            for piece in pieces {
+                hasher.update(&piece);
+                kept.extend(&piece[..piece.len().min(room - kept.len())]);
+            }
+            (hasher, kept)
+        });
+        Ok(())
+    }
+
+    /// A pipe that is nobody's standard input is read by whoever set it up.
+    pub(super) fn connect_pipes(&mut self) -> io::Result<()> {
+        let mut pipes: Vec<_> = self.pipes.drain().filter(|(_, pipe)| !pipe.shares.is_empty()).collect();
+        pipes.sort_by_key(|(_, pipe)| pipe.shares[0].at);
+        for (inode, Pipe { shares, readers }) in pipes {
+            let (index, processes) = (self.trace.pipes.len(), &mut self.trace.processes);
+            let mut lineage = std::iter::successors(Some(shares[0].process), |process| processes[*process].parent);
+            match lineage.find(|process| !self.outputs[*process].contains(&Some(inode))) {
+                Some(maker) if readers.is_empty() => processes[maker].captured.push(index),
+                _ => readers.iter().for_each(|reader| processes[*reader].piped_in = Some(index)),
+            }
+            self.trace.pipes.push(shares.iter().map(Share::writing).collect());
+            for (hasher, kept) in shares.into_iter().filter_map(|share| share.bytes) {
+                if self.settings.keeps_contents {
+                    fs::write(self.settings.output.join(Digest::from(hasher).to_string()), kept)
+                        .or_else(already_kept)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As the copy of a read-only file with the same bytes.
+fn already_kept(error: io::Error) -> io::Result<()> {
+    if error.kind() == io::ErrorKind::PermissionDenied { Ok(()) } else { Err(error) }
+}
+
+impl Share {
+    pub fn unseen(process: usize) -> Self {
+        Self { process, at: None, bytes: None }
+    }
+
+    pub fn writing(&self) -> Writing {
+        let bytes = self.bytes.as_ref().map(|(hasher, kept)| Bytes {
+            sha256: hasher.clone().into(),
+            start: escape(&kept[..kept.len().min(START_BYTES)]),
+        });
+        Writing { process: self.process, at: self.at, bytes }
+    }
+}
+
+impl Source {
+    /// The first `count` bytes, unless they never were in the process's memory.
+    pub fn pieces(self, thread: pid_t, mut count: usize) -> io::Result<Option<Vec<Vec<u8>>>> {
+        let memory = Memory(thread);
+        let spans = match self {
+            Self::Kernel => return Ok((count == 0).then(Vec::new)),
+            Self::Buffer(address) => vec![(address, count)],
+            Self::Vectors { address, count } => {
+                let table = memory.read_some(address, 16 * count.min(MOST_VECTORS))?;
+                let words: Vec<_> = table.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
+                words.as_chunks().0.iter().map(|[address, length]| (*address, *length as usize)).collect()
+            }
+        };
+        let read = |(address, length): (u64, usize)| {
+            let length = length.min(count);
+            count -= length;
+            memory.read_some(address, length)
+        };
+        spans.into_iter().map(read).collect::<io::Result<_>>().map(Some)
+    }
+}

@@ -1,0 +1,27 @@
+//! Applies a patch to a snapshot, with the very command that a user would.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::Result;
+use samebits_model::digest::Digest;
+use samebits_model::task::{Failure, Snapshot};
+
+use super::Context;
+use crate::sandbox::Job;
+use crate::snapshot;
+
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+pub fn apply(context: &Context, source: Digest, patch: &str) -> Result<Snapshot> {
+    let stage = context.stage_with(source)?;
+    let file = stage.tmpdir().join("patch");
+    fs::write(&file, patch)?;
+    stage.hand_over(&file)?;
+    let job = Job::shell(r#"git apply --whitespace=nowarn <"$TMPDIR/patch""#, TIMEOUT);
+    if context.sandbox.run(&stage, &job, context.monitor)?.ensure_success("git").is_err() {
+        let said = context.monitor.log_tail().trim().replace("error: ", "").replace('\n', "; ");
+        return Err(Failure::new(format!("the patch does not apply ({said})")).into());
+    }
+    snapshot::pack(&stage, context.depot, context.monitor)
+}
