@@ -42,6 +42,7 @@ pub fn drive(
         check: CheckId::generate(),
         created_at: Utc::now(),
         recipe,
+        study: None,
         done: Vec::new(),
         fleet: vec![machine.clone()],
         known_factors: Vec::new(),

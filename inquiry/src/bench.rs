@@ -7,11 +7,11 @@ use samebits_model::factor::Factor;
 use samebits_model::limits;
 use samebits_model::task::Purpose;
 
+use crate::builder::Builder;
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting};
 use crate::placement::Hosts;
 use crate::site::{Site, Sites, roots};
-use crate::survey::Builder;
 
 const TIMEOUT_BUDGET: usize = 3;
 
@@ -112,8 +112,10 @@ impl<'l, 'e> Bench<'l, 'e> {
     }
 }
 
-fn allowance(lab: &Lab, builder: &Builder, baseline: &Done, surveyed: usize) -> usize {
-    let runs: Vec<_> = lab.runs_of(&builder.toolchain.name).collect();
+/// How many more runs the toolchain's budget has room for, to diagnose or to prove a fix.
+pub fn allowance(lab: &Lab, builder: &Builder, baseline: &Done, surveyed: usize) -> usize {
+    let is_ours = |run: &&Done| run.script().is_some_and(|script| script.toolchain == builder.toolchain.name);
+    let runs: Vec<_> = lab.evidence.done.iter().filter(is_ours).collect();
     let timeouts = runs.iter().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();
     let ended_after =
         |run: &&Done| (run.result.started_at - baseline.result.started_at).as_seconds_f64() + run.result.seconds;

@@ -9,7 +9,7 @@ use crate::lab::Compared;
 use crate::site::{Site, Sites};
 
 /// Almost any change sways these: a hostname on a command line changes a seed, and a longer path moves the heap.
-const EASILY_SWAYED: [Factor; 3] = [Factor::Random, Factor::Aslr, Factor::Heap];
+pub const EASILY_SWAYED: [Factor; 3] = [Factor::Random, Factor::Aslr, Factor::Heap];
 
 #[derive(Default)]
 pub struct Diagnosis<'e> {

@@ -10,46 +10,47 @@ use samebits_model::plan::Supervision;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
 use samebits_model::task::{Purpose, Work};
 
+use crate::builder::Builder;
 use crate::evidence::Done;
 use crate::lab::Lab;
-use crate::survey::{Builder, Series, Study};
+use crate::survey::{Series, Survey};
 use crate::{differences, factors, rates};
 
-pub fn report(lab: &Lab, study: &Study, has_ended: bool) -> Report {
+pub fn report(lab: &Lab, survey: &Survey, has_ended: bool) -> Report {
     let evidence = lab.evidence;
-    let merged = differences::merge(lab, study);
+    let merged = differences::merge(lab, survey);
     let mut report = Report {
-        commit: study.source.and_then(|source| source.commit.clone()),
+        commit: survey.source.and_then(|source| source.commit.clone()),
         state: match (has_ended, evidence.done.iter().all(|done| matches!(done.work, Work::Fetch { .. }))) {
             (true, _) => State::Finished,
             (false, true) => State::Queued,
             (false, false) => State::Running,
         },
-        failure: study
+        failure: survey
             .failure
             .clone()
-            .or_else(|| study.series.iter().flat_map(|series| &series.varied).find_map(|run| run.failure())),
-        runs: evidence.done.iter().filter_map(|done| run(lab, done)).collect(),
-        rates: study.series.iter().filter_map(|series| rates::of(lab, series)).collect(),
-        factors: factors::findings(lab, study, has_ended),
+            .or_else(|| survey.series.iter().flat_map(|series| &series.varied).find_map(|run| run.failure())),
+        runs: runs(lab),
+        rates: survey.series.iter().filter_map(|series| rates::of(lab, series)).collect(),
+        factors: factors::findings(lab, survey, has_ended),
         differences: merged.differences,
         waived: merged.waived,
-        warnings: warnings(lab, study).into_iter().chain(merged.notes).collect(),
-        against: study.rebuild.clone(),
+        warnings: warnings(lab, survey).into_iter().chain(merged.notes).collect(),
+        against: survey.rebuild.clone(),
         ..Report::queued(evidence.check, evidence.recipe.name.clone(), evidence.created_at)
     };
-    if has_ended && study.failure.is_none() {
-        report.shortfall = shortfall(lab, study, &report);
+    if has_ended && survey.failure.is_none() {
+        report.shortfall = shortfall(lab, survey, &report);
     }
-    (report.verdict, report.summary) = verdict(lab, study, &report, has_ended);
+    (report.verdict, report.summary) = verdict(lab, survey, &report, has_ended);
     if let Some(rebuild) = &report.against {
         report.summary = format!("{} {}", rebuild.summary, report.summary);
     }
     report
 }
 
-fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Option<Verdict>, String) {
-    if let Some(failure) = study.failure.as_ref().filter(|_| has_ended) {
+fn verdict(lab: &Lab, survey: &Survey, report: &Report, has_ended: bool) -> (Option<Verdict>, String) {
+    if let Some(failure) = survey.failure.as_ref().filter(|_| has_ended) {
         return (Some(Verdict::Failed), format!("Failed: {failure}."));
     }
     let untested = match list(report.factors_with(Effect::NotTested)) {
@@ -59,11 +60,12 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
     // The verdict rests on the hashes alone, whatever the analysis made of them.
     let differs_within =
         |series: &Series| lab.runs_of(&series.builder.toolchain.name).any(|run| lab.differ(series.baseline, run));
-    let differs_across =
-        |series: &Series| lab.evidence.recipe.expect.is_some() && lab.differ(study.series[0].baseline, series.baseline);
+    let differs_across = |series: &Series| {
+        lab.evidence.recipe.expect.is_some() && lab.differ(survey.series[0].baseline, series.baseline)
+    };
     // A glob may yet turn out to match in no run, so the verdict waits for the first comparison.
     let is_settled = has_ended || !report.differences.is_empty();
-    if is_settled && study.series.iter().any(|series| differs_within(series) || differs_across(series)) {
+    if is_settled && survey.series.iter().any(|series| differs_within(series) || differs_across(series)) {
         return (
             Some(Verdict::Nondeterministic),
             format!(
@@ -80,7 +82,8 @@ fn verdict(lab: &Lab, study: &Study, report: &Report, has_ended: bool) -> (Optio
         return (Some(Verdict::Inconclusive), format!("Inconclusive: nothing differed, but {shortfall}.{untested}"));
     }
     let hosts: BTreeSet<_> = report.runs.iter().map(|run| &run.host).collect();
-    let scope = if study.series.len() > 1 && lab.evidence.recipe.expect.is_none() { " for each toolchain" } else { "" };
+    let scope =
+        if survey.series.len() > 1 && lab.evidence.recipe.expect.is_none() { " for each toolchain" } else { "" };
     let runs = format!(
         "{} on {}",
         counted(report.runs.iter().filter(|run| run.result.is_some()).count(), "run"),
@@ -110,25 +113,27 @@ fn explanation(report: &Report, has_ended: bool) -> String {
 }
 
 /// What the recipe asked for and did not get.
-fn shortfall(lab: &Lab, study: &Study, report: &Report) -> Option<String> {
+fn shortfall(lab: &Lab, survey: &Survey, report: &Report) -> Option<String> {
     let recipe = &lab.evidence.recipe;
     if let Some(failure) =
-        report.runs.iter().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref())
+        report.unpatched_runs().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref())
     {
         return Some(match list(report.factors_with(Effect::Matters)) {
             names if names.is_empty() => format!("in one run {failure}"),
             names => format!("with {names} varied, {failure}"),
         });
     }
-    let hosts = |series: &Series| {
-        series.varied.iter().chain([&series.baseline]).map(|run| run.host()).collect::<BTreeSet<_>>().len()
-    };
-    if let Some(fewest) = study.series.iter().map(hosts).min().filter(|fewest| *fewest < recipe.hosts as usize) {
+    let hosts = |series: &Series| series.surveyed().map(|run| run.host()).collect::<BTreeSet<_>>().len();
+    if let Some(fewest) = survey.series.iter().map(hosts).min().filter(|fewest| *fewest < recipe.hosts as usize) {
         return Some(format!("the recipe asks for {} hosts and {fewest} took part", recipe.hosts));
     }
     let is_untested = |factor: &&Factor| !matches!(report.factors[*factor].effect, Effect::NoEffect | Effect::Matters);
     let missing = list(recipe.vary.require.iter().filter(is_untested));
     (!missing.is_empty()).then(|| format!("the recipe requires {missing}, which went untested"))
+}
+
+pub fn runs(lab: &Lab) -> Vec<Run> {
+    lab.evidence.done.iter().filter_map(|done| run(lab, done)).collect()
 }
 
 fn run(lab: &Lab, done: &Done) -> Option<Run> {
@@ -154,7 +159,7 @@ fn run(lab: &Lab, done: &Done) -> Option<Run> {
     })
 }
 
-fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
+fn warnings(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
     if lab.evidence.recipe.network {
         warnings.insert("The build could reach the network, so what it fetched may change between checks.".into());
@@ -164,7 +169,7 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
     {
         warnings.insert(format!("A waiver has expired: {}", waiver.reason));
     }
-    for series in &study.series {
+    for series in &survey.series {
         if series
             .baseline
             .artifacts()
@@ -196,8 +201,8 @@ fn warnings(lab: &Lab, study: &Study) -> BTreeSet<String> {
 fn compiled_inputs(series: &Series) -> Option<String> {
     let Builder { recipe, snapshot, .. } = series.builder;
     let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
-    let subdir = recipe.source.as_ref().and_then(|source| source.subdir.as_deref()).unwrap_or_default();
-    let is_removed = |path: &&str| Path::new(path).strip_prefix(subdir).is_ok_and(|path| globs.is_match(path));
+    let script = series.baseline.script()?;
+    let is_removed = |path: &&str| script.relative(Path::new(path)).is_some_and(|path| globs.is_match(path));
     let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
     let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
     let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();

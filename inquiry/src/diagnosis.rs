@@ -14,10 +14,10 @@ use samebits_model::plan::Supervision;
 use crate::bench::{Bench, Observation, Probe, Set, Unanswered};
 pub use crate::blame::Diagnosis;
 use crate::blame::{Blame, conclude};
+use crate::builder::Builder;
 use crate::evidence::Done;
 use crate::lab::{Lab, together};
 use crate::site::{Site, Sites, speaks_for, suspects};
-use crate::survey::Builder;
 
 /// A fault that tosses a coin passes these repeats, with the runs before them, less than once in 100 tries.
 const REPEATS: u32 = 3;

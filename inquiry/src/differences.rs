@@ -9,7 +9,7 @@ use samebits_model::report::Waived;
 use crate::factors::{holds_everything, toolchain_sites};
 use crate::lab::{Compared, Lab};
 use crate::site::{Site, roots};
-use crate::survey::{Series, Study};
+use crate::survey::{Series, Survey};
 
 #[derive(Default)]
 pub struct Merged {
@@ -20,7 +20,7 @@ pub struct Merged {
     listed: BTreeSet<(Site, bool)>,
 }
 
-pub fn merge(lab: &Lab, study: &Study) -> Merged {
+pub fn merge(lab: &Lab, survey: &Survey) -> Merged {
     let today = lab.evidence.created_at.date_naive();
     let in_force = lab.evidence.recipe.allow.iter().filter(|waiver| waiver.holds_on(today));
     let waivers: Vec<_> = in_force.map(|waiver| (waiver, waiver.matcher())).collect();
@@ -28,14 +28,14 @@ pub fn merge(lab: &Lab, study: &Study) -> Merged {
         let (waiver, _) = waivers.iter().find(|(_, covers)| covers(difference))?;
         Some(Waived { difference: String::new(), reason: waiver.reason.clone(), until: waiver.until })
     };
-    let by_toolchain = toolchain_sites(study);
+    let by_toolchain = toolchain_sites(survey);
     let factors = |site: &Site| {
-        let by_series = study.series.iter().flat_map(|series| factors_at(series, site));
+        let by_series = survey.series.iter().flat_map(|series| factors_at(series, site));
         let all: BTreeSet<_> = by_series.chain(by_toolchain.contains(site).then_some(Factor::Toolchain)).collect();
         all.into_iter().collect()
     };
     let mut merged = Merged::default();
-    for compared in study.series.iter().flat_map(|series| &series.diagnosis.comparisons).chain(&study.across) {
+    for compared in survey.series.iter().flat_map(|series| &series.diagnosis.comparisons).chain(&survey.across) {
         merged.add(compared, factors, waive);
     }
     merged

@@ -9,12 +9,15 @@ use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::machine::Machine;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
-use samebits_model::task::{Failure, Outcome, Script, TaskResult, Work};
+use samebits_model::study::Study;
+use samebits_model::task::{Failure, Outcome, Purpose, Script, TaskResult, Work};
 
 pub struct Evidence {
     pub check: CheckId,
     pub created_at: DateTime<Utc>,
     pub recipe: Recipe,
+    /// Set for an experiment or a bisection.
+    pub study: Option<Study>,
     /// In the order in which they ended.
     pub done: Vec<Done>,
     /// The workers that are online and may serve this check.
@@ -37,6 +40,13 @@ impl Done {
     pub(crate) fn script(&self) -> Option<&Script> {
         match &self.work {
             Work::Build { script, .. } => Some(script),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn purpose(&self) -> Option<Purpose> {
+        match &self.work {
+            Work::Build { purpose, .. } => Some(*purpose),
             _ => None,
         }
     }

@@ -9,18 +9,18 @@ use samebits_model::report::{Effect, FactorFinding};
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::site::{Site, Sites};
-use crate::survey::{Series, Study};
+use crate::survey::{Series, Survey};
 
 const UNEXPLAINED: &str = "a difference is still unexplained, and this factor may have a share in it";
 
-pub fn findings(lab: &Lab, study: &Study, has_ended: bool) -> BTreeMap<Factor, FactorFinding> {
+pub fn findings(lab: &Lab, survey: &Survey, has_ended: bool) -> BTreeMap<Factor, FactorFinding> {
     let finding = |factor| {
-        if study.failure.is_some() || study.series.is_empty() {
+        if survey.failure.is_some() || survey.series.is_empty() {
             return not_tested(if has_ended { "the build failed" } else { "the check has not ended" });
         }
         let found = match factor {
-            Factor::Toolchain => toolchain(lab, study),
-            _ => merged(study.series.iter().map(|series| of_series(lab, series, factor))),
+            Factor::Toolchain => toolchain(lab, survey),
+            _ => merged(survey.series.iter().map(|series| of_series(lab, series, factor))),
         };
         match found.effect {
             Effect::NoEffect | Effect::NotTested if !has_ended => not_tested("the check has not ended"),
@@ -31,9 +31,9 @@ pub fn findings(lab: &Lab, study: &Study, has_ended: bool) -> BTreeMap<Factor, F
 }
 
 /// The sites at which the toolchains' baselines differ, less those that may differ for no reason of the toolchain's.
-pub fn toolchain_sites(study: &Study) -> Sites {
-    let is_steady = |site: &Site| study.series.iter().all(|series| !series.diagnosis.unexplained.contains(site));
-    study.across.iter().flat_map(|compared| Site::all_in(compared.comparison)).filter(is_steady).collect()
+pub fn toolchain_sites(survey: &Survey) -> Sites {
+    let is_steady = |site: &Site| survey.series.iter().all(|series| !series.diagnosis.unexplained.contains(site));
+    survey.across.iter().flat_map(|compared| Site::all_in(compared.comparison)).filter(is_steady).collect()
 }
 
 /// Whether runs that differ with nothing varied can be put down to scheduling, because all else was really held.
@@ -100,21 +100,21 @@ fn scheduling(series: &Series) -> FactorFinding {
     if diagnosis.unexplained.is_empty() { with(Effect::NoEffect) } else { not_tested(UNEXPLAINED) }
 }
 
-fn toolchain(lab: &Lab, study: &Study) -> FactorFinding {
-    if study.series.len() < 2 {
+fn toolchain(lab: &Lab, survey: &Survey) -> FactorFinding {
+    if survey.series.len() < 2 {
         return not_tested("the recipe has one toolchain");
     }
     if lab.evidence.recipe.expect.is_none() {
         return not_tested("each toolchain is compared only with itself, unless `expect = \"same-across-toolchains\"`");
     }
-    let tried = study.series.iter().map(|series| series.builder.toolchain.name.clone()).collect();
-    if study.across.is_empty() {
+    let tried = survey.series.iter().map(|series| series.builder.toolchain.name.clone()).collect();
+    if survey.across.is_empty() {
         return FactorFinding { effect: Effect::NoEffect, tried, reason: None };
     }
-    if toolchain_sites(study).is_empty() {
+    if toolchain_sites(survey).is_empty() {
         return FactorFinding { tried, ..not_tested(UNEXPLAINED) };
     }
-    let apart = study.across.iter().any(|compared| compared.runs[0].host() != compared.runs[1].host());
+    let apart = survey.across.iter().any(|compared| compared.runs[0].host() != compared.runs[1].host());
     let reason = apart.then(|| "no host has both toolchains, so each is counted together with its host".into());
     FactorFinding { effect: Effect::Matters, tried, reason }
 }

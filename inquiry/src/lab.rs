@@ -7,7 +7,7 @@ use samebits_model::artifact::{Artifact, result_digest};
 use samebits_model::difference::Comparison;
 use samebits_model::digest::Digest;
 use samebits_model::ids::TaskId;
-use samebits_model::task::{Needs, Outcome, Task, Work};
+use samebits_model::task::{Needs, Outcome, Purpose, Task, Work};
 
 use crate::clues::clues;
 use crate::evidence::{Done, Evidence};
@@ -79,8 +79,26 @@ impl<'e> Lab<'e> {
         }
     }
 
+    /// Less those of fixes.
     pub fn runs_of(&self, toolchain: &str) -> impl Iterator<Item = &'e Done> {
-        self.evidence.done.iter().filter(move |run| run.script().is_some_and(|script| script.toolchain == toolchain))
+        self.evidence
+            .done
+            .iter()
+            .filter(|run| run.purpose() != Some(Purpose::Fix))
+            .filter(move |run| run.script().is_some_and(|script| script.toolchain == toolchain))
+    }
+
+    /// Looks at what is known, and asks for nothing.
+    pub fn peek<T>(&self, look: impl FnOnce() -> T) -> T {
+        let wanted = self.wanted.take();
+        let seen = look();
+        self.wanted.replace(wanted);
+        seen
+    }
+
+    /// Whether every question so far has had its answer.
+    pub fn is_idle(&self) -> bool {
+        self.wanted.borrow().is_empty()
     }
 
     pub fn wanted(&self) -> Vec<Task> {

@@ -7,6 +7,7 @@ use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::report::{Matrix, Run, SectionRow, Stability, Variant};
 use samebits_model::section::{Place, PlaceKind, Section};
+use samebits_model::task::Purpose;
 
 /// A section's hash and size in each distinct result.
 type Cells = Vec<Option<(Digest, u64)>>;
@@ -15,7 +16,7 @@ type Cells = Vec<Option<(Digest, u64)>>;
 pub fn matrix(runs: &[Run], outlines: &HashMap<Digest, Vec<Section>>, rows: Range<usize>) -> Matrix {
     let mut results: Vec<&Run> = Vec::new();
     let mut columns = Vec::new();
-    for run in runs.iter().filter(|run| run.result.is_some()) {
+    for run in runs.iter().filter(|run| run.result.is_some() && run.purpose != Purpose::Fix) {
         let known = results.iter().position(|earlier| earlier.result == run.result);
         columns.push((run, known.unwrap_or(results.len())));
         results.extend(known.is_none().then_some(run));

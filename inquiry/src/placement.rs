@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use samebits_model::digest::Digest;
+use samebits_model::factor::Factor;
 use samebits_model::machine::Machine;
+use samebits_model::recipe::Recipe;
 use samebits_model::task::Needs;
 
 use crate::evidence::Evidence;
@@ -38,9 +40,16 @@ impl<'e> Hosts<'e> {
         self.machines.iter().take(CHOICES).map(|machine| machine.host.clone()).collect()
     }
 
+    pub fn for_varied_runs(&self, recipe: &Recipe, baseline: &Machine, runs: usize) -> Vec<Vec<String>> {
+        if recipe.vary.skip.contains(&Factor::Host) {
+            return vec![self.preferring(&baseline.host); runs];
+        }
+        self.spread(baseline, runs, recipe.hosts as usize)
+    }
+
     /// The hosts for each of `runs` varied runs: as many different ones as there are, the baseline's own last.
     /// Hosts with other tool versions than the baseline's are used only if `wanted` hosts cannot be had without them.
-    pub fn spread(&self, baseline: &Machine, runs: usize, wanted: usize) -> Vec<Vec<String>> {
+    fn spread(&self, baseline: &Machine, runs: usize, wanted: usize) -> Vec<Vec<String>> {
         let others = self.machines.iter().filter(|machine| machine.host != baseline.host);
         let (alike, unlike): (Vec<&Machine>, Vec<&Machine>) =
             others.partition(|machine| machine.tools == baseline.tools && machine.controls_as_much_as(baseline));

@@ -47,7 +47,7 @@ pub(crate) fn ruled_out(rates: &[Rate]) -> String {
 }
 
 /// Clopper and Pearson's.
-fn interval(hits: u32, runs: u32) -> (f64, f64) {
+pub(crate) fn interval(hits: u32, runs: u32) -> (f64, f64) {
     let quantile = |a: u32, b: u32, share| Beta::new(a.into(), b.into()).ok().map(|beta| beta.inverse_cdf(share));
     (quantile(hits, runs - hits + 1, 0.025).unwrap_or(0.0), quantile(hits + 1, runs - hits, 0.975).unwrap_or(1.0))
 }

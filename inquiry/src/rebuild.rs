@@ -40,7 +40,7 @@ pub fn judge(lab: &Lab, against: &Against, series: &[Series]) -> Result<Rebuild,
         (_, failure) => return Ok(unusable(&failure.map_or("there are none".into(), |failure| failure.message))),
     };
 
-    let runs = series.iter().flat_map(|series| [&series.baseline].into_iter().chain(&series.varied));
+    let runs = series.iter().flat_map(Series::surveyed);
     let nearest = runs.map(|run| (run, mismatch(run, given))).min_by_key(|(_, mismatch)| mismatch.theirs.len());
     let Some((run, Mismatch { ours, theirs })) = nearest else { return Ok(unusable("nothing was built")) };
     if theirs.is_empty() {

@@ -66,7 +66,7 @@ impl Standing {
         let (coverage, before) = (Coverage::of(recipe, report), self.clone());
 
         // A run that did not build may be the one that would have shown the fault.
-        let is_whole = report.runs.iter().all(|run| run.failure.is_none() || run.purpose == Purpose::Baseline);
+        let is_whole = report.unpatched_runs().all(|run| run.failure.is_none() || run.purpose == Purpose::Baseline);
         self.open.retain(|_, fault| !(is_whole && coverage.includes(&fault.shown_by)));
         let mut roots: Vec<_> = report.roots().map(|root| (report.waiver_of(root).is_some(), root)).collect();
         roots.sort_by_key(|(is_waived, _)| *is_waived);
@@ -104,17 +104,16 @@ impl Standing {
 
 impl Coverage {
     fn of(recipe: &Recipe, report: &Report) -> Self {
-        let varied = report.runs.iter().flat_map(|run| run.varied.iter().copied());
+        let varied = report.unpatched_runs().flat_map(|run| run.varied.iter().copied());
         // Setting TZ or LC_ALL for the build is a fix. Pinning HOME or PATH only hides the fault.
         let mended =
             report.factors_with(Effect::Pinned).filter(|factor| matches!(factor, Factor::Timezone | Factor::Locale));
-        let has_hosts = report.runs.iter().any(|run| run.host != report.runs[0].host);
+        let has_hosts = report.unpatched_runs().any(|run| run.host != report.runs[0].host);
         let placed = has_hosts.then_some(Factor::Host).into_iter().chain(recipe.expect.map(|_| Factor::Toolchain));
         Self {
             factors: varied.chain(mended).chain(placed).collect(),
             names: report
-                .runs
-                .iter()
+                .unpatched_runs()
                 .flat_map(|run| &run.artifacts)
                 .map(|artifact| &artifact.path)
                 .chain(&recipe.artifacts)

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use chrono::{DateTime, Utc};
 use samebits_model::artifact::ArtifactGlobs;
-use samebits_model::factor::Factor;
 use samebits_model::limits;
-use samebits_model::plan::{Plan, Supervision};
-use samebits_model::recipe::{Origin, Recipe, Source, Toolchain, pinning_variable};
+use samebits_model::recipe::Recipe;
 use samebits_model::report::Rebuild;
-use samebits_model::task::{Failure, Needs, Outcome, Purpose, Script, Snapshot, Work};
+use samebits_model::task::{Failure, Purpose, Snapshot, Tracing};
 
+use crate::builder::{Builder, Stop, fetch};
 use crate::diagnosis::{Diagnosis, diagnose};
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting, together};
@@ -20,7 +18,7 @@ use crate::rebuild;
 
 /// How far the inquiry has come.
 #[derive(Default)]
-pub struct Study<'e> {
+pub struct Survey<'e> {
     pub source: Option<&'e Snapshot>,
     /// Why there is nothing to compare.
     pub failure: Option<Failure>,
@@ -40,34 +38,20 @@ pub struct Series<'e> {
     pub diagnosis: Diagnosis<'e>,
 }
 
-/// Makes the tasks of one toolchain.
-#[derive(Clone)]
-pub struct Builder<'e> {
-    pub recipe: &'e Recipe,
-    pub toolchain: Toolchain,
-    pub snapshot: &'e Snapshot,
-    held: Plan,
-}
-
-enum Stop {
-    Waiting,
-    Failed(Failure),
-}
-
-pub fn study<'e>(lab: &Lab<'e>) -> Study<'e> {
-    let mut study = Study::default();
-    if let Err(Stop::Failed(failure)) = pursue(lab, &mut study) {
-        study.failure = Some(failure);
+pub fn survey<'e>(lab: &Lab<'e>) -> Survey<'e> {
+    let mut survey = Survey::default();
+    if let Err(Stop::Failed(failure)) = pursue(lab, &mut survey) {
+        survey.failure = Some(failure);
     }
-    study
+    survey
 }
 
-fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
+fn pursue<'e>(lab: &Lab<'e>, survey: &mut Survey<'e>) -> Result<(), Stop> {
     let recipe = &lab.evidence.recipe;
     let source = fetch(lab)?;
-    study.source = Some(source);
-    let builders =
-        together(recipe.effective_toolchains().into_iter().map(|toolchain| prepare(lab, toolchain, source)))?;
+    survey.source = Some(source);
+    let traced = |toolchain| Builder { tracing: Tracing::Hashes, ..Builder::new(lab, toolchain, source) }.prepared(lab);
+    let builders = together(recipe.effective_toolchains().into_iter().map(traced))?;
     let baselines = baselines(lab, builders)?;
 
     let listed =
@@ -84,97 +68,48 @@ fn pursue<'e>(lab: &Lab<'e>, study: &mut Study<'e>) -> Result<(), Stop> {
         let answers = varied_runs(lab, &builder, baseline);
         is_complete &= answers.iter().all(Result::is_ok);
         let varied = answers.into_iter().flatten().collect();
-        study.series.push(Series { builder, baseline, varied, diagnosis: Diagnosis::default() });
+        survey.series.push(Series { builder, baseline, varied, diagnosis: Diagnosis::default() });
     }
     if !is_complete {
         return Err(Stop::Waiting);
     }
-    unmatched_glob(recipe, &study.series).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))?;
+    unmatched_glob(recipe, &survey.series).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))?;
 
-    study.rebuild = recipe.against.as_ref().and_then(|against| rebuild::judge(lab, against, &study.series).ok());
-    for series in &mut study.series {
+    survey.rebuild = recipe.against.as_ref().and_then(|against| rebuild::judge(lab, against, &survey.series).ok());
+    for series in &mut survey.series {
         series.diagnosis = diagnose(lab, &series.builder, series.baseline, &series.varied);
     }
-    if let (Some(_), [first, others @ ..]) = (recipe.expect, &study.series[..]) {
+    if let (Some(_), [first, others @ ..]) = (recipe.expect, &survey.series[..]) {
         let compared = together(others.iter().map(|series| lab.compare(first.baseline, series.baseline)))?;
-        study.across = compared.into_iter().flatten().collect();
+        survey.across = compared.into_iter().flatten().collect();
     }
     Ok(())
 }
 
-fn fetch<'e>(lab: &Lab<'e>) -> Result<&'e Snapshot, Stop> {
-    let recipe = &lab.evidence.recipe;
-    let no_source = || Stop::Failed(Failure::new("the recipe names no source"));
-    let origin = recipe.source.as_ref().and_then(Source::origin).ok_or_else(no_source)?;
-    let needs = Needs { network: matches!(origin, Origin::Git { .. } | Origin::Url { .. }), ..Needs::default() };
-    snapshot_of(lab.ask("fetch".into(), || (needs, Work::Fetch { origin, timeout: recipe.timeout, recipe: None }))?)
-}
-
-fn prepare<'e>(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Result<Builder<'e>, Stop> {
-    let recipe = &lab.evidence.recipe;
-    let declared_date = toolchain.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
-    let source_date =
-        declared_date.and_then(|seconds| DateTime::<Utc>::from_timestamp(seconds, 0)).max(source.committed_at);
-    let held = Plan { source_date, ..Plan::held(lab.evidence.created_at, Supervision::Full) };
-    let builder = Builder { recipe, toolchain, snapshot: source, held };
-    let Some(command) = &recipe.prepare else { return Ok(builder) };
-    let done = lab.ask(format!("prepare/{}", builder.toolchain.name), || {
-        // It talks to the world, which needs the real time and real randomness.
-        let plan = Plan { supervision: Supervision::Off, ..builder.held.clone() };
-        let script = Script { network: true, ..builder.script(command, plan) };
-        (Needs { network: true, ..builder.needs() }, Work::Prepare { script })
-    })?;
-    Ok(Builder { snapshot: snapshot_of(done).map_err(|stop| builder.named_in(stop))?, ..builder })
-}
-
-fn snapshot_of(done: &Done) -> Result<&Snapshot, Stop> {
-    match &done.result.outcome {
-        Outcome::Snapshot(snapshot) => Ok(snapshot),
-        _ => Err(Stop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker made no snapshot")))),
-    }
-}
-
 fn baselines<'e>(lab: &Lab<'e>, builders: Vec<Builder<'e>>) -> Result<Vec<(Builder<'e>, &'e Done)>, Stop> {
     let (Some(_), [first, others @ ..]) = (lab.evidence.recipe.expect, &builders[..]) else {
-        return together(builders.iter().map(|builder| baseline(lab, builder, Vec::new())));
+        return together(builders.iter().map(|builder| builder.clone().baseline(lab, Vec::new())));
     };
     // Toolchains that are compared share a host where they can, so that the toolchain is all that differs.
-    let (first, run) = baseline(lab, first, Vec::new())?;
+    let (first, run) = first.clone().baseline(lab, Vec::new())?;
     let beside_first =
         |builder: &Builder| Hosts::new(lab.evidence, &builder.needs(), &run.machine).preferring(run.host());
     together(
         [Ok((first, run))]
             .into_iter()
-            .chain(others.iter().map(|builder| baseline(lab, builder, beside_first(builder)))),
+            .chain(others.iter().map(|builder| builder.clone().baseline(lab, beside_first(builder)))),
     )
-}
-
-/// A build that fails under the supervisor gets a second try: with a running clock if it hung, and else without us.
-fn baseline<'e>(lab: &Lab<'e>, builder: &Builder<'e>, hosts: Vec<String>) -> Result<(Builder<'e>, &'e Done), Stop> {
-    let mut builder = builder.clone();
-    let mut run = builder.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
-    if let Some(failure) = run.failure().filter(|_| run.controls(Factor::Time)) {
-        builder.held.supervision = if failure.timed_out { Supervision::RunningClock } else { Supervision::Off };
-        run = builder.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
-    }
-    match run.failure() {
-        Some(failure) => Err(builder.named_in(Stop::Failed(failure))),
-        None => Ok((builder, run)),
-    }
 }
 
 fn varied_runs<'e>(lab: &Lab<'e>, builder: &Builder<'e>, baseline: &Done) -> Vec<Result<&'e Done, Waiting>> {
     let recipe = builder.recipe;
-    let count = recipe.runs.max(recipe.hosts) as usize - 1;
     let hosts = Hosts::new(lab.evidence, &builder.needs(), &baseline.machine);
-    let placed = if recipe.vary.skip.contains(&Factor::Host) {
-        vec![hosts.preferring(baseline.host()); count]
-    } else {
-        hosts.spread(&baseline.machine, count, recipe.hosts as usize)
-    };
+    let placed = hosts.for_varied_runs(recipe, &baseline.machine, recipe.runs.max(recipe.hosts) as usize - 1);
+    // These runs are all that a reproducible build ever needs, and there may be many.
+    let builder = Builder { tracing: Tracing::Off, ..builder.clone() };
     let run = |(round, hosts)| {
         let purpose = if round == 0 { Purpose::Vary } else { Purpose::Repeat };
-        builder.run(lab, &format!("vary/{round}"), purpose, builder.free_factors(), round, hosts)
+        builder.run(lab, &format!("vary/{round:03}"), purpose, builder.free_factors(), round, hosts)
     };
     (0..).zip(placed).map(run).collect()
 }
@@ -184,7 +119,7 @@ fn unmatched_glob(recipe: &Recipe, series: &[Series]) -> Option<Failure> {
     let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
     let group_size = if recipe.expect.is_some() { series.len() } else { 1 };
     series.chunks(group_size).find_map(|group| {
-        let runs = group.iter().flat_map(|series| series.varied.iter().chain([&series.baseline]));
+        let runs = group.iter().flat_map(Series::surveyed);
         let paths: BTreeSet<_> =
             runs.flat_map(|run| run.artifacts().unwrap_or_default()).map(|artifact| &artifact.path).collect();
         let matched: BTreeSet<_> = paths.into_iter().flat_map(|path| globs.matching(Path::new(path))).collect();
@@ -194,65 +129,9 @@ fn unmatched_glob(recipe: &Recipe, series: &[Series]) -> Option<Failure> {
     })
 }
 
-impl<'e> Builder<'e> {
-    pub fn run(
-        &self,
-        lab: &Lab<'e>,
-        name: &str,
-        purpose: Purpose,
-        varied: BTreeSet<Factor>,
-        round: u32,
-        hosts: Vec<String>,
-    ) -> Result<&'e Done, Waiting> {
-        lab.ask(self.key(name), || {
-            let script = self.script(&self.recipe.build, Plan { varied, round, ..self.held.clone() });
-            (Needs { hosts, ..self.needs() }, Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() })
-        })
-    }
-
-    pub fn key(&self, name: &str) -> String {
-        format!("run/{:?}/{name}", self.toolchain.name)
-    }
-
-    pub fn needs(&self) -> Needs {
-        Needs { labels: self.toolchain.requires.clone(), hosts: Vec::new(), network: self.recipe.network }
-    }
-
-    /// The factors that the recipe neither skips nor pins.
-    fn free_factors(&self) -> BTreeSet<Factor> {
-        let is_free = |factor: &Factor| {
-            !self.recipe.vary.skip.contains(factor) && pinning_variable(&self.toolchain.env, *factor).is_none()
-        };
-        Factor::planned().filter(is_free).collect()
-    }
-
-    fn script(&self, command: &str, plan: Plan) -> Script {
-        Script {
-            command: command.into(),
-            toolchain: self.toolchain.name.clone(),
-            snapshot: self.snapshot.sha256,
-            subdir: self.recipe.source.as_ref().and_then(|source| source.subdir.clone()),
-            env: self.toolchain.env.clone(),
-            plan,
-            timeout: self.recipe.timeout,
-            network: self.recipe.network,
-            tracing: Default::default(),
-        }
-    }
-
-    fn named_in(&self, stop: Stop) -> Stop {
-        match stop {
-            Stop::Failed(failure) if self.recipe.toolchains.len() > 1 => Stop::Failed(Failure {
-                message: format!("with {}, {}", self.toolchain.name, failure.message),
-                ..failure
-            }),
-            other => other,
-        }
-    }
-}
-
-impl From<Waiting> for Stop {
-    fn from(_: Waiting) -> Self {
-        Self::Waiting
+impl<'e> Series<'e> {
+    /// The baseline, and the varied runs.
+    pub fn surveyed(&self) -> impl Iterator<Item = &'e Done> {
+        [self.baseline].into_iter().chain(self.varied.iter().copied())
     }
 }

@@ -35,7 +35,7 @@ pub const DIAGNOSIS_RUNS: u32 = 400;
 pub const STUDY_RUNS: u32 = 1000;
 pub const FLAGS: usize = 32;
 /// In the range of a bisection.
-pub const COMMITS: usize = 10_000;
+pub const COMMITS: usize = 50_000;
 /// Processes, opened files and writers in one trace. A run with more has no trace.
 pub const TRACE_ENTRIES: usize = 20_000_000;
 /// No line is looked for in a longer script or Makefile, and no fix changes one.

@@ -16,6 +16,8 @@ pub struct Step {
     pub invocation: Invocation,
     /// Relative to the source folder, if it lies there.
     pub wrote: String,
+    /// When it wrote that, as a count of the run's events. It only orders the steps.
+    pub moment: u64,
     /// The processes that gave it differing arguments or piped input, earliest first.
     pub fed_by: Vec<Invocation>,
     /// The processes that carried the difference from here to an artifact.

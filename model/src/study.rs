@@ -190,7 +190,7 @@ pub struct BisectionReport {
     pub first_bad: Vec<String>,
     /// The probability that it is among them.
     pub confidence: Option<f64>,
-    /// From the good end to the bad one, along first parents.
+    /// From the good end to the bad one, along first parents. Of more than 256, only those that were built.
     pub commits: Vec<CommitReport>,
 }
 
@@ -212,6 +212,8 @@ pub enum BisectionAnswer {
 pub struct CommitReport {
     #[serde(flatten)]
     pub commit: Commit,
+    /// The good end is 0.
+    pub position: usize,
     pub standing: CommitStanding,
     /// Those that built.
     pub runs: Vec<TaskId>,

@@ -86,6 +86,7 @@ fn context(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Step {
         Carrier { program: program(process), argv: argv(process), wrote }
     };
     Step {
+        moment: origin.at,
         fed_by: fed_by.collect(),
         chain: walk.chain(origin).into_iter().take(CARRIERS).map(carrier).collect(),
         artifacts: walk.artifacts(origin).into_iter().take(ARTIFACTS).collect(),

@@ -24,8 +24,8 @@ pub struct Origin {
     /// The run to describe it from.
     pub side: usize,
     pub feeders: Vec<Feeder>,
+    pub at: Moment,
     file: usize,
-    at: Moment,
 }
 
 struct DifferingFile {

@@ -1,1 +1,57 @@
 //! Origins in; a patch out.
+//!
+//! A rule only proposes. Whether a patch works is decided by rebuilding with it, so a rule may guess, and offers its
+//! guesses best first: the line that runs the origin, then that line's script, then the recipe.
+
+mod advice;
+mod case;
+mod draft;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use samebits_model::difference::Cause;
+use samebits_model::factor::Factor;
+use samebits_model::recipe::Recipe;
+use samebits_model::step::Step;
+
+pub use self::advice::advice;
+use self::case::Case;
+pub use self::draft::{Draft, draft, edit_recipe};
+
+/// What can be changed.
+pub struct Project<'a> {
+    pub recipe: &'a Recipe,
+    /// The text of some of the source's files.
+    pub scripts: &'a BTreeMap<String, String>,
+    /// The time to put in place of the clock's, in Unix seconds.
+    pub date: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remedy {
+    /// Such as "give gzip -n in Makefile:4".
+    pub summary: String,
+    edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Edit {
+    /// In a file of the source, or else in the recipe's `build`.
+    Splice { file: Option<String>, range: Range<usize>, text: String },
+    /// In the recipe's `env`.
+    Variable { name: String, value: String },
+}
+
+/// The ways to keep one factor from moving what a step writes, best first.
+pub fn remedies(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Vec<Remedy> {
+    let case = Case { project, step, factor, causes };
+    let mut remedies = Vec::new();
+    for remedy in rules::ALL.iter().filter_map(|rule| rule(&case)).flatten() {
+        if !remedies.contains(&remedy) {
+            remedies.push(remedy);
+        }
+    }
+    remedies
+}

@@ -26,6 +26,7 @@ pub fn evidence(extra: &str, fleet: Vec<Machine>) -> Evidence {
         check: "00000000-0000-0000-0000-000000000001".parse::<CheckId>().unwrap(),
         created_at: DateTime::from_timestamp(1_800_000_000, 0).unwrap(),
         recipe: Recipe::parse(recipe.as_bytes(), Syntax::Toml).unwrap(),
+        study: None,
         done: Vec::new(),
         fleet,
         known_factors: Vec::new(),

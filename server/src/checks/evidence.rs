@@ -61,7 +61,7 @@ pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidenc
     let known_factors =
         known_factors.fetch_optional(&mut *connection).await?.map(|factors| factors.0).unwrap_or_default();
     let (done, fleet) = (done(connection, check).await?, healthy_fleet(connection, check).await?);
-    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, done, fleet, known_factors })
+    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, study: None, done, fleet, known_factors })
 }
 
 /// Less the hosts that have let this check down twice, unless those are all that there is.

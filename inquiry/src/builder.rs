@@ -1,0 +1,162 @@
+//! Makes the tasks that build one source with one toolchain.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use samebits_model::digest::Digest;
+use samebits_model::factor::Factor;
+use samebits_model::plan::{Plan, Supervision};
+use samebits_model::recipe::{Origin, Recipe, Source, Toolchain, pinning_variable};
+use samebits_model::task::{Failure, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
+
+use crate::evidence::Done;
+use crate::lab::{Lab, Waiting};
+
+#[derive(Clone)]
+pub struct Builder<'e> {
+    pub recipe: &'e Recipe,
+    /// Keeps the runs of a fix, an arm or a commit apart from all others.
+    pub scope: String,
+    pub toolchain: Toolchain,
+    pub command: String,
+    pub subdir: Option<String>,
+    pub snapshot: &'e Snapshot,
+    pub held: Plan,
+    pub tracing: Tracing,
+}
+
+pub enum Stop {
+    Waiting,
+    Failed(Failure),
+}
+
+pub fn fetch<'e>(lab: &Lab<'e>) -> Result<&'e Snapshot, Stop> {
+    let recipe = &lab.evidence.recipe;
+    let no_source = || Stop::Failed(Failure::new("the recipe names no source"));
+    let origin = recipe.source.as_ref().and_then(Source::origin).ok_or_else(no_source)?;
+    let needs = Needs { network: matches!(origin, Origin::Git { .. } | Origin::Url { .. }), ..Needs::default() };
+    snapshot_of(lab.ask("fetch".into(), || (needs, Work::Fetch { origin, timeout: recipe.timeout, recipe: None }))?)
+}
+
+pub fn snapshot_of(done: &Done) -> Result<&Snapshot, Stop> {
+    match &done.result.outcome {
+        Outcome::Snapshot(snapshot) => Ok(snapshot),
+        _ => Err(Stop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker made no snapshot")))),
+    }
+}
+
+impl<'e> Builder<'e> {
+    /// For the recipe as it stands. It must be [prepared](Self::prepared) before it runs.
+    pub fn new(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Self {
+        let recipe = &lab.evidence.recipe;
+        let declared_date = toolchain.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
+        let source_date =
+            declared_date.and_then(|seconds| DateTime::<Utc>::from_timestamp(seconds, 0)).max(source.committed_at);
+        Self {
+            recipe,
+            scope: String::new(),
+            toolchain,
+            command: recipe.build.clone(),
+            subdir: recipe.source.as_ref().and_then(|source| source.subdir.clone()),
+            snapshot: source,
+            held: Plan { source_date, ..Plan::held(lab.evidence.created_at, Supervision::Full) },
+            tracing: Tracing::Off,
+        }
+    }
+
+    pub fn patched(self, lab: &Lab<'e>, patch: Option<&str>) -> Result<Self, Stop> {
+        let (Some(patch), snapshot) = (patch, self.snapshot.sha256) else { return Ok(self) };
+        let key = format!("patch/{snapshot}/{}", Digest::of(patch));
+        let done = lab.ask(key, || (Needs::default(), Work::Patch { snapshot, patch: patch.into() }))?;
+        Ok(Self { snapshot: snapshot_of(done)?, ..self })
+    }
+
+    /// Builders that differ only in their command share one `prepare`.
+    pub fn prepared(self, lab: &Lab<'e>) -> Result<Self, Stop> {
+        let Some(command) = &self.recipe.prepare else { return Ok(self) };
+        let Toolchain { name, env, .. } = &self.toolchain;
+        let done =
+            lab.ask(format!("prepare/{name}/{}", Digest::of(format!("{}{env:?}", self.snapshot.sha256))), || {
+                // It talks to the world, which needs the real time and real randomness.
+                let plan = Plan { supervision: Supervision::Off, ..self.held.clone() };
+                let script = Script { network: true, tracing: Tracing::Off, ..self.script(command, plan) };
+                (Needs { network: true, ..self.needs() }, Work::Prepare { script })
+            })?;
+        Ok(Self { snapshot: snapshot_of(done).map_err(|stop| self.named_in(stop))?, ..self })
+    }
+
+    /// A build that fails under the supervisor gets a second try: with a running clock if it hung, and else without us.
+    pub fn baseline(mut self, lab: &Lab<'e>, hosts: Vec<String>) -> Result<(Self, &'e Done), Stop> {
+        let mut run = self.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
+        if let Some(failure) = run.failure().filter(|_| run.controls(Factor::Time)) {
+            self.held.supervision = if failure.timed_out { Supervision::RunningClock } else { Supervision::Off };
+            run = self.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
+        }
+        match run.failure() {
+            Some(failure) => Err(self.named_in(Stop::Failed(failure))),
+            None => Ok((self, run)),
+        }
+    }
+
+    pub fn run(
+        &self,
+        lab: &Lab<'e>,
+        name: &str,
+        purpose: Purpose,
+        varied: BTreeSet<Factor>,
+        round: u32,
+        hosts: Vec<String>,
+    ) -> Result<&'e Done, Waiting> {
+        lab.ask(self.key(name), || {
+            let script = self.script(&self.command, Plan { varied, round, ..self.held.clone() });
+            (Needs { hosts, ..self.needs() }, Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() })
+        })
+    }
+
+    /// Tasks go out in the order of their keys, so the runs of one name in several scopes are neighbours.
+    pub fn key(&self, name: &str) -> String {
+        format!("run/{name}/{:?}/{}", self.toolchain.name, self.scope)
+    }
+
+    pub fn needs(&self) -> Needs {
+        Needs { labels: self.toolchain.requires.clone(), hosts: Vec::new(), network: self.recipe.network }
+    }
+
+    /// The factors that the recipe neither skips nor pins.
+    pub fn free_factors(&self) -> BTreeSet<Factor> {
+        let is_free = |factor: &Factor| {
+            !self.recipe.vary.skip.contains(factor) && pinning_variable(&self.toolchain.env, *factor).is_none()
+        };
+        Factor::planned().filter(is_free).collect()
+    }
+
+    pub fn script(&self, command: &str, plan: Plan) -> Script {
+        Script {
+            command: command.into(),
+            toolchain: self.toolchain.name.clone(),
+            snapshot: self.snapshot.sha256,
+            subdir: self.subdir.clone(),
+            env: self.toolchain.env.clone(),
+            plan,
+            timeout: self.recipe.timeout,
+            network: self.recipe.network,
+            tracing: self.tracing,
+        }
+    }
+
+    fn named_in(&self, stop: Stop) -> Stop {
+        match stop {
+            Stop::Failed(failure) if self.recipe.toolchains.len() > 1 => Stop::Failed(Failure {
+                message: format!("with {}, {}", self.toolchain.name, failure.message),
+                ..failure
+            }),
+            other => other,
+        }
+    }
+}
+
+impl From<Waiting> for Stop {
+    fn from(_: Waiting) -> Self {
+        Self::Waiting
+    }
+}

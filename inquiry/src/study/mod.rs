@@ -1,0 +1,132 @@
+//! Experiments and bisections, and what they share: building at other commits, and counting runs that deviate.
+
+mod belief;
+mod bisection;
+mod experiment;
+mod flags;
+
+use std::collections::{BTreeSet, HashMap};
+
+use samebits_model::factor::Factor;
+use samebits_model::machine::Machine;
+use samebits_model::recipe::Toolchain;
+use samebits_model::report::{Report, State};
+use samebits_model::study::Study;
+use samebits_model::task::{Failure, Needs, Purpose, Repository, Work};
+
+use crate::builder::{Builder, Stop, snapshot_of};
+use crate::conclusion;
+use crate::evidence::Done;
+use crate::lab::{Lab, Waiting};
+
+pub fn report(lab: &Lab, study: &Study) -> Report {
+    let evidence = lab.evidence;
+    let mut report = Report {
+        runs: conclusion::runs(lab),
+        ..Report::queued(evidence.check, evidence.recipe.name.clone(), evidence.created_at)
+    };
+    if let Some(experiment) = &study.experiment {
+        experiment::conduct(lab, experiment, &mut report);
+    }
+    if let Some(bisection) = &study.bisection {
+        bisection::conduct(lab, bisection, &mut report);
+    }
+    report.state = match (lab.is_idle(), evidence.done.is_empty()) {
+        (true, _) => State::Finished,
+        (false, true) => State::Queued,
+        (false, false) => State::Running,
+    };
+    report
+}
+
+/// Where commits come from, and the folder of a checkout in which to build.
+fn repository(lab: &Lab) -> Result<(Repository, Option<String>), Stop> {
+    let source = lab.evidence.recipe.source.as_ref();
+    let uploaded = lab.evidence.study.as_ref().and_then(|study| study.repository.as_ref());
+    let uploaded = uploaded.map(|uploaded| (Repository::Upload(uploaded.upload), uploaded.subdir.clone()));
+    let remote = source.and_then(|source| Some((Repository::Url(source.git.clone()?), source.subdir.clone())));
+    uploaded.or(remote).ok_or_else(|| Stop::Failed(Failure::new("the recipe's source is not a git repository")))
+}
+
+fn needs_for(repository: &Repository) -> Needs {
+    Needs { network: matches!(repository, Repository::Url(_)), ..Needs::default() }
+}
+
+fn checkout_key(rev: &str) -> String {
+    format!("checkout/{rev}")
+}
+
+fn builder_at<'e>(lab: &Lab<'e>, rev: &str, toolchain: Toolchain) -> Result<Builder<'e>, Stop> {
+    let ((repository, subdir), timeout) = (repository(lab)?, lab.evidence.recipe.timeout);
+    let done = lab
+        .ask(checkout_key(rev), || (needs_for(&repository), Work::Checkout { repository, rev: rev.into(), timeout }))?;
+    Ok(Builder { subdir, ..Builder::new(lab, toolchain, snapshot_of(done)?) })
+}
+
+/// The named one, or else the first.
+fn toolchain(lab: &Lab, name: Option<&str>) -> Toolchain {
+    let mut toolchains = lab.evidence.recipe.effective_toolchains();
+    toolchains.swap_remove(toolchains.iter().position(|toolchain| Some(toolchain.name.as_str()) == name).unwrap_or(0))
+}
+
+/// The hosts on which the runs of a study take turns. They are alike, so that the choice of host decides nothing.
+struct Turns {
+    hosts: Vec<String>,
+    /// How many workers they have.
+    workers: usize,
+}
+
+impl Turns {
+    fn new<'t>(lab: &Lab, toolchains: impl IntoIterator<Item = &'t Toolchain>) -> Self {
+        let (recipe, fleet) = (&lab.evidence.recipe, &lab.evidence.fleet);
+        let labels = toolchains.into_iter().flat_map(|toolchain| toolchain.requires.clone()).collect();
+        let needs = Needs { labels, hosts: Vec::new(), network: recipe.network };
+        let fit = || fleet.iter().filter(|machine| needs.met_by(machine));
+        // Once a run has been made, its host is the measure, whoever comes and goes.
+        let first_run = lab.evidence.done.iter().find(|done| done.script().is_some()).map(|done| &done.machine);
+        let Some(model) = first_run.or(fit().min_by_key(|machine| &machine.host)) else {
+            return Self { hosts: Vec::new(), workers: 1 };
+        };
+        let is_alike = |machine: &&Machine| {
+            (&machine.architecture, &machine.tools) == (&model.architecture, &model.tools)
+                && machine.controls_as_much_as(model)
+                && (machine.host == model.host || !recipe.vary.skip.contains(&Factor::Host))
+        };
+        let hosts: BTreeSet<_> = fit().filter(is_alike).map(|machine| machine.host.clone()).collect();
+        Self { hosts: hosts.into_iter().collect(), workers: fit().filter(is_alike).count().max(1) }
+    }
+
+    /// Empty, which means any host, if no host suits every toolchain.
+    fn host(&self, turn: u32) -> Vec<String> {
+        self.hosts.get(turn as usize % self.hosts.len().max(1)).cloned().into_iter().collect()
+    }
+
+    /// Run 0 holds everything, and each later one varies `factors` with fresh values.
+    fn run<'e>(
+        &self,
+        lab: &Lab<'e>,
+        builder: &Builder<'e>,
+        factors: &BTreeSet<Factor>,
+        turn: u32,
+    ) -> Result<&'e Done, Waiting> {
+        match turn.checked_sub(1) {
+            None => builder.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, self.host(0)),
+            Some(round) => builder.run(lab, &turn_name(turn), Purpose::Vary, factors.clone(), round, self.host(turn)),
+        }
+    }
+}
+
+fn turn_name(turn: u32) -> String {
+    format!("turn/{turn:03}")
+}
+
+/// The runs that gave other bytes than the commonest. The held run is no measure, since it may be the odd one out.
+fn deviating(lab: &Lab, runs: &[&Done]) -> u32 {
+    let mut counts = HashMap::new();
+    runs.iter().filter_map(|run| lab.result(run)).for_each(|result| *counts.entry(result).or_insert(0) += 1);
+    counts.values().sum::<u32>() - counts.values().max().unwrap_or(&0)
+}
+
+fn percent(share: f64) -> String {
+    if share > 0.999 { "over 99.9%".into() } else { format!("{:.1}%", (share * 1000.0).floor() / 10.0) }
+}

@@ -1,0 +1,104 @@
+//! Archivers and compressors, which record times, owners, modes and the order of a folder.
+
+use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Time, Timezone, Umask, User};
+
+use super::Proposals;
+use super::clock::iso_date;
+use crate::case::Case;
+
+pub fn gzip(case: &Case) -> Proposals {
+    case.is_one_of(&[Time, FileMtime])?;
+    let names = ["gzip", "pigz"];
+    Some(vec![case.command_of(case.program(&names)?, &names)?.give("-n")])
+}
+
+pub fn tar(case: &Case) -> Proposals {
+    let tar = case.program(&["tar"]).filter(|_| case.step.invocation.program != "dpkg-deb")?;
+    let is_pax = tar.argv.iter().any(|word| word.ends_with("posix") || word.ends_with("pax"));
+    let flags = match case.factor {
+        Time | FileMtime if is_pax => format!("--mtime=@{} --pax-option=delete=atime,delete=ctime", case.project.date),
+        Time | FileMtime => format!("--mtime=@{}", case.project.date),
+        User => "--owner=0 --group=0 --numeric-owner".into(),
+        Umask => "--mode=u=rwX,go=rX".into(),
+        FileOrder => "--sort=name".into(),
+        _ => return None,
+    };
+    // Nothing may come before the letters of `tar czf`.
+    let on_line = case.command_of(tar, &["tar"]).map(|command| command.give_last(&flags));
+    Some(on_line.into_iter().chain(case.extend(tar, &["TAR_OPTIONS"], &flags)).collect())
+}
+
+pub fn ar(case: &Case) -> Proposals {
+    case.is_one_of(&[Time, FileMtime, User, Umask])?;
+    let names = ["ar", "ranlib"];
+    let command = case.command_of(case.program(&names)?, &names)?;
+    let words = command.words();
+    let is_letters = |word: &str| word.trim_start_matches('-').chars().all(|letter| letter.is_ascii_alphabetic());
+    Some(vec![match words.get(1) {
+        // `u` compares dates, which the archive will no longer hold.
+        Some((place, letters)) if is_letters(letters) => command.edit(
+            format!("give {} D", command.caller.command),
+            place.clone(),
+            letters.replace(['U', 'u', 'D'], "") + "D",
+        ),
+        _ if command.caller.command.ends_with("ranlib") => command.give("-D"),
+        _ => command.give_last("-D"),
+    }])
+}
+
+/// zip has no option for times or order, so its input is levelled and listed for it.
+pub fn zip(case: &Case) -> Proposals {
+    case.is_one_of(&[Time, FileMtime, Timezone, User, FileOrder])?;
+    let command = case.command_of(case.program(&["zip"])?, &["zip"])?;
+    let words: Vec<_> = command.words().into_iter().map(|(_, word)| word).collect();
+    let (program, arguments) = words.split_first()?;
+    let (options, operands) = arguments.split_at(arguments.iter().position(|word| !word.starts_with('-'))?);
+    let (archive, inputs) = operands.split_first()?;
+    if inputs.is_empty() || inputs.iter().any(|word| word.starts_with('-')) {
+        return Some(vec![command.give("-X")]);
+    }
+    let is_recursion = |option: &str| !option.starts_with("--") && option.contains('r');
+    let find = format!(
+        "find {}{}",
+        inputs.join(" "),
+        if options.iter().any(|word| is_recursion(word)) { "" } else { " -prune" }
+    );
+    let options =
+        options.iter().map(|option| if is_recursion(option) { option.replace('r', "") } else { option.to_string() });
+    let options: String = options.filter(|option| option != "-").map(|option| format!(" {option}")).collect();
+    let touch = format!("{find} -exec touch -h -d @{} {{}} +", case.project.date);
+    let text = format!("{touch} && {find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {archive} -@");
+    Some(vec![command.replace("give zip -X and a sorted list of files with one date", text)])
+}
+
+/// `--date` goes only with the long options, so `jar cfm` is spelt out.
+pub fn jar(case: &Case) -> Proposals {
+    case.is_one_of(&[Time, FileMtime, Timezone])?;
+    let command = case.command_of(case.program(&["jar"])?, &["jar"])?;
+    let (words, date) = (command.words(), format!("--date={}", iso_date(case)));
+    let (first, letters) = words.get(1)?;
+    if letters.starts_with("--") {
+        return Some(vec![command.give(&date)]);
+    }
+    let (mut operands, mut text, mut end) = (words[2..].iter(), date, first.end);
+    for letter in letters.trim_start_matches('-').chars() {
+        text += &format!(" -{letter}");
+        if "fme".contains(letter) {
+            let (place, operand) = operands.next()?;
+            (text, end) = (format!("{text} {operand}"), place.end);
+        }
+    }
+    Some(vec![command.edit("give jar --date".into(), first.start..end, text)])
+}
+
+pub fn deb(case: &Case) -> Proposals {
+    case.is_one_of(&[User])?;
+    Some(vec![case.command_of(case.program(&["dpkg-deb"])?, &["dpkg-deb"])?.give("--root-owner-group")])
+}
+
+/// xz writes one format on one thread, and another on several.
+pub fn threads(case: &Case) -> Proposals {
+    case.is_one_of(&[Cpus])?;
+    let names = ["xz", "zstd"];
+    Some(vec![case.command_of(case.program(&names)?, &names)?.give_last("-T1")])
+}

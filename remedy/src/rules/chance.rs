@@ -1,0 +1,54 @@
+//! Random names and random seeds.
+
+use samebits_model::difference::Cause;
+use samebits_model::factor::Factor::Random;
+use samebits_model::step::Language;
+
+use super::{COMPILERS, DRIVERS, Proposals};
+use crate::case::Case;
+
+/// A name made from the script's arguments stays apart from those of parallel jobs. It can be guessed, so it moves
+/// from the shared temporary folder to the working one.
+pub fn temporary_name(case: &Case) -> Proposals {
+    let is_folder = |word: &String| {
+        word == "--directory" || (!word.starts_with("--") && word.starts_with('-') && word.contains('d'))
+    };
+    let mktemp = case.program(&["mktemp"]).filter(|mktemp| !mktemp.argv.iter().any(is_folder))?;
+    let command = case.command_of(mktemp, &["mktemp"]).filter(|command| command.caller.language == Language::Shell)?;
+    let words = command.words();
+    let template = words.iter().map(|(_, word)| word.trim_matches(['"', '\''])).find(|word| word.contains("XXX"));
+    let suffix = words.iter().find_map(|(_, word)| word.strip_prefix("--suffix=")).unwrap_or_default();
+    let template = template.unwrap_or("tmp.XXX");
+    let template = if template.starts_with(['/', '$']) { template.rsplit('/').next()? } else { template };
+    let (start, end) = template.rsplit_once("XXX")?;
+    let name = format!("{}$(echo \"$*\" | cksum | cut -d ' ' -f 1){end}{suffix}", start.trim_end_matches('X'));
+    Some(vec![command.replace("name the temporary file after the script's arguments", format!("echo \"{name}\""))])
+}
+
+pub fn nvcc(case: &Case) -> Proposals {
+    let tool = case.step.invocations().find(|tool| tool.ran_by.as_ref().is_some_and(|caller| caller.command == "nvcc"));
+    let tool = tool.or_else(|| case.program(&["nvcc", "cudafe++", "cicc", "ptxas", "fatbinary"]));
+    let tool = tool.filter(|_| case.causes.contains(&Cause::TempName))?;
+    let on_line = case.command_of(tool, &["nvcc"]).map(|command| command.give("--keep"));
+    Some(on_line.into_iter().chain(case.extend(tool, &["NVCC_APPEND_FLAGS"], "--keep")).collect())
+}
+
+pub fn hash_seed(case: &Case) -> Proposals {
+    case.is_one_of(&[Random])?;
+    case.causes.iter().find(|cause| matches!(cause, Cause::Ordering | Cause::Code | Cause::Content | Cause::Naming))?;
+    let seeds = [("python", "PYTHONHASHSEED"), ("perl", "PERL_HASH_SEED")];
+    seeds.iter().find_map(|(program, variable)| Some(case.set(case.program(&[program])?, variable, "0")))
+}
+
+/// gcc names the sections of an LTO object at random. Each object needs a seed of its own.
+pub fn compiler_seed(case: &Case) -> Proposals {
+    let is_lto = |word: &String| word.starts_with("-flto") || word.contains("coverage");
+    let compiler = case.program(&COMPILERS).filter(|compiler| compiler.argv.iter().any(is_lto))?;
+    case.is_one_of(&[Random])?;
+    let command = case.command_of(compiler, &DRIVERS)?;
+    let words = command.words();
+    let output = words.iter().skip_while(|(_, word)| *word != "-o").nth(1).map(|(_, word)| *word);
+    let seed = if command.caller.language == Language::Make { "$@" } else { output.unwrap_or("0") };
+    let what = format!("give {} -frandom-seed", command.caller.command);
+    Some(vec![command.edit(what, words[0].0.end..words[0].0.end, format!(" -frandom-seed={seed}"))])
+}
