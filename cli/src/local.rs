@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,13 +13,36 @@ use samebits_inquiry::{Done, Evidence, Next, REPORTED_ROWS, advance, matrix};
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::recipe::Recipe;
 use samebits_model::report::Report;
+use samebits_model::study::Study;
 use samebits_model::task::Work;
-use samebits_worker::{Depot, Executor, Monitor};
+use samebits_worker::tree::Scratch;
+use samebits_worker::{Executor, FolderDepot, Monitor, NetworkPolicy};
 
+use crate::stop_flag;
 use crate::terminal::progress;
+use crate::work::SandboxOptions;
 
-pub fn inquire(recipe: Recipe, executor: &Executor, depot: &dyn Depot, stop: &Arc<AtomicBool>) -> Result<Report> {
-    match drive(recipe, executor, depot, stop, |_| false)? {
+/// This machine, set up to build.
+pub struct Workshop {
+    pub executor: Executor,
+    pub depot: FolderDepot,
+    pub stop: Arc<AtomicBool>,
+    scratch: Scratch,
+}
+
+impl Workshop {
+pub fn open(sandbox: &SandboxOptions) -> Result<Self> {
+    let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
+    let executor = Executor::start(sandbox.settings(scratch.path(), NetworkPolicy::Host))?;
+    Ok(Self { executor, depot: FolderDepot(scratch.path().into()), stop, scratch })
+}
+
+pub fn scratch(&self) -> &Path {
+    self.scratch.path()
+}
+
+pub fn inquire(&self, recipe: Recipe, study: Option<Study>) -> Result<Report> {
+    match self.drive(recipe, study, |_| false)? {
         ControlFlow::Continue(report) => Ok(report),
         ControlFlow::Break(work) => bail!("the inquiry stopped before it could {work}"),
     }
@@ -26,12 +50,12 @@ pub fn inquire(recipe: Recipe, executor: &Executor, depot: &dyn Depot, stop: &Ar
 
 /// Breaks off at the first task that `is_wanted`, and returns it undone.
 pub fn drive(
+    &self,
     recipe: Recipe,
-    executor: &Executor,
-    depot: &dyn Depot,
-    stop: &Arc<AtomicBool>,
+    study: Option<Study>,
     is_wanted: impl Fn(&Work) -> bool,
 ) -> Result<ControlFlow<Work, Report>> {
+    let Self { executor, depot, stop, .. } = self;
     let machine = executor.machine();
     let mut required = recipe.toolchains.iter().flat_map(|toolchain| &toolchain.requires);
     if let Some(label) = required.find(|label| !machine.labels.contains(*label)) {
@@ -42,9 +66,10 @@ pub fn drive(
         check: CheckId::generate(),
         created_at: Utc::now(),
         recipe,
-        study: None,
+        study,
         done: Vec::new(),
         fleet: vec![machine.clone()],
+        slots: 1,
         known_factors: Vec::new(),
     };
     let mut outlines = HashMap::new();
@@ -73,4 +98,5 @@ pub fn drive(
             result: completion.result,
         });
     }
+}
 }

@@ -8,14 +8,19 @@ mod demo;
 mod diff;
 mod doctor;
 mod export;
+mod finding;
+mod fix;
 mod hash;
 mod local;
 mod places;
 mod recipe;
+mod recorded;
 mod remote;
 mod replay;
+mod reproducer;
 mod serve;
 mod status;
+mod study;
 mod submit;
 mod terminal;
 mod up;
@@ -47,6 +52,14 @@ enum Command {
     Check(check::Options),
     /// Explain how two files or folders differ
     Diff(diff::Options),
+    /// Check a recipe, and apply the fix that was proved
+    Fix(fix::Options),
+    /// Compare how often a recipe and changed forms of it deviate
+    Experiment(study::experiment::Options),
+    /// Find the first commit that is nondeterministic, or that changed an artifact
+    Bisect(study::bisect::Options),
+    /// Export the step at which a difference begins, as a test for a reducer
+    Reproducer(reproducer::Options),
     /// Repeat one run of a check on this machine, or open a shell in it
     Replay(replay::Options),
     /// Show what this machine can hold and vary, and how to get the rest
@@ -110,6 +123,10 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(options) => check::run(&options),
         Command::Diff(options) => diff::run(&options),
+        Command::Fix(options) => fix::run(&options),
+        Command::Experiment(options) => study::experiment::run(options),
+        Command::Bisect(options) => study::bisect::run(options),
+        Command::Reproducer(options) => reproducer::run(&options),
         Command::Hash(options) => hash::run(&options).map(done),
         Command::Submit(options) => submit::run(&options),
         Command::Compare(options) => compare::run(&options),

@@ -37,7 +37,8 @@ pub struct Choice {
 
 pub struct Loaded {
     pub recipe: Recipe,
-    folder: PathBuf,
+    pub file: PathBuf,
+    pub folder: PathBuf,
     /// A local file or folder for `against`.
     given: Option<PathBuf>,
 }
@@ -70,7 +71,7 @@ impl Choice {
             recipe.against = Some(Against { url: Some(url.into()), sha256: self.against_sha256, ..Against::default() });
         }
         let given = self.against.clone().filter(|_| url.is_none());
-        Ok(Loaded { recipe, folder: std::path::absolute(&file)?.with_file_name(""), given })
+        Ok(Loaded { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file, given })
     }
 }
 

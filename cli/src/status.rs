@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use samebits_model::report::{Report, Verdict};
+use samebits_model::study::{BisectionAnswer, ExperimentAnswer};
 
 pub const HELP: &str =
     "Exit status: 0 same, 1 different, 2 our trouble or wrong usage, 3 the build failed, 4 inconclusive.";
@@ -18,6 +19,22 @@ pub enum Status {
 
 impl Status {
     pub fn of(report: &Report) -> Self {
+        if let Some(answer) = report.experiment.as_ref().and_then(|experiment| experiment.answer) {
+            return match answer {
+                ExperimentAnswer::Cured => Self::Same,
+                ExperimentAnswer::NotCured => Self::Different,
+                ExperimentAnswer::Inconclusive => Self::Inconclusive,
+                ExperimentAnswer::Failed => Self::BuildFailed,
+            };
+        }
+        if let Some(answer) = report.bisection.as_ref().and_then(|bisection| bisection.answer) {
+            return match answer {
+                BisectionAnswer::BadEndIsGood => Self::Same,
+                BisectionAnswer::Found => Self::Different,
+                BisectionAnswer::GoodEndIsBad | BisectionAnswer::Inconclusive => Self::Inconclusive,
+                BisectionAnswer::Failed => Self::BuildFailed,
+            };
+        }
         match report.verdict {
             _ if report.passes() => Self::Same,
             _ if report.against.as_ref().is_some_and(|rebuild| !rebuild.matches) => Self::Different,

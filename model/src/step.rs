@@ -124,6 +124,13 @@ pub struct Origins {
 }
 
 impl Step {
+    /// Such as "cc1 (Makefile:7) wrote about.s, fed by `uname -n`."
+    pub fn sentence(&self) -> String {
+        let place = self.invocation.ran_by.as_ref().map(|caller| format!(" ({})", caller.place())).unwrap_or_default();
+        let fed = self.fed_by.first().map(|feeder| format!(", fed by `{}`", feeder.command_line())).unwrap_or_default();
+        format!("{}{place} wrote {}{fed}.", self.invocation.program, self.wrote)
+    }
+
     /// Its feeders, and then itself.
     pub fn invocations(&self) -> impl Iterator<Item = &Invocation> {
         self.fed_by.iter().chain([&self.invocation])

@@ -15,10 +15,11 @@ use std::collections::BTreeSet;
 
 use samebits_model::event::clip;
 use samebits_model::step::{Carrier, Invocation, Origins, Step};
-use samebits_model::trace::{Process, Trace};
+use samebits_model::trace::{Process, Trace, Version};
 
 pub use self::caller::Scripts;
 use self::walk::{Origin, Walk};
+use self::words::steady_command;
 
 /// One thing as it was in each of the two runs.
 type Two<T> = [T; 2];
@@ -54,6 +55,17 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
     notes.extend((unlisted > 0).then(|| format!("{unlisted} later origins are not listed.")));
     let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
     Origins { scripts: scripts.texts(named), steps, notes: notes.into_iter().collect() }
+}
+
+/// A step's process and the file that it wrote, in another trace of the same plan.
+pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, &'t Version)> {
+    let wanted = steady_command(trace, &Process { argv: step.invocation.argv.clone(), ..Process::default() });
+    let written = trace.files.iter().flat_map(|file| file.writers.iter().map(move |writing| (writing.process, file)));
+    let by_program = written.filter(|(index, _)| program(&trace.processes[*index]) == step.invocation.program);
+    by_program.min_by_key(|(index, file)| {
+        let shown = Process { argv: argv(&trace.processes[*index]), ..Process::default() };
+        (steady_command(trace, &shown) != wanted, relative(trace, &file.path) != step.wrote, file.at.abs_diff(step.moment))
+    })
 }
 
 /// The options that decide what compilers and linkers make, each after its program.
@@ -110,11 +122,11 @@ fn program(process: &Process) -> String {
 }
 
 /// As a report shows them.
-pub fn argv(process: &Process) -> Vec<String> {
+fn argv(process: &Process) -> Vec<String> {
     let shown = process.argv.iter().take(ARGUMENTS).map(|word| clip(word, ARGUMENT_BYTES));
     shown.chain((process.argv.len() > ARGUMENTS).then(|| "…".into())).collect()
 }
 
-pub fn relative<'p>(trace: &Trace, path: &'p str) -> &'p str {
+fn relative<'p>(trace: &Trace, path: &'p str) -> &'p str {
     path.strip_prefix(&trace.folders.source).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
 }

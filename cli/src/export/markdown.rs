@@ -23,6 +23,13 @@ pub fn append(file: &Path, report: &Report) -> io::Result<()> {
     let roots: Vec<_> = given.map(|root| (root, "Against the given file: ", None)).chain(own).collect();
     blocks.extend(roots.iter().take(ROOTS_SHOWN).flat_map(|(root, prefix, waiver)| difference(root, prefix, *waiver)));
     blocks.extend((roots.len() > ROOTS_SHOWN).then(|| format!("And {} more.", roots.len() - ROOTS_SHOWN)));
+    blocks.extend(report.steps.iter().take(ROOTS_SHOWN).map(|step| format!("**Step:** {}", prose(&step.sentence()))));
+    for fix in &report.fixes {
+        let standing = if fix.verified { "Verified fix" } else { "Fix, not verified" };
+        blocks.push(format!("**{standing}:** {} {}", prose(&fix.summary), prose(&fix.evidence)));
+        blocks.extend(fix.patch.as_deref().map(verbatim));
+        blocks.extend(fix.recipe.as_ref().map(|change| format!("In the recipe:\n\n{}", verbatim(&change.to_toml()))));
+    }
     blocks.extend(report.warnings.iter().map(|warning| format!("> {}", prose(warning))));
     blocks.extend(report.url.iter().map(|url| format!("[The full report](<{url}>)")));
     writeln!(File::options().create(true).append(true).open(file)?, "\n{}", blocks.join("\n\n"))

@@ -2,6 +2,8 @@
 
 pub mod differences;
 mod report;
+mod steps;
+mod study;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -13,6 +15,7 @@ use clap::Args;
 use samebits_model::report::Report;
 use serde::Serialize;
 
+pub use self::steps::write_fix;
 use crate::export;
 use crate::status::Status;
 
@@ -57,6 +60,10 @@ impl Output {
     pub fn writes_files(&self) -> bool {
         self.junit.is_some() || self.markdown.is_some()
     }
+}
+
+pub fn print_report(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    report::write(out, report, false)
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

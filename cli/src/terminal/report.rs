@@ -6,7 +6,7 @@ use samebits_model::difference::impact_summary;
 use samebits_model::report::{Effect, Report, Verdict};
 use samebits_model::section::breadcrumb;
 
-use super::{BOLD, DIM, GREEN, RED, YELLOW, differences};
+use super::{BOLD, DIM, GREEN, RED, YELLOW, differences, steps, study};
 
 const SECTIONS_SHOWN: usize = 6;
 
@@ -29,8 +29,11 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
         writeln!(out, "\n{BOLD}Our rebuild (-) against the files that were given (+){BOLD:#}")?;
         differences::write(out, &rebuild.differences, &[], verbose)?;
     }
+    steps::write(out, report, verbose)?;
+    report.experiment.iter().try_for_each(|experiment| study::write_experiment(out, experiment, verbose))?;
+    report.bisection.iter().try_for_each(|bisection| study::write_bisection(out, bisection))?;
     sections(out, report, verbose)?;
-    if report.verdict != Some(Verdict::Failed) {
+    if report.verdict != Some(Verdict::Failed) && !report.factors.is_empty() {
         factors(out, report, verbose)?;
     }
     if verbose {

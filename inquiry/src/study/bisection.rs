@@ -95,7 +95,7 @@ impl<'e> Search<'_, 'e> {
 
         let is_settled = confidence >= if self.changed.is_some() { 1.0 - 1e-9 } else { self.bisection.confidence };
         let spent = self.lab.evidence.done.iter().filter(|done| done.script().is_some()).count();
-        let next = belief.next(self.turns.workers.min(MOST_AT_ONCE));
+        let next = belief.next(self.width());
         if !is_settled && spent < limits::STUDY_RUNS as usize {
             next.chunk_by(|a, b| a == b).for_each(|same| self.run_more(same[0], same.len()));
             if !self.lab.is_idle() {
@@ -152,7 +152,7 @@ impl<'e> Search<'_, 'e> {
         };
         let is_proved = self.changed.is_none() && samples[last].standing == CommitStanding::Bad;
         for (index, wanted) in [(0, 2), (last, if is_proved { 0 } else { enough })] {
-            self.run_more(index, usize::saturating_sub(wanted, records[index].runs.len()).min(self.turns.workers));
+            self.run_more(index, usize::saturating_sub(wanted, records[index].runs.len()).min(self.width()));
         }
         if !self.lab.is_idle() {
             return Err(Stop::Waiting);
@@ -184,6 +184,10 @@ impl<'e> Search<'_, 'e> {
             )),
             _ => None,
         })
+    }
+
+    fn width(&self) -> usize {
+        self.lab.evidence.slots.clamp(1, MOST_AT_ONCE)
     }
 
     fn built(&self, index: usize) -> Result<(Builder<'e>, &'e Done), Stop> {

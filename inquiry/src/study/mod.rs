@@ -72,8 +72,6 @@ fn toolchain(lab: &Lab, name: Option<&str>) -> Toolchain {
 /// The hosts on which the runs of a study take turns. They are alike, so that the choice of host decides nothing.
 struct Turns {
     hosts: Vec<String>,
-    /// How many workers they have.
-    workers: usize,
 }
 
 impl Turns {
@@ -85,7 +83,7 @@ impl Turns {
         // Once a run has been made, its host is the measure, whoever comes and goes.
         let first_run = lab.evidence.done.iter().find(|done| done.script().is_some()).map(|done| &done.machine);
         let Some(model) = first_run.or(fit().min_by_key(|machine| &machine.host)) else {
-            return Self { hosts: Vec::new(), workers: 1 };
+            return Self { hosts: Vec::new() };
         };
         let is_alike = |machine: &&Machine| {
             (&machine.architecture, &machine.tools) == (&model.architecture, &model.tools)
@@ -93,7 +91,7 @@ impl Turns {
                 && (machine.host == model.host || !recipe.vary.skip.contains(&Factor::Host))
         };
         let hosts: BTreeSet<_> = fit().filter(is_alike).map(|machine| machine.host.clone()).collect();
-        Self { hosts: hosts.into_iter().collect(), workers: fit().filter(is_alike).count().max(1) }
+        Self { hosts: hosts.into_iter().collect() }
     }
 
     /// Empty, which means any host, if no host suits every toolchain.

@@ -28,6 +28,7 @@ pub fn evidence(extra: &str, fleet: Vec<Machine>) -> Evidence {
         recipe: Recipe::parse(recipe.as_bytes(), Syntax::Toml).unwrap(),
         study: None,
         done: Vec::new(),
+        slots: fleet.len(),
         fleet,
         known_factors: Vec::new(),
     }

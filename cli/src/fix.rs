@@ -1,0 +1,79 @@
+//! `samebits fix`, the one command that writes to the user's working tree.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use samebits_model::report::Verdict;
+use samebits_model::text::readable;
+
+use crate::finding::Finding;
+use crate::status::Status;
+use crate::terminal::{self, print_line};
+
+#[derive(Args)]
+#[command(after_help = "Exit status: 0 the build reproduces, with the fix or without, 1 it still differs, \
+                        2 our trouble or wrong usage, 3 the build failed, 4 inconclusive.")]
+pub struct Options {
+    #[command(flatten)]
+    finding: Finding,
+    /// Apply a fix that is partial or not proved, too
+    #[arg(long)]
+    partial: bool,
+    /// Print the patch instead of applying it
+    #[arg(long)]
+    print: bool,
+    /// The checkout to patch, if the source is not the recipe's folder
+    #[arg(long, value_name = "DIR")]
+    source: Option<std::path::PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<Status> {
+    let (loaded, report) = (options.finding.recipe.load()?, options.finding.report()?);
+    let Some(fix) = report.fixes.iter().find(|fix| fix.verified || options.partial) else {
+        terminal::print_report(&mut anstream::stderr(), &report)?;
+        let why = match report.verdict {
+            Some(Verdict::Nondeterministic) if report.fixes.is_empty() => "no fix was found",
+            Some(Verdict::Nondeterministic) => "the fix is not verified (--partial applies it anyway)",
+            _ => "no difference was found",
+        };
+        writeln!(std::io::stderr(), "\nNothing was changed, because {why}.")?;
+        return Ok(Status::of(&report));
+    };
+    let status = if fix.verified { Status::Same } else { Status::Different };
+    if options.print {
+        terminal::write_fix(&mut anstream::stderr(), fix)?;
+        write!(std::io::stdout(), "{}", fix.patch.as_deref().unwrap_or_default())?;
+        return Ok(status);
+    }
+    terminal::write_fix(&mut anstream::stdout(), fix)?;
+
+    // All that can be refused is refused before anything is written.
+    let edit = |change| {
+        let edited = samebits_remedy::edit_recipe(&fs::read_to_string(&loaded.file)?, change);
+        edited.with_context(|| format!("{} is not TOML, so change it by hand; nothing was changed", loaded.file.display()))
+    };
+    let recipe = fix.recipe.as_ref().map(edit).transpose()?;
+    if let Some(patch) = &fix.patch {
+        let own = loaded.recipe.source.is_none().then_some(&loaded.folder);
+        let source = options.source.as_ref().or(own);
+        apply(patch, source.context("the source is not the recipe's folder; name a checkout of it with --source")?)?;
+    }
+    recipe.map_or(Ok(()), |text| fs::write(&loaded.file, text))?;
+    print_line("\nThe fix is applied.").map(|()| status)
+}
+
+/// git applies all of a patch or none of it.
+fn apply(patch: &str, folder: &Path) -> Result<()> {
+    let mut git = Command::new("git");
+    git.args(["apply", "--whitespace=nowarn"]).current_dir(folder).stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut git = git.spawn().with_context(|| format!("cannot run git in {}", folder.display()))?;
+    git.stdin.take().context("git has no input")?.write_all(patch.as_bytes())?;
+    let output = git.wait_with_output()?;
+    let said = readable(&output.stderr);
+    ensure!(output.status.success(), "the patch does not apply in {}, so nothing was changed:\n{}", folder.display(), said.trim());
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! `samebits experiment` and `samebits bisect`, here or on a server.
+
+pub mod bisect;
+pub mod experiment;
+mod repository;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use samebits_model::digest::Digest;
+use samebits_model::ids::CheckId;
+use samebits_model::recipe::{Recipe, Source};
+use samebits_model::study::{NewStudy, Study};
+use samebits_worker::Depot;
+use samebits_worker::client::Call;
+
+use crate::control::check_id;
+use crate::local::Workshop;
+use crate::recipe::Choice;
+use crate::remote::{self, Connection};
+use crate::status::Status;
+use crate::submit::Following;
+use crate::work::SandboxOptions;
+
+/// What is studied, and where.
+#[derive(Args)]
+pub struct Subject {
+    /// A recipe, or a folder with a samebits.toml
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Have a server's workers do the builds
+    #[arg(long)]
+    submit: bool,
+    /// On a server, study the recipe of this check instead
+    #[arg(long, value_name = "ID|LINK", value_parser = check_id, conflicts_with = "path")]
+    check: Option<CheckId>,
+    #[command(flatten)]
+    following: Following,
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Subject {
+    fn study(&self, mut study: Study) -> Result<Status> {
+        if !self.submit && self.check.is_none() {
+            let workshop = Workshop::open(&self.sandbox)?;
+            let recipe = self.recipe(&mut study, workshop.scratch(), |file| workshop.depot.keep(file))?;
+            return self.following.output.report(&workshop.inquire(recipe, Some(study))?);
+        }
+        self.following.check()?;
+        let client = self.connection.client()?;
+        let load = || self.recipe(&mut study, &std::env::temp_dir(), |file| remote::upload(&client, file));
+        let recipe = self.check.is_none().then(load).transpose()?;
+        let Study { experiment, bisection, repository } = study;
+        let wanted = NewStudy { recipe, check: self.check, experiment, bisection, repository };
+        self.following.conclude(&client, &client.post("studies").json(&wanted).call_for()?)
+    }
+
+    /// If the source is the recipe's folder, the commits that the study names come from the repository around it.
+    fn recipe(&self, study: &mut Study, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
+        let mut loaded = Choice::at(self.path.clone()).load()?;
+        let ends = study.bisection.iter_mut().flat_map(|bisection| [&mut bisection.good, &mut bisection.bad]);
+        let arms = study.experiment.iter_mut().flat_map(|experiment| &mut experiment.arms);
+        let revs: Vec<_> = ends.chain(arms.filter_map(|arm| arm.rev.as_mut())).collect();
+        if loaded.recipe.source.is_none() && !revs.is_empty() {
+            let repository = repository::upload(&loaded.folder, revs, scratch, &keep)?;
+            // A bisection never builds the working tree.
+            loaded.recipe.source = study.bisection.is_some().then(|| Source::uploaded(repository.upload));
+            study.repository = Some(repository);
+        }
+        study.validate(&loaded.recipe).map_err(|(field, message)| anyhow!("{field}: {message}"))?;
+        loaded.with_uploads(scratch, keep)
+    }
+}
