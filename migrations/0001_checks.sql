@@ -70,6 +70,8 @@ create table workers (
     analysis integer not null,
     slots integer not null,
     machine jsonb not null,
+    -- It finishes what it holds, and is given nothing more.
+    draining boolean not null default false,
     last_seen_at timestamptz not null default now(),
     online_until timestamptz not null
 );

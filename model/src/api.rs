@@ -125,6 +125,8 @@ pub struct Worker {
     pub name: String,
     pub version: String,
     pub online: bool,
+    /// It finishes what it holds, and is given nothing more.
+    pub draining: bool,
     pub last_seen_at: DateTime<Utc>,
     pub slots: u32,
     pub busy: u32,

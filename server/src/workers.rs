@@ -12,6 +12,7 @@ use crate::app::App;
 use crate::auth::Caller;
 use crate::error::{Error, Result};
 use crate::paging::Paging;
+use crate::signals::Signal;
 
 pub async fn register(app: &App, caller: &Caller, registration: &Registration) -> Result<WorkerId> {
     if registration.protocol != protocol::VERSION {
@@ -61,11 +62,34 @@ pub async fn leave(pool: &PgPool, caller: &Caller, worker: WorkerId) -> Result<(
     if left.rows_affected() == 0 { Err(Error::not_found("worker")) } else { Ok(()) }
 }
 
+/// Stops giving a worker tasks, or starts again. That touches every team that it serves, so all must be the admin's.
+pub async fn set_draining(pool: &PgPool, admin: &Caller, worker: WorkerId, draining: bool) -> Result<()> {
+    let mut transaction = pool.begin().await?;
+    let served = sqlx::query_scalar!(
+        "update workers set draining = $2 from tokens where workers.id = $1 and tokens.id = token_id returning team_ids",
+        worker.0,
+        draining
+    );
+    let served = served.fetch_optional(&mut *transaction).await?;
+    let served = served.filter(|teams| teams.as_ref().is_none_or(|ids| ids.iter().any(|id| admin.sees(TeamId(*id)))));
+    let serves_only_ours = match served.ok_or_else(|| Error::not_found("worker"))? {
+        Some(ids) => ids.into_iter().all(|id| admin.teams.includes(TeamId(id))),
+        None => admin.teams.ids().is_none(),
+    };
+    if !serves_only_ours {
+        return Err(Error::forbidden("this worker serves other teams too, so it takes an admin of them all"));
+    }
+    if !draining {
+        Signal::TaskQueued.send(&mut transaction).await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
 /// The online workers that serve a team.
 pub async fn fleet(executor: impl PgExecutor<'_>, team: TeamId) -> Result<Vec<Machine>> {
     let machines = sqlx::query_scalar!(
         r#"select distinct machine as "machine: Json<Machine>" from workers join tokens on tokens.id = token_id
-           where online_until > now() and revoked_at is null and (team_ids is null or $1 = any(team_ids))"#,
+           where online_until > now() and not draining and revoked_at is null and (team_ids is null or $1 = any(team_ids))"#,
         team.0
     );
     Ok(machines.fetch_all(executor).await?.into_iter().map(|machine| machine.0).collect())
@@ -73,7 +97,7 @@ pub async fn fleet(executor: impl PgExecutor<'_>, team: TeamId) -> Result<Vec<Ma
 
 pub async fn list(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<Worker>> {
     let rows = sqlx::query!(
-        r#"select workers.id, workers.name, version, slots, last_seen_at, machine as "machine: Json<Machine>",
+        r#"select workers.id, workers.name, version, slots, draining, last_seen_at, machine as "machine: Json<Machine>",
                   online_until > now() and revoked_at is null as "online!",
                   (select count(*) from tasks where worker_id = workers.id and state = 'leased') as "busy!"
            from workers join tokens on tokens.id = token_id
@@ -87,6 +111,7 @@ pub async fn list(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<W
         name: row.name,
         version: row.version,
         online: row.online,
+        draining: row.draining,
         last_seen_at: row.last_seen_at,
         slots: row.slots as u32,
         busy: row.busy as u32,

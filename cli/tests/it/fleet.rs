@@ -158,3 +158,21 @@ fn a_corrupt_blob_is_our_trouble_and_no_verdict() {
     assert_eq!((ended.status, &ended.report["state"], &ended.report["verdict"]), (2, &json!("errored"), &Value::Null));
     assert!(text(&ended.report["summary"]).contains("does not match its hash"), "{}", ended.report["summary"]);
 }
+
+#[test]
+fn a_drained_worker_gets_nothing_until_it_is_resumed() {
+    let service = Service::start_with(&["--workers", "1"]);
+    let listed = || service.get("/api/v1/workers")["items"].get(0).cloned();
+    let route = format!("/api/v1/workers/{}/drain", text(&eventually("the worker joins", listed)["id"]));
+    let of_one_team = service.anonymous(Method::POST, &route).bearer_auth(service.token("admin", "default"));
+    assert_eq!((answer(of_one_team).status, &listed().unwrap()["draining"]), (403, &json!(false)));
+
+    service.post(&route, json!({}));
+    assert_eq!(listed().unwrap()["draining"], true);
+    let check = service.submit(&recipe("touch out", NO_FILES));
+    let waiting = service.get(&format!("/api/v1/checks/{check}?wait=2"));
+    assert_eq!(waiting["pending"][0]["waiting_for"], "a worker (none is online)");
+
+    answer(service.request(Method::DELETE, &route)).ok();
+    assert_eq!(service.ended(&check)["verdict"], "reproducible");
+}

@@ -8,7 +8,7 @@ use crate::hooks::service;
 use crate::support::service::{Service, answer};
 use crate::support::{items, recipe, text};
 
-const OPEN: [&str; 3] = ["/healthz", "/hooks/{id}", "/badges/{id}"];
+const OPEN: [&str; 4] = ["/healthz", "/readyz", "/hooks/{id}", "/badges/{id}"];
 const PAGES: [&str; 9] = [
     "GET /",
     "GET /checks",
@@ -25,6 +25,7 @@ const PAGES: [&str; 9] = [
 fn roles(method: &str, path: &str) -> &'static [&'static str] {
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
     match method {
+        _ if has(&["/drain"]) => &["admin"],
         _ if has(&["/leases"]) || (has(&["/workers"]) && method != "GET") => &["worker"],
         _ if has(&["/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
         _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],

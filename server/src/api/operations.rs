@@ -1,7 +1,10 @@
 //! Health and metrics.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::family::Family;
@@ -12,19 +15,29 @@ use utoipa_axum::routes;
 use super::Routes;
 use crate::app::App;
 use crate::auth::Reader;
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+const READINESS_PATIENCE: Duration = Duration::from_secs(3);
 
 type ByState = Family<Vec<(&'static str, String)>, Gauge>;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(metrics))
+    Routes::new().routes(routes!(health)).routes(routes!(readiness)).routes(routes!(metrics))
 }
 
-/// Answers if the server can reach Postgres.
+/// Answers while the process is alive.
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = OK, body = String)))]
-async fn health(State(app): State<App>) -> Result<&'static str> {
-    app.pool.acquire().await?;
-    Ok("ok\n")
+async fn health() -> &'static str {
+    "ok\n"
+}
+
+/// Answers 503 unless this server can reach Postgres. The blob store does not count: leases are renewed without it.
+#[utoipa::path(get, path = "/readyz", tag = "operations", security(()), responses((status = OK, body = String)))]
+async fn readiness(State(app): State<App>) -> Result<&'static str> {
+    match tokio::time::timeout(READINESS_PATIENCE, sqlx::query("select").execute(&app.pool)).await {
+        Ok(Ok(_)) => Ok("ok\n"),
+        _ => Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "this server cannot reach Postgres")),
+    }
 }
 
 /// Gauges for Prometheus, over the token's teams.

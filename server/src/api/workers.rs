@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
-use crate::auth::{Labourer, Reader};
+use crate::auth::{Admin, Labourer, Reader};
 use crate::error::Result;
 use crate::extract::{Input, Path, Query};
 use crate::paging::Paging;
@@ -20,6 +20,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_workers, register_worker))
         .routes(routes!(remove_worker))
+        .routes(routes!(drain_worker, resume_worker))
         .routes(routes!(lease_task))
 }
 
@@ -51,6 +52,18 @@ async fn remove_worker(
     Path(id): Path<WorkerId>,
 ) -> Result<StatusCode> {
     workers::leave(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Lets a worker finish what it holds, and gives it nothing more.
+#[utoipa::path(post, path = "/workers/{id}/drain", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
+async fn drain_worker(State(app): State<App>, Admin(caller): Admin, Path(id): Path<WorkerId>) -> Result<StatusCode> {
+    workers::set_draining(&app.pool, &caller, id, true).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Gives a drained worker tasks again.
+#[utoipa::path(delete, path = "/workers/{id}/drain", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
+async fn resume_worker(State(app): State<App>, Admin(caller): Admin, Path(id): Path<WorkerId>) -> Result<StatusCode> {
+    workers::set_draining(&app.pool, &caller, id, false).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Waits a while for a task that this worker can do.

@@ -45,7 +45,7 @@ async fn claim(app: &App, caller: &Caller, worker: WorkerId, machine: &Machine) 
                    where state = 'queued' and ($5::uuid[] is null or team_id = any($5))
                      and labels <@ $6 and (hosts = '{}' or $7 = any(hosts)) and ($8 or not network)
                      and (worker_id = $3 and shuns_worker_until > now()) is not true
-                     and exists (select from workers join tokens on tokens.id = token_id where workers.id = $3 and revoked_at is null)
+                     and exists (select from workers join tokens on tokens.id = token_id where workers.id = $3 and not draining and revoked_at is null)
                    order by check_id, id limit 1 for no key update skip locked
                )
                returning id, work

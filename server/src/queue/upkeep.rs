@@ -76,7 +76,7 @@ async fn replace_stranded(app: &App) -> Result<()> {
         "select check_id, team_id from tasks
          where state = 'queued' and hosts <> '{}' and (
              select not bool_or(workers.machine ->> 'host' = any(hosts)) from workers join tokens on tokens.id = token_id
-             where online_until > now() and revoked_at is null and (team_ids is null or team_id = any(team_ids))
+             where online_until > now() and not draining and revoked_at is null and (team_ids is null or team_id = any(team_ids))
                and workers.machine -> 'labels' ?& labels and ((workers.machine -> 'network')::boolean or not network)
          )
          group by check_id, team_id order by random() limit 100"
