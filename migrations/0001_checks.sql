@@ -4,6 +4,8 @@
 create table teams (
     id uuid primary key,
     name text not null unique,
+    -- How many tasks it had on lease a moment ago, which decides whose turn it is.
+    held_tasks bigint not null default 0,
     created_at timestamptz not null default now()
 );
 
@@ -30,7 +32,12 @@ create table blobs (
     team_id uuid not null references teams,
     sha256 text not null,
     size bigint not null,
+    -- In the store. Each upload has its own, so removing an old copy can never hit a new one.
+    path text not null,
+    -- Its bytes were found to be missing or wrong, so the team counts as lacking it.
+    is_damaged boolean not null default false,
     created_at timestamptz not null default now(),
+    used_at timestamptz not null default now(),
     primary key (team_id, sha256)
 );
 
@@ -57,24 +64,37 @@ create table checks (
     verdict text check (verdict in ('reproducible', 'nondeterministic', 'failed', 'inconclusive')),
     summary text not null default '',
     commit text,
+    -- How many tasks the inquiry last had done and wanted, how many have ended since, and when it will see those at the latest.
+    heeded_tasks integer not null default 0,
+    wanted_tasks integer not null default 0,
+    unheeded_tasks integer not null default 0,
+    catch_up_at timestamptz,
     unique (team_id, idempotency_key)
 );
 create index checks_by_team on checks (team_id, id);
 create index checks_by_project on checks (project_id, id);
+create index checks_behind on checks (catch_up_at) where catch_up_at is not null;
 
 create table workers (
     id uuid primary key,
     token_id uuid not null references tokens,
     name text not null,
     version text not null,
+    protocol bigint not null,
     analysis integer not null,
     slots integer not null,
     machine jsonb not null,
+    host text generated always as (machine ->> 'host') stored,
+    -- Workers of one kind differ only in their host. `ring` shuffles the hosts.
+    kind uuid generated always as (md5(token_id::text || (machine - 'host')::text)::uuid) stored,
+    ring uuid generated always as (md5(machine ->> 'host')::uuid) stored,
     -- It finishes what it holds, and is given nothing more.
     draining boolean not null default false,
     last_seen_at timestamptz not null default now(),
     online_until timestamptz not null
-);
+) with (fillfactor = 70);
+create index workers_by_host on workers (host);
+create index workers_by_kind on workers (kind, ring);
 
 -- Fetches, `prepare`s, runs and comparisons: the queue, and once they are done, the inquiry's evidence.
 create table tasks (
@@ -84,6 +104,7 @@ create table tasks (
     key text not null,
     description text not null,
     work jsonb not null,
+    toolchain text generated always as (coalesce(work #>> '{script,toolchain}', '')) stored,
     -- The blobs that its holder may read.
     inputs text[] not null,
     -- What a worker needs in order to take it. No hosts means any host.

@@ -10,13 +10,16 @@ mod doctor;
 mod export;
 mod hash;
 mod local;
+mod logging;
 mod places;
 mod recipe;
 mod remote;
 mod replay;
 mod serve;
 mod status;
+mod storage;
 mod submit;
+mod tenure;
 mod terminal;
 mod up;
 mod work;
@@ -69,6 +72,8 @@ enum Command {
     Server(serve::Options),
     /// Build for a server
     Worker(work::Options),
+    /// Read every stored blob, and compare it with its hash
+    VerifyBlobs(storage::VerifyOptions),
     /// Make and list teams
     #[command(subcommand)]
     Team(admin::TeamCommand),
@@ -99,12 +104,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<Status> {
-    let level = std::env::var("SAMEBITS_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
-    let filter =
-        tracing_subscriber::filter::Targets::new().with_default(tracing::Level::WARN).with_target("samebits", level);
-    let printer =
-        tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).finish();
-    tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(printer, filter))?;
+    logging::start()?;
 
     let done = |()| Status::Same;
     match command {
@@ -121,6 +121,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Up(options) => up::run(&options).map(done),
         Command::Server(options) => serve::run(&options).map(done),
         Command::Worker(options) => work::run(options).map(done),
+        Command::VerifyBlobs(options) => storage::verify(&options),
         Command::Team(command) => admin::team(&command).map(done),
         Command::Token(command) => admin::token(&command).map(done),
     }

@@ -14,6 +14,7 @@ use samebits_server::{Config, Server};
 use tokio::runtime::Runtime;
 use url::Url;
 
+use crate::storage::{RetentionOptions, StoreOptions};
 use crate::{places, stop_flag};
 
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
@@ -54,6 +55,13 @@ pub struct ServerOptions {
     /// How many runs a team's unfinished checks may ask for in all
     #[arg(long, env = "SAMEBITS_QUEUE_LIMIT", value_name = "N", default_value_t = 20_000)]
     queue_limit: u32,
+    /// How many connections to Postgres this server may hold
+    #[arg(long, env = "SAMEBITS_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u32).range(4..=1000))]
+    database_connections: u32,
+    #[command(flatten)]
+    store: StoreOptions,
+    #[command(flatten)]
+    retention: RetentionOptions,
 }
 
 /// Under a name of its own, clap takes the list as one value.
@@ -93,7 +101,9 @@ impl ServerOptions {
         let local_url = local_url(listener.local_addr()?)?;
         let config = Config {
             database_url,
-            blob_folder: data.join("blobs"),
+            connections: self.database_connections,
+            storage: self.store.storage(data),
+            retention: self.retention.retention(),
             public_url: self.public_url.clone().unwrap_or_else(|| local_url.clone()),
             lease: Duration::from_secs(self.lease_seconds),
             secret_key_file: std::path::absolute(

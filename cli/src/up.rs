@@ -13,6 +13,7 @@ use samebits_worker::client::Client;
 use samebits_worker::daemon::Daemon;
 
 use crate::serve::{ADMIN_TOKEN_FILE, Opened, ServerOptions};
+use crate::tenure::CacheOptions;
 use crate::terminal::print_line;
 use crate::work::{self, NetworkOptions, SandboxOptions};
 use crate::{demo, places, stop_flag};
@@ -34,6 +35,8 @@ pub struct Options {
     sandbox: SandboxOptions,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    cache: CacheOptions,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -43,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
     let database_url =
         cluster.as_ref().map(Cluster::url).or(options.database_url.clone()).context("there is no database")?;
     let opened = options.server.open(listener, &data, database_url)?;
-    let daemons = daemons(options, &opened, &data, &stop)?;
+    let (daemons, tenure) = (daemons(options, &opened, &data, &stop)?, options.cache.tenure(&data)?);
     let admin = Client::new(&opened.local_url, &opened.admin_token, None)?;
 
     let link = opened.runtime.block_on(opened.server.sign_in_link(&opened.admin_token))?;
@@ -53,8 +56,10 @@ pub fn run(options: &Options) -> Result<()> {
 
     let stop_server = Arc::new(AtomicBool::new(false));
     thread::scope(|scope| {
-        let workers: Vec<_> =
-            daemons.into_iter().map(|daemon| scope.spawn(|| complain("a worker stopped", daemon.run()))).collect();
+        let workers: Vec<_> = daemons
+            .into_iter()
+            .map(|daemon| scope.spawn(|| complain("a worker stopped", daemon.run(&tenure))))
+            .collect();
         if options.demo {
             scope.spawn(|| complain("the demo is incomplete", demo::submit_examples(&admin)));
         }

@@ -32,6 +32,8 @@ pub struct Options {
     #[command(flatten)]
     network: NetworkOptions,
     #[command(flatten)]
+    tenure: crate::tenure::TenureOptions,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -67,10 +69,10 @@ pub fn run(options: Options) -> Result<()> {
     let (stop, client) = (stop_flag()?, options.connection.client()?);
     let temporary = Scratch::inside(&std::env::temp_dir())?;
     let data = places::data_folder(Some(options.data.as_deref().unwrap_or(temporary.path())))?;
-    let _claim = places::claim(&data)?;
+    let (_claim, tenure) = (places::claim(&data)?, options.tenure.tenure(&data)?);
     let mut settings = options.sandbox.settings(&fresh_folder(&data.join("runs"))?, options.network.policy()?);
     settings.hide.extend(options.connection.token_file.into_iter().chain([data]));
-    daemon(settings, client, options.name, options.slots, stop)?.run()
+    daemon(settings, client, options.name, options.slots, stop)?.run(&tenure)
 }
 
 pub fn daemon(

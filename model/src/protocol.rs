@@ -1,5 +1,7 @@
 //! What workers and the server say to each other.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -12,6 +14,9 @@ use crate::task::{TaskResult, Work};
 
 /// Raised when a worker and a server would disagree on what a task or a plan means.
 pub const VERSION: u32 = 1;
+
+/// The longest that the server holds a request for a lease.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Registration {

@@ -9,24 +9,28 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 use samebits_model::api::DEFAULT_TEAM;
 use samebits_model::ids::CheckId;
-use sqlx::PgPool;
 use sqlx::postgres::PgPoolOptions;
+use sqlx::{Connection, PgPool};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::auth::rate::RateLimiter;
 use crate::blobs::Blobs;
+use crate::blobs::retention::Retention;
+use crate::blobs::store::Storage;
+use crate::metrics::Metrics;
 use crate::notify::outbound::Outbound;
+use crate::queue::idle::Idle;
 use crate::signals::Signals;
-use crate::teams;
 use crate::vault::Vault;
-
-const CONNECTIONS: u32 = 16;
+use crate::{installation, teams};
 
 pub struct Config {
     pub database_url: String,
-    pub blob_folder: PathBuf,
+    pub connections: u32,
+    pub storage: Storage,
+    pub retention: Retention,
     /// Where users reach the server, for links.
     pub public_url: Url,
     /// How long a worker may be silent before its tasks go to another.
@@ -47,6 +51,8 @@ pub struct Shared {
     pub pool: PgPool,
     pub blobs: Blobs,
     pub signals: Signals,
+    pub idle: Idle,
+    pub metrics: Metrics,
     pub stopping: CancellationToken,
     pub vault: Vault,
     pub outbound: Outbound,
@@ -57,19 +63,19 @@ pub struct Shared {
 
 impl App {
     pub async fn open(config: Config) -> Result<Self> {
-        let pool = PgPoolOptions::new()
-            .max_connections(CONNECTIONS)
-            .connect(&config.database_url)
-            .await
-            .context("cannot connect to Postgres")?;
+        let pool = connect(&config.database_url, config.connections).await?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
         teams::create(&pool, DEFAULT_TEAM).await?;
-        let blobs = Blobs::in_folder(&config.blob_folder, pool.clone())?;
+        let (blobs, vault) =
+            (Blobs::open(&config.storage, pool.clone())?, Vault::with_key_in(&config.secret_key_file)?);
+        installation::join(&pool, &vault, &blobs).await?;
         Ok(Self(Arc::new(Shared {
-            vault: Vault::with_key_in(&config.secret_key_file)?,
+            vault,
             outbound: Outbound::new(&config.outbound_allow)?,
             rate_limiter: RateLimiter::default(),
-            reporting: Semaphore::new(CONNECTIONS as usize / 2),
+            reporting: Semaphore::new(config.connections as usize / 2),
+            idle: Idle::default(),
+            metrics: Metrics::default(),
             signals: Signals::default(),
             stopping: CancellationToken::new(),
             config,
@@ -89,6 +95,27 @@ impl App {
     pub fn lease_seconds(&self) -> f64 {
         self.config.lease.as_secs_f64()
     }
+}
+
+pub async fn connect(database_url: &str, connections: u32) -> Result<PgPool> {
+    let options = PgPoolOptions::new()
+        .max_connections(connections)
+        .after_connect(|connection, _| {
+            // A server that freezes must not keep a check locked, and our statements are too short to be worth compiling.
+            let settings = sqlx::raw_sql("set idle_in_transaction_session_timeout = '60s'; set jit = off");
+            Box::pin(async move { sqlx::Executor::execute(connection, settings).await.map(drop) })
+        })
+        // The pool tries each connection as it comes back, so one that has only just done so needs no second try.
+        .test_before_acquire(false)
+        .before_acquire(|connection, state| {
+            Box::pin(async move {
+                if state.idle_for > Duration::from_millis(500) {
+                    connection.ping().await?;
+                }
+                Ok(true)
+            })
+        });
+    options.connect(database_url).await.context("cannot connect to Postgres")
 }
 
 impl Deref for App {

@@ -7,7 +7,10 @@ mod blobs;
 mod checks;
 mod error;
 mod extract;
+mod fleet;
 mod forge;
+mod installation;
+mod metrics;
 mod notify;
 mod pages;
 mod paging;
@@ -24,11 +27,15 @@ mod workers;
 use std::path::Path;
 
 use anyhow::Result;
+use axum::middleware;
 use samebits_model::api::Role;
 use tokio::net::TcpListener;
 
 use self::app::App;
 pub use self::app::Config;
+pub use self::blobs::audit::Audit;
+pub use self::blobs::retention::Retention;
+pub use self::blobs::store::Storage;
 pub use self::router::openapi;
 
 pub struct Server {
@@ -55,8 +62,8 @@ impl Server {
     /// Answers requests and looks after the queue until `stop` resolves.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()> + Send + 'static) -> Result<()> {
         let app = self.app;
-        queue::upkeep::pardon_outage(&app).await?;
-        let serving = axum::serve(listener, router::router(app.clone()))
+        let router = router::router(app.clone()).layer(middleware::from_fn_with_state(app.clone(), metrics::observe));
+        let serving = axum::serve(listener, router.into_make_service())
             .with_graceful_shutdown(app.stopping.clone().cancelled_owned());
         let stopped = async {
             stop.await;
@@ -67,10 +74,17 @@ impl Server {
         tokio::select! {
             served = serving => served?,
             () = stopped => {}
-            () = app.signals.relay(&app.pool) => {}
+            () = signals::relay(&app) => {}
             () = queue::upkeep::run(&app) => {}
             () = notify::dispatch::run(&app) => {}
         }
         Ok(())
     }
+}
+
+/// Reads every blob and compares it with its hash. Servers may be running meanwhile.
+pub async fn audit_blobs(database_url: &str, storage: &Storage) -> Result<Audit> {
+    let blobs = blobs::Blobs::open(storage, app::connect(database_url, 2).await?)?;
+    anyhow::ensure!(blobs.is_in_place().await?, "this database keeps its blobs in another store");
+    Ok(blobs.audit().await?)
 }

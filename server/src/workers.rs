@@ -1,5 +1,8 @@
 //! The workers that have joined, and which of them are online.
 
+use std::cmp::Ordering;
+
+use axum::http::StatusCode;
 use samebits_model::api::{Page, Worker};
 use samebits_model::ids::{TeamId, WorkerId};
 use samebits_model::machine::Machine;
@@ -14,21 +17,29 @@ use crate::error::{Error, Result};
 use crate::paging::Paging;
 use crate::signals::Signal;
 
+/// `version` is the worker's version of samebits.
+pub fn check_protocol(protocol: i64, version: &str) -> Result<()> {
+    let ours = env!("CARGO_PKG_VERSION");
+    let (age, remedy) = match protocol.cmp(&protocol::VERSION.into()) {
+        Ordering::Equal => return Ok(()),
+        Ordering::Less => ("old", "upgrade the worker"),
+        Ordering::Greater => ("new", "upgrade the servers first"),
+    };
+    let detail = format!(
+        "this worker (samebits {version}, protocol {protocol}) is too {age} for the server (samebits {ours}, protocol {}); {remedy}",
+        protocol::VERSION
+    );
+    Err(Error::new(StatusCode::UPGRADE_REQUIRED, detail))
+}
+
 pub async fn register(app: &App, caller: &Caller, registration: &Registration) -> Result<WorkerId> {
-    if registration.protocol != protocol::VERSION {
-        let (theirs, ours) = (&registration.version, env!("CARGO_PKG_VERSION"));
-        return Err(Error::invalid(
-            "protocol",
-            format!("a worker of version {theirs} cannot work for this server; install {ours}"),
-        ));
-    }
     check_name(&registration.name).map_err(|message| Error::invalid("name", message))?;
     check_name(&registration.machine.host).map_err(|message| Error::invalid("machine.host", message))?;
     let slots = i32::try_from(registration.slots).map_err(|_| Error::invalid("slots", "is too large"))?;
     let id = WorkerId::generate();
     sqlx::query!(
-        "insert into workers (id, token_id, name, version, analysis, slots, machine, online_until)
-         values ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => $8))",
+        "insert into workers (id, token_id, name, version, analysis, slots, machine, online_until, protocol)
+         values ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => $8), $9)",
         id.0,
         caller.token.0,
         registration.name,
@@ -36,30 +47,52 @@ pub async fn register(app: &App, caller: &Caller, registration: &Registration) -
         registration.analysis,
         slots,
         Json(&registration.machine) as _,
-        app.lease_seconds()
+        app.lease_seconds(),
+        i64::from(registration.protocol)
     )
     .execute(&app.pool)
     .await?;
+    tracing::info!(worker = %id, name = registration.name, host = registration.machine.host, "a worker joined");
     Ok(id)
 }
 
 /// Notes that the caller's worker is alive, and returns what it said of itself.
 pub async fn touch(app: &App, caller: &Caller, worker: WorkerId) -> Result<Machine> {
-    let machine = sqlx::query_scalar!(
-        r#"update workers set last_seen_at = now(), reported_lost = false, online_until = now() + make_interval(secs => $3)
-           where id = $1 and token_id = $2 returning machine as "machine: Json<Machine>""#,
+    // A worker that asks many times a second need not be written down each time.
+    let row = sqlx::query!(
+        r#"with seen as (
+               update workers set last_seen_at = now(), reported_lost = false, online_until = now() + make_interval(secs => $3)
+               where id = $1 and token_id = $2 and last_seen_at < now() - make_interval(secs => $3::float8 / 10)
+           )
+           select machine as "machine: Json<Machine>", protocol, version from workers where id = $1 and token_id = $2"#,
         worker.0,
         caller.token.0,
         app.lease_seconds()
     );
-    Ok(machine.fetch_optional(&app.pool).await?.ok_or_else(|| Error::not_found("worker"))?.0)
+    let row = row.fetch_optional(&app.pool).await?.ok_or_else(|| Error::not_found("worker"))?;
+    // The servers may have been upgraded since it joined.
+    check_protocol(row.protocol, &row.version)?;
+    Ok(row.machine.0)
 }
 
+/// The caller's worker is about to leave, and drains first.
+pub async fn take_notice(pool: &PgPool, caller: &Caller, worker: WorkerId) -> Result<()> {
+    let noted =
+        sqlx::query!("update workers set draining = true where id = $1 and token_id = $2", worker.0, caller.token.0);
+    if noted.execute(pool).await?.rows_affected() == 0 { Err(Error::not_found("worker")) } else { Ok(()) }
+}
+
+/// A lease that it still holds, perhaps without knowing, lapses at once.
 pub async fn leave(pool: &PgPool, caller: &Caller, worker: WorkerId) -> Result<()> {
-    let left = sqlx::query!("delete from workers where id = $1 and token_id = $2", worker.0, caller.token.0)
-        .execute(pool)
-        .await?;
-    if left.rows_affected() == 0 { Err(Error::not_found("worker")) } else { Ok(()) }
+    let left = sqlx::query!(
+        "with gone as (delete from workers where id = $1 and token_id = $2 returning id), lapsed as (
+             update tasks set lease_expires_at = 'epoch' from gone where worker_id = gone.id and state = 'leased'
+         )
+         select id from gone",
+        worker.0,
+        caller.token.0
+    );
+    left.fetch_optional(pool).await?.map(drop).ok_or_else(|| Error::not_found("worker"))
 }
 
 /// Stops giving a worker tasks, or starts again. That touches every team that it serves, so all must be the admin's.
@@ -80,19 +113,24 @@ pub async fn set_draining(pool: &PgPool, admin: &Caller, worker: WorkerId, drain
         return Err(Error::forbidden("this worker serves other teams too, so it takes an admin of them all"));
     }
     if !draining {
-        Signal::TaskQueued.send(&mut transaction).await?;
+        Signal::WorkerResumed.send(&mut transaction).await?;
     }
     Ok(transaction.commit().await?)
 }
 
-/// The online workers that serve a team.
+/// Every available machine that serves a team. For one check, [`crate::fleet::for_check`] is enough and costs less.
+#[allow(dead_code, reason = "it is for views of a team's whole queue")]
 pub async fn fleet(executor: impl PgExecutor<'_>, team: TeamId) -> Result<Vec<Machine>> {
-    let machines = sqlx::query_scalar!(
-        r#"select distinct machine as "machine: Json<Machine>" from workers join tokens on tokens.id = token_id
-           where online_until > now() and not draining and revoked_at is null and (team_ids is null or $1 = any(team_ids))"#,
+    let kinds = sqlx::query!(
+        r#"select array_agg(distinct host) as "hosts!",
+                  (select machine from workers where kind = available_workers.kind order by ring limit 1) as "machine!: Json<Machine>"
+           from available_workers where team_ids is null or $1 = any(team_ids) group by kind"#,
         team.0
     );
-    Ok(machines.fetch_all(executor).await?.into_iter().map(|machine| machine.0).collect())
+    let kinds = kinds.fetch_all(executor).await?.into_iter();
+    Ok(kinds
+        .flat_map(|kind| kind.hosts.into_iter().map(move |host| Machine { host, ..kind.machine.0.clone() }))
+        .collect())
 }
 
 pub async fn list(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<Worker>> {

@@ -26,6 +26,8 @@ pub enum CallError {
     Refused { status: StatusCode, detail: String },
     #[error("no answer from the server")]
     Unanswered(#[from] reqwest::Error),
+    #[error("the server's answer broke off")]
+    BrokenOff(#[source] std::io::Error),
 }
 
 impl Client {
@@ -86,7 +88,7 @@ impl CallError {
     pub fn status(&self) -> Option<StatusCode> {
         match self {
             Self::Refused { status, .. } => Some(*status),
-            Self::Unanswered(_) => None,
+            Self::Unanswered(_) | Self::BrokenOff(_) => None,
         }
     }
 

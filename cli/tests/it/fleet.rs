@@ -17,13 +17,7 @@ fn hosts(report: &Value) -> BTreeSet<&str> {
 
 /// The lease is a secret of its holder's, so the test reads it from Postgres.
 fn lease_of(service: &Service, task: &Value) -> String {
-    let state = std::fs::read_to_string(service.data().join("postgres/data/postmaster.pid")).unwrap();
-    let query = format!("select lease_id from tasks where id = '{}'", text(&task["id"]));
-    let socket = state.lines().nth(4).unwrap();
-    crate::support::shell(
-        service.home.path(),
-        &format!("psql -At -h {socket} -p 5432 -U samebits postgres -c \"{query}\""),
-    )
+    service.sql(&format!("select lease_id from tasks where id = '{}'", text(&task["id"])))
 }
 
 #[test]
@@ -125,9 +119,9 @@ fn cancelling_stops_the_build_and_a_rerun_starts_afresh() {
 }
 
 #[test]
-fn a_worker_that_is_stopped_hands_its_run_back() {
+fn a_worker_that_cannot_drain_in_time_hands_its_run_back() {
     let (service, slow) = (Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]), folder(&[]));
-    let mut leaving = service.worker("leaving", &["--expose", slow.path().to_str().unwrap()]);
+    let mut leaving = service.worker("leaving", &["--drain-seconds", "1", "--expose", slow.path().to_str().unwrap()]);
     let check = service.submit(&recipe(
         &format!("if [ -d {} ]; then echo midway; sleep 86406; fi; touch out", slow.path().display()),
         NO_FILES,
@@ -151,12 +145,17 @@ fn a_host_that_keeps_failing_is_passed_over() {
 fn a_corrupt_blob_is_our_trouble_and_no_verdict() {
     let service = Service::start_with(&["--workers", "0", "--lease-seconds", "4"]);
     let uploaded = answer(service.request(Method::POST, "/api/v1/uploads").body("an archive")).ok();
-    crate::support::shell(&service.data(), &format!("echo 'an archivf' > $(find blobs -name {})", uploaded["sha256"]));
+    std::fs::write(service.data().join("blobs").join(service.sql("select path from blobs")), "an archivf").unwrap();
     let _workers = ["one", "two"].map(|host| service.worker(host, &[]));
     let check = service.submit(&recipe("touch out", &format!("source.upload = {}", uploaded["sha256"])));
     let ended = reported(service.command(&service.admin).args(["report", "--wait", &check]));
     assert_eq!((ended.status, &ended.report["state"], &ended.report["verdict"]), (2, &json!("errored"), &Value::Null));
     assert!(text(&ended.report["summary"]).contains("does not match its hash"), "{}", ended.report["summary"]);
+
+    let route = format!("/api/v1/uploads/{}", text(&uploaded["sha256"]));
+    assert_eq!(answer(service.request(Method::GET, &route)).status, 404);
+    answer(service.request(Method::PUT, &route).body("an archive")).ok();
+    assert_eq!(service.get(&route)["size"], 10);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Every route here answers 409 unless the caller holds the lease and it has not run out.
+//! Every route here answers 409 unless the caller holds the lease. One that has run out is good until it is taken away.
 
 use axum::Json;
 use axum::body::Body;
@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 use super::runs::Offset;
 use super::{Binary, Routes};
 use crate::app::App;
-use crate::auth::{Caller, Labourer};
+use crate::auth::Labourer;
 use crate::blobs;
 use crate::checks::outlines;
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ pub fn routes() -> Routes {
 }
 
 /// Checks the lease before any of the body is read.
-struct Holder(Caller, Held);
+struct Holder(Held);
 
 #[derive(Deserialize)]
 struct LeasePath {
@@ -48,7 +48,7 @@ impl FromRequestParts<App> for Holder {
         let Labourer(caller) = Labourer::from_request_parts(parts, app).await?;
         let Path(LeasePath { id }) = Path::from_request_parts(parts, app).await?;
         let held = lease::hold(&app.pool, &caller, id).await?;
-        Ok(Self(caller, held))
+        Ok(Self(held))
     }
 }
 
@@ -60,11 +60,11 @@ impl FromRequestParts<App> for Holder {
 )]
 async fn heartbeat(
     State(app): State<App>,
-    Holder(caller, held): Holder,
+    Holder(held): Holder,
     Query(from): Query<Offset>,
     Whole(log): Whole,
 ) -> Result<StatusCode> {
-    held.heartbeat(&app, &caller, from.offset.into(), &log).await.map(|()| StatusCode::NO_CONTENT)
+    held.heartbeat(&app, from.offset.into(), &log).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Which of these blobs, and of their section hashes, the task's team lacks.
@@ -74,10 +74,10 @@ async fn heartbeat(
 )]
 async fn find_lacking(
     State(app): State<App>,
-    Holder(_caller, held): Holder,
+    Holder(held): Holder,
     Input(digests): Input<Vec<Digest>>,
 ) -> Result<Json<Lacking>> {
-    let blobs = blobs::lacking(&app.pool, held.check.team, &digests).await?;
+    let blobs = blobs::pin(&app.pool, held.check, &digests).await?;
     Ok(Json(Lacking { blobs, outlines: outlines::lacking(&app.pool, held.check.team, held.analysis, &digests).await? }))
 }
 
@@ -88,7 +88,7 @@ async fn find_lacking(
 )]
 async fn get_input(
     State(app): State<App>,
-    Holder(_caller, held): Holder,
+    Holder(held): Holder,
     Path((_lease, sha256)): Path<(LeaseId, Digest)>,
 ) -> Result<Response> {
     if !held.may_read(&app.pool, sha256).await? {
@@ -105,12 +105,14 @@ async fn get_input(
 )]
 async fn put_output(
     State(app): State<App>,
-    Holder(_caller, held): Holder,
+    Holder(held): Holder,
     Path((_lease, sha256)): Path<(LeaseId, Digest)>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Uploaded>> {
-    app.blobs.receive(held.check.team, Some(sha256), &headers, body).await.map(Json)
+    let uploaded = app.blobs.receive(held.check.team, Some(sha256), &headers, body).await?;
+    blobs::pin(&app.pool, held.check, &[sha256]).await?;
+    Ok(Json(uploaded))
 }
 
 /// Reports how the task ended.
@@ -120,10 +122,10 @@ async fn put_output(
 )]
 async fn complete(
     State(app): State<App>,
-    Holder(caller, held): Holder,
+    Holder(held): Holder,
     Input(completion): Input<Completion, REPORT_BYTES>,
 ) -> Result<StatusCode> {
-    held.complete(&app, &caller, completion).await.map(|()| StatusCode::NO_CONTENT)
+    held.complete(&app, completion).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Hands the task back.
@@ -131,10 +133,6 @@ async fn complete(
     post, path = "/leases/{id}/release", tag = "workers", params(("id" = LeaseId, Path)),
     request_body = Release, responses((status = NO_CONTENT))
 )]
-async fn release(
-    State(app): State<App>,
-    Holder(caller, held): Holder,
-    Input(release): Input<Release>,
-) -> Result<StatusCode> {
-    held.release(&app, &caller, release.trouble.as_deref()).await.map(|()| StatusCode::NO_CONTENT)
+async fn release(State(app): State<App>, Holder(held): Holder, Input(release): Input<Release>) -> Result<StatusCode> {
+    held.release(&app, release.trouble.as_deref()).await.map(|()| StatusCode::NO_CONTENT)
 }

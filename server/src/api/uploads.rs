@@ -9,7 +9,8 @@ use utoipa_axum::routes;
 use super::{Binary, Routes};
 use crate::app::App;
 use crate::auth::Submitter;
-use crate::error::Result;
+use crate::blobs;
+use crate::error::{Error, Result};
 use crate::extract::Path;
 
 pub fn routes() -> Routes {
@@ -47,12 +48,15 @@ async fn put_upload(
     app.blobs.receive(caller.team, Some(sha256), &headers, body).await.map(Json)
 }
 
-/// Says whether the team has this blob already, so that it need not be sent.
+/// Says whether the team has this blob already, so that it need not be sent. If so, it stays for at least an hour.
 #[utoipa::path(get, path = "/uploads/{sha256}", tag = "uploads", params(("sha256" = Digest, Path)), responses((status = OK, body = Uploaded)))]
 async fn get_upload(
     State(app): State<App>,
     Submitter(caller): Submitter,
     Path(sha256): Path<Digest>,
 ) -> Result<Json<Uploaded>> {
+    if !blobs::lacking(&app.pool, caller.team, &[sha256]).await?.is_empty() {
+        return Err(Error::not_found("blob"));
+    }
     Ok(Json(Uploaded { sha256, size: app.blobs.size(caller.team, sha256).await? }))
 }

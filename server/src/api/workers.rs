@@ -5,13 +5,14 @@ use axum::response::{IntoResponse, Response};
 use samebits_model::api::{Page, Worker};
 use samebits_model::ids::WorkerId;
 use samebits_model::protocol::{Lease, Registered, Registration};
+use serde::Deserialize;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
 use crate::auth::{Admin, Labourer, Reader};
 use crate::error::Result;
-use crate::extract::{Input, Path, Query};
+use crate::extract::{Path, Query, Whole, from_json};
 use crate::paging::Paging;
 use crate::queue::claim;
 use crate::workers;
@@ -21,6 +22,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_workers, register_worker))
         .routes(routes!(remove_worker))
         .routes(routes!(drain_worker, resume_worker))
+        .routes(routes!(give_notice))
         .routes(routes!(lease_task))
 }
 
@@ -34,14 +36,34 @@ async fn list_workers(
     workers::list(&app.pool, caller.team, &paging).await.map(Json)
 }
 
-/// A worker joins.
+/// The part of a registration that no version changes.
+#[derive(Deserialize)]
+struct Greeting {
+    protocol: u32,
+    version: String,
+}
+
+/// A worker joins. One that is too old or too new is answered 426.
 #[utoipa::path(post, path = "/workers", tag = "workers", request_body = Registration, responses((status = CREATED, body = Registered)))]
 async fn register_worker(
     State(app): State<App>,
     Labourer(caller): Labourer,
-    Input(registration): Input<Registration>,
+    Whole(body): Whole,
 ) -> Result<(StatusCode, Json<Registered>)> {
+    let Greeting { protocol, version } = from_json(&body)?;
+    workers::check_protocol(protocol.into(), &version)?;
+    let registration = from_json(&body)?;
     Ok((StatusCode::CREATED, Json(Registered { id: workers::register(&app, &caller, &registration).await? })))
+}
+
+/// A worker says that it is draining, and will then leave.
+#[utoipa::path(post, path = "/workers/{id}/notice", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
+async fn give_notice(
+    State(app): State<App>,
+    Labourer(caller): Labourer,
+    Path(id): Path<WorkerId>,
+) -> Result<StatusCode> {
+    workers::take_notice(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// A worker leaves.

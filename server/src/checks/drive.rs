@@ -1,10 +1,14 @@
 //! Moves a check on: asks the inquiry what comes next, and makes the queue and the report say so.
 
+use std::collections::{BTreeSet, HashMap};
+
 use anyhow::Context;
-use samebits_inquiry::Next;
+use samebits_inquiry::{Evidence, Next};
 use samebits_model::ids::TaskId;
+use samebits_model::recipe::Source;
 use samebits_model::report::{Effect, Report, State};
-use samebits_model::task::{RecipeLookup, Task, Work};
+use samebits_model::task::{Needs, RecipeLookup, Task, Work};
+use serde_json::{Value, json};
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
@@ -15,6 +19,11 @@ use crate::error::{Error, Result};
 use crate::notify::events;
 use crate::signals::Signal;
 
+/// Up to this size, a check is moved on after every result.
+const SMALL_CHECK_TASKS: i32 = 24;
+/// A task may hold a megabyte of recipe, and Postgres takes 256 MB of JSON at most.
+const BATCH: usize = 50;
+
 /// Holds the check's row until the transaction ends, and says whether the check is still going.
 pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
     let is_open = sqlx::query_scalar!(
@@ -24,6 +33,26 @@ pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
     Ok(is_open.fetch_one(connection).await?)
 }
 
+/// Moves a [locked](lock) check on after one more of its tasks has ended.
+///
+/// The inquiry replays all the evidence, so asking it after every result would cost the square of a check's size. A large
+/// check is asked when it has nothing left to run, when a quarter of it is news, or by upkeep a few seconds later.
+pub async fn take_result(app: &App, connection: &mut PgConnection, check: Check) -> Result<()> {
+    let deferred = sqlx::query!(
+        "update checks set unheeded_tasks = unheeded_tasks + 1,
+                           catch_up_at = coalesce(catch_up_at, now() + (heeded_tasks + wanted_tasks) * interval '25 ms')
+         where id = $1 and heeded_tasks + wanted_tasks > $2
+           and unheeded_tasks + 1 < least(wanted_tasks, (heeded_tasks + wanted_tasks) / 4)",
+        check.id.0,
+        SMALL_CHECK_TASKS
+    );
+    if deferred.execute(&mut *connection).await?.rows_affected() == 0 {
+        advance(app, connection, check).await
+    } else {
+        Ok(())
+    }
+}
+
 /// The check must be [locked](lock) and still going.
 pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> Result<()> {
     let next = inquire(connection, check).await?;
@@ -31,19 +60,18 @@ pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> 
         return end(app, connection, check, next.report).await;
     }
     let keys: Vec<_> = next.tasks.iter().map(|task| task.key.clone()).collect();
-    sqlx::query!("delete from tasks where check_id = $1 and state = 'queued' and key <> all($2)", check.id.0, &keys)
-        .execute(&mut *connection)
-        .await?;
-    let known =
-        sqlx::query!("select key, hosts, state from tasks where check_id = $1 and key = any($2)", check.id.0, &keys);
-    let known = known.fetch_all(&mut *connection).await?;
-    let is_news = |task: &&Task| {
-        !known.iter().any(|row| row.key == task.key && (row.state != "queued" || row.hosts == task.needs.hosts))
-    };
-    for task in next.tasks.iter().filter(is_news) {
-        enqueue(connection, check, task).await?;
-    }
-    save(connection, check, &next.report).await
+    let open = sqlx::query!(
+        "with unwanted as (delete from tasks where check_id = $1 and state = 'queued' and key <> all($2))
+         select key, hosts, state from tasks where check_id = $1 and key = any($2)",
+        check.id.0,
+        &keys
+    );
+    let open = open.fetch_all(&mut *connection).await?;
+    let open: HashMap<_, _> = open.iter().map(|row| (&row.key, row)).collect();
+    let is_news =
+        |task: &&Task| open.get(&task.key).is_none_or(|row| row.state == "queued" && row.hosts != task.needs.hosts);
+    enqueue(connection, check, &next.tasks.iter().filter(is_news).collect::<Vec<_>>()).await?;
+    save(connection, check, &next.report, next.tasks.len()).await
 }
 
 async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
@@ -57,13 +85,22 @@ async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
         return comparison::advance(connection, check, files, row.created_at).await;
     }
     let evidence = evidence::load(connection, check).await?;
-    let mut next = tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence))
-        .await
-        .context("the inquiry broke down")?;
-    if let [Task { work: Work::Fetch { recipe, .. }, .. }] = &mut next.tasks[..] {
-        *recipe = row.lookup.map(|lookup| lookup.0);
+    if let Some(Json(lookup)) = row.lookup.filter(|_| evidence.done.is_empty()) {
+        return look_up(evidence, lookup);
     }
-    Ok(next)
+    Ok(tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence))
+        .await
+        .context("the inquiry broke down")?)
+}
+
+/// There is nothing to inquire into until the recipe is known. Its fetch has the inquiry's own key, and so serves both.
+fn look_up(Evidence { check, created_at, recipe, .. }: Evidence, lookup: RecipeLookup) -> Result<Next> {
+    let origin = recipe.source.as_ref().and_then(Source::origin).context("a stand-in recipe has no source")?;
+    let work = Work::Fetch { origin, timeout: recipe.timeout, recipe: Some(lookup) };
+    let fetch = Task { key: "fetch".into(), needs: Needs { network: true, ..Needs::default() }, work };
+    let report =
+        Report { summary: "Reading the commit's recipe.".into(), ..Report::queued(check, recipe.name, created_at) };
+    Ok(Next { tasks: vec![fetch], report })
 }
 
 pub async fn cancel(app: &App, check: Check, by: &str) -> Result<()> {
@@ -77,7 +114,11 @@ pub async fn cancel(app: &App, check: Check, by: &str) -> Result<()> {
 
 /// Ends a [locked](lock) check before its inquiry has. A verdict that was already known stands.
 pub async fn abandon(app: &App, connection: &mut PgConnection, check: Check, state: State, why: &str) -> Result<()> {
-    let mut report = read::stored(&mut *connection, check).await?;
+    let unheeded = sqlx::query_scalar!("select unheeded_tasks from checks where id = $1", check.id.0);
+    let mut report = match unheeded.fetch_one(&mut *connection).await? {
+        0 => read::stored(&mut *connection, check).await?,
+        _ => inquire(connection, check).await?.report,
+    };
     report.summary = match report.verdict {
         Some(verdict) => format!("{why} The build is {verdict}, but the diagnosis is incomplete."),
         None => why.into(),
@@ -97,35 +138,46 @@ async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report:
     .execute(&mut *connection)
     .await?;
     report.sections = outlines::matrix(connection, check.team, &report.runs, samebits_inquiry::REPORTED_ROWS).await?;
-    save(connection, check, &report).await?;
+    save(connection, check, &report, 0).await?;
+    tracing::debug!(check = %check.id, state = %report.state, "a check ended");
     events::check_ended(app, connection, check, &report).await?;
     Ok(Signal::CheckEnded.send(connection).await?)
 }
 
-async fn enqueue(connection: &mut PgConnection, check: Check, task: &Task) -> Result<()> {
-    sqlx::query!(
-        "insert into tasks (id, check_id, team_id, key, description, work, labels, hosts, network, inputs)
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-         on conflict (check_id, key) do update set hosts = excluded.hosts where tasks.state = 'queued'",
-        TaskId::generate().0,
-        check.id.0,
-        check.team.0,
-        task.key,
-        task.work.to_string(),
-        Json(&task.work) as _,
-        &task.needs.labels,
-        &task.needs.hosts,
-        task.needs.network,
-        &blobs::as_text(&task.work.inputs())
-    )
-    .execute(&mut *connection)
-    .await?;
-    Ok(Signal::TaskQueued.send(connection).await?)
+/// Adds the tasks, or gives new hosts to those that are queued already.
+async fn enqueue(connection: &mut PgConnection, check: Check, tasks: &[&Task]) -> Result<()> {
+    if tasks.is_empty() {
+        return Ok(());
+    }
+    let row = |Task { key, needs, work }: &&Task| {
+        json!({
+            "id": TaskId::generate(), "key": key, "description": work.to_string(), "work": work, "inputs": work.inputs(),
+            "labels": needs.labels, "hosts": needs.hosts, "network": needs.network,
+        })
+    };
+    let inputs: BTreeSet<_> = tasks.iter().flat_map(|task| task.work.inputs()).collect();
+    blobs::pin(&mut *connection, check, &Vec::from_iter(inputs)).await?;
+    for batch in tasks.chunks(BATCH) {
+        sqlx::query!(
+            "insert into tasks (check_id, team_id, id, key, description, work, inputs, labels, hosts, network)
+             select $1, $2, * from jsonb_to_recordset($3)
+                 as (id uuid, key text, description text, work jsonb, inputs text[], labels text[], hosts text[], network boolean)
+             on conflict (check_id, key) do update set hosts = excluded.hosts where tasks.state = 'queued'",
+            check.id.0,
+            check.team.0,
+            Value::from_iter(batch.iter().map(row))
+        )
+        .execute(&mut *connection)
+        .await?;
+    }
+    Ok(())
 }
 
-async fn save(connection: &mut PgConnection, check: Check, report: &Report) -> Result<()> {
+async fn save(connection: &mut PgConnection, check: Check, report: &Report, wanted: usize) -> Result<()> {
     sqlx::query!(
-        "update checks set report = $2, state = $3, verdict = $4, summary = $5, commit = $6, ended_at = case when $7 then now() end
+        "update checks set report = $2, state = $3, verdict = $4, summary = $5, commit = $6, ended_at = case when $7 then now() end,
+                           heeded_tasks = (select count(*) from tasks where check_id = $1 and state = 'done'),
+                           wanted_tasks = $8, unheeded_tasks = 0, catch_up_at = null
          where id = $1",
         check.id.0,
         Json(report) as _,
@@ -133,7 +185,8 @@ async fn save(connection: &mut PgConnection, check: Check, report: &Report) -> R
         report.verdict.map(|verdict| verdict.to_string()),
         report.summary,
         report.commit,
-        report.state.has_ended()
+        report.state.has_ended(),
+        wanted as i32
     )
     .execute(connection)
     .await?;

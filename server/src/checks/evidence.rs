@@ -17,16 +17,17 @@ use uuid::Uuid;
 
 use super::Check;
 use crate::error::Result;
+use crate::fleet;
 use crate::projects::waivers;
-use crate::workers;
 
+/// Artifacts and differences go to tables of their own. Any other outcome is stored whole.
 pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: TaskResult) -> Result<()> {
     match &mut result.outcome {
         Outcome::Built { artifacts } => record_artifacts(connection, task, &mem::take(artifacts)).await?,
         Outcome::Compared(comparison) => {
             record_differences(connection, task, &mem::take(&mut comparison.differences)).await?
         }
-        Outcome::Snapshot(_) | Outcome::Failed(_) => {}
+        _ => {}
     }
     sqlx::query!(
         "with streamed as (delete from log_chunks where task_id = $1)
@@ -72,7 +73,7 @@ async fn healthy_fleet(connection: &mut PgConnection, check: Check) -> Result<Ve
     );
     let failing = failing.fetch_all(&mut *connection).await?;
     let (unwell, healthy): (Vec<_>, Vec<_>) =
-        workers::fleet(connection, check.team).await?.into_iter().partition(|machine| failing.contains(&machine.host));
+        fleet::for_check(connection, check).await?.into_iter().partition(|machine| failing.contains(&machine.host));
     Ok(if healthy.is_empty() { unwell } else { healthy })
 }
 
@@ -93,7 +94,7 @@ pub async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<Don
             Outcome::Compared(comparison) => {
                 comparison.differences = task.differences.into_iter().map(|row| row.0).collect()
             }
-            Outcome::Snapshot(_) | Outcome::Failed(_) => {}
+            _ => {}
         }
         Done { id: task.id.into(), key: task.key, work: task.work.0, machine: task.machine.0, result }
     });

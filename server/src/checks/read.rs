@@ -12,8 +12,8 @@ use sqlx::types::Json;
 use super::Check;
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::fleet;
 use crate::signals::Signal;
-use crate::workers;
 
 pub async fn report(app: &App, check: Check) -> Result<Report> {
     let mut report = Report { url: Some(app.check_link(check.id)), ..stored(&app.pool, check).await? };
@@ -74,7 +74,7 @@ async fn pending(app: &App, check: Check) -> Result<Vec<Pending>> {
          from tasks where check_id = $1 and state in ('queued', 'leased') order by id",
         check.id.0
     );
-    let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, workers::fleet(&app.pool, check.team).await?);
+    let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, fleet::for_check(&app.pool, check).await?);
     let pending = tasks.into_iter().map(|task| {
         let needs = Needs { labels: task.labels, hosts: task.hosts, network: task.network };
         let waiting_for =

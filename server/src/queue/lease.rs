@@ -6,17 +6,15 @@ use samebits_model::limits;
 use samebits_model::protocol::Completion;
 use samebits_model::report::State;
 use samebits_model::task::{Outcome, Work};
-use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::checks::{Check, drive, evidence, outlines, own_recipe};
+use crate::checks::{Check, drive, evidence, outlines, own_recipe, read, start};
 use crate::error::{Error, Result};
-use crate::signals::Signal;
 use crate::{blobs, workers};
 
-/// After this many lost leases or troubles, a task's check ends as `errored`.
+/// After this many lost leases or troubles, a task is set aside and its check ends as `errored`.
 const SETBACK_LIMIT: i32 = 4;
 
 /// A lease that was valid, and the caller's, a moment ago.
@@ -30,12 +28,13 @@ pub struct Held {
 
 pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -> Result<Held> {
     let row = sqlx::query!(
-        "select tasks.id, check_id, team_id, workers.id as worker, analysis from tasks join workers on workers.id = worker_id
-         where lease_id = $1 and token_id = $2 and lease_expires_at > clock_timestamp()",
+        "select tasks.id, check_id, team_id, workers.id as worker, analysis, protocol, version
+         from tasks join workers on workers.id = worker_id where lease_id = $1 and token_id = $2 and lease_expires_at is not null",
         id.0,
         caller.token.0
     );
     let row = row.fetch_optional(executor).await?.ok_or_else(lapsed)?;
+    workers::check_protocol(row.protocol, &row.version)?;
     let check = Check { id: row.check_id.into(), team: row.team_id.into() };
     Ok(Held { id, task: row.id.into(), worker: row.worker.into(), check, analysis: row.analysis })
 }
@@ -47,20 +46,18 @@ impl Held {
         Ok(found.fetch_optional(executor).await?.is_some())
     }
 
-    async fn work(&self, executor: impl PgExecutor<'_>) -> Result<Work> {
-        let work = sqlx::query_scalar!(r#"select work as "work: Json<Work>" from tasks where id = $1"#, self.task.0);
-        Ok(work.fetch_optional(executor).await?.ok_or_else(lapsed)?.0)
-    }
-
     /// Renews the lease and adds to the log. A chunk that is sent again, perhaps longer, replaces the first.
-    pub async fn heartbeat(&self, app: &App, caller: &Caller, offset: u64, log: &[u8]) -> Result<()> {
+    pub async fn heartbeat(&self, app: &App, offset: u64, log: &[u8]) -> Result<()> {
         if offset.saturating_add(log.len() as u64) > limits::LOG_BYTES {
             return Err(Error::too_large(limits::LOG_BYTES));
         }
         let renewed = sqlx::query!(
             "with renewed as (
                  update tasks set lease_expires_at = now() + make_interval(secs => $2)
-                 where lease_id = $1 and lease_expires_at > now() returning id
+                 where lease_id = $1 and lease_expires_at is not null returning id
+             ), seen as (
+                 update workers set last_seen_at = now(), reported_lost = false, online_until = now() + make_interval(secs => $2)
+                 where id = $5 and last_seen_at < now() - make_interval(secs => $2::float8 / 10)
              ), logged as (
                  insert into log_chunks (task_id, start, bytes) select id, $3, $4::bytea from renewed where length($4::bytea) > 0
                  on conflict (task_id, start) do update set bytes = excluded.bytes
@@ -69,42 +66,55 @@ impl Held {
             self.id.0,
             app.lease_seconds(),
             offset as i64,
-            log
+            log,
+            self.worker.0
         );
-        renewed.fetch_optional(&app.pool).await?.ok_or_else(lapsed)?;
-        workers::touch(app, caller, self.worker).await.map(drop)
+        renewed.fetch_optional(&app.pool).await?.map(drop).ok_or_else(lapsed)
     }
 
-    pub async fn complete(&self, app: &App, caller: &Caller, mut completion: Completion) -> Result<()> {
-        let work = self.work(&app.pool).await?;
+    pub async fn complete(&self, app: &App, mut completion: Completion) -> Result<()> {
+        let work = read::work(&app.pool, self.check, self.task).await?;
         check_fit(&work, &completion)?;
-        if let Some(missing) = blobs::lacking(&app.pool, self.check.team, &completion.result.outputs()).await?.first() {
+        if let Some(missing) = blobs::pin(&app.pool, self.check, &completion.result.outputs()).await?.first() {
             return Err(Error::invalid("result", format!("the blob {missing} was not uploaded")));
         }
         outlines::store(&app.pool, self.check.team, self.analysis, &completion.outlines).await?;
 
         let _turn = app.reporting.acquire().await;
         let mut transaction = app.pool.begin().await?;
-        self.lock(&mut transaction, caller).await?;
+        self.lock(&mut transaction).await?;
+        let mut refusal = None;
         if let Work::Fetch { recipe: Some(lookup), .. } = &work {
             own_recipe::adopt(&mut transaction, self.check, lookup, &mut completion.result.outcome).await?;
+            // The check was admitted with a stand-in, which asked for two runs.
+            match start::refuse_if_over_cap(app, &mut transaction, self.check.team).await {
+                Err(Error::TooBusy { detail, .. }) => refusal = Some(format!("The queue is full: {detail}.")),
+                admitted => admitted?,
+            }
         }
         evidence::record(&mut transaction, self.task, completion.result).await?;
-        drive::advance(app, &mut transaction, self.check).await?;
-        Ok(transaction.commit().await?)
+        match refusal {
+            Some(why) => drive::abandon(app, &mut transaction, self.check, State::Errored, &why).await?,
+            None => drive::take_result(app, &mut transaction, self.check).await?,
+        }
+        transaction.commit().await?;
+        app.metrics.completions.inc();
+        tracing::debug!(check = %self.check.id, task = %self.task, worker = %self.worker, "completed");
+        Ok(())
     }
 
-    pub async fn release(&self, app: &App, caller: &Caller, trouble: Option<&str>) -> Result<()> {
+    pub async fn release(&self, app: &App, trouble: Option<&str>) -> Result<()> {
         let mut transaction = app.pool.begin().await?;
-        self.lock(&mut transaction, caller).await?;
+        self.lock(&mut transaction).await?;
         requeue(app, &mut transaction, self.check, self.task, trouble).await?;
         Ok(transaction.commit().await?)
     }
 
     /// A lease is taken away only under its check's lock, so one that holds after this holds until the commit.
-    async fn lock(&self, connection: &mut PgConnection, caller: &Caller) -> Result<()> {
+    async fn lock(&self, connection: &mut PgConnection) -> Result<()> {
         drive::lock(connection, self.check).await?;
-        hold(connection, caller, self.id).await.map(drop)
+        let held = sqlx::query!("select id from tasks where lease_id = $1 and lease_expires_at is not null", self.id.0);
+        held.fetch_optional(connection).await?.map(drop).ok_or_else(lapsed)
     }
 }
 
@@ -116,7 +126,7 @@ pub async fn requeue(
     task: TaskId,
     trouble: Option<&str>,
 ) -> Result<()> {
-    let task = sqlx::query!(
+    let row = sqlx::query!(
         r#"update tasks set state = 'queued', lease_id = null, lease_expires_at = null,
                             shuns_worker_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
                             setback_hosts = case when $2 then setback_hosts || (machine ->> 'host') else setback_hosts end
@@ -127,20 +137,20 @@ pub async fn requeue(
     )
     .fetch_one(&mut *connection)
     .await?;
-    match trouble {
-        Some(trouble) if task.setbacks >= SETBACK_LIMIT => {
-            let trouble: String = samebits_model::text::readable(trouble.as_bytes()).chars().take(1000).collect();
-            let why = format!(
-                "Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\". Last: {trouble}.",
-                task.description
-            );
-            drive::abandon(app, connection, check, State::Errored, &why).await
-        }
-        _ => {
-            Signal::TaskQueued.send(connection).await?;
-            drive::advance(app, connection, check).await
-        }
+    let Some(trouble) = trouble else { return Ok(()) };
+    let trouble: String = samebits_model::text::readable(trouble.as_bytes()).chars().take(1000).collect();
+    app.metrics.setbacks.inc();
+    tracing::warn!(check = %check.id, %task, setbacks = row.setbacks, trouble, "a task had a setback");
+    if row.setbacks < SETBACK_LIMIT {
+        // Its host may now be one to pass over.
+        return drive::advance(app, connection, check).await;
     }
+    app.metrics.set_aside.inc();
+    let why = format!(
+        "Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\", so it was set aside. Last: {trouble}.",
+        row.description
+    );
+    drive::abandon(app, connection, check, State::Errored, &why).await
 }
 
 fn check_fit(work: &Work, completion: &Completion) -> Result<()> {

@@ -3,91 +3,108 @@
 use std::time::Duration;
 
 use samebits_model::report::State;
+use sqlx::PgConnection;
+use uuid::Uuid;
 
+use super::{beat, lease};
 use crate::app::App;
+use crate::blobs::retention;
 use crate::checks::{Check, drive};
 use crate::error::Result;
-use crate::notify::events;
 use crate::projects::schedule;
-use crate::queue::lease;
 
-const INTERVAL: Duration = Duration::from_secs(1);
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
 
+/// No job waits for another.
 pub async fn run(app: &App) {
+    tokio::join!(
+        repeat("beat", SECOND, MINUTE / 4, || beat::beat(app)),
+        repeat("reclaim leases", SECOND, MINUTE, || reclaim_lapsed(app)),
+        repeat("catch up", SECOND, MINUTE, || catch_up(app)),
+        repeat("place stranded runs", SECOND * 2, MINUTE, || replace_stranded(app)),
+        repeat("start scheduled checks", SECOND, MINUTE, || schedule::start_due(app)),
+        repeat("give up stalled checks", MINUTE, MINUTE, || give_up_stalled(app)),
+        repeat("forget the old", MINUTE, MINUTE, || forget_the_old(app)),
+        repeat("clean up blobs", app.config.retention.interval, MINUTE * 60, || retention::clean_up(app)),
+    );
+}
+
+/// `patience` frees a job from a connection whose other end has vanished.
+async fn repeat<F: Future<Output = Result<()>>>(job: &str, pause: Duration, patience: Duration, work: impl Fn() -> F) {
     loop {
-        tokio::time::sleep(INTERVAL).await;
-        let outcomes = [
-            reclaim_lapsed(app).await,
-            replace_stranded(app).await,
-            give_up_stalled(app).await,
-            schedule::start_due(app).await,
-            events::report_lost_workers(app).await,
-            forget_the_old(app).await,
-        ];
-        for error in outcomes.into_iter().filter_map(Result::err) {
-            tracing::warn!("upkeep failed: {error}");
+        match tokio::time::timeout(patience, work()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(job, %error, "upkeep failed"),
+            Err(_) => tracing::warn!(job, "upkeep took too long"),
         }
+        tokio::time::sleep(pause).await;
     }
 }
 
-/// Workers cannot renew while no server is up, so a server that starts gives them time to.
-pub async fn pardon_outage(app: &App) -> Result<()> {
-    sqlx::query!(
-        "with holders as (update tasks set lease_expires_at = now() + make_interval(secs => $1) where state = 'leased' and lease_expires_at < now())
-         update workers set online_until = now() + make_interval(secs => $1)
-         where online_until < now() and online_until >= (select max(last_seen_at) from workers) and not reported_lost",
-        app.lease_seconds()
-    )
-    .execute(&app.pool)
-    .await?;
+enum Mend {
+    Reclaim(Uuid),
+    Advance,
+    GiveUp,
+}
+
+/// One check's trouble must not keep the others waiting, so it is only logged.
+async fn mend(app: &App, id: Uuid, team: Uuid, how: Mend) -> Result<()> {
+    let (check, mut transaction) = (Check { id: id.into(), team: team.into() }, app.pool.begin().await?);
+    if !drive::lock(&mut transaction, check).await? {
+        return Ok(());
+    }
+    let mended = match how {
+        Mend::Reclaim(task) => reclaim(app, &mut transaction, check, task).await,
+        Mend::Advance => drive::advance(app, &mut transaction, check).await,
+        Mend::GiveUp => {
+            drive::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.").await
+        }
+    };
+    match mended {
+        Ok(()) => transaction.commit().await?,
+        Err(error) => tracing::warn!(check = %check.id, %error, "cannot move a check on"),
+    }
     Ok(())
 }
 
 async fn reclaim_lapsed(app: &App) -> Result<()> {
     let lapsed = sqlx::query!(
-        "select id, check_id, team_id from tasks where state = 'leased' and lease_expires_at < now() limit 500"
+        "select id, check_id, team_id from tasks
+         where state = 'leased' and lease_expires_at < (select beat_at from installation) order by random() limit 500"
     );
     for task in lapsed.fetch_all(&app.pool).await? {
-        let check = Check { id: task.check_id.into(), team: task.team_id.into() };
-        let mut transaction = app.pool.begin().await?;
-        drive::lock(&mut transaction, check).await?;
-        let host = sqlx::query_scalar!(
-            r#"select machine ->> 'host' as "host!" from tasks where id = $1 and lease_expires_at < now() for no key update"#,
-            task.id
-        );
-        if let Some(host) = host.fetch_optional(&mut *transaction).await? {
-            lease::requeue(
-                app,
-                &mut transaction,
-                check,
-                task.id.into(),
-                Some(&format!("the worker on {host} fell silent")),
-            )
-            .await?;
-        }
-        transaction.commit().await?;
+        mend(app, task.check_id, task.team_id, Mend::Reclaim(task.id)).await?;
+    }
+    Ok(())
+}
+
+async fn reclaim(app: &App, connection: &mut PgConnection, check: Check, task: Uuid) -> Result<()> {
+    let holder = sqlx::query!(
+        r#"select machine ->> 'host' as "host!", not exists (select from workers where id = worker_id) as "has_left!"
+           from tasks where id = $1 and lease_expires_at < (select beat_at from installation) for no key update"#,
+        task
+    );
+    let Some(holder) = holder.fetch_optional(&mut *connection).await? else { return Ok(()) };
+    let trouble = (!holder.has_left).then(|| format!("the worker on {} fell silent", holder.host));
+    lease::requeue(app, connection, check, task.into(), trouble.as_deref()).await
+}
+
+async fn catch_up(app: &App) -> Result<()> {
+    let behind =
+        sqlx::query!("select id, team_id from checks where catch_up_at < now() order by catch_up_at limit 100");
+    for check in behind.fetch_all(&app.pool).await? {
+        mend(app, check.id, check.team_id, Mend::Advance).await?;
     }
     Ok(())
 }
 
 /// Has the inquiry place anew the runs whose hosts have left, where another host could take them.
 async fn replace_stranded(app: &App) -> Result<()> {
-    let stranded = sqlx::query!(
-        "select check_id, team_id from tasks
-         where state = 'queued' and hosts <> '{}' and (
-             select not bool_or(workers.machine ->> 'host' = any(hosts)) from workers join tokens on tokens.id = token_id
-             where online_until > now() and not draining and revoked_at is null and (team_ids is null or team_id = any(team_ids))
-               and workers.machine -> 'labels' ?& labels and ((workers.machine -> 'network')::boolean or not network)
-         )
-         group by check_id, team_id order by random() limit 100"
-    );
-    for row in stranded.fetch_all(&app.pool).await? {
-        let check = Check { id: row.check_id.into(), team: row.team_id.into() };
-        let mut transaction = app.pool.begin().await?;
-        if drive::lock(&mut transaction, check).await? {
-            drive::advance(app, &mut transaction, check).await?;
-        }
-        transaction.commit().await?;
+    let stranded =
+        sqlx::query!(r#"select id as "id!", team_id as "team!" from stranded_checks() order by random() limit 100"#);
+    for check in stranded.fetch_all(&app.pool).await? {
+        mend(app, check.id, check.team, Mend::Advance).await?;
     }
     Ok(())
 }
@@ -97,15 +114,10 @@ async fn give_up_stalled(app: &App) -> Result<()> {
     let stalled = sqlx::query!(
         "select id, team_id from checks where ended_at is null and created_at < now() - interval '2 days'
            and not exists (select from tasks where check_id = checks.id and (state = 'leased' or ended_at > now() - interval '2 days'))
-         limit 100"
+         limit 1000"
     );
-    for row in stalled.fetch_all(&app.pool).await? {
-        let (check, mut transaction) = (Check { id: row.id.into(), team: row.team_id.into() }, app.pool.begin().await?);
-        if drive::lock(&mut transaction, check).await? {
-            drive::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.")
-                .await?;
-        }
-        transaction.commit().await?;
+    for check in stalled.fetch_all(&app.pool).await? {
+        mend(app, check.id, check.team_id, Mend::GiveUp).await?;
     }
     Ok(())
 }
@@ -114,7 +126,7 @@ async fn forget_the_old(app: &App) -> Result<()> {
     sqlx::query!(
         "with expired as (delete from sessions where expires_at < now()),
               receipts as (delete from hook_receipts where received_at < now() - interval '30 days')
-         delete from workers where online_until < now() - interval '1 day'"
+         delete from workers where online_until < (select beat_at from installation) - interval '1 day'"
     )
     .execute(&app.pool)
     .await?;

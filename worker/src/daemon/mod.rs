@@ -1,21 +1,27 @@
-//! A worker's life: join a server, lease tasks while a slot is free, and hand them back on the way out.
+//! A worker's life: join a server, lease tasks while a slot is free, and drain on the way out.
 
+mod cache;
 mod lease;
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use reqwest::{Method, StatusCode};
+use samebits_model::limits;
 use samebits_model::protocol::{self, Lease, Registered, Registration};
 
+pub use self::cache::Cache;
 use crate::client::{Call, CallError, Client};
 use crate::executor::Executor;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const STOP_POLL: Duration = Duration::from_millis(100);
+/// With less room than this, a build may have failed, or written too little, for that reason.
+const FULL_DISK_BYTES: u64 = 8 * limits::MIB;
 
 pub struct Daemon {
     pub client: Client,
@@ -25,41 +31,90 @@ pub struct Daemon {
     pub stop: Arc<AtomicBool>,
 }
 
+pub struct Tenure {
+    pub cache: Cache,
+    /// The executor's scratch folder, whose disk is watched.
+    pub runs: PathBuf,
+    /// How long running tasks may go on once the worker is stopped.
+    pub drain: Duration,
+}
+
+/// What the running tasks share.
+struct Shift<'a> {
+    daemon: &'a Daemon,
+    tenure: &'a Tenure,
+    busy: AtomicU32,
+    is_over: AtomicBool,
+}
+
 impl Daemon {
-    /// Returns once `stop` is set and the running tasks are handed back, or when the server turns us away for good.
-    pub fn run(self) -> Result<()> {
+    /// Returns once `stop` is set and the running tasks have drained, or when the server turns us away for good.
+    pub fn run(self, tenure: &Tenure) -> Result<()> {
         let Some(mut worker) = self.register()? else { return Ok(()) };
-        let busy = AtomicU32::new(0);
+        let shift = Shift { daemon: &self, tenure, busy: AtomicU32::new(0), is_over: AtomicBool::new(false) };
         let served = thread::scope(|scope| {
-            let (freed, slot_freed) = mpsc::channel();
-            while !self.is_stopping() {
-                if busy.load(Ordering::Relaxed) >= self.slots {
-                    let _ = slot_freed.recv_timeout(STOP_POLL);
-                    continue;
-                }
-                match self.ask_for_lease(&worker) {
-                    Ok(None) => {}
-                    Ok(Some(lease)) => {
-                        busy.fetch_add(1, Ordering::Relaxed);
-                        let (daemon, busy, freed) = (&self, &busy, freed.clone());
-                        scope.spawn(move || {
-                            lease::fulfil(daemon, &lease);
-                            busy.fetch_sub(1, Ordering::Relaxed);
-                            let _ = freed.send(());
-                        });
-                    }
-                    Err(error) if error.is_passing() => self.pause(error),
-                    // The server forgets a worker that has long been silent.
-                    Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
-                        worker = self.register()?.unwrap_or(worker.clone())
-                    }
-                    Err(error) => return Err(error).context("the server turned this worker away"),
-                }
+            let served = self.take_tasks(&mut worker, &shift, scope);
+            if served.is_ok() {
+                self.drain(&worker, &shift);
             }
-            Ok(())
+            shift.is_over.store(true, Ordering::Relaxed);
+            served
         });
-        let _ = self.client.request(Method::DELETE, &format!("workers/{}", worker.id)).timeout(RETRY_PAUSE * 2).call();
+        let _ = self.client.request(Method::DELETE, &format!("workers/{}", worker.id)).timeout(RETRY_PAUSE * 5).call();
         served
+    }
+
+    fn take_tasks<'s>(
+        &self,
+        worker: &mut Registered,
+        shift: &'s Shift,
+        scope: &'s thread::Scope<'s, '_>,
+    ) -> Result<()> {
+        let ((freed, slot_freed), mut was_full) = (mpsc::channel(), false);
+        while !self.is_stopping() {
+            let is_full = shift.tenure.is_disk_full() && !shift.tenure.make_room();
+            if is_full && !was_full {
+                tracing::error!(folder = %shift.tenure.runs.display(), "the disk is full; taking no task until there is room");
+            }
+            was_full = is_full;
+            if is_full || shift.busy.load(Ordering::Relaxed) >= self.slots {
+                let _ = slot_freed.recv_timeout(STOP_POLL);
+                continue;
+            }
+            match self.ask_for_lease(worker) {
+                Ok(None) => {}
+                Ok(Some(lease)) => {
+                    slot_freed.try_iter().for_each(drop);
+                    shift.busy.fetch_add(1, Ordering::Relaxed);
+                    let freed = freed.clone();
+                    scope.spawn(move || {
+                        lease::fulfil(shift, &lease);
+                        shift.busy.fetch_sub(1, Ordering::Relaxed);
+                        let _ = freed.send(());
+                    });
+                }
+                Err(error) if error.is_passing() => self.pause(error),
+                // The server forgets a worker that has long been silent.
+                Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
+                    *worker = self.register()?.unwrap_or(worker.clone())
+                }
+                Err(error) => return Err(error).context("the server turned this worker away"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives notice, so that no run is placed here, and waits for the running tasks.
+    fn drain(&self, worker: &Registered, shift: &Shift) {
+        let (deadline, mut has_told) = (Instant::now() + shift.tenure.drain, false);
+        while shift.busy.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
+            if !has_told {
+                let notice = self.client.post(&format!("workers/{}/notice", worker.id)).timeout(RETRY_PAUSE * 5).call();
+                has_told = !notice.is_err_and(|error| error.is_passing());
+                tracing::info!(seconds = (deadline - Instant::now()).as_secs(), "draining: running tasks may finish");
+            }
+            thread::sleep(if has_told { STOP_POLL } else { RETRY_PAUSE });
+        }
     }
 
     /// `None` if we were stopped before the server answered.
@@ -75,7 +130,7 @@ impl Daemon {
         while !self.is_stopping() {
             match self.client.post("workers").json(&registration).call_for() {
                 Ok(registered) => {
-                    tracing::info!("{} joined on host {}", self.name, registration.machine.host);
+                    tracing::info!(name = self.name, host = registration.machine.host, "joined the server");
                     return Ok(Some(registered));
                 }
                 Err(error) if error.is_passing() => self.pause(error),
@@ -87,7 +142,7 @@ impl Daemon {
 
     /// The server holds this call until it has a task. A blocking call cannot be broken off, so a thread makes it.
     fn ask_for_lease(&self, worker: &Registered) -> Result<Option<Lease>, CallError> {
-        let request = self.client.post(&format!("workers/{}/leases", worker.id));
+        let request = self.client.post(&format!("workers/{}/leases", worker.id)).timeout(protocol::LONGEST_WAIT * 2);
         let (answered, answer) = mpsc::channel();
         thread::spawn(move || {
             let lease = request.call().and_then(|response| match response.status() {
@@ -112,5 +167,18 @@ impl Daemon {
 
     fn is_stopping(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+}
+
+impl Tenure {
+    fn is_disk_full(&self) -> bool {
+        nix::sys::statvfs::statvfs(&self.runs).is_ok_and(|disk| {
+            let lacks_inodes = disk.files() > 0 && disk.files_available() < 100;
+            lacks_inodes || disk.blocks_available() * disk.fragment_size() < FULL_DISK_BYTES
+        })
+    }
+
+    fn make_room(&self) -> bool {
+        self.cache.clear().is_ok() && !self.is_disk_full()
     }
 }

@@ -1,8 +1,11 @@
 //! Starts and stops the parts that the tests drive.
 
 pub mod browser;
+pub mod database;
 pub mod forge;
+pub mod puppet;
 pub mod receiver;
+pub mod seaweed;
 pub mod service;
 pub mod site;
 

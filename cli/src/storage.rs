@@ -1,0 +1,88 @@
+//! Where a server keeps blobs and for how long, and `samebits verify-blobs`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use samebits_model::limits::GIB;
+use samebits_server::{Retention, Storage};
+use url::Url;
+
+use crate::places;
+use crate::status::Status;
+use crate::terminal::print_line;
+
+#[derive(Args)]
+#[command(next_help_heading = "Storage")]
+pub struct StoreOptions {
+    /// Keep blobs in s3://BUCKET or s3://BUCKET/PREFIX, as the AWS_ variables say [default: the folder DIR/blobs]
+    #[arg(long, env = "SAMEBITS_BUCKET", value_name = "URL", value_parser = bucket)]
+    bucket: Option<Url>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Storage")]
+pub struct RetentionOptions {
+    /// Drop a source, an artifact or a log this long after a check last used it
+    #[arg(long, env = "SAMEBITS_KEEP_DAYS", value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u64).range(0..=36_500))]
+    keep_days: u64,
+    /// Drop a team's least recently used blobs while it has more than this [default: no limit]
+    #[arg(long, env = "SAMEBITS_KEEP_GIB", value_name = "GIB", value_parser = gibibytes)]
+    keep_gib: Option<u64>,
+    /// How often to look for blobs to drop
+    #[arg(long, env = "SAMEBITS_CLEAN_SECONDS", value_name = "N", default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..=604_800))]
+    clean_seconds: u64,
+    /// How long a dropped blob's bytes stay in the store; a backup must take less
+    #[arg(long, env = "SAMEBITS_REMOVAL_HOURS", value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u64).range(0..=8760))]
+    removal_hours: u64,
+}
+
+#[derive(Args)]
+pub struct VerifyOptions {
+    #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: String,
+    /// The server's data folder [default: ~/.local/share/samebits]
+    #[arg(long, env = "SAMEBITS_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    store: StoreOptions,
+}
+
+pub fn verify(options: &VerifyOptions) -> Result<Status> {
+    let storage = options.store.storage(&places::data_folder(options.data.as_deref())?);
+    let audit =
+        tokio::runtime::Runtime::new()?.block_on(samebits_server::audit_blobs(&options.database_url, &storage))?;
+    for path in &audit.damaged {
+        print_line(format_args!("damaged: {path}"))?;
+    }
+    print_line(format_args!("{} sound, {} damaged", audit.sound, audit.damaged.len()))?;
+    Ok(if audit.damaged.is_empty() { Status::Same } else { Status::Different })
+}
+
+impl StoreOptions {
+    pub fn storage(&self, data: &Path) -> Storage {
+        self.bucket.clone().map_or_else(|| Storage::Folder(data.join("blobs")), Storage::Bucket)
+    }
+}
+
+impl RetentionOptions {
+    pub fn retention(&self) -> Retention {
+        Retention {
+            age: Duration::from_hours(24 * self.keep_days),
+            bytes_per_team: self.keep_gib,
+            interval: Duration::from_secs(self.clean_seconds),
+            removal_delay: Duration::from_hours(self.removal_hours),
+        }
+    }
+}
+
+fn bucket(text: &str) -> Result<Url, &'static str> {
+    Url::parse(text).ok().filter(|url| url.scheme() == "s3" && url.has_host()).ok_or("it must begin with s3://BUCKET")
+}
+
+/// In bytes.
+pub fn gibibytes(text: &str) -> Result<u64, &'static str> {
+    let count = text.parse::<f64>().ok().filter(|count| (0.0..1e9).contains(count));
+    count.map(|count| (count * GIB as f64) as u64).ok_or("it must be a number of GiB, such as 20 or 0.5")
+}
