@@ -17,9 +17,10 @@ use uuid::Uuid;
 
 use super::Check;
 use crate::error::Result;
+use crate::fleet;
 use crate::projects::waivers;
-use crate::workers;
 
+/// Artifacts and differences go to tables of their own. Any other outcome is stored whole.
 pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: TaskResult) -> Result<()> {
     match &mut result.outcome {
         Outcome::Built { artifacts } => record_artifacts(connection, task, &mem::take(artifacts)).await?,
@@ -72,7 +73,7 @@ async fn healthy_fleet(connection: &mut PgConnection, check: Check) -> Result<Ve
     );
     let failing = failing.fetch_all(&mut *connection).await?;
     let (unwell, healthy): (Vec<_>, Vec<_>) =
-        workers::fleet(connection, check.team).await?.into_iter().partition(|machine| failing.contains(&machine.host));
+        fleet::for_check(connection, check).await?.into_iter().partition(|machine| failing.contains(&machine.host));
     Ok(if healthy.is_empty() { unwell } else { healthy })
 }
 
