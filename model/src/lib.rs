@@ -7,7 +7,9 @@ pub mod difference;
 pub mod digest;
 pub mod event;
 pub mod factor;
+pub mod history;
 pub mod ids;
+pub mod inspection;
 pub mod limits;
 pub mod machine;
 pub mod plan;
@@ -18,6 +20,7 @@ pub mod report;
 pub mod section;
 pub mod task;
 pub mod text;
+pub mod workload;
 
 /// The version of the JSON that `check`, `diff` and the API print. New fields and values do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;

@@ -8,6 +8,8 @@ mod checks;
 mod error;
 mod extract;
 mod forge;
+mod history;
+mod inspect;
 mod notify;
 mod pages;
 mod paging;
@@ -20,6 +22,7 @@ mod signature;
 mod teams;
 mod vault;
 mod workers;
+mod workload;
 
 use std::path::Path;
 

@@ -20,6 +20,15 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub const fn first(limit: u16) -> Self {
+        Self { after: None, limit: Some(limit) }
+    }
+
+    /// For a list whose pages are shorter than most.
+    pub fn or_limit(self, limit: u16) -> Self {
+        Self { limit: self.limit.or(Some(limit)), ..self }
+    }
+
     /// One more than the page holds, which shows whether another follows.
     pub fn rows(&self) -> i64 {
         i64::from(self.size()) + 1
@@ -27,10 +36,12 @@ impl Paging {
 
     /// For lists that run from the newest id down.
     pub fn before_id(&self) -> Result<Uuid> {
-        self.after
-            .as_deref()
-            .map_or(Ok(Uuid::max()), str::parse)
-            .map_err(|_| Error::invalid("after", "is not the `next` of this list"))
+        self.after.as_deref().map_or(Ok(Uuid::max()), str::parse).map_err(|_| foreign_key())
+    }
+
+    /// For lists that run from the oldest id up.
+    pub fn after_id(&self) -> Result<Uuid> {
+        self.after.as_deref().map_or(Ok(Uuid::nil()), str::parse).map_err(|_| foreign_key())
     }
 
     /// For lists in the order of names.
@@ -47,4 +58,8 @@ impl Paging {
     fn size(&self) -> u16 {
         self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, LARGEST_LIMIT)
     }
+}
+
+pub fn foreign_key() -> Error {
+    Error::invalid("after", "is not the `next` of this list")
 }

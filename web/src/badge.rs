@@ -3,16 +3,16 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 use samebits_model::api::CheckSummary;
+use samebits_model::history::Entry;
 use samebits_model::report::{Effect, Stability, State, Verdict};
 
 #[derive(Template)]
-#[template(
-    ext = "html",
-    source = r#"<span class="badge {{ tone.class }}"><span aria-hidden="true">{{ tone.sign }}</span> {{ label }}</span>"#
-)]
+#[template(path = "parts/badge.html")]
 pub struct Badge {
     tone: Tone,
     label: String,
+    /// Shows the sign alone, and leaves the word to tooltips and screen readers.
+    is_tile: bool,
 }
 
 struct Tone {
@@ -26,18 +26,36 @@ const BROKEN: Tone = Tone { class: "warn", sign: '!' };
 const UNKNOWN: Tone = Tone { class: "unknown", sign: '?' };
 const BUSY: Tone = Tone { class: "busy", sign: '…' };
 const ASIDE: Tone = Tone { class: "aside", sign: '–' };
+const PINNED: Tone = Tone { class: "aside", sign: 'p' };
+const WAIVED: Tone = Tone { class: "warn", sign: '≈' };
 
 impl Badge {
     pub fn of_check(check: &CheckSummary) -> Self {
-        let tone = match (check.verdict, check.state) {
-            (Some(Verdict::Reproducible), _) => GOOD,
-            (Some(Verdict::Nondeterministic), _) => BAD,
-            (Some(Verdict::Failed), _) | (None, State::Errored) => BROKEN,
-            (Some(Verdict::Inconclusive), _) => UNKNOWN,
-            (None, State::Queued | State::Running) => BUSY,
-            (None, _) => ASIDE,
+        check.verdict.as_ref().map_or_else(|| Self::of_state(&check.state), Self::of_verdict)
+    }
+
+    pub fn of_state(state: &State) -> Self {
+        let tone = match state {
+            State::Errored => BROKEN,
+            State::Queued | State::Running => BUSY,
+            State::Finished | State::Cancelled => ASIDE,
         };
-        Self { tone, label: check.verdict.map_or(check.state.to_string(), |verdict| verdict.to_string()) }
+        Self::new(tone, state)
+    }
+
+    pub fn of_verdict(verdict: &Verdict) -> Self {
+        let tone = match verdict {
+            Verdict::Reproducible => GOOD,
+            Verdict::Nondeterministic => BAD,
+            Verdict::Failed => BROKEN,
+            Verdict::Inconclusive => UNKNOWN,
+        };
+        Self::new(tone, verdict)
+    }
+
+    pub fn of_entry(entry: &Entry) -> Self {
+        let is_waived = entry.passes && entry.verdict == Verdict::Nondeterministic;
+        if is_waived { Self::new(WAIVED, "differs, waived") } else { Self::of_verdict(&entry.verdict) }
     }
 
     pub fn of_effect(effect: &Effect) -> Self {
@@ -45,9 +63,10 @@ impl Badge {
             Effect::Matters => BAD,
             Effect::NoEffect => GOOD,
             Effect::NotTested => UNKNOWN,
-            Effect::Pinned | Effect::Skipped => ASIDE,
+            Effect::Pinned => PINNED,
+            Effect::Skipped => ASIDE,
         };
-        Self { tone, label: effect.to_string() }
+        Self::new(tone, effect.to_string().replace('-', " "))
     }
 
     pub fn of_stability(stability: &Stability) -> Self {
@@ -56,7 +75,52 @@ impl Badge {
             Stability::BuiltOnce => UNKNOWN,
             _ => BAD,
         };
-        Self { tone, label: stability.to_string() }
+        Self::new(tone, stability)
+    }
+
+    pub fn of_section(differs: &Option<bool>) -> Self {
+        match differs {
+            Some(true) => Self::new(BAD, "differed"),
+            Some(false) => Self::new(GOOD, "did not differ"),
+            None => Self::new(UNKNOWN, "cannot tell"),
+        }
+    }
+
+    pub fn of_delivery(state: &str) -> Self {
+        match state {
+            "delivered" => Self::good(state),
+            "failed" => Self::warning(state),
+            "pending" => Self::busy(state),
+            _ => Self::aside(state),
+        }
+    }
+
+    pub fn good(label: &str) -> Self {
+        Self::new(Tone { sign: '✓', ..GOOD }, label)
+    }
+
+    pub fn warning(label: &str) -> Self {
+        Self::new(BROKEN, label)
+    }
+
+    pub fn unknown(label: &str) -> Self {
+        Self::new(UNKNOWN, label)
+    }
+
+    pub fn busy(label: &str) -> Self {
+        Self::new(BUSY, label)
+    }
+
+    pub fn aside(label: &str) -> Self {
+        Self::new(ASIDE, label)
+    }
+
+    pub fn tile(self) -> Self {
+        Self { is_tile: true, ..self }
+    }
+
+    fn new(tone: Tone, label: impl ToString) -> Self {
+        Self { tone, label: label.to_string(), is_tile: false }
     }
 }
 

@@ -1,70 +1,113 @@
-//! The pages of one check.
+//! The page of a check, and that of each of its tasks.
 
 use std::collections::HashMap;
 
 use askama::Template;
-use samebits_model::api::{CheckSummary, ComparisonReport, TaskState, TaskSummary};
+use samebits_model::api::{CheckSummary, TaskState, TaskSummary};
+use samebits_model::difference::{Difference, impact_summary};
+use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
-use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::history::Entry;
+use samebits_model::ids::TaskId;
+use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
-use samebits_model::report::{FactorFinding, Report};
+use samebits_model::report::{Report, Run, SectionRow};
+use samebits_model::section::breadcrumb;
 
-use crate::differences::Differences;
-use crate::matrix::MatrixTable;
-use crate::{Badge, Viewer, short_commit, when};
+use crate::differences::{Differences, Sides};
+use crate::map::MapFigure;
+use crate::matrix::{self, MatrixTable};
+use crate::words::{counted, short_commit, short_ref};
+use crate::{Badge, Viewer, evidence};
 
-/// The API lists them all.
-const ARTIFACTS_SHOWN: usize = 5;
+const DIFFERENCES_SHOWN: usize = 8;
+const PENDING_SHOWN: usize = 8;
+const ARTIFACTS_IN_TABLE: usize = 2;
+const ARTIFACTS_ON_RUN: usize = 1000;
 
 #[derive(Template)]
-#[template(path = "check.html")]
+#[template(path = "check/page.html")]
 pub struct CheckPage {
-    pub viewer: Option<Viewer>,
+    pub viewer: Viewer,
     pub check: CheckSummary,
     pub report: Report,
-    /// The row of the whole matrix at which `report.sections` begins.
-    pub first_row: usize,
+    pub maps: Vec<ArtifactMap>,
     pub tasks: Vec<TaskSummary>,
+    /// Of the tasks that are running.
     pub log_tails: HashMap<TaskId, String>,
+    /// The last one before this check.
+    pub last_pass: Option<Entry>,
 }
 
 #[derive(Template)]
-#[template(path = "log.html")]
-pub struct LogPage {
-    pub viewer: Option<Viewer>,
-    pub check: CheckId,
+#[template(path = "check/task.html")]
+pub struct TaskPage {
+    pub viewer: Viewer,
+    pub check: CheckSummary,
     pub task: TaskSummary,
+    /// If the task is a run that has ended, with its number in the report.
+    pub run: Option<(usize, Run)>,
     pub log: String,
-}
-
-#[derive(Template)]
-#[template(path = "comparison.html")]
-pub struct ComparisonPage {
-    pub viewer: Option<Viewer>,
-    pub report: ComparisonReport,
+    /// How many bytes of the log's start are left out.
+    pub skipped: u64,
 }
 
 impl CheckPage {
-    /// Those that matter first, then those that were not tested.
-    fn factors(&self) -> Vec<(&Factor, &FactorFinding)> {
-        let mut factors: Vec<_> = self.report.factors.iter().collect();
-        factors.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.effect));
-        factors
+    /// The difference that the diagnosis tells of: the first that no waiver covers, if there is one.
+    fn leading(&self) -> Option<&Difference> {
+        self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())
     }
 
-    fn checked_ref(&self) -> Option<&str> {
-        self.check.trigger.r#ref.as_deref()
+    fn values_tried(&self, factor: &Factor) -> &[String] {
+        self.report.factors.get(factor).map_or(&[], |finding| &finding.tried)
     }
 
-    fn next_row(&self) -> Option<usize> {
-        Some(self.first_row + self.report.sections.rows.len()).filter(|row| *row < self.report.sections.total)
+    fn replay(&self, difference: &Difference) -> Option<String> {
+        difference.runs.last().map(|run| replay(&self.check, run))
     }
 
-    fn log_tail(&self, task: &TaskSummary) -> &str {
-        self.log_tails.get(&task.id).map_or("", String::as_str)
+    fn differences(&self) -> Differences<'_> {
+        let differences = Differences::new(&self.report.differences, &self.report.waived);
+        differences.under(format!("/checks/{}", self.check.id)).only(0..DIFFERENCES_SHOWN)
     }
 
-    fn run_number(&self, task: &TaskSummary) -> Option<usize> {
-        self.report.runs.iter().position(|run| run.id == task.id).map(|index| index + 1)
+    fn differences_from_given(&self) -> Option<Differences<'_>> {
+        let differences = &self.report.against.as_ref()?.differences;
+        (!differences.is_empty()).then(|| Differences::new(differences, &[]).only(0..DIFFERENCES_SHOWN))
     }
+
+    /// The rows that differ, and the others.
+    fn section_rows(&self) -> (&[SectionRow], &[SectionRow]) {
+        let rows = &self.report.sections.rows;
+        rows.split_at(rows.partition_point(|row| row.stability.differs()))
+    }
+
+    fn built_runs(&self) -> Vec<(usize, &Run)> {
+        (1..).zip(&self.report.runs).filter(|(_, run)| run.result.is_some()).collect()
+    }
+
+    /// The run to offer for comparison with the first.
+    fn odd_run(&self) -> Option<TaskId> {
+        let built = self.built_runs();
+        built.iter().find(|(_, run)| run.result != built[0].1.result).or(built.last()).map(|(_, run)| run.id)
+    }
+
+    /// Each distinct result's letter and shade.
+    fn results(&self) -> HashMap<Digest, (String, String)> {
+        let mut results = HashMap::new();
+        for result in self.report.runs.iter().filter_map(|run| run.result) {
+            let index = results.len();
+            results.entry(result).or_insert_with(|| (matrix::letter(index), matrix::shade(index)));
+        }
+        results
+    }
+
+    fn other_tasks(&self) -> Vec<&TaskSummary> {
+        let is_run = |task: &TaskSummary| self.report.runs.iter().any(|run| run.id == task.id);
+        self.tasks.iter().filter(|task| task.state != TaskState::Queued && !is_run(task)).collect()
+    }
+}
+
+fn replay(check: &CheckSummary, run: &TaskId) -> String {
+    format!("samebits replay {} {run}", check.id)
 }

@@ -2,9 +2,11 @@
 
 mod checks;
 mod comparisons;
+mod inspection;
 mod leases;
 mod open;
 mod operations;
+mod overview;
 mod project_settings;
 mod projects;
 mod runs;
@@ -42,6 +44,8 @@ pub fn routes() -> Routes {
         project_settings::routes,
         waivers::routes,
         webhooks::routes,
+        overview::routes,
+        inspection::routes,
     ];
     let version_1 = subjects.into_iter().fold(Routes::new(), |all, subject| all.merge(subject()));
     operations::routes().merge(open::routes()).nest("/api/v1", version_1)

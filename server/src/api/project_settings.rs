@@ -7,16 +7,16 @@ use samebits_model::api::Page;
 use samebits_model::event::Delivery;
 use samebits_model::ids::ProjectId;
 use samebits_model::project::{CreatedProject, Hook, NewHook, NewProject, SecretName, SecretValue, Settings};
-use samebits_model::recipe::check_name;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
-use crate::auth::{Admin, Reader};
-use crate::error::{Error, Result};
+use crate::auth::Admin;
+use crate::error::Result;
 use crate::extract::{Input, Path, Query};
 use crate::notify::deliveries::{self, Recipient};
 use crate::paging::Paging;
+use crate::projects::access::{Managed, Readable};
 use crate::projects::{self, secrets, settings};
 
 pub fn routes() -> Routes {
@@ -36,25 +36,13 @@ async fn create_project(
     Admin(caller): Admin,
     Input(wanted): Input<NewProject>,
 ) -> Result<(StatusCode, Json<CreatedProject>)> {
-    check_name(&wanted.name).map_err(|message| Error::invalid("name", message))?;
-    let mut transaction = app.pool.begin().await?;
-    let taken = || Error::conflict("there is already a project of this name; change its settings instead");
-    let id = projects::create(&mut transaction, caller.team, &wanted.name).await?.ok_or_else(taken)?;
-    settings::save(&mut *transaction, id, &wanted.settings).await?;
-    let hook = settings::renew_hook(&app, &mut *transaction, id, None).await?;
-    transaction.commit().await?;
-    Ok((StatusCode::CREATED, Json(CreatedProject { project: projects::get(&app.pool, caller.team, id).await?, hook })))
+    Ok((StatusCode::CREATED, Json(projects::connect(&app, caller.team, &wanted).await?)))
 }
 
 /// A project's settings.
 #[utoipa::path(get, path = "/projects/{id}/settings", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = Settings)))]
-async fn get_settings(
-    State(app): State<App>,
-    Reader(caller): Reader,
-    Path(id): Path<ProjectId>,
-) -> Result<Json<Settings>> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    settings::load(&app.pool, id).await.map(Json)
+async fn get_settings(State(app): State<App>, Readable(project): Readable) -> Result<Json<Settings>> {
+    settings::load(&app.pool, project.id).await.map(Json)
 }
 
 /// Replaces a project's settings.
@@ -64,12 +52,10 @@ async fn get_settings(
 )]
 async fn put_settings(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path(id): Path<ProjectId>,
+    Managed(project): Managed,
     Input(wanted): Input<Settings>,
 ) -> Result<Json<Settings>> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    settings::save(&app.pool, id, &wanted).await.map(|()| Json(wanted))
+    settings::save(&app.pool, project.id, &wanted).await.map(|()| Json(wanted))
 }
 
 /// Gives the project's hook a new secret. The old one stops working.
@@ -79,23 +65,16 @@ async fn put_settings(
 )]
 async fn renew_hook(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path(id): Path<ProjectId>,
+    Managed(project): Managed,
     Input(wanted): Input<NewHook>,
 ) -> Result<Json<Hook>> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    settings::renew_hook(&app, &app.pool, id, wanted.secret).await.map(Json)
+    settings::renew_hook(&app, &app.pool, project.id, wanted.secret).await.map(Json)
 }
 
 /// The names of a project's secrets.
 #[utoipa::path(get, path = "/projects/{id}/secrets", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = Vec<SecretName>)))]
-async fn list_secrets(
-    State(app): State<App>,
-    Admin(caller): Admin,
-    Path(id): Path<ProjectId>,
-) -> Result<Json<Vec<SecretName>>> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    secrets::names(&app.pool, id).await.map(Json)
+async fn list_secrets(State(app): State<App>, Managed(project): Managed) -> Result<Json<Vec<SecretName>>> {
+    secrets::names(&app.pool, project.id).await.map(Json)
 }
 
 /// Sets a secret.
@@ -105,12 +84,11 @@ async fn list_secrets(
 )]
 async fn put_secret(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path((id, name)): Path<(ProjectId, String)>,
+    Managed(project): Managed,
+    Path((_id, name)): Path<(ProjectId, String)>,
     Input(secret): Input<SecretValue>,
 ) -> Result<StatusCode> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    secrets::set(&app, id, &name, &secret.value).await.map(|()| StatusCode::NO_CONTENT)
+    secrets::set(&app, project.id, &name, &secret.value).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Removes a secret.
@@ -120,11 +98,10 @@ async fn put_secret(
 )]
 async fn remove_secret(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path((id, name)): Path<(ProjectId, String)>,
+    Managed(project): Managed,
+    Path((_id, name)): Path<(ProjectId, String)>,
 ) -> Result<StatusCode> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    secrets::remove(&app.pool, id, &name).await.map(|()| StatusCode::NO_CONTENT)
+    secrets::remove(&app.pool, project.id, &name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Lists the commit statuses that were sent or are still to be, newest first.
@@ -134,10 +111,8 @@ async fn remove_secret(
 )]
 async fn list_statuses(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path(id): Path<ProjectId>,
+    Managed(project): Managed,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Delivery>>> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    deliveries::list(&app.pool, Recipient::ForgeOf(id), &paging).await.map(Json)
+    deliveries::list(&app.pool, Recipient::ForgeOf(project.id), &paging).await.map(Json)
 }

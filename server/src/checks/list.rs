@@ -1,35 +1,87 @@
 //! Lists of checks, newest first.
 
 use samebits_model::api::{CheckSummary, Page};
-use samebits_model::ids::{ProjectId, TeamId};
+use samebits_model::ids::{CheckId, ProjectId, TeamId};
 use samebits_model::project::Trigger;
+use samebits_model::report::Verdict;
+use serde::Deserialize;
 use sqlx::PgPool;
 use sqlx::types::Json;
+use utoipa::IntoParams;
 use uuid::Uuid;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::paging::Paging;
 
-pub async fn of_team(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<CheckSummary>> {
-    let (before, rows) = (paging.before_id()?, paging.rows());
-    let ids = sqlx::query_scalar!(
-        "select id from checks where team_id = $1 and id < $2 and files is null order by id desc limit $3",
-        team.0,
-        before,
-        rows
-    );
-    Ok(paging.page(summaries(pool, &ids.fetch_all(pool).await?).await?, |check| check.id.to_string()))
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    /// Only the checks with this verdict.
+    #[param(inline)]
+    pub verdict: Option<Verdict>,
 }
 
-pub async fn of_project(pool: &PgPool, project: ProjectId, paging: &Paging) -> Result<Page<CheckSummary>> {
+#[derive(Clone, Copy)]
+pub enum Owner {
+    Team(TeamId),
+    Project(ProjectId),
+}
+
+pub async fn of_team(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<CheckSummary>> {
+    filtered(pool, Owner::Team(team), &Filter::default(), paging).await
+}
+
+/// Each case has a query of its own, so that a prepared plan uses the index that was made for it.
+pub async fn filtered(pool: &PgPool, owner: Owner, filter: &Filter, paging: &Paging) -> Result<Page<CheckSummary>> {
     let (before, rows) = (paging.before_id()?, paging.rows());
-    let ids = sqlx::query_scalar!(
-        "select id from checks where project_id = $1 and id < $2 order by id desc limit $3",
-        project.0,
-        before,
-        rows
-    );
-    Ok(paging.page(summaries(pool, &ids.fetch_all(pool).await?).await?, |check| check.id.to_string()))
+    let ids =
+        match (owner, filter.verdict.map(|verdict| verdict.to_string())) {
+            (Owner::Team(team), None) => {
+                sqlx::query_scalar!(
+                    "select id from checks where team_id = $1 and id < $2 and files is null order by id desc limit $3",
+                    team.0,
+                    before,
+                    rows
+                )
+                .fetch_all(pool)
+                .await
+            }
+            (Owner::Team(team), Some(verdict)) => {
+                sqlx::query_scalar!(
+                    "select id from checks where team_id = $1 and verdict = $4 and id < $2 order by id desc limit $3",
+                    team.0,
+                    before,
+                    rows,
+                    verdict
+                )
+                .fetch_all(pool)
+                .await
+            }
+            (Owner::Project(project), None) => {
+                sqlx::query_scalar!(
+                    "select id from checks where project_id = $1 and id < $2 order by id desc limit $3",
+                    project.0,
+                    before,
+                    rows
+                )
+                .fetch_all(pool)
+                .await
+            }
+            (Owner::Project(project), Some(verdict)) => sqlx::query_scalar!(
+                "select id from checks where project_id = $1 and verdict = $4 and id < $2 order by id desc limit $3",
+                project.0,
+                before,
+                rows,
+                verdict
+            )
+            .fetch_all(pool)
+            .await,
+        };
+    Ok(paging.page(summaries(pool, &ids?).await?, |check| check.id.to_string()))
+}
+
+pub async fn summary(pool: &PgPool, check: CheckId) -> Result<CheckSummary> {
+    summaries(pool, &[check.0]).await?.pop().ok_or_else(|| Error::not_found("check"))
 }
 
 pub async fn summaries(pool: &PgPool, ids: &[Uuid]) -> Result<Vec<CheckSummary>> {

@@ -1,83 +1,71 @@
-use axum::extract::State;
+use std::collections::HashMap;
+
 use axum::response::{Html, Redirect};
 use samebits_inquiry::REPORTED_ROWS;
 use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::report::Report;
 use samebits_model::text::readable;
-use samebits_web::{CheckPage, ComparisonPage, LogPage};
-use serde::Deserialize;
+use samebits_web::check::{CheckPage, TaskPage};
 
-use super::{render, viewer};
+use super::{Visit, render};
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
-use crate::checks::{self, comparison, drive, list, logs, outlines, read, start};
+use crate::checks::{self, Check, drive, list, logs, outlines, read, start};
 use crate::error::{Error, Result};
-use crate::extract::{Path, Query};
+use crate::extract::Path;
+use crate::history;
+use crate::inspect::map;
 
-#[derive(Deserialize)]
-pub struct MatrixChoice {
-    #[serde(default)]
-    row: u32,
-}
+const LOG_BYTES: usize = 256 * 1024;
 
-pub async fn show(
-    State(app): State<App>,
-    Reader(caller): Reader,
-    Path(id): Path<CheckId>,
-    Query(choice): Query<MatrixChoice>,
-) -> Result<Html<String>> {
-    let check = checks::find(&app.pool, &caller, id).await?;
-    let (mut report, first_row) = (read::report(&app, check).await?, choice.row as usize);
-    if first_row > 0 || !report.state.has_ended() {
-        let rows = first_row..first_row + REPORTED_ROWS.len();
-        report.sections = outlines::matrix(&mut *app.pool.acquire().await?, check.team, &report.runs, rows).await?;
+pub async fn show(visit: Visit, Reader(caller): Reader, Path(id): Path<CheckId>) -> Result<Html<String>> {
+    let check = checks::find(&visit.pool, &caller, id).await?;
+    let mut report = read::report(&visit, check).await?;
+    if !report.state.has_ended() {
+        report.sections =
+            outlines::matrix(&mut *visit.pool.acquire().await?, check.team, &report.runs, REPORTED_ROWS).await?;
     }
     render(&CheckPage {
-        viewer: viewer(&app, &caller, check.team).await?,
-        check: list::summaries(&app.pool, &[id.0]).await?.pop().ok_or_else(|| Error::not_found("check"))?,
-        tasks: logs::tasks(&app.pool, check).await?,
-        log_tails: logs::tails(&app.pool, check)
-            .await?
-            .into_iter()
-            .map(|(task, tail)| (task, readable(&tail)))
-            .collect(),
+        viewer: visit.viewer(&caller, check.team).await?,
+        check: list::summary(&visit.pool, id).await?,
+        maps: map::of_report(&visit.pool, check.team, &report).await?,
+        tasks: logs::tasks(&visit.pool, check).await?,
+        log_tails: running_tails(&visit, check, &report).await?,
+        last_pass: history::pass_before(&visit.pool, id).await?.filter(|_| !report.passes()),
         report,
-        first_row,
     })
 }
 
-pub async fn log(
-    State(app): State<App>,
+async fn running_tails(app: &App, check: Check, report: &Report) -> Result<HashMap<TaskId, String>> {
+    let tails = if report.pending.is_empty() { Vec::new() } else { logs::tails(&app.pool, check).await? };
+    Ok(tails.into_iter().filter(|(_, tail)| !tail.is_empty()).map(|(task, tail)| (task, readable(&tail))).collect())
+}
+
+pub async fn task(
+    visit: Visit,
     Reader(caller): Reader,
     Path((id, task)): Path<(CheckId, TaskId)>,
 ) -> Result<Html<String>> {
-    let check = checks::find(&app.pool, &caller, id).await?;
-    let summary = logs::tasks(&app.pool, check).await?.into_iter().find(|summary| summary.id == task);
-    render(&LogPage {
-        viewer: viewer(&app, &caller, check.team).await?,
-        check: id,
+    let check = checks::find(&visit.pool, &caller, id).await?;
+    let summary = logs::tasks(&visit.pool, check).await?.into_iter().find(|summary| summary.id == task);
+    let log = logs::read(&visit, check, task, 0).await?;
+    let skipped = log.len().saturating_sub(LOG_BYTES);
+    render(&TaskPage {
+        viewer: visit.viewer(&caller, check.team).await?,
+        check: list::summary(&visit.pool, id).await?,
         task: summary.ok_or_else(|| Error::not_found("task"))?,
-        log: readable(&logs::read(&app, check, task, 0).await?),
+        run: (1..).zip(read::stored(&visit.pool, check).await?.runs).find(|(_, run)| run.id == task),
+        log: readable(&log[skipped..]),
+        skipped: skipped as u64,
     })
 }
 
-pub async fn comparison(
-    State(app): State<App>,
-    Reader(caller): Reader,
-    Path(id): Path<CheckId>,
-) -> Result<Html<String>> {
-    let (check, identical) = comparison::find(&app, &caller, id).await?;
-    render(&ComparisonPage {
-        viewer: viewer(&app, &caller, check.team).await?,
-        report: comparison::report(&app, check, identical).await?,
-    })
-}
-
-pub async fn cancel(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
-    drive::cancel(&app, checks::find(&app.pool, &caller, id).await?, &caller.name).await?;
+pub async fn cancel(visit: Visit, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
+    drive::cancel(&visit, checks::find(&visit.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{id}")))
 }
 
-pub async fn rerun(State(app): State<App>, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
-    let again = start::rerun(&app, checks::find(&app.pool, &caller, id).await?, &caller.name).await?;
+pub async fn rerun(visit: Visit, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
+    let again = start::rerun(&visit, checks::find(&visit.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{again}")))
 }

@@ -15,7 +15,7 @@ use crate::extract::{Form, Path, Query};
 #[derive(Deserialize)]
 pub struct Destination {
     #[serde(default)]
-    next: String,
+    pub next: String,
 }
 
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ pub struct Credentials {
 }
 
 pub async fn form(Query(Destination { next }): Query<Destination>) -> Result<Html<String>> {
-    render(&SignInPage { viewer: None, next: &next, complaint: None })
+    render(&SignInPage { next: &next, complaint: None })
 }
 
 pub async fn with_token(
@@ -51,7 +51,7 @@ async fn admit(app: &App, token: Result<TokenId>, next: &str) -> Result<Response
     match token {
         Ok(token) => Ok((sessions::begin(app, token).await?, Redirect::to(own_page(next))).into_response()),
         Err(Error::Refused(problem)) => {
-            Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { viewer: None, next, complaint: Some(&problem.detail) }))
+            Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { next, complaint: Some(&problem.detail) }))
                 .into_response())
         }
         Err(trouble) => Err(trouble),
@@ -59,7 +59,7 @@ async fn admit(app: &App, token: Result<TokenId>, next: &str) -> Result<Response
 }
 
 /// Browsers read `//host` and `/\host` as other sites, and skip tabs and line ends while they do.
-fn own_page(next: &str) -> &str {
+pub fn own_page(next: &str) -> &str {
     let is_path = next.starts_with('/') && !next.starts_with("//");
     if is_path && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\') { next } else { "/" }
 }

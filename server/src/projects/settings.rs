@@ -50,7 +50,11 @@ pub async fn renew_hook(
     sqlx::query!("update projects set sealed_hook_secret = $2 where id = $1", project.0, sealed)
         .execute(executor)
         .await?;
-    Ok(Hook { url: app.link(&format!("/hooks/{project}")), secret })
+    Ok(Hook { url: hook_url(app, project), secret })
+}
+
+pub fn hook_url(app: &App, project: ProjectId) -> String {
+    app.link(&format!("/hooks/{project}"))
 }
 
 pub async fn hook_secret(app: &App, project: ProjectId) -> Result<Option<String>> {

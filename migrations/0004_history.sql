@@ -1,0 +1,103 @@
+-- What each finished check of a project's default branch found, cut down so that no page reads more than one report.
+create table history (
+    project_id uuid not null references projects on delete cascade,
+    -- The check's id, or for a rerun the id of the check whose place it takes.
+    position uuid not null,
+    check_id uuid not null unique references checks on delete cascade,
+    team_id uuid not null,
+    verdict text not null,
+    -- Whether the verdict says anything of the bytes: a failed or inconclusive check does not.
+    is_telling boolean not null generated always as (verdict in ('reproducible', 'nondeterministic')) stored,
+    -- Reproducible, or all that differs is waived.
+    passes boolean not null,
+    -- Of the root differences that no waiver covers.
+    causes text[] not null,
+    -- The hosts that built, if the factor `host` was tested, and those whose bytes it set apart.
+    hosts text[] not null,
+    disagreeing_hosts text[] not null,
+    -- The names of the artifacts, members, sections and symbols that differ.
+    places text[] not null,
+    -- A `history::Entry`.
+    entry jsonb not null,
+    -- The rows of the matrix that differ, less their hashes, and whether the report lists them all.
+    sections jsonb not null,
+    has_all_sections boolean not null,
+    primary key (project_id, position) include (verdict, passes)
+);
+create index history_telling on history (project_id, position) include (causes) where is_telling;
+create index history_passes on history (project_id, position) where passes;
+create index history_across_hosts on history (team_id, position) where hosts <> '{}';
+
+create function enter_in_history() returns trigger language plpgsql as $$
+declare
+    report constant jsonb := new.report || '{}'; -- Unpacks it once.
+    own_ref constant text := new.trigger ->> 'ref';
+    place constant uuid := coalesce(new.rerun_of, new.id);
+    waived constant jsonb := jsonb_path_query_array(report, '$.waived[*].difference');
+    sections constant jsonb := jsonb_path_query_array(
+        report, '$.sections.rows[*] ? (@.stability starts with "differs")'
+    );
+    is_on_trunk boolean;
+begin
+    -- As for alerts: where hooks keep the history, a submission that names no ref is somebody's trial.
+    select case when own_ref is null then settings ->> 'repository' is null
+                else own_ref = 'refs/heads/' || coalesce(settings ->> 'default_branch', 'main') end
+    into is_on_trunk from projects where id = new.project_id;
+    if is_on_trunk is not true then
+        return null;
+    end if;
+    delete from history where project_id = new.project_id and position = place
+        and (new.verdict in ('reproducible', 'nondeterministic') or not is_telling);
+
+    with roots as (
+        select root, ordinal, root ->> 'cause' as cause, waived ? (root ->> 'id') as is_waived
+        from jsonb_path_query(report, '$.differences[*] ? (@.role == "root")') with ordinality as found (root, ordinal)
+    ), faults as (
+        select distinct on (is_waived, cause, root -> 'factors') is_waived, ordinal, jsonb_build_object(
+            'difference', root -> 'id', 'location', root -> 'location', 'cause', cause, 'factors', root -> 'factors',
+            'waived', is_waived
+        ) as fault
+        from roots order by is_waived, cause, root -> 'factors', ordinal
+    ), runs as (
+        select id, host from jsonb_to_recordset(report -> 'runs') as run (id text, host text, outcome text)
+        where outcome = 'built' and report #>> '{factors,host,effect}' in ('matters', 'no-effect')
+    ), standing as (
+        select new.verdict = 'reproducible'
+            or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and (select bool_and(is_waived) from roots))
+            is true as passes
+    )
+    insert into history (
+        project_id, position, check_id, team_id, verdict, passes, causes, hosts, disagreeing_hosts, places, entry,
+        sections, has_all_sections
+    )
+    select
+        new.project_id, place, new.id, new.team_id, new.verdict, passes,
+        array(select distinct cause from roots where not is_waived),
+        array(select distinct host from runs),
+        array(select distinct host from roots join runs on root -> 'runs' ? runs.id where root -> 'factors' ? 'host'),
+        array(
+            select jsonb_path_query(root, '$.location[*].name') #>> '{}' from roots
+            union select jsonb_path_query(sections, '$[*].location[*].name') #>> '{}' where new.verdict = 'nondeterministic'
+        ),
+        jsonb_build_object(
+            'check', new.id, 'commit', new.commit, 'ended_at', new.ended_at, 'verdict', new.verdict, 'passes', passes,
+            'effects', (select coalesce(jsonb_object_agg(key, value -> 'effect'), '{}') from jsonb_each(report -> 'factors')),
+            'faults', (select coalesce(jsonb_agg(fault order by is_waived, ordinal), '[]') from faults),
+            'rates', (select coalesce(jsonb_agg(rate - 'outcomes'), '[]') from jsonb_array_elements(report -> 'rates') rate)
+        ),
+        (select coalesce(jsonb_agg(section - 'variants'), '[]') from jsonb_array_elements(sections) section),
+        jsonb_array_length(sections) = (report #> '{sections,unstable}')::integer
+    from standing
+    on conflict do nothing;
+    return null;
+end $$;
+
+create trigger history_follows_checks after insert or update of state on checks
+    for each row when (new.state = 'finished' and new.verdict is not null and new.project_id is not null)
+    execute function enter_in_history();
+
+-- Filters and searches page by these.
+create index checks_by_team_and_verdict on checks (team_id, verdict, id);
+create index checks_by_project_and_verdict on checks (project_id, verdict, id);
+drop index artifacts_by_hash;
+create index artifacts_by_hash on artifacts (sha256, run_id, ordinal);

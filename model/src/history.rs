@@ -1,0 +1,145 @@
+//! How projects have fared over time. Only the checks of a project's default branch count.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::api::Project;
+use crate::difference::Cause;
+use crate::factor::Factor;
+use crate::ids::{CheckId, ProjectId};
+use crate::report::{Effect, Verdict};
+use crate::section::Place;
+
+/// What one finished check found. A rerun takes the place of the check that it repeats.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = HistoryEntry)]
+pub struct Entry {
+    pub check: CheckId,
+    pub commit: Option<String>,
+    pub ended_at: DateTime<Utc>,
+    pub verdict: Verdict,
+    /// Reproducible, or all that differs is waived.
+    pub passes: bool,
+    pub effects: BTreeMap<Factor, Effect>,
+    /// The first root difference of each cause and set of factors. Waived ones come last.
+    pub faults: Vec<Fault>,
+    pub rates: Vec<Frequency>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Fault {
+    /// Its id in the check's report.
+    pub difference: String,
+    pub location: Vec<Place>,
+    pub cause: Cause,
+    pub factors: Vec<Factor>,
+    pub waived: bool,
+}
+
+/// How many of a toolchain's varied runs differed, with the exact 95% interval of that share.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Frequency {
+    pub toolchain: String,
+    pub runs: u32,
+    pub differing: u32,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ListedProject {
+    #[serde(flatten)]
+    pub project: Project,
+    /// The newest entry of its history.
+    pub current: Option<Entry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Overview {
+    pub projects: u32,
+    /// The newest few.
+    pub regressions: Vec<Regression>,
+    pub more_regressions: u32,
+    /// Oldest first. The last is the present.
+    pub trend: Vec<Tally>,
+    /// Those that touch the most projects first.
+    pub causes: Vec<CauseRank>,
+}
+
+/// A project whose bytes differ in a way that no waiver covers.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Regression {
+    pub project_id: ProjectId,
+    pub project: String,
+    /// The last check that could tell.
+    pub latest: Entry,
+    /// The check since which it has had all of its present causes. If that is 30 checks ago, the one since which it has failed.
+    pub since: Entry,
+    pub last_pass: Option<Entry>,
+}
+
+/// Projects by their latest verdict, at the end of a day in UTC.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Tally {
+    pub day: NaiveDate,
+    pub reproducible: u32,
+    /// Waived or not.
+    pub nondeterministic: u32,
+    /// Failed or inconclusive.
+    pub unknown: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CauseRank {
+    pub cause: Cause,
+    /// How many projects have it, unwaived.
+    pub projects: u32,
+    /// How many of those have no other.
+    pub alone: u32,
+}
+
+/// A stretch of one project's history.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct History {
+    /// Newest first.
+    pub items: Vec<Entry>,
+    /// Pass it as `after` for the stretch before this one.
+    pub next: Option<String>,
+    /// The sections that differed in any of these checks, those that last did so first.
+    pub sections: Vec<SectionHistory>,
+    pub more_sections: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct SectionHistory {
+    pub location: Vec<Place>,
+    /// For each of the checks, whether it differed. Null where the check cannot tell.
+    pub differs: Vec<Option<bool>>,
+    /// The check in which it last began to differ. Null if that may lie before this stretch.
+    pub began: Option<CheckId>,
+}
+
+/// What changed in the tools between a project's last pass and its newest check.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ToolChanges {
+    /// The last pass before the newest check. With none, nothing is compared.
+    pub last_pass: Option<Entry>,
+    pub changes: Vec<ToolChange>,
+}
+
+/// The versions of one tool on the hosts of two checks.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ToolChange {
+    pub tool: String,
+    pub before: Vec<String>,
+    pub after: Vec<String>,
+}
+
+impl Tally {
+    pub fn total(&self) -> u32 {
+        self.reproducible + self.nondeterministic + self.unknown
+    }
+}

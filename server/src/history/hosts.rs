@@ -1,0 +1,75 @@
+//! Finds the host that often disagrees with the others.
+
+use std::collections::BTreeSet;
+
+use samebits_model::ids::TeamId;
+use samebits_model::workload::HostRecord;
+use sqlx::PgPool;
+
+use crate::error::Result;
+
+const CHECKS: i64 = 200;
+/// Fewer checks than this, with the host or without it, show nothing.
+const FEWEST: usize = 3;
+const TIMES_AS_OFTEN: usize = 3;
+
+/// The hosts of one check, and those of them that disagreed.
+struct Meeting {
+    hosts: Vec<String>,
+    disagreeing_hosts: Vec<String>,
+}
+
+pub async fn records(pool: &PgPool, team: TeamId) -> Result<Vec<HostRecord>> {
+    let meetings = sqlx::query_as!(
+        Meeting,
+        "select hosts, disagreeing_hosts from history where team_id = $1 and hosts <> '{}' order by position desc limit $2",
+        team.0,
+        CHECKS
+    );
+    Ok(judge(&meetings.fetch_all(pool).await?))
+}
+
+/// It takes two to disagree, so a host stands out only where the others get on without it.
+fn judge(meetings: &[Meeting]) -> Vec<HostRecord> {
+    let record = |host: &String| {
+        let (with, without): (Vec<_>, Vec<_>) = meetings.iter().partition(|meeting| meeting.hosts.contains(host));
+        let own: Vec<_> = with.iter().filter(|meeting| meeting.disagreeing_hosts.contains(host)).collect();
+        let partners: BTreeSet<_> =
+            own.iter().flat_map(|meeting| &meeting.disagreeing_hosts).filter(|other| *other != host).collect();
+        let others = without.iter().filter(|meeting| !meeting.disagreeing_hosts.is_empty()).count();
+        let is_outlier = own.len() >= FEWEST
+            && without.len() >= FEWEST
+            && partners.len() > 1
+            && own.len() * without.len() >= TIMES_AS_OFTEN * others * with.len();
+        HostRecord { host: host.clone(), checks: with.len() as u32, disagreements: own.len() as u32, is_outlier }
+    };
+    let hosts: BTreeSet<_> = meetings.iter().flat_map(|meeting| &meeting.hosts).collect();
+    let mut records: Vec<_> = hosts.into_iter().map(record).collect();
+    records.sort_by_key(|record| std::cmp::Reverse((record.is_outlier, record.disagreements)));
+    records
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each pair of hosts meets four times.
+    fn outliers(hosts: &[&str], disagree: impl Fn(&str, &str) -> bool) -> Vec<String> {
+        let pairs = hosts.iter().flat_map(|a| hosts.iter().filter(move |b| a != *b).map(move |b| (*a, *b)));
+        let meeting = |(a, b): (&str, &str)| {
+            let hosts = vec![a.to_owned(), b.to_owned()];
+            Meeting { disagreeing_hosts: if disagree(a, b) { hosts.clone() } else { Vec::new() }, hosts }
+        };
+        let meetings: Vec<_> = pairs.clone().chain(pairs).map(meeting).collect();
+        judge(&meetings).into_iter().filter(|record| record.is_outlier).map(|record| record.host).collect()
+    }
+
+    #[test]
+    fn only_a_host_that_disagrees_where_the_others_agree_stands_out() {
+        let with_odd = |a: &str, b: &str| a == "odd" || b == "odd";
+        assert_eq!(outliers(&["north", "south", "odd"], with_odd), ["odd"]);
+        assert_eq!(outliers(&["north", "south", "east", "west", "odd"], with_odd), ["odd"]);
+        assert!(outliers(&["north", "odd"], with_odd).is_empty());
+        assert!(outliers(&["north", "south", "east"], |_, _| true).is_empty());
+    }
+}
