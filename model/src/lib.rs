@@ -8,7 +8,9 @@ pub mod digest;
 pub mod event;
 pub mod factor;
 pub mod fix;
+pub mod history;
 pub mod ids;
+pub mod inspection;
 pub mod limits;
 pub mod machine;
 pub mod plan;
@@ -22,6 +24,7 @@ pub mod study;
 pub mod task;
 pub mod text;
 pub mod trace;
+pub mod workload;
 
 /// The version of the JSON that `check`, `diff` and the API print. New fields and values do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;

@@ -11,6 +11,8 @@ mod fleet;
 mod forge;
 mod installation;
 mod metrics;
+mod history;
+mod inspect;
 mod notify;
 mod pages;
 mod paging;
@@ -23,6 +25,7 @@ mod signature;
 mod teams;
 mod vault;
 mod workers;
+mod workload;
 
 use std::path::Path;
 
