@@ -43,7 +43,7 @@ alter table checks
     add files jsonb,
     alter project_id drop not null,
     alter recipe drop not null,
-    add check ((files is null) = (project_id is not null) and (files is null) = (recipe is not null));
+    add check ((files is null) = (recipe is not null));
 create index checks_open on checks (team_id, project_id) where ended_at is null;
 
 -- What is known to be wrong on one branch or tag of a project, which decides what is news.

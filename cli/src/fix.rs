@@ -54,7 +54,9 @@ pub fn run(options: &Options) -> Result<Status> {
     // All that can be refused is refused before anything is written.
     let edit = |change| {
         let edited = samebits_remedy::edit_recipe(&fs::read_to_string(&loaded.file)?, change);
-        edited.with_context(|| format!("{} is not TOML, so change it by hand; nothing was changed", loaded.file.display()))
+        edited.with_context(|| {
+            format!("{} is not TOML, so change it by hand; nothing was changed", loaded.file.display())
+        })
     };
     let recipe = fix.recipe.as_ref().map(edit).transpose()?;
     if let Some(patch) = &fix.patch {
@@ -74,6 +76,11 @@ fn apply(patch: &str, folder: &Path) -> Result<()> {
     git.stdin.take().context("git has no input")?.write_all(patch.as_bytes())?;
     let output = git.wait_with_output()?;
     let said = readable(&output.stderr);
-    ensure!(output.status.success(), "the patch does not apply in {}, so nothing was changed:\n{}", folder.display(), said.trim());
+    ensure!(
+        output.status.success(),
+        "the patch does not apply in {}, so nothing was changed:\n{}",
+        folder.display(),
+        said.trim()
+    );
     Ok(())
 }

@@ -31,72 +31,74 @@ pub struct Workshop {
 }
 
 impl Workshop {
-pub fn open(sandbox: &SandboxOptions) -> Result<Self> {
-    let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
-    let executor = Executor::start(sandbox.settings(scratch.path(), NetworkPolicy::Host))?;
-    Ok(Self { executor, depot: FolderDepot(scratch.path().into()), stop, scratch })
-}
-
-pub fn scratch(&self) -> &Path {
-    self.scratch.path()
-}
-
-pub fn inquire(&self, recipe: Recipe, study: Option<Study>) -> Result<Report> {
-    match self.drive(recipe, study, |_| false)? {
-        ControlFlow::Continue(report) => Ok(report),
-        ControlFlow::Break(work) => bail!("the inquiry stopped before it could {work}"),
-    }
-}
-
-/// Breaks off at the first task that `is_wanted`, and returns it undone.
-pub fn drive(
-    &self,
-    recipe: Recipe,
-    study: Option<Study>,
-    is_wanted: impl Fn(&Work) -> bool,
-) -> Result<ControlFlow<Work, Report>> {
-    let Self { executor, depot, stop, .. } = self;
-    let machine = executor.machine();
-    let mut required = recipe.toolchains.iter().flat_map(|toolchain| &toolchain.requires);
-    if let Some(label) = required.find(|label| !machine.labels.contains(*label)) {
-        bail!("the recipe requires a worker with the label `{label}`; if this machine will do, pass `--label {label}`");
+    pub fn open(sandbox: &SandboxOptions) -> Result<Self> {
+        let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
+        let executor = Executor::start(sandbox.settings(scratch.path(), NetworkPolicy::Host))?;
+        Ok(Self { executor, depot: FolderDepot(scratch.path().into()), stop, scratch })
     }
 
-    let mut evidence = Evidence {
-        check: CheckId::generate(),
-        created_at: Utc::now(),
-        recipe,
-        study,
-        done: Vec::new(),
-        fleet: vec![machine.clone()],
-        slots: 1,
-        known_factors: Vec::new(),
-    };
-    let mut outlines = HashMap::new();
-    loop {
-        let Next { tasks, report } = advance(&evidence);
-        let Some(task) = tasks.into_iter().next() else {
-            return Ok(ControlFlow::Continue(Report {
-                sections: matrix(&report.runs, &outlines, REPORTED_ROWS),
-                ..report
-            }));
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    pub fn inquire(&self, recipe: Recipe, study: Option<Study>) -> Result<Report> {
+        match self.drive(recipe, study, |_| false)? {
+            ControlFlow::Continue(report) => Ok(report),
+            ControlFlow::Break(work) => bail!("the inquiry stopped before it could {work}"),
+        }
+    }
+
+    /// Breaks off at the first task that `is_wanted`, and returns it undone.
+    pub fn drive(
+        &self,
+        recipe: Recipe,
+        study: Option<Study>,
+        is_wanted: impl Fn(&Work) -> bool,
+    ) -> Result<ControlFlow<Work, Report>> {
+        let Self { executor, depot, stop, .. } = self;
+        let machine = executor.machine();
+        let mut required = recipe.toolchains.iter().flat_map(|toolchain| &toolchain.requires);
+        if let Some(label) = required.find(|label| !machine.labels.contains(*label)) {
+            bail!(
+                "the recipe requires a worker with the label `{label}`; if this machine will do, pass `--label {label}`"
+            );
+        }
+
+        let mut evidence = Evidence {
+            check: CheckId::generate(),
+            created_at: Utc::now(),
+            recipe,
+            study,
+            done: Vec::new(),
+            fleet: vec![machine.clone()],
+            slots: 1,
+            known_factors: Vec::new(),
         };
-        if is_wanted(&task.work) {
-            return Ok(ControlFlow::Break(task.work));
+        let mut outlines = HashMap::new();
+        loop {
+            let Next { tasks, report } = advance(&evidence);
+            let Some(task) = tasks.into_iter().next() else {
+                return Ok(ControlFlow::Continue(Report {
+                    sections: matrix(&report.runs, &outlines, REPORTED_ROWS),
+                    ..report
+                }));
+            };
+            if is_wanted(&task.work) {
+                return Ok(ControlFlow::Break(task.work));
+            }
+            if let Some(missing) = task.needs.unmet_by(slice::from_ref(machine)) {
+                bail!("this machine cannot {}; that takes {missing}", task.work);
+            }
+            progress(&task.work);
+            let completion = executor.perform(&task.work, depot, &Monitor::stopped_by(stop.clone()))?;
+            outlines.extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
+            evidence.done.push(Done {
+                id: TaskId::generate(),
+                key: task.key,
+                work: task.work,
+                machine: machine.clone(),
+                result: completion.result,
+            });
         }
-        if let Some(missing) = task.needs.unmet_by(slice::from_ref(machine)) {
-            bail!("this machine cannot {}; that takes {missing}", task.work);
-        }
-        progress(&task.work);
-        let completion = executor.perform(&task.work, depot, &Monitor::stopped_by(stop.clone()))?;
-        outlines.extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
-        evidence.done.push(Done {
-            id: TaskId::generate(),
-            key: task.key,
-            work: task.work,
-            machine: machine.clone(),
-            result: completion.result,
-        });
     }
-}
 }

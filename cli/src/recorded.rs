@@ -15,7 +15,8 @@ use crate::recipe::Choice;
 
 pub fn from_server(workshop: &Workshop, client: &Client, report: &Report, run: &Run) -> Result<Work> {
     let task = format!("checks/{}/tasks/{}", report.id, run.id);
-    let (work, file): (Work, _) = (client.get(&format!("{task}/work")).call_for()?, workshop.scratch().join("download"));
+    let (work, file): (Work, _) =
+        (client.get(&format!("{task}/work")).call_for()?, workshop.scratch().join("download"));
     client.get(&format!("{task}/snapshot")).timeout(TRANSFER_TIMEOUT).call()?.copy_to(&mut File::create_new(&file)?)?;
     ensure!(work.inputs() == [workshop.depot.keep(&file)?], "the snapshot does not match its hash");
     Ok(with_plan_of(run, work))
@@ -25,7 +26,8 @@ pub fn from_server(workshop: &Workshop, client: &Client, report: &Report, run: &
 pub fn from_recipe(workshop: &Workshop, path: &Path, report: &Report, run: &Run) -> Result<Work> {
     let is_of_the_source = run.purpose != Purpose::Fix && report.experiment.is_none() && report.bisection.is_none();
     ensure!(is_of_the_source, "that run is of a changed source, which only a server keeps");
-    let mut recipe = Choice::at(path.into()).load()?.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
+    let mut recipe =
+        Choice::at(path.into()).load()?.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
     let (project, name) = (&report.project, &recipe.name);
     ensure!(name == project, "the report is of {project}, but the recipe here is {name}; name another with --recipe");
     recipe.toolchains.retain(|toolchain| toolchain.name == run.toolchain);

@@ -22,7 +22,7 @@ pub struct Evidence {
     pub done: Vec<Done>,
     /// The workers that are online and may serve this check.
     pub fleet: Vec<Machine>,
-    /// How many tasks they can do at once.
+    /// How many tasks they can do at once, which decides how widely a bisection searches.
     pub slots: usize,
     /// The factors that mattered in the project's last check, which are tried first.
     pub known_factors: Vec<Factor>,

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::difference::{Cause, Difference, Impact};
 use crate::factor::Factor;
+use crate::fix::Fix;
 use crate::ids::{CheckId, DeliveryId, ProjectId, WebhookId};
 use crate::report::{State, Verdict};
 use crate::section::{PlaceKind, breadcrumb};
@@ -14,6 +15,7 @@ use crate::section::{PlaceKind, breadcrumb};
 /// These keep an event under the 20 kB that receivers expect, whatever a build holds.
 pub const FINDINGS_IN_EVENT: usize = 5;
 const VALUE_BYTES: usize = 200;
+const PATCH_BYTES: usize = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 pub enum EventType {
@@ -33,6 +35,10 @@ pub enum EventType {
     #[serde(rename = "project.recovered")]
     #[strum(to_string = "project.recovered")]
     ProjectRecovered,
+    /// An experiment or a bisection has its answer, which is the `summary`.
+    #[serde(rename = "study.finished")]
+    #[strum(to_string = "study.finished")]
+    StudyFinished,
     #[serde(rename = "worker.lost")]
     #[strum(to_string = "worker.lost")]
     WorkerLost,
@@ -72,6 +78,12 @@ pub struct CheckNews {
     /// The first few: for `project.regressed`, of the new ones.
     pub findings: Vec<Finding>,
     pub more_findings: usize,
+    /// The first origin, in a sentence.
+    pub step: Option<String>,
+    /// The best fix. A patch or a change of recipe that is too long for an event is only in the report.
+    pub fix: Option<Fix>,
+    /// The page of the bisection that this regression started.
+    pub bisection_url: Option<String>,
 }
 
 /// A root difference, cut down to what someone needs in order to act.
@@ -175,6 +187,19 @@ impl Finding {
             b: clip(difference.b.shown(), VALUE_BYTES),
             remedy: difference.remedy.clone(),
             replay: difference.runs.last().map(|run| format!("samebits replay {check} {run}")),
+        }
+    }
+}
+
+impl Fix {
+    pub fn for_event(&self) -> Self {
+        Self {
+            summary: clip(&self.summary, 4 * VALUE_BYTES),
+            evidence: clip(&self.evidence, 2 * VALUE_BYTES),
+            patch: self.patch.clone().filter(|patch| patch.len() <= PATCH_BYTES),
+            recipe: self.recipe.clone().filter(|change| change.to_toml().len() <= PATCH_BYTES / 4),
+            runs: Vec::new(),
+            ..*self
         }
     }
 }

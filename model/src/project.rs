@@ -29,6 +29,8 @@ pub struct Settings {
     pub schedule: Option<Timeout>,
     /// Shows the latest verdict to anyone who has the badge's URL.
     pub public_badge: bool,
+    /// Bisects from the last good commit when a check of a git source regresses.
+    pub bisect_regressions: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -232,7 +234,14 @@ impl Repository {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { repository: None, default_branch: "main".into(), recipe: None, schedule: None, public_badge: false }
+        Self {
+            repository: None,
+            default_branch: "main".into(),
+            recipe: None,
+            schedule: None,
+            public_badge: false,
+            bisect_regressions: false,
+        }
     }
 }
 

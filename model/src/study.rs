@@ -318,6 +318,9 @@ impl Arm {
 }
 
 impl Bisection {
+    /// A rarer fault would take more runs of one commit than a check may make.
+    pub const RAREST: f64 = 0.025;
+
     pub fn between(good: String, bad: String) -> Self {
         let (rate, confidence) = (Self::default_rate(), Self::default_confidence());
         Self { good, bad, changed: None, rate, confidence, toolchain: None }
@@ -335,7 +338,11 @@ impl Bisection {
         require(has_commits, "bisection", NO_COMMITS)?;
         check_revision(&self.good).map_err(|message| ("bisection.good", message))?;
         check_revision(&self.bad).map_err(|message| ("bisection.bad", message))?;
-        require((0.02..1.0).contains(&self.rate), "bisection.rate", "must be at least 0.02, and under 1")?;
+        require(
+            (Self::RAREST..1.0).contains(&self.rate),
+            "bisection.rate",
+            format!("must be at least {}, and under 1", Self::RAREST),
+        )?;
         require((0.5..1.0).contains(&self.confidence), "bisection.confidence", "must be at least 0.5, and under 1")?;
         check_toolchain(recipe, self.toolchain.as_deref()).map_err(|message| ("bisection.toolchain", message))?;
         let artifacts = self.changed.clone().map_or_else(|| recipe.artifacts.clone(), |glob| vec![glob]);

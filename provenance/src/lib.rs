@@ -64,7 +64,11 @@ pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, &'t Versi
     let by_program = written.filter(|(index, _)| program(&trace.processes[*index]) == step.invocation.program);
     by_program.min_by_key(|(index, file)| {
         let shown = Process { argv: argv(&trace.processes[*index]), ..Process::default() };
-        (steady_command(trace, &shown) != wanted, relative(trace, &file.path) != step.wrote, file.at.abs_diff(step.moment))
+        (
+            steady_command(trace, &shown) != wanted,
+            relative(trace, &file.path) != step.wrote,
+            file.at.abs_diff(step.moment),
+        )
     })
 }
 

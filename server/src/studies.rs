@@ -40,7 +40,8 @@ pub async fn start(app: &App, caller: &Caller, wanted: NewStudy) -> Result<Check
         (None, Some(check)) => subject_of(&mut transaction, check).await?,
         _ => return Err(Error::invalid("recipe", "give exactly one of `recipe` and `check`")),
     };
-    let id = insert(app, &mut transaction, &subject, &Study { experiment, bisection, repository }, &caller.name).await?;
+    let id =
+        insert(app, &mut transaction, &subject, &Study { experiment, bisection, repository }, &caller.name).await?;
     start::refuse_if_over_cap(app, &mut transaction, subject.team).await?;
     transaction.commit().await?;
     Ok(id)
@@ -65,7 +66,8 @@ pub async fn bisect_regression(
 /// The same study once more, if that is what the check is.
 pub async fn rerun(app: &App, check: Check, by: &str) -> Result<Option<CheckId>> {
     let mut transaction = app.pool.begin().await?;
-    let row = sqlx::query!(r#"select study as "study: Json<Study>", studied_check_id from checks where id = $1"#, check.id.0);
+    let row =
+        sqlx::query!(r#"select study as "study: Json<Study>", studied_check_id from checks where id = $1"#, check.id.0);
     let row = row.fetch_one(&mut *transaction).await?;
     let Some(study) = row.study else { return Ok(None) };
     let subject = Subject { check: row.studied_check_id.map(CheckId), ..subject_of(&mut transaction, check).await? };
@@ -104,7 +106,13 @@ pub async fn list(app: &App, team: TeamId, of: Option<CheckId>, paging: &Paging)
     );
     let summaries = rows.fetch_all(&app.pool).await?.into_iter().map(|row| {
         let id = CheckId(row.id);
-        Ok(StudySummary { id, url: app.check_link(id), kind: row.study.kind(), state: row.state.parse().map_err(anyhow::Error::from)?, summary: row.summary })
+        Ok(StudySummary {
+            id,
+            url: app.check_link(id),
+            kind: row.study.kind(),
+            state: row.state.parse().map_err(anyhow::Error::from)?,
+            summary: row.summary,
+        })
     });
     Ok(paging.page(summaries.collect::<Result<_>>()?, |study| study.id.to_string()))
 }
@@ -126,11 +134,20 @@ async fn subject_of(connection: &mut PgConnection, check: Check) -> Result<Subje
     Ok(Subject { team: check.team, recipe, trigger: row.trigger.0, check: Some(check.id) })
 }
 
-async fn insert(app: &App, transaction: &mut PgConnection, subject: &Subject, study: &Study, by: &str) -> Result<CheckId> {
+async fn insert(
+    app: &App,
+    transaction: &mut PgConnection,
+    subject: &Subject,
+    study: &Study,
+    by: &str,
+) -> Result<CheckId> {
     let Subject { team, recipe, trigger, check } = subject;
     study.validate(recipe).map_err(|(field, message)| Error::invalid(field, message))?;
     let source = recipe.source.as_ref().ok_or_else(|| Error::invalid("recipe.source", "a server needs a source"))?;
-    let uploads = [("recipe.source.upload", source.upload), ("repository.upload", study.repository.as_ref().map(|repository| repository.upload))];
+    let uploads = [
+        ("recipe.source.upload", source.upload),
+        ("repository.upload", study.repository.as_ref().map(|repository| repository.upload)),
+    ];
     let (id, project) = (CheckId::generate(), projects::find_or_create(transaction, *team, &recipe.name).await?);
     sqlx::query!(
         "insert into checks (id, team_id, recipe, study, studied_project_id, studied_check_id, trigger, submitted_by, created_at, planned_runs)

@@ -53,13 +53,21 @@ pub fn write(trace: &Trace, step: &Step, depot: &FolderDepot, out: &Path) -> Res
         fs::set_permissions(&path, fs::Permissions::from_mode(if is_program { 0o755 } else { 0o644 }))?;
         let base = name.rsplit('/').next().unwrap_or_default();
         let is_named = process.argv.iter().skip(1).any(|word| word.ends_with(base));
-        let is_script = process.argv.get(1).is_some_and(|word| word.ends_with(base)) && [".py", ".pl", ".sh", ".js"].iter().any(|end| base.ends_with(end));
+        let is_script = process.argv.get(1).is_some_and(|word| word.ends_with(base))
+            && [".py", ".pl", ".sh", ".js"].iter().any(|end| base.ends_with(end));
         main_input = main_input.max((file.path != process.executable).then_some((!is_script, is_named, size, name)));
     }
     if let Some(pipe) = process.piped_in {
-        let kept = trace.pipes[pipe].iter().map(|writing| Ok(fs::read(depot.path(writing.bytes.as_ref().context("its piped input was not seen")?.sha256))?));
+        let kept = trace.pipes[pipe].iter().map(|writing| {
+            Ok(fs::read(depot.path(writing.bytes.as_ref().context("its piped input was not seen")?.sha256))?)
+        });
         fs::write(out.join(INPUTS).join(PIPED_INPUT), kept.collect::<Result<Vec<_>>>()?.concat())?;
-        main_input = main_input.filter(|(is_data, is_named, ..)| *is_data && *is_named).or(Some((true, true, 0, PIPED_INPUT.into())));
+        main_input = main_input.filter(|(is_data, is_named, ..)| *is_data && *is_named).or(Some((
+            true,
+            true,
+            0,
+            PIPED_INPUT.into(),
+        )));
     }
     fs::write(out.join(STEP), unescape(&exporter.script(index, output, &out.join(INPUTS))))?;
     Ok(main_input.map(|(.., name)| name))
@@ -79,8 +87,12 @@ impl<'t> Exporter<'t> {
     }
 
     fn kept_as(&self, path: &str) -> Option<String> {
-        let inside = |root: &Root| Some(format!("{}{}", root.kept_in, path.strip_prefix(root.path)?.strip_prefix('/')?));
-        self.roots.iter().find_map(inside).filter(|name| check_inner_path(&bytes_as_path(name).to_string_lossy()).is_ok())
+        let inside =
+            |root: &Root| Some(format!("{}{}", root.kept_in, path.strip_prefix(root.path)?.strip_prefix('/')?));
+        self.roots
+            .iter()
+            .find_map(inside)
+            .filter(|name| check_inner_path(&bytes_as_path(name).to_string_lossy()).is_ok())
     }
 
     /// Still escaped.
@@ -98,9 +110,16 @@ impl<'t> Exporter<'t> {
 
         // A program that the build made is run from among the inputs, and any other by the name that it was given.
         let is_found = process.argv.first().is_some_and(|name| !name.is_empty());
-        let argv = (!is_found).then_some(&process.executable).into_iter().chain(process.argv.iter().skip(usize::from(!is_found)));
+        let argv = (!is_found)
+            .then_some(&process.executable)
+            .into_iter()
+            .chain(process.argv.iter().skip(usize::from(!is_found)));
         let mut command: Vec<_> = argv.map(|word| self.word(word)).collect();
-        let from_file = process.reads.iter().find(|read| read.is_standard_input).map(|read| self.word(&self.trace.files[read.file].path));
+        let from_file = process
+            .reads
+            .iter()
+            .find(|read| read.is_standard_input)
+            .map(|read| self.word(&self.trace.files[read.file].path));
         let input = process.piped_in.map(|_| format!("\"$root/{PIPED_INPUT}\"")).or(from_file);
         command.extend(input.map(|input| format!("<{input}")));
         let is_printed = output.writers.iter().any(|writing| writing.process == index && writing.at.is_some());
@@ -114,8 +133,12 @@ impl<'t> Exporter<'t> {
     /// Those that the build set on the way to this process. The plan gives the rest.
     fn own_variables(&self, process: &'t Process) -> impl Iterator<Item = &'t str> {
         let planned: BTreeSet<_> = self.trace.environment(&self.trace.processes[0]).collect();
-        let is_plain = |name: &str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') && !OWN_VARIABLES.contains(&name);
-        let is_own = move |variable: &&str| !planned.contains(variable) && variable.split_once('=').is_some_and(|(name, _)| is_plain(name));
+        let is_plain = |name: &str| {
+            name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') && !OWN_VARIABLES.contains(&name)
+        };
+        let is_own = move |variable: &&str| {
+            !planned.contains(variable) && variable.split_once('=').is_some_and(|(name, _)| is_plain(name))
+        };
         self.trace.environment(process).filter(is_own)
     }
 
@@ -126,7 +149,10 @@ impl<'t> Exporter<'t> {
         if !text.is_empty() && text.chars().all(is_plain) && roots.clone().next().is_none() {
             return text.into();
         }
-        roots.fold(quoted(text), |word, root| word.replace(root.path, &format!("'\"{}\"'", root.spelt))).replace("''\"", "\"").replace("\"''", "\"")
+        roots
+            .fold(quoted(text), |word, root| word.replace(root.path, &format!("'\"{}\"'", root.spelt)))
+            .replace("''\"", "\"")
+            .replace("\"''", "\"")
     }
 }
 

@@ -79,13 +79,17 @@ pub fn run(options: &Options) -> Result<Status> {
     let report = options.finding.report()?;
     ensure!(!report.steps.is_empty(), "the check names no step. {}", report.summary);
     let step = options.step.checked_sub(1).and_then(|index| report.steps.get(index));
-    let step = step.with_context(|| format!("there is no step {}; the check names {}", options.step, report.steps.len()))?;
+    let step =
+        step.with_context(|| format!("there is no step {}; the check names {}", options.step, report.steps.len()))?;
 
     let workshop = Workshop::open(&options.finding.sandbox)?;
     write(&workshop, &options.finding, &report, step, out)?;
     let program = &step.invocation.program;
     if trial::differs(&workshop, out, None)? {
-        print_line(format_args!("{} exits 0 while {program} alone still differs under the two plans.", out.join(TEST).display()))?;
+        print_line(format_args!(
+            "{} exits 0 while {program} alone still differs under the two plans.",
+            out.join(TEST).display()
+        ))?;
         return Ok(Status::Same);
     }
     let why = match step.fed_by.first() {
@@ -115,13 +119,18 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
     if let Outcome::Failed(failure) = &result.outcome {
         bail!("on this machine {failure}:\n{}", result.log_tail);
     }
-    let trace = read_trace(&workshop.depot.path(result.trace.context("this machine cannot trace; see `samebits doctor`")?))?;
+    let trace =
+        read_trace(&workshop.depot.path(result.trace.context("this machine cannot trace; see `samebits doctor`")?))?;
 
     let input = export::write(&trace, step, &workshop.depot, out)?;
     let is_steady = report.rates.iter().all(|rate| rate.differing == rate.runs) && !varied.varied.is_empty();
-    let tries = if is_steady && !varied.varied.contains(&samebits_model::factor::Factor::Aslr) { 1 } else { TRIES_BY_CHANCE };
+    let tries =
+        if is_steady && !varied.varied.contains(&samebits_model::factor::Factor::Aslr) { 1 } else { TRIES_BY_CHANCE };
     let sides = [held, varied].map(|run| Side { plan: run.plan.clone(), env: env.clone() });
-    fs::write(out.join(MANIFEST), serde_json::to_string_pretty(&Manifest { input: input.clone(), tries, timeout, sides })?)?;
+    fs::write(
+        out.join(MANIFEST),
+        serde_json::to_string_pretty(&Manifest { input: input.clone(), tries, timeout, sides })?,
+    )?;
     fs::write(out.join(TEST), test_script(input.as_deref())?)?;
     Ok(fs::set_permissions(out.join(TEST), fs::Permissions::from_mode(0o755))?)
 }

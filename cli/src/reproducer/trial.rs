@@ -16,12 +16,18 @@ use crate::terminal::progress;
 
 /// A step that fails does not differ, or a reducer would head for an input that merely breaks it.
 pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>) -> Result<bool> {
-    let read = |name| fs::read_to_string(reproducer.join(name)).with_context(|| format!("cannot read {name} in {}", reproducer.display()));
-    let manifest: Manifest = serde_json::from_str(&read(MANIFEST)?).with_context(|| format!("{MANIFEST} is damaged"))?;
+    let read = |name| {
+        fs::read_to_string(reproducer.join(name))
+            .with_context(|| format!("cannot read {name} in {}", reproducer.display()))
+    };
+    let manifest: Manifest =
+        serde_json::from_str(&read(MANIFEST)?).with_context(|| format!("{MANIFEST} is damaged"))?;
     let perform = |work| workshop.executor.perform(&work, &workshop.depot, &Monitor::stopped_by(workshop.stop.clone()));
 
     let origin = Origin::Upload { sha256: pack_inputs(workshop, reproducer, &manifest, candidate)? };
-    let Outcome::Snapshot(snapshot) = perform(Work::Fetch { origin, timeout: manifest.timeout, recipe: None })?.result.outcome else {
+    let Outcome::Snapshot(snapshot) =
+        perform(Work::Fetch { origin, timeout: manifest.timeout, recipe: None })?.result.outcome
+    else {
         bail!("the inputs cannot be unpacked")
     };
     let output = |Side { plan, env }: &Side| -> Result<Option<Digest>> {
@@ -53,7 +59,12 @@ pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>)
     Ok(false)
 }
 
-fn pack_inputs(workshop: &Workshop, reproducer: &Path, manifest: &Manifest, candidate: Option<&Path>) -> Result<Digest> {
+fn pack_inputs(
+    workshop: &Workshop,
+    reproducer: &Path,
+    manifest: &Manifest,
+    candidate: Option<&Path>,
+) -> Result<Digest> {
     let scratch = Scratch::inside(workshop.scratch())?;
     let (copy, archive) = (scratch.path().join(INPUTS), scratch.path().join("inputs.tar.zst"));
     for entry in walkdir::WalkDir::new(reproducer.join(INPUTS)) {
@@ -64,7 +75,10 @@ fn pack_inputs(workshop: &Workshop, reproducer: &Path, manifest: &Manifest, cand
     if let Some(candidate) = candidate {
         let input = manifest.input.as_deref().filter(|input| check_inner_path(input).is_ok());
         let input = input.with_context(|| format!("the step has no input to replace; name one in {MANIFEST}"))?;
-        fs::write(copy.join(input), fs::read(candidate).with_context(|| format!("cannot read {}", candidate.display()))?)?;
+        fs::write(
+            copy.join(input),
+            fs::read(candidate).with_context(|| format!("cannot read {}", candidate.display()))?,
+        )?;
     }
     folder::pack_whole(&copy, &archive)?;
     workshop.depot.keep(&archive)

@@ -17,10 +17,12 @@ pub fn upload(
     keep: impl Fn(&Path) -> Result<Digest>,
 ) -> Result<UploadedRepository> {
     let place = |question| git(folder, &["rev-parse", question]);
-    let origin = place("--absolute-git-dir").with_context(|| format!("{} is not in a git repository", folder.display()))?;
+    let origin =
+        place("--absolute-git-dir").with_context(|| format!("{} is not in a git repository", folder.display()))?;
     let mut wanted = Vec::new();
     for rev in revs {
-        let commit = git(folder, &["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{rev}^{{commit}}")]);
+        let commit =
+            git(folder, &["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{rev}^{{commit}}")]);
         let commit = commit.ok().with_context(|| format!("the repository has no commit called {rev}"))?;
         wanted.push(format!("{commit}:refs/heads/{commit}-wanted"));
         *rev = git(folder, &["rev-parse", "--short=12", &commit])?;
@@ -38,7 +40,12 @@ pub fn upload(
 }
 
 fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let output = Command::new("git").args(arguments).current_dir(folder).stdin(Stdio::null()).output().context("cannot run git")?;
+    let output = Command::new("git")
+        .args(arguments)
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .output()
+        .context("cannot run git")?;
     ensure!(output.status.success(), "git: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
 }

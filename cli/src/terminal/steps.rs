@@ -35,7 +35,8 @@ fn write_step(out: &mut impl Write, step: &Step, verbose: bool) -> io::Result<()
     write_circumstances(out, &step.invocation, "  ")?;
     for feeder in &step.fed_by {
         let printed = feeder.printed.iter().map(|line| format!("`{}`", clip(line, WIDTH / 3))).collect::<Vec<_>>();
-        let printed = if printed.is_empty() { String::new() } else { format!(", which printed {}", printed.join(" and then ")) };
+        let printed =
+            if printed.is_empty() { String::new() } else { format!(", which printed {}", printed.join(" and then ")) };
         writeln!(out, "  fed by {}{printed}", clip(&feeder.command_line(), WIDTH / 2))?;
         write_circumstances(out, feeder, "    ")?;
     }
@@ -74,7 +75,9 @@ pub fn write_fix(out: &mut impl Write, fix: &Fix) -> io::Result<()> {
     }
     if let Some(change) = &fix.recipe {
         writeln!(out, "  In the recipe, which is not part of the source:")?;
-        readable(change.to_toml().as_bytes()).lines().try_for_each(|line| writeln!(out, "    {GREEN}{line}{GREEN:#}"))?;
+        readable(change.to_toml().as_bytes())
+            .lines()
+            .try_for_each(|line| writeln!(out, "    {GREEN}{line}{GREEN:#}"))?;
     }
     Ok(())
 }

@@ -19,13 +19,18 @@ pub fn write_experiment(out: &mut impl Write, experiment: &ExperimentReport, ver
     for arm in &arms {
         let share = format!("{} of {}", arm.deviating, arm.runs.len());
         let interval = format!("{:.0}% to {:.0}%", (arm.low * 100.0).floor(), (arm.high * 100.0).ceil());
-        let p_value = arm.p_value.map(|p| if p < 0.0001 { "<0.0001".into() } else { format!("{p:.4}") }).unwrap_or_default();
+        let p_value =
+            arm.p_value.map(|p| if p < 0.0001 { "<0.0001".into() } else { format!("{p:.4}") }).unwrap_or_default();
         let colour = match arm.finding {
             ArmFinding::Cured => GREEN,
             ArmFinding::Worse | ArmFinding::Failed => RED,
             _ => DIM,
         };
-        writeln!(out, "  {:width$}  {share:>9}  {interval:>12}  {p_value:>8}  {colour}{}{colour:#}", arm.name, arm.finding)?;
+        writeln!(
+            out,
+            "  {:width$}  {share:>9}  {interval:>12}  {p_value:>8}  {colour}{}{colour:#}",
+            arm.name, arm.finding
+        )?;
     }
     let hidden = experiment.arms.len() - arms.len();
     if hidden == 0 { Ok(()) } else { writeln!(out, "  {DIM}and {hidden} more; --verbose shows all{DIM:#}") }
@@ -42,7 +47,11 @@ pub fn write_bisection(out: &mut impl Write, bisection: &BisectionReport) -> io:
         let mark = if bisection.first_bad.contains(&entry.commit.id) { '→' } else { ' ' };
         let (gap, id) = (if index == 0 { "\n" } else { "" }, entry.commit.id.get(..12).unwrap_or_default());
         let (position, standing, runs) = (entry.position, entry.standing, entry.runs.len());
-        writeln!(out, "{gap}{mark} {position:>5}  {id}  {colour}{standing:7}{colour:#} {runs:>3} runs  {DIM}{}{DIM:#}", entry.commit.subject)?;
+        writeln!(
+            out,
+            "{gap}{mark} {position:>5}  {id}  {colour}{standing:7}{colour:#} {runs:>3} runs  {DIM}{}{DIM:#}",
+            entry.commit.subject
+        )?;
     }
     Ok(())
 }

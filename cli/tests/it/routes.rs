@@ -30,7 +30,7 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
         _ if has(&["/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
         _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],
         _ if method == "GET" || has(&["/sign-in-links"]) => &["admin", "submit", "read"],
-        _ if has(&["/checks", "/comparisons"]) => &["admin", "submit"],
+        _ if has(&["/checks", "/comparisons", "/studies"]) => &["admin", "submit"],
         _ => &["admin"],
     }
 }

@@ -10,6 +10,7 @@ mod overview;
 mod project_settings;
 mod projects;
 mod runs;
+mod studies;
 mod teams;
 mod tokens;
 mod uploads;
@@ -41,6 +42,7 @@ pub fn routes() -> Routes {
         workers::routes,
         leases::routes,
         comparisons::routes,
+        studies::routes,
         project_settings::routes,
         waivers::routes,
         webhooks::routes,

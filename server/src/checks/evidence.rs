@@ -10,6 +10,7 @@ use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
 use samebits_model::machine::Machine;
 use samebits_model::recipe::{Recipe, Waiver};
+use samebits_model::study::Study;
 use samebits_model::task::{Outcome, TaskResult, Work};
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -43,7 +44,9 @@ pub async fn record(connection: &mut PgConnection, task: TaskId, mut result: Tas
 /// The server's waivers join the recipe's.
 pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidence> {
     let row = sqlx::query!(
-        r#"select project_id as "project!", recipe as "recipe!: Json<Recipe>", created_at from checks where id = $1"#,
+        r#"select coalesce(project_id, studied_project_id) as "project!", recipe as "recipe!: Json<Recipe>",
+                  study as "study: Json<Study>", created_at
+           from checks where id = $1"#,
         check.id.0
     );
     let row = row.fetch_one(&mut *connection).await?;
@@ -62,7 +65,18 @@ pub async fn load(connection: &mut PgConnection, check: Check) -> Result<Evidenc
     let known_factors =
         known_factors.fetch_optional(&mut *connection).await?.map(|factors| factors.0).unwrap_or_default();
     let (done, fleet) = (done(connection, check).await?, healthy_fleet(connection, check).await?);
-    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, study: None, done, fleet, known_factors })
+    let study = row.study.map(|study| study.0);
+    let slots = if study.is_some() { slots_on(connection, &fleet).await? } else { fleet.len() };
+    Ok(Evidence { check: check.id, created_at: row.created_at, recipe, study, done, fleet, slots, known_factors })
+}
+
+async fn slots_on(connection: &mut PgConnection, fleet: &[Machine]) -> Result<usize> {
+    let hosts: Vec<_> = fleet.iter().map(|machine| machine.host.clone()).collect();
+    let slots = sqlx::query_scalar!(
+        "select sum(slots) from available_workers available join workers using (id) where available.host = any($1)",
+        &hosts
+    );
+    Ok(slots.fetch_one(connection).await?.unwrap_or_default() as usize)
 }
 
 /// Less the hosts that have let this check down twice, unless those are all that there is.

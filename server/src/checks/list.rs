@@ -34,40 +34,38 @@ pub async fn of_team(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Pag
 /// Each case has a query of its own, so that a prepared plan uses the index that was made for it.
 pub async fn filtered(pool: &PgPool, owner: Owner, filter: &Filter, paging: &Paging) -> Result<Page<CheckSummary>> {
     let (before, rows) = (paging.before_id()?, paging.rows());
-    let ids =
-        match (owner, filter.verdict.map(|verdict| verdict.to_string())) {
-            (Owner::Team(team), None) => {
-                sqlx::query_scalar!(
-                    "select id from checks where team_id = $1 and id < $2 and files is null order by id desc limit $3",
-                    team.0,
-                    before,
-                    rows
-                )
-                .fetch_all(pool)
-                .await
-            }
-            (Owner::Team(team), Some(verdict)) => {
-                sqlx::query_scalar!(
-                    "select id from checks where team_id = $1 and verdict = $4 and id < $2 order by id desc limit $3",
-                    team.0,
-                    before,
-                    rows,
-                    verdict
-                )
-                .fetch_all(pool)
-                .await
-            }
-            (Owner::Project(project), None) => {
-                sqlx::query_scalar!(
-                    "select id from checks where project_id = $1 and id < $2 order by id desc limit $3",
-                    project.0,
-                    before,
-                    rows
-                )
-                .fetch_all(pool)
-                .await
-            }
-            (Owner::Project(project), Some(verdict)) => sqlx::query_scalar!(
+    let ids = match (owner, filter.verdict.map(|verdict| verdict.to_string())) {
+        (Owner::Team(team), None) => sqlx::query_scalar!(
+            "select id from checks where team_id = $1 and id < $2 and project_id is not null order by id desc limit $3",
+            team.0,
+            before,
+            rows
+        )
+        .fetch_all(pool)
+        .await,
+        (Owner::Team(team), Some(verdict)) => {
+            sqlx::query_scalar!(
+                "select id from checks where team_id = $1 and verdict = $4 and id < $2 order by id desc limit $3",
+                team.0,
+                before,
+                rows,
+                verdict
+            )
+            .fetch_all(pool)
+            .await
+        }
+        (Owner::Project(project), None) => {
+            sqlx::query_scalar!(
+                "select id from checks where project_id = $1 and id < $2 order by id desc limit $3",
+                project.0,
+                before,
+                rows
+            )
+            .fetch_all(pool)
+            .await
+        }
+        (Owner::Project(project), Some(verdict)) => {
+            sqlx::query_scalar!(
                 "select id from checks where project_id = $1 and verdict = $4 and id < $2 order by id desc limit $3",
                 project.0,
                 before,
@@ -75,8 +73,9 @@ pub async fn filtered(pool: &PgPool, owner: Owner, filter: &Filter, paging: &Pag
                 verdict
             )
             .fetch_all(pool)
-            .await,
-        };
+            .await
+        }
+    };
     Ok(paging.page(summaries(pool, &ids?).await?, |check| check.id.to_string()))
 }
 

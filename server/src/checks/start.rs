@@ -13,7 +13,7 @@ use sqlx::types::Json;
 use super::{Check, drive};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::{blobs, notify, projects};
+use crate::{blobs, notify, projects, studies};
 
 pub struct Submission {
     pub recipe: Recipe,
@@ -93,6 +93,9 @@ pub async fn start_in(
 
 /// Checks the same recipe again, at the same commit and with the same rights.
 pub async fn rerun(app: &App, check: Check, by: &str) -> Result<CheckId> {
+    if let Some(study) = studies::rerun(app, check, by).await? {
+        return Ok(study);
+    }
     let row = sqlx::query!(
         r#"select recipe as "recipe!: Json<Recipe>", commit, trigger as "trigger: Json<Trigger>",
                   recipe_lookup as "lookup: Json<RecipeLookup>", coalesce(rerun_of, id) as original

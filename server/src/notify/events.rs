@@ -4,10 +4,12 @@ use chrono::Utc;
 use samebits_inquiry::standing::{News, Standing, fingerprint};
 use samebits_model::difference::Difference;
 use samebits_model::event::{CheckNews, Event, EventData, EventType, FINDINGS_IN_EVENT, Finding, clip};
+use samebits_model::fix::Fix;
 use samebits_model::ids::{CheckId, ProjectId};
 use samebits_model::project::Trigger;
 use samebits_model::recipe::Recipe;
 use samebits_model::report::{Report, State, Verdict};
+use samebits_model::study::Bisection;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
@@ -18,18 +20,29 @@ use crate::app::App;
 use crate::checks::Check;
 use crate::error::Result;
 use crate::projects::settings;
+use crate::studies;
 
 const SUMMARY_BYTES: usize = 2000;
+const STEP_BYTES: usize = 500;
 
 pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check, report: &Report) -> Result<()> {
     let row = sqlx::query!(
-        r#"select project_id as "project!", recipe as "recipe!: Json<Recipe>", trigger as "trigger: Json<Trigger>",
-                  coalesce(rerun_of, id) as "position!"
-           from checks where id = $1 and project_id is not null"#,
+        r#"select coalesce(project_id, studied_project_id) as "project!", recipe as "recipe!: Json<Recipe>",
+                  trigger as "trigger: Json<Trigger>", coalesce(rerun_of, id) as "position!", study is not null as "is_study!"
+           from checks where id = $1 and files is null"#,
         check.id.0
     );
     let Some(row) = row.fetch_optional(&mut *transaction).await? else { return Ok(()) };
     let (project, trigger) = (ProjectId(row.project), row.trigger.0);
+    if row.is_study {
+        let kind = match report.state {
+            State::Finished => EventType::StudyFinished,
+            State::Errored => EventType::CheckFailed,
+            _ => return Ok(()),
+        };
+        let data = EventData::Check(Box::new(news_of(app, report, &trigger, &[])));
+        return publish(transaction, Some(&[check.team.0]), Some(project), kind, data).await;
+    }
     let earlier =
         if report.state == State::Cancelled { earlier_verdict(transaction, project, &trigger).await? } else { None };
     let telling = earlier.as_ref().unwrap_or(report);
@@ -41,6 +54,12 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
         }
         _ => Default::default(),
     };
+    let bisection = match last_good_commit.clone().zip(report.commit.clone()) {
+        Some((good, bad)) if good != bad && !news.regressions.is_empty() => {
+            bisect_if_wanted(app, transaction, check, project, Bisection::between(good, bad), report).await?
+        }
+        _ => None,
+    };
     let unwaived: Vec<_> =
         report.roots().filter(|root| report.waiver_of(root).is_none()).chain(report.given_roots()).collect();
     let events: [(bool, EventType, &[&Difference]); 4] = [
@@ -51,25 +70,52 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
     ];
     for (_, kind, roots) in events.into_iter().filter(|(has_happened, ..)| *has_happened) {
         let data = CheckNews {
-            project: report.project.clone(),
-            check: check.id,
-            url: app.check_link(check.id),
-            r#ref: trigger.r#ref.clone(),
-            commit: report.commit.clone().or(trigger.commit.clone()),
             last_good_commit: last_good_commit.clone(),
-            state: report.state,
-            verdict: report.verdict,
-            summary: clip(&report.summary, SUMMARY_BYTES),
-            findings: roots
-                .iter()
-                .take(FINDINGS_IN_EVENT)
-                .map(|root| Finding::new(root, fingerprint(root), check.id))
-                .collect(),
-            more_findings: roots.len().saturating_sub(FINDINGS_IN_EVENT),
+            bisection_url: bisection.map(|bisection| app.check_link(bisection)),
+            ..news_of(app, report, &trigger, roots)
         };
         publish(transaction, Some(&[check.team.0]), Some(project), kind, EventData::Check(Box::new(data))).await?;
     }
     Ok(())
+}
+
+fn news_of(app: &App, report: &Report, trigger: &Trigger, roots: &[&Difference]) -> CheckNews {
+    let finding = |root: &&Difference| Finding::new(root, fingerprint(root), report.id);
+    CheckNews {
+        project: report.project.clone(),
+        check: report.id,
+        url: app.check_link(report.id),
+        r#ref: trigger.r#ref.clone(),
+        commit: report.commit.clone().or(trigger.commit.clone()),
+        last_good_commit: None,
+        state: report.state,
+        verdict: report.verdict,
+        summary: clip(&report.summary, SUMMARY_BYTES),
+        findings: roots.iter().take(FINDINGS_IN_EVENT).map(finding).collect(),
+        more_findings: roots.len().saturating_sub(FINDINGS_IN_EVENT),
+        step: report.steps.first().filter(|_| !roots.is_empty()).map(|step| clip(&step.sentence(), STEP_BYTES)),
+        fix: report.fixes.first().map(Fix::for_event),
+        bisection_url: None,
+    }
+}
+
+async fn bisect_if_wanted(
+    app: &App,
+    transaction: &mut PgConnection,
+    check: Check,
+    project: ProjectId,
+    mut bisection: Bisection,
+    report: &Report,
+) -> Result<Option<CheckId>> {
+    if !settings::load(&mut *transaction, project).await?.bisect_regressions {
+        return Ok(None);
+    }
+    if let Some(rate) = report.rates.iter().find(|rate| rate.differing > 0) {
+        bisection.toolchain = Some(rate.toolchain.clone());
+        bisection.rate =
+            (f64::from(rate.differing) / f64::from(rate.runs) / 2.0).clamp(Bisection::RAREST, bisection.rate);
+    }
+    studies::bisect_regression(app, transaction, check, bisection).await
 }
 
 /// A cancelled check must not wipe out what another has found of the same commit.

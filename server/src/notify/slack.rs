@@ -2,6 +2,7 @@
 
 use samebits_model::difference::Impact;
 use samebits_model::event::{CheckNews, Event, EventData, EventType, Finding, clip};
+use samebits_model::fix::RecipeChange;
 use serde_json::{Value, json};
 
 /// Slack refuses a longer text in a block.
@@ -32,6 +33,7 @@ fn headline(kind: EventType, news: &CheckNews) -> String {
         EventType::ProjectRegressed => "has a new difference",
         EventType::ProjectRecovered => "has recovered",
         EventType::CheckFailed => "could not be checked",
+        EventType::StudyFinished => "was studied",
         _ => "was checked",
     };
     let short = |commit: &String| commit.chars().take(10).collect::<String>();
@@ -44,7 +46,19 @@ fn headline(kind: EventType, news: &CheckNews) -> String {
 
 fn details(news: &CheckNews) -> Vec<String> {
     let more = (news.more_findings > 0).then(|| format!("And {} more.", news.more_findings));
-    [news.summary.clone()].into_iter().chain(news.findings.iter().map(finding)).chain(more).collect()
+    let step = news.step.as_ref().map(|step| format!("Step: {step}"));
+    let fix = news.fix.as_ref().map(|fix| {
+        let change = [fix.patch.clone(), fix.recipe.as_ref().map(RecipeChange::to_toml)].into_iter().flatten();
+        format!(
+            "{}: {}\n{}",
+            if fix.verified { "Verified fix" } else { "Fix, not verified" },
+            fix.summary,
+            String::from_iter(change)
+        )
+    });
+    let bisection = news.bisection_url.as_ref().map(|url| format!("A bisection has started: {url}"));
+    let findings = news.findings.iter().map(finding).chain(more);
+    [news.summary.clone()].into_iter().chain(findings).chain(step).chain(fix).chain(bisection).collect()
 }
 
 fn finding(Finding { location, impact, cause, factors, a, b, remedy, replay, .. }: &Finding) -> String {

@@ -64,7 +64,7 @@ pub async fn names(executor: impl PgExecutor<'_>, project: ProjectId) -> Result<
 pub async fn for_task(app: &App, task: TaskId) -> Result<Variables> {
     let rows = sqlx::query!(
         "select secrets.project_id, name, sealed_value
-         from tasks join checks on checks.id = check_id join secrets on secrets.project_id = checks.project_id
+         from tasks join checks on checks.id = check_id join secrets on secrets.project_id = coalesce(checks.project_id, studied_project_id)
          where tasks.id = $1 and name <> $2 and (trigger -> 'from_fork')::boolean is not true",
         task.0,
         FORGE_TOKEN
