@@ -8,15 +8,23 @@ mod demo;
 mod diff;
 mod doctor;
 mod export;
+mod finding;
+mod fix;
 mod hash;
 mod local;
+mod logging;
 mod places;
 mod recipe;
+mod recorded;
 mod remote;
 mod replay;
+mod reproducer;
 mod serve;
 mod status;
+mod storage;
+mod study;
 mod submit;
+mod tenure;
 mod terminal;
 mod up;
 mod work;
@@ -47,6 +55,14 @@ enum Command {
     Check(check::Options),
     /// Explain how two files or folders differ
     Diff(diff::Options),
+    /// Check a recipe, and apply the fix that was proved
+    Fix(fix::Options),
+    /// Compare how often a recipe and changed forms of it deviate
+    Experiment(study::experiment::Options),
+    /// Find the first commit that is nondeterministic, or that changed an artifact
+    Bisect(study::bisect::Options),
+    /// Export the step at which a difference begins, as a test for a reducer
+    Reproducer(reproducer::Options),
     /// Repeat one run of a check on this machine, or open a shell in it
     Replay(replay::Options),
     /// Show what this machine can hold and vary, and how to get the rest
@@ -69,6 +85,8 @@ enum Command {
     Server(serve::Options),
     /// Build for a server
     Worker(work::Options),
+    /// Read every stored blob, and compare it with its hash
+    VerifyBlobs(storage::VerifyOptions),
     /// Make and list teams
     #[command(subcommand)]
     Team(admin::TeamCommand),
@@ -99,17 +117,16 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<Status> {
-    let level = std::env::var("SAMEBITS_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::INFO);
-    let filter =
-        tracing_subscriber::filter::Targets::new().with_default(tracing::Level::WARN).with_target("samebits", level);
-    let printer =
-        tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).finish();
-    tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(printer, filter))?;
+    logging::start()?;
 
     let done = |()| Status::Same;
     match command {
         Command::Check(options) => check::run(&options),
         Command::Diff(options) => diff::run(&options),
+        Command::Fix(options) => fix::run(&options),
+        Command::Experiment(options) => study::experiment::run(options),
+        Command::Bisect(options) => study::bisect::run(options),
+        Command::Reproducer(options) => reproducer::run(&options),
         Command::Hash(options) => hash::run(&options).map(done),
         Command::Submit(options) => submit::run(&options),
         Command::Compare(options) => compare::run(&options),
@@ -121,6 +138,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Up(options) => up::run(&options).map(done),
         Command::Server(options) => serve::run(&options).map(done),
         Command::Worker(options) => work::run(options).map(done),
+        Command::VerifyBlobs(options) => storage::verify(&options),
         Command::Team(command) => admin::team(&command).map(done),
         Command::Token(command) => admin::token(&command).map(done),
     }

@@ -2,12 +2,15 @@
 
 mod checks;
 mod comparisons;
+mod inspection;
 mod leases;
 mod open;
 mod operations;
+mod overview;
 mod project_settings;
 mod projects;
 mod runs;
+mod studies;
 mod teams;
 mod tokens;
 mod uploads;
@@ -39,9 +42,12 @@ pub fn routes() -> Routes {
         workers::routes,
         leases::routes,
         comparisons::routes,
+        studies::routes,
         project_settings::routes,
         waivers::routes,
         webhooks::routes,
+        overview::routes,
+        inspection::routes,
     ];
     let version_1 = subjects.into_iter().fold(Routes::new(), |all, subject| all.merge(subject()));
     operations::routes().merge(open::routes()).nest("/api/v1", version_1)
