@@ -65,7 +65,8 @@ pub fn run(options: &Options) -> Result<Status> {
     }
     if options.shell {
         progress(format_args!("the build is: {}", readable(script.command.as_bytes())));
-        (script.command, script.timeout.0) = ("sh -i || true".into(), limits::TIMEOUT);
+        (script.command, script.timeout.0) = ("$(command -v bash || echo sh) -i || true".into(), limits::TIMEOUT);
+        script.env.extend(std::env::var("TERM").map(|kind| ("TERM".into(), kind)));
     }
 
     let monitor = Monitor::stopped_by(workshop.stop.clone()).with(if options.shell {

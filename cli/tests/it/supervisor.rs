@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{check, check_folder, factors_with, folder, items, recipe, reported, samebits, text};
+use crate::support::{check, check_folder, factors_with, folder, items, recipe, reported, samebits, shell, text};
 
 fn with_files(build: &str, files: &[(&str, &str)]) -> Value {
     let recipe = recipe(build, "timeout = '5m'");
@@ -49,6 +49,52 @@ fn go_java_node_and_python_run_and_their_timed_waits_end() {
         python3 -c 'import threading; threading.Event().wait(0.05)'
         sh -c 'kill -STOP $$; touch out' & sleep 0.3; [ ! -e out ]; while [ ! -e out ]; do kill -CONT $! || true; sleep 0.1; done";
     assert_supervised(&with_files(build, &files));
+}
+
+/// As [`assert_supervised`], and `out` has the bytes that the same build gives with no sandbox.
+fn assert_as_outside(build: &str, files: &[(&str, &str)]) {
+    let report = with_files(build, files);
+    assert_supervised(&report);
+    let outside = shell(folder(files).path(), &format!("({build}) >&2; sha256sum < out"));
+    assert_eq!(text(&report["runs"][0]["artifacts"][0]["sha256"]), &outside[..64]);
+}
+
+#[test]
+fn autotools_configure_and_remake_only_what_changed() {
+    let files = [
+        (
+            "configure.ac",
+            "AC_INIT([word], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_CHECK_FUNCS([getrandom absent])\n\
+             AC_CONFIG_HEADERS([config.h])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
+        ),
+        ("Makefile.am", "bin_PROGRAMS = word\nword_SOURCES = word.c word.h\n"),
+        ("word.c", "#include <stdio.h>\n#include \"word.h\"\nint main(void) { puts(WORD); }\n"),
+    ];
+    let build = r#"echo '#define WORD "one"' > word.h; autoreconf --install; ./configure --enable-silent-rules; make
+        remake() { LC_ALL=C make -s V=0 >> out 2>&1; ./word >> out; }
+        grep HAVE_ config.h > out; remake; sleep 0.05; echo '#define WORD "two"' > word.h; remake
+        [ "$(echo $(grep -v HAVE_ out))" = 'one CC word.o CCLD word two' ]"#;
+    assert_as_outside(build, &files);
+}
+
+#[test]
+fn pip_builds_a_wheel_with_an_extension_and_installs_it() {
+    let files = [
+        (
+            "setup.py",
+            "from setuptools import *\nsetup(name='word', version='1', py_modules=['word'], ext_modules=[Extension('fast', ['fast.c'])])",
+        ),
+        ("word.py", "import fast\nprint(fast.__doc__)"),
+        (
+            "fast.c",
+            "#include <Python.h>\nstatic PyModuleDef it = { PyModuleDef_HEAD_INIT, \"fast\", \"one\" };\n\
+             PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&it); }",
+        ),
+    ];
+    let build = r#"pip() { /usr/bin/python3 -m pip --isolated --no-cache-dir "$@" --no-index --no-build-isolation; }
+        pip wheel -w dist .; pip install --target site dist/*.whl; cd site
+        { /usr/bin/python3 -m word; cut -d, -f1 word-1.dist-info/RECORD | LC_ALL=C sort; } > ../out"#;
+    assert_as_outside(build, &files);
 }
 
 #[test]

@@ -5,11 +5,11 @@
 //! reached, which tells a broken sandbox from a failed build.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::{env, thread};
 
 use anyhow::{Context, Result};
@@ -23,7 +23,7 @@ use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
 use samebits_model::recipe::Variables;
 use serde::{Deserialize, Serialize};
 
-use super::process;
+use super::{process, terminal};
 use crate::helper;
 
 pub const INIT: &str = "init";
@@ -39,8 +39,24 @@ pub(super) struct Launch {
     pub cpus: Vec<usize>,
     pub hold_aslr: bool,
     pub supervision: Option<samebits_supervisor::Settings>,
-    pub is_interactive: bool,
+    pub input: Input,
     pub identity: Option<Identity>,
+}
+
+/// What the job reads.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Input {
+    Nothing,
+    /// Our own standard input, which follows the [`Launch`].
+    Piped,
+    /// The terminal that is its standard error.
+    Terminal,
+}
+
+impl Input {
+    pub fn of_user() -> Self {
+        if io::stdin().is_terminal() && io::stderr().is_terminal() { Self::Terminal } else { Self::Piped }
+    }
 }
 
 /// For a sandbox that root made: the user to become, and the one to seem.
@@ -105,8 +121,10 @@ pub fn enter() -> Result<ExitCode> {
     let (program, arguments) = launch.argv.split_first().context("there is no command")?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&launch.env).stdout(io::stderr());
-    if !launch.is_interactive {
-        command.stdin(File::open("/dev/null")?);
+    match launch.input {
+        Input::Nothing => _ = command.stdin(Stdio::null()),
+        Input::Piped => {}
+        Input::Terminal => terminal::give_to(&mut command).context("cannot take the terminal")?,
     }
     io::stdout().write_all(REACHED)?;
     match &launch.supervision {

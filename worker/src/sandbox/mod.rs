@@ -11,6 +11,7 @@ mod network;
 mod process;
 mod stage;
 mod supervision;
+mod terminal;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ use samebits_model::recipe::Variables;
 use samebits_model::task::Tracing;
 
 use self::exposure::Exposure;
-use self::inside::Launch;
+use self::inside::{Input, Launch};
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
@@ -112,7 +113,7 @@ impl Sandbox {
             umask: job.plan.umask(),
             cpus,
             supervision: supervision::settings(job, &folders),
-            is_interactive: job.is_interactive,
+            input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
             hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };

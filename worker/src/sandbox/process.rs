@@ -16,7 +16,8 @@ use samebits_model::recipe::Timeout;
 use samebits_model::task::Failure;
 use samebits_model::text::escape;
 
-use super::inside::{Launch, REACHED};
+use super::inside::{Input, Launch, REACHED};
+use super::terminal::Terminal;
 use crate::monitor::Monitor;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -30,6 +31,10 @@ pub enum Exit {
 
 pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration, monitor: &Monitor) -> Result<Exit> {
     let (mut log, log_writer) = io::pipe()?;
+    let (terminal, log_writer) = match launch.input {
+        Input::Terminal => Terminal::open().map(|(terminal, jobs_end)| (Some(terminal), jobs_end))?,
+        _ => (None, log_writer.into()),
+    };
     if let Some(identity) = &launch.identity {
         // Opening /dev/stderr checks who owns the pipe.
         fchown(&log_writer, Some(identity.real), None)?;
@@ -42,22 +47,26 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
     let root = Pid::from_raw(child.id() as i32);
     let (mut input, mut status_pipe) =
         child.stdin.take().zip(child.stdout.take()).context("the sandbox has no pipes")?;
-    let (json, is_interactive) = (serde_json::to_vec(launch)?, launch.is_interactive);
+    let (json, is_piped) = (serde_json::to_vec(launch)?, launch.input == Input::Piped);
     // A sandbox that never reads this shows as one that never reached the job. Nobody waits for this thread, because
     // it may be waiting for a line from the user.
     thread::spawn(move || {
         input.write_all(&[&(json.len() as u64).to_ne_bytes(), &json[..]].concat())?;
-        if is_interactive { io::copy(&mut io::stdin(), &mut input).map(drop) } else { Ok(()) }
+        if is_piped { io::copy(&mut io::stdin(), &mut input).map(drop) } else { Ok(()) }
     });
 
     let deadline = Instant::now() + timeout;
     let cut_short = thread::scope(|scope| {
         let (log_open, log_closed) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            let _ = monitor.secrets().copy_masked(&mut log, monitor);
+        scope.spawn(|| {
+            match &terminal {
+                Some(terminal) => terminal.show(),
+                None => drop(monitor.secrets().copy_masked(&mut log, monitor)),
+            }
             drop(log_open);
         });
         while log_closed.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            terminal.iter().for_each(Terminal::follow_size);
             if monitor.is_stopped() || Instant::now() >= deadline {
                 let running = innermost_commands(root, monitor);
                 kill_descendants(root);
