@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use samebits_model::report::{Report, Run};
-use samebits_model::task::{Purpose, Work};
+use samebits_model::task::{Purpose, Tracing, Work};
 use samebits_worker::Depot;
 use samebits_worker::client::{Call, Client, TRANSFER_TIMEOUT};
 
@@ -44,7 +44,7 @@ pub fn from_recipe(workshop: &Workshop, path: &Path, report: &Report, run: &Run)
 
 fn with_plan_of(run: &Run, mut work: Work) -> Work {
     if let Work::Build { script, .. } = &mut work {
-        (script.plan, script.tracing) = (run.plan.clone(), Default::default());
+        (script.plan, script.tracing) = (run.plan.clone(), if run.traced { Tracing::Hashes } else { Tracing::Off });
     }
     work
 }

@@ -151,6 +151,7 @@ fn run(lab: &Lab, done: &Done) -> Option<Run> {
         toolchain: script.toolchain.clone(),
         varied: done.varied().into_iter().collect(),
         plan: done.plan()?,
+        traced: done.result.trace.is_some(),
         started_at: done.result.started_at,
         seconds: done.result.seconds,
         result: lab.result(done),

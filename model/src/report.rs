@@ -109,6 +109,9 @@ pub struct Run {
     /// The factors that really had other values than in the baseline.
     pub varied: Vec<Factor>,
     pub plan: Plan,
+    /// Whether its processes and files were recorded.
+    #[serde(default)]
+    pub traced: bool,
     pub started_at: DateTime<Utc>,
     pub seconds: f64,
     /// Equal for runs whose artifacts are all equal.

@@ -22,6 +22,14 @@ pub struct Scripts<'a> {
     texts: HashMap<String, Option<Rc<str>>>,
 }
 
+/// What an origin wrote.
+#[derive(Clone, Copy)]
+pub struct Output<'a> {
+    pub path: &'a str,
+    /// Empty if we did not see it.
+    pub start: &'a str,
+}
+
 impl<'a> Scripts<'a> {
     pub fn new(build: &'a str, read: &'a dyn Fn(&str) -> Option<String>) -> Self {
         Self { build, read, texts: HashMap::new() }
@@ -36,7 +44,8 @@ impl<'a> Scripts<'a> {
     }
 }
 
-pub fn of(trace: &Trace, index: usize, wrote: Option<&str>, scripts: &mut Scripts) -> Option<Caller> {
+pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scripts) -> Option<Caller> {
+    let wrote = output.map(|output| output.path);
     let lineage: Vec<_> =
         successors(Some(&trace.processes[index]), |child| Some(&trace.processes[child.parent?])).collect();
     let is_script = |process: &&Process| process.parent.is_none() || !files_run_by(trace, process).is_empty();
@@ -57,7 +66,9 @@ pub fn of(trace: &Trace, index: usize, wrote: Option<&str>, scripts: &mut Script
     // Wrappers may stand between the script and the process, and the script may name any of them.
     let commands = || lineage[..depth].iter().rev().filter(|process| !is_inline_shell(process));
     let by_command = commands().map(|process| (process.program(), Wanted::Command(process)));
-    let by_output = wrote.filter(|_| commands().next().is_none()).map(|_| (lineage[0].program(), Wanted::Redirection));
+    let by_output = output
+        .filter(|_| commands().next().is_none())
+        .map(|output| (lineage[0].program(), Wanted::Redirection(output.start)));
     let located = by_command.chain(by_output).find_map(|(command, wanted)| {
         let found =
             texts.iter().rev().filter_map(|(file, text)| Some((line::find(text, language, wanted, wrote)?, file)));

@@ -17,6 +17,7 @@ use samebits_model::event::clip;
 use samebits_model::step::{Carrier, Invocation, Origins, Step};
 use samebits_model::trace::{Process, Trace, Version};
 
+use self::caller::Output;
 pub use self::caller::Scripts;
 use self::walk::{Origin, Walk};
 use self::words::steady_command;
@@ -40,7 +41,8 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
     for origin in walk.origins.iter().take(LOCATED) {
         let trace = traces[origin.side];
         let wrote = relative(trace, &trace.files[walk.version(origin)].path);
-        let invocation = invocation(trace, origin.process[origin.side], Some(wrote), scripts);
+        let invocation =
+            invocation(trace, origin.process[origin.side], Some(Output { path: wrote, start: origin.start }), scripts);
         let is_alike = |step: &&mut Step| {
             step.invocation.program == invocation.program && step.invocation.ran_by == invocation.ran_by
         };
@@ -110,13 +112,13 @@ fn context(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Step {
     }
 }
 
-fn invocation(trace: &Trace, index: usize, wrote: Option<&str>, scripts: &mut Scripts) -> Invocation {
+fn invocation(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scripts) -> Invocation {
     let process = &trace.processes[index];
     Invocation {
         program: program(process),
         argv: argv(process),
         asked: process.asked.iter().copied().collect(),
-        ran_by: caller::of(trace, index, wrote, scripts),
+        ran_by: caller::of(trace, index, output, scripts),
         printed: Vec::new(),
     }
 }

@@ -8,6 +8,8 @@ use samebits_model::step::{Language, Line};
 use samebits_model::text::readable;
 use samebits_model::trace::Process;
 
+use crate::words::tokens;
+
 const LEADING_WORDS: [&str; 10] = ["if", "then", "else", "elif", "do", "!", "{", "exec", "time", "env"];
 const LINE_BYTES: usize = 400;
 const COMMAND_BYTES: usize = 4000;
@@ -15,8 +17,8 @@ const COMMAND_BYTES: usize = 4000;
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
     Command(&'a Process),
-    /// The shell wrote the file itself, so look for the line that sends output there.
-    Redirection,
+    /// The shell wrote this text itself, so look for the line that sends it to the file.
+    Redirection(&'a str),
 }
 
 /// The best line, after its score.
@@ -37,7 +39,9 @@ pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str
                     process.argv.iter().skip(1).filter(is_spelt).count()
                         + usize::from(names_output(text) || (language == Language::Make && names_output(rule)))
                 }
-                Wanted::Redirection if text.split_once('>').is_some_and(|(_, after)| names_output(after)) => 0,
+                Wanted::Redirection(written) if text.split_once('>').is_some_and(|(_, after)| names_output(after)) => {
+                    tokens(written).filter(|token| tokens(text).any(|spelt| spelt == *token)).count()
+                }
                 _ => continue,
             };
             if best.as_ref().is_none_or(|(best, _)| score > *best) {

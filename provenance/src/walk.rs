@@ -12,19 +12,21 @@ const NOTES: usize = 3;
 pub struct Walk<'t> {
     pub traces: Two<&'t Trace>,
     /// Earliest first.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<Origin<'t>>,
     pub notes: BTreeSet<String>,
     files: Vec<DifferingFile>,
     index: HashMap<Two<usize>, usize>,
     inspector: Inspector<'t>,
 }
 
-pub struct Origin {
+pub struct Origin<'t> {
     pub process: Two<usize>,
     /// The run to describe it from.
     pub side: usize,
     pub feeders: Vec<Feeder>,
     pub at: Moment,
+    /// The start of what it wrote, if we saw that.
+    pub start: &'t str,
     file: usize,
 }
 
@@ -72,12 +74,20 @@ impl<'t> Walk<'t> {
     }
 
     /// Queues the differing files that the writer read. If there are none, it is an origin.
-    fn follow(&mut self, file: usize, writing: Two<&'t Writing>, by: Two<Moment>) -> Option<Origin> {
+    fn follow(&mut self, file: usize, writing: Two<&'t Writing>, by: Two<Moment>) -> Option<Origin<'t>> {
         let (process, inputs) = (writer(writing), self.inspector.inputs(writing, by));
         if inputs.files.is_empty() {
             // gcc's `as` may stand against a clang that does all the work itself, and it is the latter that says most.
             let side = usize::from(self.inspector.reads(process).has_extra == [true, false]);
-            return Some(Origin { process, side, feeders: inputs.feeders, file, at: writing[0].at.unwrap_or(by[0]) });
+            let start = writing[side].bytes.as_ref().map_or("", |bytes| &bytes.start);
+            return Some(Origin {
+                process,
+                side,
+                start,
+                feeders: inputs.feeders,
+                file,
+                at: writing[0].at.unwrap_or(by[0]),
+            });
         }
         for (version, mut via) in inputs.files {
             via.push(process);

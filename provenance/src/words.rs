@@ -14,7 +14,7 @@ pub struct Contrast(Two<BTreeSet<String>>);
 
 impl Contrast {
     pub fn of(texts: Two<&str>) -> Self {
-        let [a, b] = texts.map(|text| text.split("\\x0a").flat_map(tokens).collect::<Vec<_>>());
+        let [a, b] = texts.map(|text| tokens(text).collect::<Vec<_>>());
         let owned = |tokens: Vec<&&str>| tokens.into_iter().map(|token| token.to_string()).collect();
         let [in_a, in_b] = [&a, &b].map(|tokens| tokens.iter().collect::<BTreeSet<_>>());
         if a.len() != b.len() && in_a != in_b {
@@ -43,8 +43,10 @@ impl Contrast {
     }
 }
 
-fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character: char| !character.is_alphanumeric()).filter(|token| !token.is_empty())
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    text.split("\\x0a")
+        .flat_map(|line| line.split(|character: char| !character.is_alphanumeric()))
+        .filter(|token| !token.is_empty())
 }
 
 /// With the run's own folders replaced by names that every run shares.

@@ -1,5 +1,6 @@
 //! The inquiry against simulated builds, whose faults are known.
 
+mod bisection;
 mod blame;
 mod hidden_faults;
 mod hosts;

@@ -11,7 +11,7 @@ use samebits_model::plan::Plan;
 use samebits_model::recipe::{Recipe, Syntax};
 use samebits_model::report::Report;
 use samebits_model::section::{Place, PlaceKind};
-use samebits_model::task::{Failure, Outcome, Snapshot, TaskResult, Work};
+use samebits_model::task::{Failure, Outcome, Snapshot, Task, TaskResult, Work};
 
 /// A number for each of the build's files, or `None` if it fails.
 pub type Output = Option<Vec<u64>>;
@@ -64,26 +64,24 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
             },
             other => unreachable!("no simulated check would {other}"),
         };
-        let result = TaskResult {
-            outcome,
-            started_at: evidence.created_at,
-            seconds: 1.0,
-            log: None,
-            log_tail: String::new(),
-            trace: None,
-        };
-        evidence.done.push(Done {
-            id: TaskId::generate(),
-            key: task.key.clone(),
-            work: task.work.clone(),
-            machine,
-            result,
-        });
+        finish(evidence, task, machine, outcome);
     }
     next.tasks.is_empty().then_some(next.report)
 }
 
-fn snapshot() -> Snapshot {
+pub fn finish(evidence: &mut Evidence, task: &Task, machine: Machine, outcome: Outcome) {
+    let started_at = evidence.created_at;
+    let result = TaskResult { outcome, started_at, seconds: 1.0, log: None, log_tail: String::new(), trace: None };
+    evidence.done.push(Done {
+        id: TaskId::generate(),
+        key: task.key.clone(),
+        work: task.work.clone(),
+        machine,
+        result,
+    });
+}
+
+pub fn snapshot() -> Snapshot {
     Snapshot {
         sha256: Digest::of("source"),
         commit: None,
@@ -94,7 +92,7 @@ fn snapshot() -> Snapshot {
     }
 }
 
-fn artifact((index, value): (usize, &u64)) -> Artifact {
+pub fn artifact((index, value): (usize, &u64)) -> Artifact {
     Artifact {
         path: format!("file{index}"),
         sha256: Digest::of(value.to_le_bytes()),
