@@ -22,7 +22,10 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let scratch = Scratch::inside(&std::env::temp_dir())?;
-    let executor = Executor::start(options.sandbox.settings(scratch.path(), options.network.policy()?))?;
+    let mut settings = options.sandbox.settings(scratch.path(), options.network.policy()?);
+    settings.images.allowed.get_or_insert_default();
+    let limits = Vec::from_iter(settings.limits.each().map(|limit| limit.to_string()));
+    let executor = Executor::start(settings)?;
     let machine = executor.machine();
     if options.json {
         return print_json(machine);
@@ -39,6 +42,9 @@ pub fn run(options: &Options) -> Result<()> {
     let exposed: Vec<_> = executor.exposed().iter().map(|folder| format!(", {}", folder.display())).collect();
     print_line(format_args!("\nBuilds can read: the system{}", exposed.concat()))?;
     print_line(format_args!("Labels: {}", Vec::from_iter(machine.labels.iter().cloned()).join(", ")))?;
+    let listed = |items: &[String]| if items.is_empty() { "none".into() } else { items.join(", ") };
+    print_line(format_args!("Limits of a build: {}", listed(&limits)))?;
+    print_line(format_args!("Images that it allows as a worker: {}", listed(&machine.images)))?;
     print_line(format_args!(
         "As a worker it {} give fetches and `prepare` the network.",
         if machine.network { "can" } else { "CANNOT" }

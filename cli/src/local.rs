@@ -96,7 +96,7 @@ impl Workshop {
                 id: TaskId::generate(),
                 key: task.key,
                 work: task.work,
-                machine: machine.clone(),
+                machine: machine.clone().within(completion.result.system.clone()),
                 result: completion.result,
             });
         }

@@ -33,6 +33,9 @@ pub fn from_recipe(workshop: &Workshop, path: &Path, report: &Report, run: &Run)
     recipe.toolchains.retain(|toolchain| toolchain.name == run.toolchain);
     let toolchain = &run.toolchain;
     ensure!(recipe.effective_toolchains()[0].name == *toolchain, "the recipe has no toolchain called {toolchain}");
+    for toolchain in &mut recipe.toolchains {
+        toolchain.image = run.image.as_ref().map(ToString::to_string);
+    }
     if let Some(source) = recipe.source.as_mut().filter(|source| source.git.is_some()) {
         source.rev.clone_from(&report.commit);
     }

@@ -58,10 +58,8 @@ pub fn run(options: &Options) -> Result<Status> {
         progress(format_args!("here the plan leaves {factor} to chance, so the bytes may differ from the run's"));
     }
     if run.host != workshop.executor.machine().host {
-        progress(format_args!(
-            "the run was on {}, whose tools and processors may differ from this machine's",
-            run.host
-        ));
+        let what = if script.image.is_some() { "processors" } else { "tools and processors" };
+        progress(format_args!("the run was on {}, whose {what} may differ from this machine's", run.host));
     }
     if options.shell {
         progress(format_args!("the build is: {}", readable(script.command.as_bytes())));

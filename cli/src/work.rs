@@ -8,12 +8,14 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Result, ensure};
 use clap::Args;
 use ipnet::Ipv4Net;
+use samebits_model::image;
 use samebits_worker::client::Client;
 use samebits_worker::daemon::Daemon;
 use samebits_worker::tree::{self, Scratch};
-use samebits_worker::{Executor, NetworkPolicy, Settings};
+use samebits_worker::{Executor, ImagePolicy, Limits, NetworkPolicy, Settings};
 
 use crate::remote::Connection;
+use crate::storage::gibibytes;
 use crate::{places, stop_flag};
 
 #[derive(Args)]
@@ -52,6 +54,24 @@ pub struct SandboxOptions {
     /// Build with no sandbox: recipes can then do all that this user can, and fewer factors are tested
     #[arg(long, env = "SAMEBITS_NO_ISOLATION")]
     no_isolation: bool,
+    /// End a build that uses more memory than this
+    #[arg(long, env = "SAMEBITS_MEMORY_GIB", value_name = "GIB", value_parser = gibibytes)]
+    memory_gib: Option<u64>,
+    /// End a build that has more processes and threads than this at once
+    #[arg(long, env = "SAMEBITS_PROCESSES", value_name = "N", value_parser = clap::value_parser!(u64).range(8..))]
+    processes: Option<u64>,
+    /// End a build whose source, HOME and temporary files take more than this
+    #[arg(long, env = "SAMEBITS_DISK_GIB", value_name = "GIB", value_parser = gibibytes)]
+    disk_gib: Option<u64>,
+    /// Build in this image, or in all whose names begin so if it ends in * [default: none on a worker, and else all]
+    #[arg(long, env = "SAMEBITS_ALLOW_IMAGE", value_name = "PATTERN", value_delimiter = ',', value_parser = image::full_pattern)]
+    allow_image: Option<Vec<String>>,
+    /// What pulls images [default: docker if it is installed, and else podman]
+    #[arg(long, env = "SAMEBITS_ENGINE", value_name = "PROGRAM")]
+    engine: Option<PathBuf>,
+    /// How much of unpacked images to keep
+    #[arg(long, env = "SAMEBITS_IMAGES_GIB", value_name = "GIB", default_value = "30", value_parser = gibibytes)]
+    images_gib: u64,
 }
 
 #[derive(Args)]
@@ -76,7 +96,7 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 pub fn daemon(
-    settings: Settings,
+    mut settings: Settings,
     client: Client,
     name: Option<String>,
     slots: u32,
@@ -85,6 +105,8 @@ pub fn daemon(
     if !settings.isolate {
         tracing::warn!("builds are not isolated: a recipe can read this worker's token and do all that this user can");
     }
+    // An image's name makes the engine call any address, with the operator's logins.
+    settings.images.allowed.get_or_insert_default();
     let executor = Executor::start(settings)?;
     let name = name.unwrap_or_else(|| executor.machine().host.clone());
     if !executor.exposed().is_empty() {
@@ -113,6 +135,12 @@ impl SandboxOptions {
             labels: self.labels.iter().cloned().collect(),
             network,
             isolate: !self.no_isolation,
+            limits: Limits { memory: self.memory_gib, processes: self.processes, disk: self.disk_gib },
+            images: ImagePolicy {
+                engine: self.engine.clone(),
+                allowed: self.allow_image.clone(),
+                cache_bytes: self.images_gib,
+            },
         }
     }
 }

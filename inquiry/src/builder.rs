@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
+use samebits_model::image::{self, Image};
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::{Origin, Recipe, Source, Toolchain, pinning_variable};
 use samebits_model::task::{Failure, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
@@ -23,6 +24,10 @@ pub struct Builder<'e> {
     pub snapshot: &'e Snapshot,
     pub held: Plan,
     pub tracing: Tracing,
+    /// The toolchain's, once this is [prepared](Self::prepared).
+    pub image: Option<Image>,
+    /// The hosts that allow that image, if some do not.
+    pub allowing_hosts: Vec<String>,
 }
 
 pub enum Stop {
@@ -61,6 +66,8 @@ impl<'e> Builder<'e> {
             snapshot: source,
             held: Plan { source_date, ..Plan::held(lab.evidence.created_at, Supervision::Full) },
             tracing: Tracing::Off,
+            image: None,
+            allowing_hosts: Vec::new(),
         }
     }
 
@@ -72,7 +79,8 @@ impl<'e> Builder<'e> {
     }
 
     /// Builders that differ only in their command share one `prepare`.
-    pub fn prepared(self, lab: &Lab<'e>) -> Result<Self, Stop> {
+    pub fn prepared(mut self, lab: &Lab<'e>) -> Result<Self, Stop> {
+        self.resolve_image(lab).map_err(|stop| self.named_in(stop))?;
         let Some(command) = &self.recipe.prepare else { return Ok(self) };
         let Toolchain { name, env, .. } = &self.toolchain;
         let done =
@@ -85,10 +93,31 @@ impl<'e> Builder<'e> {
         Ok(Self { snapshot: snapshot_of(done).map_err(|stop| self.named_in(stop))?, ..self })
     }
 
+    /// A name is resolved once, however many toolchains, fixes or commits use it.
+    fn resolve_image(&mut self, lab: &Lab<'e>) -> Result<(), Stop> {
+        let Some(name) = &self.toolchain.image else { return Ok(()) };
+        let name = image::full_name(name).map_err(|message| Stop::Failed(Failure::new(message)))?;
+        let with_images = || lab.evidence.fleet.iter().filter(|machine| !machine.images.is_empty());
+        // If none allows it, any takes the task and says so.
+        if with_images().any(|machine| !image::is_allowed(&name, &machine.images)) {
+            let allowing = with_images().filter(|machine| image::is_allowed(&name, &machine.images));
+            self.allowing_hosts = allowing.map(|machine| machine.host.clone()).collect();
+        }
+        let done = lab.ask(format!("image/{name}"), || {
+            (Needs { network: false, ..self.needs() }, Work::Resolve { image: name })
+        })?;
+        let Outcome::Resolved(image) = &done.result.outcome else {
+            return Err(Stop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker found no image"))));
+        };
+        self.image = Some(image.clone());
+        Ok(())
+    }
+
     /// A build that fails under the supervisor gets a second try: with a running clock if it hung, and else without us.
     pub fn baseline(mut self, lab: &Lab<'e>, hosts: Vec<String>) -> Result<(Self, &'e Done), Stop> {
         let mut run = self.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
-        if let Some(failure) = run.failure().filter(|_| run.controls(Factor::Time)) {
+        if let Some(failure) = run.failure().filter(|failure| run.controls(Factor::Time) && failure.exceeded.is_none())
+        {
             self.held.supervision = if failure.timed_out { Supervision::RunningClock } else { Supervision::Off };
             run = self.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
         }
@@ -109,7 +138,11 @@ impl<'e> Builder<'e> {
     ) -> Result<&'e Done, Waiting> {
         lab.ask(self.key(name), || {
             let script = self.script(&self.command, Plan { varied, round, ..self.held.clone() });
-            (Needs { hosts, ..self.needs() }, Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() })
+            let mut needs = self.needs();
+            if hosts.iter().any(|host| needs.hosts.is_empty() || needs.hosts.contains(host)) {
+                needs.hosts = hosts;
+            }
+            (needs, Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() })
         })
     }
 
@@ -119,7 +152,7 @@ impl<'e> Builder<'e> {
     }
 
     pub fn needs(&self) -> Needs {
-        Needs { labels: self.toolchain.requires.clone(), hosts: Vec::new(), network: self.recipe.network }
+        Needs { labels: self.toolchain.labels(), hosts: self.allowing_hosts.clone(), network: self.recipe.network }
     }
 
     /// The factors that the recipe neither skips nor pins.
@@ -134,6 +167,7 @@ impl<'e> Builder<'e> {
         Script {
             command: command.into(),
             toolchain: self.toolchain.name.clone(),
+            image: self.image.clone(),
             snapshot: self.snapshot.sha256,
             subdir: self.subdir.clone(),
             env: self.toolchain.env.clone(),

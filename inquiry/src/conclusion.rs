@@ -149,6 +149,7 @@ fn run(lab: &Lab, done: &Done) -> Option<Run> {
         },
         host: done.host().into(),
         toolchain: script.toolchain.clone(),
+        image: script.image.clone(),
         varied: done.varied().into_iter().collect(),
         plan: done.plan()?,
         traced: done.result.trace.is_some(),

@@ -10,6 +10,7 @@ pub mod factor;
 pub mod fix;
 pub mod history;
 pub mod ids;
+pub mod image;
 pub mod inspection;
 pub mod limits;
 pub mod machine;

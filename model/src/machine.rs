@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::factor::Factor;
+use crate::image::System;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Machine {
@@ -23,9 +24,18 @@ pub struct Machine {
     pub untestable: BTreeMap<Factor, String>,
     /// Whether it can give the network to a fetch, a `prepare` or a build that asks for it.
     pub network: bool,
+    /// The patterns of the images that it builds in.
+    #[serde(default)]
+    pub images: Vec<String>,
 }
 
 impl Machine {
+    /// As a task saw it, which may have run in an image.
+    pub fn within(self, image: Option<System>) -> Self {
+        let Some(System { path, tools, untestable }) = image else { return self };
+        Self { path, tools, untestable, ..self }
+    }
+
     pub fn controls(&self, factor: Factor) -> bool {
         !self.untestable.contains_key(&factor)
     }

@@ -13,6 +13,7 @@ use crate::digest::Digest;
 use crate::factor::Factor;
 use crate::fix::Fix;
 use crate::ids::{CheckId, TaskId};
+use crate::image::Image;
 use crate::plan::Plan;
 use crate::section::Place;
 use crate::step::Step;
@@ -106,6 +107,9 @@ pub struct Run {
     pub outcome: RunOutcome,
     pub host: String,
     pub toolchain: String,
+    /// The toolchain's image, with the digest that its name had when the check began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     /// The factors that really had other values than in the baseline.
     pub varied: Vec<Factor>,
     pub plan: Plan,

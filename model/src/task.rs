@@ -13,6 +13,7 @@ use crate::artifact::Artifact;
 use crate::difference::Comparison;
 use crate::digest::Digest;
 use crate::factor::Clue;
+use crate::image::{Image, System};
 use crate::limits;
 use crate::machine::Machine;
 use crate::plan::Plan;
@@ -51,6 +52,10 @@ pub enum Work {
         origin: Origin,
         timeout: Timeout,
         name: Option<String>,
+    },
+    /// Finds what an image's name stands for now, so that all of a check's tasks build in the same one.
+    Resolve {
+        image: String,
     },
     /// Turns a snapshot into the one that a toolchain's runs start from.
     Prepare {
@@ -146,6 +151,8 @@ pub struct FoundRecipes {
 pub struct Script {
     pub command: String,
     pub toolchain: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     pub snapshot: Digest,
     pub subdir: Option<String>,
     pub env: Variables,
@@ -185,6 +192,9 @@ pub struct TaskResult {
     /// The blob that holds a run's trace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Digest>,
+    /// For a task that ran in an image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system: Option<System>,
 }
 
 /// How a task ended. Trouble of our own is an error, never an outcome.
@@ -192,6 +202,7 @@ pub struct TaskResult {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Outcome {
     Snapshot(Snapshot),
+    Resolved(Image),
     Built { artifacts: Vec<Artifact> },
     Compared(Comparison),
     Retraced(Origins),
@@ -220,9 +231,20 @@ pub struct Failure {
     pub message: String,
     #[serde(default)]
     pub timed_out: bool,
+    /// What it used more of than the worker allows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exceeded: Option<Resource>,
     /// The end of the log, in a report.
     #[serde(default)]
     pub log_tail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resource {
+    Memory,
+    Processes,
+    Disk,
 }
 
 impl Needs {
@@ -263,6 +285,13 @@ impl Work {
         matches!(self, Self::Fetch { .. } | Self::Prepare { .. } | Self::Checkout { .. } | Self::History { .. })
     }
 
+    pub fn image(&self) -> Option<&Image> {
+        match self {
+            Self::Prepare { script } | Self::Build { script, .. } => script.image.as_ref(),
+            _ => None,
+        }
+    }
+
     /// Whether an honest worker could answer so.
     pub fn can_end_in(&self, outcome: &Outcome) -> bool {
         match outcome {
@@ -271,6 +300,9 @@ impl Work {
             }
             Outcome::Built { artifacts } => {
                 matches!(self, Self::Build { .. } | Self::Receive { .. }) && artifacts.len() <= limits::ARTIFACTS
+            }
+            Outcome::Resolved(Image { name, digest }) => {
+                matches!(self, Self::Resolve { image } if image == name) && crate::image::is_digest(digest)
             }
             Outcome::Compared(_) => matches!(self, Self::Compare { .. }),
             Outcome::Retraced(_) => matches!(self, Self::Retrace { .. }),
@@ -291,6 +323,7 @@ impl Work {
             Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
             Self::Retrace { traces: [a, b], source, .. } => vec![*a, *b, *source],
             Self::Patch { snapshot, .. } => vec![*snapshot],
+            Self::Resolve { .. } => Vec::new(),
             Self::Audit { originals, patched } => {
                 let runs = || originals.iter().chain([patched]);
                 let traces: BTreeSet<_> = runs().filter_map(|run| run.trace).collect();
@@ -326,7 +359,7 @@ fn contents<'a>(artifacts: impl Iterator<Item = &'a Artifact>) -> Vec<Digest> {
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), timed_out: false, log_tail: String::new() }
+        Self { message: message.into(), timed_out: false, exceeded: None, log_tail: String::new() }
     }
 }
 
@@ -343,6 +376,7 @@ impl fmt::Display for Work {
         match self {
             Self::Fetch { .. } => f.write_str("fetch the source"),
             Self::Receive { .. } => f.write_str("take in the files to match"),
+            Self::Resolve { image } => write!(f, "get the image {image}"),
             Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
             Self::Compare { .. } => f.write_str("compare two results"),
             Self::Retrace { .. } => f.write_str("match the traces of two runs"),

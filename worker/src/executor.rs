@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use chrono::Utc;
 use samebits_model::limits;
 use samebits_model::machine::Machine;
@@ -15,8 +15,9 @@ use samebits_model::task::{Failure, Outcome, TaskResult, Work};
 use crate::depot::Depot;
 use crate::monitor::Monitor;
 use crate::probe;
-use crate::sandbox::{NetworkPolicy, Sandbox};
+use crate::sandbox::{ImagePolicy, Limits, NetworkPolicy, Sandbox};
 use crate::tasks::{self, Context, Product};
+use crate::toolchains::Toolchains;
 use crate::tree::Scratch;
 
 /// A build that fails with less room than this may have failed for that reason.
@@ -26,7 +27,7 @@ const FULL_DISK_BYTES: u64 = 8 * limits::MIB;
 pub struct Settings {
     /// Holds the folders of the running tasks.
     pub scratch: PathBuf,
-    /// Holds compiled locales between starts.
+    /// Holds compiled locales and unpacked images between starts.
     pub cache: PathBuf,
     /// Shown to builds read-only, beside the system and the toolchains on PATH.
     pub expose: Vec<PathBuf>,
@@ -36,10 +37,13 @@ pub struct Settings {
     pub labels: BTreeSet<String>,
     pub network: NetworkPolicy,
     pub isolate: bool,
+    pub limits: Limits,
+    pub images: ImagePolicy,
 }
 
 pub struct Executor {
     sandbox: Sandbox,
+    toolchains: Toolchains,
     machine: Machine,
     scratch: PathBuf,
 }
@@ -47,9 +51,9 @@ pub struct Executor {
 impl Executor {
     /// Tries the sandbox, and finds out what this machine has and can vary.
     pub fn start(settings: Settings) -> Result<Self> {
-        let mut sandbox = Sandbox::new(&settings)?;
-        let machine = probe::examine(&mut sandbox, &settings)?;
-        Ok(Self { sandbox, machine, scratch: settings.scratch })
+        let (mut sandbox, toolchains) = (Sandbox::new(&settings)?, Toolchains::new(&settings)?);
+        let machine = probe::examine(&mut sandbox, &settings, toolchains.allowed())?;
+        Ok(Self { sandbox, toolchains, machine, scratch: settings.scratch })
     }
 
     pub fn machine(&self) -> &Machine {
@@ -65,8 +69,12 @@ impl Executor {
     pub fn perform(&self, work: &Work, depot: &dyn Depot, monitor: &Monitor) -> Result<Completion> {
         let (started_at, clock) = (Utc::now(), Instant::now());
         let scratch = Scratch::inside(&self.scratch)?;
-        let context =
-            Context { sandbox: &self.sandbox, machine: &self.machine, scratch: scratch.path(), depot, monitor };
+        let (sandbox, toolchains, machine) = (&self.sandbox, &self.toolchains, &self.machine);
+        let on_host = Context { sandbox, toolchains, machine, image: None, scratch: scratch.path(), depot, monitor };
+        // The image was sound when it was resolved, so to lack it now is our trouble, and no failure of the build.
+        let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
+        let (image, system) = entered.map_err(|error| anyhow!("{error:#}"))?.unzip();
+        let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
         let Product { outcome, outlines, trace } = match tasks::perform(&context, work)
             .map_err(anyhow::Error::downcast::<Failure>)
         {
@@ -88,7 +96,7 @@ impl Executor {
         };
         let seconds = clock.elapsed().as_millis() as f64 / 1000.0;
         Ok(Completion {
-            result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail(), trace },
+            result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail(), trace, system },
             outlines,
         })
     }

@@ -12,10 +12,11 @@ mod sandbox;
 mod secrets;
 mod snapshot;
 mod tasks;
+mod toolchains;
 pub mod tree;
 
 pub use self::depot::{Depot, FolderDepot, hash_file};
 pub use self::executor::{Executor, Settings};
 pub use self::monitor::{Audience, Monitor};
-pub use self::sandbox::NetworkPolicy;
+pub use self::sandbox::{ImagePolicy, Limits, NetworkPolicy};
 pub use self::secrets::Secrets;

@@ -3,38 +3,45 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
+use samebits_model::image::{self, System};
 use samebits_model::machine::Machine;
 use samebits_model::plan::{LOCALES, Supervision, TIMEZONES};
+use samebits_model::task::Failure;
 use samebits_model::text::readable;
 
 use crate::executor::Settings;
 use crate::monitor::Monitor;
-use crate::sandbox::{Job, Sandbox};
+use crate::sandbox::{Job, Root, Sandbox};
 use crate::tree::Scratch;
 
 const SCRIPT: &str = include_str!("probe.sh");
 const CANNOT_ISOLATE: &str = "this machine cannot isolate builds. It needs bubblewrap (Debian: `apt install bubblewrap`) and user \
     namespaces; docs/operations.md has what containers and Ubuntu need. To build without isolation, pass --no-isolation";
 
-pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
-    let mut job = Job::shell(SCRIPT, Duration::from_secs(120));
-    job.argv.extend(["probe", LOCALES[1].language].map(String::from));
-    let printed = try_job(sandbox, settings, &job).context(CANNOT_ISOLATE)?;
-    let facts = |kind| printed.lines().filter_map(move |line| line.strip_prefix(kind));
-    let tools: BTreeMap<_, _> = facts("tool ")
-        .filter_map(|line| line.split_once(' '))
-        .map(|(name, version)| (name.to_owned(), version.to_owned()))
-        .collect();
-    if sandbox.locales.is_ok() && !facts("charmap ").any(|charmap| charmap == "UTF-8") {
+/// An image's tools could print any number of lines.
+const MOST_TOOLS: usize = 64;
+
+/// What the script found in a system.
+struct Contents {
+    tools: BTreeMap<String, String>,
+    loads_locales: bool,
+    has_zones: bool,
+}
+
+pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) -> Result<Machine> {
+    let contents = Contents::of(sandbox, &settings.scratch, None).context(CANNOT_ISOLATE)?;
+    if sandbox.locales.is_ok() && !contents.loads_locales {
         sandbox.locales = Err("the C library does not load the locales that were compiled for it".into());
     }
 
-    let network = try_job(sandbox, settings, &Job { network: true, ..Job::shell("true", Duration::from_secs(60)) });
+    let network =
+        try_job(sandbox, &settings.scratch, Job { network: true, ..Job::shell("true", Duration::from_secs(60)) });
     if let Err(error) = &network {
         tracing::warn!(
             "this worker takes no task that needs the network; it needs slirp4netns, iproute2 and /dev/net/tun: {error:#}"
@@ -44,31 +51,73 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings) -> Result<Machine> {
         try_supervisor(sandbox, settings).err().map(|error| format!("the supervisor cannot run here: {error:#}"));
     let system = nix::sys::utsname::uname()?;
     let architecture = system.machine().to_string_lossy().into_owned();
+    let labels = settings.labels.iter().chain(contents.tools.keys()).chain([&architecture]);
     Ok(Machine {
         host: settings.host.clone().unwrap_or_else(|| host_name(&system.nodename().to_string_lossy())),
         kernel: system.release().to_string_lossy().into(),
         cpus: sandbox.cpu_count(),
         path: sandbox.path().into(),
-        labels: settings.labels.iter().chain(tools.keys()).chain([&architecture]).cloned().collect(),
-        untestable: untestable(sandbox, settings, tools.contains_key("glibc"), supervisor),
+        labels: labels.cloned().chain((!images.is_empty()).then(|| image::LABEL.into())).collect(),
+        untestable: untestable(sandbox, settings, &contents, supervisor),
+        images: images.into(),
         network: network.is_ok(),
         architecture,
-        tools,
+        tools: contents.tools,
     })
+}
+
+/// The factors that rest on the kernel and the sandbox are as the machine has them.
+pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root: &Arc<Root>) -> Result<System> {
+    let contents = Contents::of(sandbox, scratch, Some(root.clone())).map_err(|error| match error.is::<Failure>() {
+        true => {
+            Failure::new(format!("the image needs a /bin/sh that runs on {}: {error}", machine.architecture)).into()
+        }
+        false => error,
+    })?;
+    let no_locales = "the image has no glibc that loads this worker's locales";
+    let mut untestable = machine.untestable.clone();
+    for (factor, is_testable, reason) in [
+        (
+            Factor::Locale,
+            sandbox.locales.is_ok() && contents.loads_locales,
+            sandbox.locales.as_ref().err().map_or(no_locales, String::as_str),
+        ),
+        (Factor::Timezone, contents.has_zones, "time zones are missing in the image (Debian: `apt install tzdata`)"),
+        (Factor::Heap, contents.tools.contains_key("glibc"), "the image has no glibc"),
+    ] {
+        untestable.remove(&factor);
+        untestable.extend((!is_testable).then(|| (factor, reason.into())));
+    }
+    Ok(System { path: root.path().into(), tools: contents.tools, untestable })
+}
+
+impl Contents {
+    fn of(sandbox: &Sandbox, scratch: &Path, image: Option<Arc<Root>>) -> Result<Self> {
+        let mut job = Job { image, ..Job::shell(SCRIPT, Duration::from_secs(120)) };
+        job.argv.extend(["probe", LOCALES[1].language].into_iter().chain(TIMEZONES).map(String::from));
+        let printed = try_job(sandbox, scratch, job)?;
+        let facts = |kind| printed.lines().filter_map(move |line| line.strip_prefix(kind));
+        let tools = facts("tool ").filter_map(|line| line.split_once(' ')).take(MOST_TOOLS);
+        Ok(Self {
+            tools: tools.map(|(name, version)| (name.to_owned(), version.to_owned())).collect(),
+            loads_locales: facts("locale loads").next().is_some(),
+            has_zones: facts("lacks ").next().is_none(),
+        })
+    }
 }
 
 fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
     let mut job = Job::shell("date +%s", Duration::from_secs(60));
     job.plan.supervision = Supervision::Full;
-    let told = try_job(sandbox, settings, &job)?;
-    ensure!(told.trim() == job.plan.time().to_string(), "it does not hold the clock");
+    let (held, told) = (job.plan.time(), try_job(sandbox, &settings.scratch, job)?);
+    ensure!(told.trim() == held.to_string(), "it does not hold the clock");
     Ok(())
 }
 
-fn try_job(sandbox: &Sandbox, settings: &Settings, job: &Job) -> Result<String> {
-    let (scratch, monitor) = (Scratch::inside(&settings.scratch)?, Monitor::default());
+fn try_job(sandbox: &Sandbox, scratch: &Path, job: Job) -> Result<String> {
+    let (scratch, monitor) = (Scratch::inside(scratch)?, Monitor::default());
     sandbox
-        .run(&sandbox.stage(scratch.path())?, job, &monitor)?
+        .run(&sandbox.stage(scratch.path())?, &Job { is_limited: false, ..job }, &monitor)?
         .ensure_success("a trial")
         .with_context(|| monitor.log_tail())?;
     Ok(readable(&monitor.whole_log()))
@@ -85,11 +134,10 @@ fn host_name(nodename: &str) -> String {
 fn untestable(
     sandbox: &Sandbox,
     settings: &Settings,
-    has_glibc: bool,
+    contents: &Contents,
     supervisor_trouble: Option<String>,
 ) -> BTreeMap<Factor, String> {
     use Factor::*;
-    let has_zones = TIMEZONES.iter().all(|zone| Path::new("/usr/share/zoneinfo").join(zone).exists());
     let has_aslr = fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() != "0");
     let obstacles: [(&[Factor], bool, &str); 8] = [
         (&Factor::SUPERVISED, supervisor_trouble.is_some(), supervisor_trouble.as_deref().unwrap_or_default()),
@@ -99,11 +147,11 @@ fn untestable(
             "builds run without isolation here",
         ),
         (&[Locale], sandbox.locales.is_err(), sandbox.locales.as_ref().err().map_or("", String::as_str)),
-        (&[Timezone], !has_zones, "the time zones are not installed (Debian: `apt install tzdata`)"),
+        (&[Timezone], !contents.has_zones, "the time zones are not installed (Debian: `apt install tzdata`)"),
         (&[Cpus], sandbox.cpu_count() < 2, "there is only one processor"),
         (&[Aslr], !sandbox.can_hold_aslr, "this system forbids turning address randomisation off"),
         (&[Aslr], !has_aslr, "address randomisation is off for the whole system"),
-        (&[Heap], !has_glibc, "the C library is not glibc"),
+        (&[Heap], !contents.tools.contains_key("glibc"), "the C library is not glibc"),
     ];
     let present = obstacles.into_iter().rev().filter(|(_, is_present, _)| *is_present);
     present.flat_map(|(factors, _, reason)| factors.iter().map(move |factor| (*factor, reason.to_owned()))).collect()

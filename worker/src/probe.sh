@@ -1,11 +1,12 @@
 #!/bin/sh
-# probe.sh LOCALE: prints the tools that a build would find, and whether LOCALE loads.
+# probe.sh LOCALE ZONE...: prints the tools that a build would find, whether LOCALE loads, and the missing time zones.
+# It asks for nothing but a shell, which may be all that an image has.
 
 report() {
     name=$1
     shift
     if printed=$("$@" 2>/dev/null) && [ -n "$printed" ]; then
-        printf 'tool %s %.200s\n' "$name" "$(printf '%s\n' "$printed" | head -n 1)"
+        printf '%s\n' "$printed" | { IFS= read -r line; printf 'tool %s %.200s\n' "$name" "$line"; }
     fi
 }
 
@@ -14,5 +15,10 @@ for tool in cc c++ gcc g++ clang clang++ ld ar make cmake ninja rustc cargo java
 done
 report go go version &
 report glibc getconf GNU_LIBC_VERSION &
-echo "charmap $(LC_ALL=$1 locale charmap 2>/dev/null)"
+# It warns of any part that does not load.
+[ "$(LC_ALL=$1 locale charmap 2>&1)" != UTF-8 ] || echo "locale loads"
+shift
+for zone; do
+    [ -f "/usr/share/zoneinfo/$zone" ] || echo "lacks $zone"
+done
 wait

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use samebits_model::image::Image;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Timeout, Variables};
 use samebits_model::report::{Report, Run};
@@ -60,6 +61,8 @@ struct Manifest {
     /// How often to try the second plan before calling the outputs equal.
     tries: u32,
     timeout: Timeout,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    image: Option<Image>,
     sides: [Side; 2],
 }
 
@@ -129,7 +132,13 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
     let sides = [held, varied].map(|run| Side { plan: run.plan.clone(), env: env.clone() });
     fs::write(
         out.join(MANIFEST),
-        serde_json::to_string_pretty(&Manifest { input: input.clone(), tries, timeout, sides })?,
+        serde_json::to_string_pretty(&Manifest {
+            input: input.clone(),
+            tries,
+            timeout,
+            image: held.image.clone(),
+            sides,
+        })?,
     )?;
     fs::write(out.join(TEST), test_script(input.as_deref())?)?;
     Ok(fs::set_permissions(out.join(TEST), fs::Permissions::from_mode(0o755))?)

@@ -34,6 +34,7 @@ pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>)
         let script = Script {
             command: read(STEP)?,
             toolchain: "default".into(),
+            image: manifest.image.clone(),
             snapshot: snapshot.sha256,
             subdir: None,
             env: env.clone(),

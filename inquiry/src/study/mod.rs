@@ -77,11 +77,13 @@ struct Turns {
 impl Turns {
     fn new<'t>(lab: &Lab, toolchains: impl IntoIterator<Item = &'t Toolchain>) -> Self {
         let (recipe, fleet) = (&lab.evidence.recipe, &lab.evidence.fleet);
-        let labels = toolchains.into_iter().flat_map(|toolchain| toolchain.requires.clone()).collect();
+        let labels = toolchains.into_iter().flat_map(Toolchain::labels).collect();
         let needs = Needs { labels, hosts: Vec::new(), network: recipe.network };
         let fit = || fleet.iter().filter(|machine| needs.met_by(machine));
         // Once a run has been made, its host is the measure, whoever comes and goes.
         let first_run = lab.evidence.done.iter().find(|done| done.script().is_some()).map(|done| &done.machine);
+        // A run in an image tells of the image's tools, and not of its host's.
+        let first_run = first_run.map(|seen| fit().find(|machine| machine.host == seen.host).unwrap_or(seen));
         let Some(model) = first_run.or(fit().min_by_key(|machine| &machine.host)) else {
             return Self { hosts: Vec::new() };
         };

@@ -81,6 +81,7 @@ pub struct Toolchain {
     /// Labels that a worker must have.
     #[serde(default)]
     pub requires: Vec<String>,
+    /// The OCI image to build in, instead of the worker's own system.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     #[serde(default)]
@@ -135,6 +136,13 @@ impl Recipe {
             Toolchain { env, ..toolchain.clone() }
         };
         declared.iter().map(with_env).collect()
+    }
+}
+
+impl Toolchain {
+    /// All that a worker must have to build with it.
+    pub fn labels(&self) -> Vec<String> {
+        self.requires.iter().cloned().chain(self.image.as_ref().map(|_| crate::image::LABEL.into())).collect()
     }
 }
 

@@ -78,8 +78,7 @@ impl Recipe {
             for (index, label) in requires.iter().enumerate() {
                 at(key.field("requires").index(index), check_name(label))?;
             }
-            let advice = "this version cannot build in an image; start a worker in it, and name that worker's label in `requires`";
-            require(image.is_none(), key.field("image"), advice)?;
+            at(key.field("image"), image.as_deref().map_or(Ok(()), |name| crate::image::full_name(name).map(drop)))?;
             validate_env(env, &key.field("env"))?;
         }
         Ok(())

@@ -110,7 +110,8 @@ pub async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<Don
             }
             _ => {}
         }
-        Done { id: task.id.into(), key: task.key, work: task.work.0, machine: task.machine.0, result }
+        let machine = task.machine.0.within(result.system.take());
+        Done { id: task.id.into(), key: task.key, work: task.work.0, machine, result }
     });
     Ok(done.collect())
 }

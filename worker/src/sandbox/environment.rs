@@ -36,9 +36,12 @@ impl Folders {
 
 pub fn variables(sandbox: &Sandbox, job: &Job, folders: &Folders) -> Variables {
     let plan = &job.plan;
-    let mut variables = sandbox.exposure.variables.clone();
+    let (mut variables, path) = match &job.image {
+        Some(image) => (image.variables.clone(), image.path()),
+        None => (sandbox.exposure.variables.clone(), sandbox.path()),
+    };
     let mut set = |name: &str, value: &str| variables.insert(name.into(), value.into());
-    set("PATH", &plan.path(sandbox.path()));
+    set("PATH", &plan.path(path));
     set("HOME", &folders.home.to_string_lossy());
     set("TMPDIR", &folders.tmpdir.to_string_lossy());
     set("SHELL", "/bin/sh");

@@ -63,7 +63,7 @@ const SYSTEM_SETTINGS: [&str; 36] = [
     "xml",
 ];
 
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(super) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// The variable that tells each version manager where it lives, and where in HOME it does by default. A build has
 /// another HOME, and without these pyenv's shims would silently run the system's Python instead.

@@ -4,9 +4,11 @@
 //! Standard input carries the [`Launch`], standard error is the log, and standard output says whether the job was
 //! reached, which tells a broken sandbox from a failed build.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
@@ -16,7 +18,7 @@ use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
 use nix::sys::personality::{self, Persona};
 use nix::sys::prctl;
-use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
@@ -37,6 +39,7 @@ pub(super) struct Launch {
     pub folder: PathBuf,
     pub umask: u32,
     pub cpus: Vec<usize>,
+    pub process_ceiling: Option<u64>,
     pub hold_aslr: bool,
     pub supervision: Option<samebits_supervisor::Settings>,
     pub input: Input,
@@ -74,7 +77,7 @@ pub fn init(pid_offset: u32) -> Result<ExitCode> {
         // A thread uses up a process id, at a fraction of the cost of a process.
         let _ = thread::spawn(|| ()).join();
     }
-    let job = Pid::from_raw(Command::new(env::current_exe()?).args([helper::COMMAND, ENTER]).spawn()?.id() as i32);
+    let job = Pid::from_raw(this_program()?.args([helper::COMMAND, ENTER]).spawn()?.id() as i32);
     let status = loop {
         match wait() {
             Ok(WaitStatus::Exited(pid, code)) if pid == job => break code,
@@ -89,6 +92,15 @@ pub fn init(pid_offset: u32) -> Result<ExitCode> {
         process::kill_descendants(Pid::this());
     }
     Ok(ExitCode::from(status as u8))
+}
+
+/// In an image, that is our loader with its arguments, which only the kernel's copy of the command line still has.
+fn this_program() -> Result<Command> {
+    let line = fs::read("/proc/self/cmdline")?;
+    let mut words = line.split(|&byte| byte == 0).map(OsStr::from_bytes).take_while(|word| *word != helper::COMMAND);
+    let mut command = Command::new(words.next().context("the command line is empty")?);
+    command.args(words);
+    Ok(command)
 }
 
 /// Whoever started the worker may have left files open, and bubblewrap passes them on.
@@ -110,6 +122,10 @@ pub fn enter() -> Result<ExitCode> {
     }
     umask(Mode::from_bits_truncate(launch.umask));
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    if let Some(ceiling) = launch.process_ceiling {
+        let ceiling = ceiling.min(getrlimit(Resource::RLIMIT_NPROC)?.1);
+        setrlimit(Resource::RLIMIT_NPROC, ceiling, ceiling)?;
+    }
     let mut cpus = CpuSet::new();
     launch.cpus.iter().try_for_each(|cpu| cpus.set(*cpu))?;
     sched_setaffinity(Pid::from_raw(0), &cpus)?;

@@ -4,7 +4,9 @@
 
 mod environment;
 mod exposure;
+mod image;
 pub mod inside;
+mod limits;
 pub mod locales;
 mod mounts;
 mod network;
@@ -16,6 +18,7 @@ mod terminal;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -29,7 +32,10 @@ use samebits_model::recipe::Variables;
 use samebits_model::task::Tracing;
 
 use self::exposure::Exposure;
+pub use self::image::{ImagePolicy, Images, Root};
 use self::inside::{Input, Launch};
+pub use self::limits::Limits;
+use self::limits::Watch;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
@@ -50,6 +56,7 @@ pub struct Sandbox {
     run_as: Option<u32>,
     exposure: Exposure,
     network: NetworkPolicy,
+    limits: Limits,
     cpus: Vec<usize>,
     next_cpu: AtomicUsize,
     pub locales: Result<PathBuf, String>,
@@ -67,10 +74,15 @@ pub struct Job {
     /// It reads our standard input.
     pub is_interactive: bool,
     pub tracing: Tracing,
+    /// Its system, in place of this machine's.
+    pub image: Option<Arc<Root>>,
+    /// The operator's limits apply. Our own helpers have limits of their own.
+    pub is_limited: bool,
 }
 
 impl Sandbox {
     pub fn new(settings: &Settings) -> Result<Self> {
+        settings.limits.ensure_measurable()?;
         let affinity = sched_getaffinity(Pid::from_raw(0))?;
         Ok(Self {
             program: std::env::current_exe().context("cannot find this program's own file")?,
@@ -78,6 +90,7 @@ impl Sandbox {
             run_as: (settings.isolate && Uid::effective().is_root()).then_some(UNPRIVILEGED_ID),
             exposure: Exposure::new(settings)?,
             network: settings.network.clone(),
+            limits: settings.limits,
             cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
             next_cpu: AtomicUsize::new(std::process::id() as usize),
             locales: locales::compile(&settings.cache).map_err(|error| format!("{error:#}")),
@@ -90,7 +103,8 @@ impl Sandbox {
     }
 
     pub fn run(&self, stage: &Stage, job: &Job, monitor: &Monitor) -> Result<Exit> {
-        let cpus = self.choose_cpus(&job.plan);
+        let (cpus, limits) =
+            (self.choose_cpus(&job.plan), if job.is_limited { self.limits } else { Limits::default() });
         let network = match &self.network {
             NetworkPolicy::Public { allowed } if job.network && self.isolate => Some(Network::open(allowed)?),
             _ => None,
@@ -98,7 +112,8 @@ impl Sandbox {
         let mut command = if self.isolate {
             let mut command =
                 network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
-            command.args(mounts::arguments(self, stage, job, &cpus)?).arg(PROGRAM_INSIDE);
+            command.args(mounts::arguments(self, stage, job, &cpus)?);
+            command.args(job.image.iter().flat_map(|image| &image.runtime.launcher)).arg(PROGRAM_INSIDE);
             command
         } else {
             Command::new(&self.program)
@@ -112,17 +127,20 @@ impl Sandbox {
             folder: folders.source.join(job.subdir.as_deref().unwrap_or_default()),
             umask: job.plan.umask(),
             cpus,
+            // Outside a user namespace, the kernel would count all of this user's processes.
+            process_ceiling: limits.process_ceiling().filter(|_| self.isolate),
             supervision: supervision::settings(job, &folders),
             input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
             hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };
-        process::supervise(command, &launch, job.timeout, monitor)
+        process::supervise(command, &launch, job.timeout, |root| Watch::start(&limits, root, stage.root()), monitor)
     }
 
     pub fn helper_job(&self, timeout: Duration) -> Job {
         let program = if self.isolate { PROGRAM_INSIDE.into() } else { self.program.to_string_lossy() };
-        let mut job = Job { argv: vec![program.into(), helper::COMMAND.into()], ..Job::shell("", timeout) };
+        let argv = vec![program.into(), helper::COMMAND.into()];
+        let mut job = Job { argv, is_limited: false, ..Job::shell("", timeout) };
         job.plan.varied.insert(Factor::Aslr);
         job
     }
@@ -159,6 +177,8 @@ impl Job {
             network: false,
             is_interactive: false,
             tracing: Tracing::Off,
+            image: None,
+            is_limited: true,
             timeout,
         }
     }

@@ -1,28 +1,46 @@
 //! bubblewrap's arguments: the namespaces, and the file system that a plan describes.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use samebits_model::plan::{Supervision, User};
 
-use super::{Job, NetworkPolicy, PROGRAM_INSIDE, Sandbox, Stage, locales, network};
+use super::image::graft::{self, Graft};
+use super::{Job, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, Stage, locales, network};
+
+const ZONES: &str = "/usr/share/zoneinfo";
+/// Never taken from an image. Our own loader would obey `ld.so.preload`, and so run the image's code before the
+/// sandbox is closed.
+const NOT_FROM_IMAGES: [&str; 7] =
+    ["/proc", "/dev", "/sys", "/.samebits", "/.dockerenv", "/etc/ld.so.preload", "/etc/resolv.conf"];
 
 struct Arguments<'a> {
     stage: &'a Stage,
     words: Vec<OsString>,
+    mount_points: BTreeSet<PathBuf>,
 }
 
 pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) -> Result<Vec<OsString>> {
-    let mut arguments = Arguments { stage, words: Vec::new() };
+    let mut arguments = Arguments { stage, words: Vec::new(), mount_points: BTreeSet::new() };
     arguments.namespaces(sandbox, job);
     arguments.own_folders(sandbox, job);
-    arguments.shown_folders(sandbox)?;
+    match &job.image {
+        Some(image) => arguments.additions_to_image(sandbox, image)?,
+        None => arguments.shown_folders(sandbox)?,
+    }
+    arguments.mount("--ro-bind", &sandbox.program, PROGRAM_INSIDE);
     arguments.identity(job)?;
     arguments.name_service(sandbox, job)?;
     arguments.processors(cpus)?;
+    if let Some(image) = &job.image {
+        arguments.mount_points.extend(NOT_FROM_IMAGES.map(PathBuf::from));
+        let Graft { before, after } = graft::around(&image.folder, &arguments.mount_points)?;
+        arguments.words = [before, arguments.words, after].concat();
+    }
     arguments.push(["--remount-ro", "/", "--chdir", "/", "--clearenv"]);
     Ok(arguments.words)
 }
@@ -91,7 +109,21 @@ impl Arguments<'_> {
                 self.mount("--ro-bind-try", entry.path(), Path::new(locales::SYSTEM_FOLDER).join(entry.file_name()));
             }
         }
-        self.mount("--ro-bind", &sandbox.program, PROGRAM_INSIDE);
+        Ok(())
+    }
+
+    /// Few images have time zones or locales, and a missing one silently acts as UTC or C.
+    fn additions_to_image(&mut self, sandbox: &Sandbox, image: &Root) -> Result<()> {
+        if image.has_room_for(ZONES) {
+            self.mount("--ro-bind-try", ZONES, ZONES);
+        }
+        if let Some(compiled) = sandbox.locales.as_ref().ok().filter(|_| image.has_folder(locales::SYSTEM_FOLDER)) {
+            for entry in fs::read_dir(compiled)? {
+                let entry = entry?;
+                self.mount("--ro-bind", entry.path(), Path::new(locales::SYSTEM_FOLDER).join(entry.file_name()));
+            }
+        }
+        image.runtime.files.iter().for_each(|(outside, inside)| self.mount("--ro-bind", outside, inside));
         Ok(())
     }
 
@@ -110,7 +142,7 @@ impl Arguments<'_> {
             self.file("/proc/version", &format!("Linux version {release} {version}\n"))?;
         }
         self.file("/etc/timezone", &format!("{}\n", plan.timezone()))?;
-        self.mount("--symlink", Path::new("/usr/share/zoneinfo").join(plan.timezone()), "/etc/localtime");
+        self.mount("--symlink", Path::new(ZONES).join(plan.timezone()), "/etc/localtime");
         Ok(())
     }
 
@@ -152,6 +184,7 @@ impl Arguments<'_> {
             self.push([OsStr::new("--dir"), parent.as_ref()]);
         }
         self.push([OsStr::new(option), outside.as_ref().as_ref(), inside.as_ref().as_ref()]);
+        self.mount_points.insert(inside.as_ref().into());
     }
 
     fn push<const N: usize>(&mut self, words: [impl AsRef<OsStr>; N]) {

@@ -1,4 +1,4 @@
-//! Runs a sandbox within its time limit, and ends all of it if need be.
+//! Runs a sandbox within its limits, and ends all of it if need be.
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -17,6 +17,7 @@ use samebits_model::task::Failure;
 use samebits_model::text::escape;
 
 use super::inside::{Input, Launch, REACHED};
+use super::limits::{Limit, Watch};
 use super::terminal::Terminal;
 use crate::monitor::Monitor;
 
@@ -27,9 +28,16 @@ const COMMAND_LINE_BYTES: usize = 200;
 pub enum Exit {
     Status(i32),
     TimedOut { after: Duration, running: Vec<String> },
+    OverLimit { limit: Limit, running: Vec<String> },
 }
 
-pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration, monitor: &Monitor) -> Result<Exit> {
+pub(super) fn supervise(
+    mut command: Command,
+    launch: &Launch,
+    timeout: Duration,
+    watch: impl FnOnce(Pid) -> Watch,
+    monitor: &Monitor,
+) -> Result<Exit> {
     let (mut log, log_writer) = io::pipe()?;
     let (terminal, log_writer) = match launch.input {
         Input::Terminal => Terminal::open().map(|(terminal, jobs_end)| (Some(terminal), jobs_end))?,
@@ -55,7 +63,7 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
         if is_piped { io::copy(&mut io::stdin(), &mut input).map(drop) } else { Ok(()) }
     });
 
-    let deadline = Instant::now() + timeout;
+    let (deadline, watch) = (Instant::now() + timeout, watch(root));
     let cut_short = thread::scope(|scope| {
         let (log_open, log_closed) = mpsc::channel::<()>();
         scope.spawn(|| {
@@ -67,7 +75,7 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
         });
         while log_closed.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
             terminal.iter().for_each(Terminal::follow_size);
-            if monitor.is_stopped() || Instant::now() >= deadline {
+            if monitor.is_stopped() || Instant::now() >= deadline || watch.passed().is_some() {
                 let running = innermost_commands(root, monitor);
                 kill_descendants(root);
                 let _ = child.kill();
@@ -77,11 +85,15 @@ pub(super) fn supervise(mut command: Command, launch: &Launch, timeout: Duration
         None
     });
 
-    let status = child.wait()?;
+    let (passed, status) = (watch.finish(), child.wait()?);
     let mut reached = Vec::new();
     (&mut status_pipe).take(REACHED.len() as u64).read_to_end(&mut reached)?;
     match (cut_short, status.code()) {
         _ if monitor.is_stopped() => bail!("the task was stopped"),
+        (running, _) if let Some(limit) = passed => {
+            monitor.note(&format!("this passed the worker's limit of {limit}"));
+            Ok(Exit::OverLimit { limit, running: running.unwrap_or_default() })
+        }
         (Some(running), _) => Ok(Exit::TimedOut { after: timeout, running }),
         _ if reached != REACHED => bail!("the sandbox did not start: {}", monitor.log_tail()),
         (None, Some(code)) => Ok(Exit::Status(code)),
@@ -100,6 +112,11 @@ impl Exit {
             Self::TimedOut { after, running } => {
                 let message = format!("{what} ran out of time after {}, in `{}`", Timeout(after), running.join("`, `"));
                 Err(Failure { timed_out: true, ..Failure::new(message) })
+            }
+            Self::OverLimit { limit, running } => {
+                let place = if running.is_empty() { String::new() } else { format!(", in `{}`", running.join("`, `")) };
+                let message = format!("{what} passed the worker's limit of {limit}{place}");
+                Err(Failure { exceeded: Some(limit.resource), ..Failure::new(message) })
             }
         }
     }

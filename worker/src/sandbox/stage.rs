@@ -32,6 +32,10 @@ impl Stage {
         Ok(stage)
     }
 
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
     /// Holds `source` and `home`, which is how a snapshot names them.
     pub fn shared(&self) -> PathBuf {
         self.root.join("shared")

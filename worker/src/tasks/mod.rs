@@ -13,6 +13,7 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,12 +29,17 @@ use serde::de::DeserializeOwned;
 use crate::depot::Depot;
 use crate::helper::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
 use crate::monitor::Monitor;
-use crate::sandbox::{Job, Sandbox, Stage};
+use crate::sandbox::{Job, Root, Sandbox, Stage};
 use crate::snapshot;
+use crate::toolchains::Toolchains;
 
 pub struct Context<'a> {
     pub sandbox: &'a Sandbox,
+    pub toolchains: &'a Toolchains,
+    /// As seen from inside `image`, if there is one.
     pub machine: &'a Machine,
+    /// What the recipe's own command runs in. Our helpers run on the machine's system.
+    pub image: Option<Arc<Root>>,
     pub scratch: &'a Path,
     pub depot: &'a dyn Depot,
     pub monitor: &'a Monitor,
@@ -53,6 +59,7 @@ pub fn perform(context: &Context, work: &Work) -> Result<Product> {
         Work::Receive { origin, timeout, name } => {
             Outcome::Built { artifacts: receive::receive(context, origin, name.as_deref(), timeout.0)? }
         }
+        Work::Resolve { image } => Outcome::Resolved(context.toolchains.resolve(context, image)?),
         Work::Prepare { script } => Outcome::Snapshot(script::prepare(context, script)?),
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
         Work::Build { script, artifacts, .. } => return script::build(context, script, artifacts),

@@ -41,6 +41,7 @@ fn run(context: &Context, script: &Script, what: &str, is_stale: impl Fn(&Path) 
         plan,
         network: script.network,
         tracing: script.tracing,
+        image: context.image.clone(),
         is_interactive: context.monitor.is_interactive(),
         ..Job::shell(&script.command, script.timeout.0)
     };

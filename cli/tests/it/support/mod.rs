@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod database;
+pub mod engine;
 pub mod forge;
 pub mod puppet;
 pub mod receiver;

@@ -1,0 +1,167 @@
+//! Docker or Podman, which finds, pulls and exports images. It never runs one.
+
+use std::ffi::OsStr;
+use std::io::{self, Seek};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use samebits_model::image::{self, Image, Parts};
+use samebits_model::task::Failure;
+use samebits_model::text::readable;
+use serde::Deserialize;
+
+use crate::monitor::Monitor;
+
+const POLL: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+pub struct Engine<'a> {
+    pub program: &'a Path,
+    pub monitor: &'a Monitor,
+}
+
+/// An image that the engine holds.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Held {
+    id: String,
+    pub size: u64,
+    repo_tags: Option<Vec<String>>,
+    repo_digests: Option<Vec<String>>,
+    config: Option<Config>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Config {
+    env: Option<Vec<String>>,
+}
+
+/// What the engine printed, or its complaint.
+type Answer = Result<String, String>;
+
+impl Engine<'_> {
+    /// Docker if it is on PATH, and else Podman.
+    pub fn default_program() -> PathBuf {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        if std::env::split_paths(&path).any(|folder| folder.join("docker").is_file()) { "docker" } else { "podman" }
+            .into()
+    }
+
+    pub fn ensure_answers(&self) -> Result<()> {
+        self.must(["images", "--quiet", "--filter", "reference=samebits-none"]).map(drop)
+    }
+
+    /// What a name stands for now. An image that cannot be had is the recipe's [`Failure`].
+    pub fn resolve(&self, name: &str) -> Result<Image> {
+        let Parts { repository, digest, .. } = Parts::of(name);
+        if let Some(digest) = digest {
+            return Ok(Image { name: name.into(), digest: digest.into() });
+        }
+        let mut held = self.inspect(name)?;
+        // A pull would replace an image that was built here by a stranger's of the same name.
+        if held.as_ref().is_none_or(|held| held.digest_in(repository).is_some()) {
+            match self.ask(["pull", "--quiet", name])? {
+                Ok(_) => held = self.inspect(name)?,
+                Err(complaint) if held.is_some() => {
+                    self.monitor
+                        .note(&format!("using the copy of {name} that is here, since the pull failed: {complaint}"));
+                }
+                Err(complaint) => return self.unavailable(name, &complaint),
+            }
+        }
+        let held = held.with_context(|| format!("{name} is gone after its pull"))?;
+        let digest = held.digest_in(repository).unwrap_or_else(|| held.full_id());
+        ensure!(image::is_digest(&digest), "the engine gives {name} the digest {digest:?}");
+        Ok(Image { name: name.into(), digest })
+    }
+
+    pub fn obtain(&self, image: &Image) -> Result<Held> {
+        let (reference, repository) = (image.reference(), Parts::of(&image.name).repository);
+        if let Some(held) = self.inspect(&reference)? {
+            return Ok(held);
+        }
+        // An id alone could name any image here, also one that the operator does not allow.
+        if let Some(held) = self.inspect(&image.digest)?.filter(|held| held.names_in(repository).next().is_some()) {
+            return Ok(held);
+        }
+        if let Err(complaint) = self.ask(["pull", "--quiet", &reference])? {
+            return self.unavailable(&reference, &complaint);
+        }
+        self.inspect(&reference)?.with_context(|| format!("{reference} is gone after its pull"))
+    }
+
+    /// Writes the image's files as one tar, by way of a container that is never started.
+    pub fn export(&self, image: &Held, archive: &Path) -> Result<()> {
+        let container = self.must(["create", "--network", "none", "--entrypoint", "/none", &image.id])?;
+        let exported = self.must([OsStr::new("export"), "--output".as_ref(), archive.as_ref(), container.as_ref()]);
+        Engine { monitor: &Monitor::default(), ..*self }.must(["rm", "--volumes", &container])?;
+        exported.map(drop)
+    }
+
+    fn inspect(&self, name: &str) -> Result<Option<Held>> {
+        let Ok(json) = self.ask(["image", "inspect", name])? else { return Ok(None) };
+        Ok(serde_json::from_str::<Vec<Held>>(&json).context("cannot read the engine's account of an image")?.pop())
+    }
+
+    fn unavailable<T>(&self, name: &str, complaint: &str) -> Result<T> {
+        self.ensure_answers()?;
+        bail!(Failure::new(format!("cannot pull the image {name}: {complaint}")))
+    }
+
+    fn must<const N: usize>(&self, arguments: [impl AsRef<OsStr>; N]) -> Result<String> {
+        self.ask(arguments)?.or_else(|complaint| bail!("{} failed: {complaint}", self.program.display()))
+    }
+
+    fn ask<const N: usize>(&self, arguments: [impl AsRef<OsStr>; N]) -> Result<Answer> {
+        let (mut output, mut errors, program) = (tempfile::tempfile()?, tempfile::tempfile()?, self.program.display());
+        let mut command = Command::new(self.program);
+        command.args(arguments).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        let mut child = (command.process_group(0).spawn())
+            .with_context(|| format!("cannot start {program}; images need Docker or Podman, which --engine names"))?;
+        let deadline = Instant::now() + PATIENCE;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            if self.monitor.is_stopped() || Instant::now() > deadline {
+                child.kill().and_then(|()| child.wait())?;
+                bail!("{program} was stopped before it answered");
+            }
+            thread::sleep(POLL);
+        };
+        output.rewind().and_then(|()| errors.rewind())?;
+        Ok(match status.success() {
+            true => Ok(io::read_to_string(output)?.trim().into()),
+            false => Err(readable(io::read_to_string(errors)?.trim().lines().last().unwrap_or_default().as_bytes())),
+        })
+    }
+}
+
+impl Held {
+    /// Each as `NAME=value`.
+    pub fn variables(&self) -> &[String] {
+        self.config.as_ref().and_then(|config| config.env.as_deref()).unwrap_or_default()
+    }
+
+    fn full_id(&self) -> String {
+        format!("sha256:{}", self.id.trim_start_matches("sha256:"))
+    }
+
+    /// Podman gives a digest to what was built here too, under the registry `localhost`, but nobody can pull that.
+    fn digest_in(&self, repository: &str) -> Option<String> {
+        let mut names = self.names_in(repository).filter(|_| !repository.starts_with("localhost/"));
+        names.find_map(|name| Some(Parts::of(&name).digest?.into()))
+    }
+
+    fn names_in(&self, repository: &str) -> impl Iterator<Item = String> {
+        let names = self.repo_digests.iter().chain(&self.repo_tags).flatten();
+        names
+            .filter_map(|name| image::full_name(name).ok())
+            .filter(move |name| Parts::of(name).repository == repository)
+    }
+}

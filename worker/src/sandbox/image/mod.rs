@@ -1,0 +1,142 @@
+//! An OCI image as the system of a sandbox.
+//!
+//! The engine only delivers its files. The build runs in the same sandbox as any other, so it has the same factors and
+//! supervisor, needs no privileged container, and has no way to the engine.
+
+mod engine;
+pub(super) mod graft;
+mod runtime;
+mod shelf;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use samebits_model::image::{self, Image};
+use samebits_model::limits;
+use samebits_model::recipe::Variables;
+use samebits_model::task::Failure;
+
+use self::engine::Engine;
+use self::runtime::Runtime;
+use self::shelf::{Loan, Shelf};
+use super::exposure::SYSTEM_PATH;
+use super::{Job, Sandbox};
+use crate::monitor::Monitor;
+use crate::tree::Scratch;
+
+/// Those that would overrule a factor, or send a tool's cache into the read-only image.
+const IGNORED_VARIABLES: [&str; 4] = ["LANGUAGE", "GLIBC_TUNABLES", "CARGO_HOME", "GOPATH"];
+const UNPACK: &str = r#"tar --extract --file "$HOME/image.tar" --preserve-permissions --anchored --exclude 'dev/*'"#;
+const UNPACK_TIMEOUT: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug)]
+pub struct ImagePolicy {
+    /// `docker`, `podman` or the path of one. Left out, whichever is installed.
+    pub engine: Option<PathBuf>,
+    /// Patterns in their full form. `None` is for a user's own recipes, which may name any image.
+    pub allowed: Option<Vec<String>>,
+    pub cache_bytes: u64,
+}
+
+pub struct Images {
+    engine: PathBuf,
+    pub allowed: Vec<String>,
+    shelf: Shelf,
+}
+
+/// An image that is ready to be built in.
+pub struct Root {
+    pub(super) folder: PathBuf,
+    pub(super) variables: Variables,
+    pub(super) runtime: Runtime,
+    _loan: Loan,
+}
+
+impl Images {
+    pub fn new(policy: &ImagePolicy, cache: &Path, is_isolated: bool) -> Result<Self> {
+        let images = Self {
+            engine: policy.engine.clone().unwrap_or_else(Engine::default_program),
+            allowed: policy.allowed.clone().unwrap_or_else(|| vec!["*".into()]),
+            shelf: Shelf { folder: cache.join("images"), most_bytes: policy.cache_bytes },
+        };
+        if policy.allowed.as_ref().is_some_and(|allowed| !allowed.is_empty()) {
+            ensure!(is_isolated, "--allow-image needs the sandbox that --no-isolation turns off");
+            images
+                .engine(&Monitor::default())
+                .ensure_answers()
+                .context("--allow-image needs an engine that answers")?;
+        }
+        Ok(images)
+    }
+
+    pub fn resolve(&self, name: &str, monitor: &Monitor) -> Result<Image> {
+        let name = image::full_name(name).map_err(Failure::new)?;
+        self.ensure_allowed(&name)?;
+        self.engine(monitor).resolve(&name)
+    }
+
+    pub fn open(&self, image: &Image, sandbox: &Sandbox, monitor: &Monitor) -> Result<Root> {
+        ensure!(sandbox.isolate, Failure::new("an image needs the sandbox that --no-isolation turns off"));
+        ensure!(image::full_name(&image.to_string()).is_ok(), "{image} is not an image's name");
+        self.ensure_allowed(&image.name)?;
+        let loan = self.shelf.lend(&image.reference(), |draft| self.unpack(image, draft, sandbox, monitor))?;
+        let declared: Vec<String> = serde_json::from_slice(&fs::read(loan.folder.join("variables"))?)?;
+        let pairs = declared.iter().filter_map(|variable| variable.split_once('='));
+        let kept = pairs.filter(|(name, _)| !IGNORED_VARIABLES.contains(name) && !name.starts_with("LC_"));
+        Ok(Root {
+            folder: loan.folder.join("root"),
+            variables: kept.map(|(name, value)| (name.into(), value.into())).collect(),
+            runtime: Runtime::of(&sandbox.program)?,
+            _loan: loan,
+        })
+    }
+
+    fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, monitor: &Monitor) -> Result<u64> {
+        let (engine, scratch) = (self.engine(monitor), Scratch::inside(draft)?);
+        let (held, stage) = (engine.obtain(image)?, sandbox.stage(scratch.path())?);
+        let [size, most] = [held.size, self.shelf.most_bytes].map(limits::size);
+        let too_large = format!("the image {} takes {size}, and this worker keeps {most} of images", image.name);
+        ensure!(held.size <= self.shelf.most_bytes, Failure::new(too_large));
+
+        let archive = stage.home().join("image.tar");
+        engine.export(&held, &archive)?;
+        stage.hand_over(&archive)?;
+        let job = Job { is_limited: false, ..Job::shell(UNPACK, UNPACK_TIMEOUT) };
+        sandbox.run(&stage, &job, monitor)?.ensure_success("unpacking the image")?;
+        // Moving a folder takes leave to write to it, which some images' roots lack.
+        crate::tree::grant(&stage.source(), &stage.source().metadata()?, 0o700)?;
+        fs::rename(stage.source(), draft.join("root"))?;
+        fs::write(draft.join("variables"), serde_json::to_vec(held.variables())?)?;
+        Ok(archive.metadata()?.len())
+    }
+
+    fn ensure_allowed(&self, name: &str) -> Result<(), Failure> {
+        if image::is_allowed(name, &self.allowed) {
+            return Ok(());
+        }
+        let allowed = if self.allowed.is_empty() { "none".into() } else { self.allowed.join(", ") };
+        Err(Failure::new(format!("the image {name} is not among those that --allow-image allows here ({allowed})")))
+    }
+
+    fn engine<'a>(&'a self, monitor: &'a Monitor) -> Engine<'a> {
+        Engine { program: &self.engine, monitor }
+    }
+}
+
+impl Root {
+    pub fn path(&self) -> &str {
+        self.variables.get("PATH").map_or(SYSTEM_PATH, String::as_str)
+    }
+
+    pub(super) fn has_folder(&self, folder: &str) -> bool {
+        graft::first_obstacle(&self.folder, folder.as_ref()).is_none()
+    }
+
+    /// Whether the image has nothing at this path, and no link on the way to it.
+    pub(super) fn has_room_for(&self, path: &str) -> bool {
+        let obstacle = graft::first_obstacle(&self.folder, path.as_ref());
+        obstacle.is_some_and(|obstacle| graft::outside(&self.folder, obstacle).symlink_metadata().is_err())
+    }
+}

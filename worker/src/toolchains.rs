@@ -1,0 +1,49 @@
+//! Images as toolchains: each made ready for a task, with what is known of its insides.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use samebits_model::image::{Image, System};
+
+use crate::executor::Settings;
+use crate::probe;
+use crate::sandbox::{Images, Root};
+use crate::tasks::Context;
+
+pub struct Toolchains {
+    images: Images,
+    /// By digest.
+    examined: Mutex<HashMap<String, System>>,
+}
+
+impl Toolchains {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            images: Images::new(&settings.images, &settings.cache, settings.isolate)?,
+            examined: Mutex::default(),
+        })
+    }
+
+    pub fn allowed(&self) -> &[String] {
+        &self.images.allowed
+    }
+
+    /// It also tries the image, so that an unusable one fails the check here and not as a build.
+    pub fn resolve(&self, context: &Context, name: &str) -> Result<Image> {
+        let image = self.images.resolve(name, context.monitor)?;
+        self.enter(context, &image)?;
+        Ok(image)
+    }
+
+    pub fn enter(&self, context: &Context, image: &Image) -> Result<(Arc<Root>, System)> {
+        let root = Arc::new(self.images.open(image, context.sandbox, context.monitor)?);
+        let examined = || self.examined.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(system) = examined().get(&image.digest) {
+            return Ok((root, system.clone()));
+        }
+        let system = probe::examine_image(context.sandbox, context.scratch, context.machine, &root)?;
+        examined().insert(image.digest.clone(), system.clone());
+        Ok((root, system))
+    }
+}
