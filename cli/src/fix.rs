@@ -58,6 +58,11 @@ pub fn run(options: &Options) -> Result<Status> {
             format!("{} is not TOML, so change it by hand; nothing was changed", loaded.file.display())
         })
     };
+    let old_build = fix.recipe.as_ref().and_then(|change| change.old_build.as_ref());
+    ensure!(
+        old_build.is_none_or(|old| *old == loaded.recipe.build),
+        "the recipe's `build` is no longer the one that was checked, so nothing was changed"
+    );
     let recipe = fix.recipe.as_ref().map(edit).transpose()?;
     if let Some(patch) = &fix.patch {
         let own = loaded.recipe.source.is_none().then_some(&loaded.folder);

@@ -197,7 +197,7 @@ impl Fix {
             summary: clip(&self.summary, 4 * VALUE_BYTES),
             evidence: clip(&self.evidence, 2 * VALUE_BYTES),
             patch: self.patch.clone().filter(|patch| patch.len() <= PATCH_BYTES),
-            recipe: self.recipe.clone().filter(|change| change.to_toml().len() <= PATCH_BYTES / 4),
+            recipe: self.recipe.clone().filter(|change| change.to_toml().len() <= PATCH_BYTES / 8),
             runs: Vec::new(),
             ..*self
         }

@@ -37,6 +37,9 @@ pub struct RecipeChange {
     /// Replaces `build`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build: Option<String>,
+    /// The `build` that it was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_build: Option<String>,
     /// Joins `env`.
     #[serde(default, skip_serializing_if = "Variables::is_empty")]
     pub env: Variables,
@@ -49,6 +52,6 @@ impl RecipeChange {
 
     /// As it would stand in a recipe.
     pub fn to_toml(&self) -> String {
-        toml::to_string(self).unwrap_or_default()
+        toml::to_string(&Self { old_build: None, ..self.clone() }).unwrap_or_default()
     }
 }

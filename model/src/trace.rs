@@ -83,6 +83,8 @@ pub struct Version {
     pub at: Moment,
     /// None for a file that the run started with, and several for one that was appended to.
     pub writers: Vec<Writing>,
+    /// An earlier version of a file with many writers, whose writers come before these.
+    pub continues: Option<usize>,
 }
 
 /// One process's share of a file or pipe.
@@ -110,7 +112,18 @@ impl Process {
     }
 }
 
+impl Version {
+    pub fn is_generated(&self) -> bool {
+        !self.writers.is_empty() || self.continues.is_some()
+    }
+}
+
 impl Trace {
+    pub fn writers<'t>(&'t self, file: &'t Version) -> Vec<&'t Writing> {
+        let versions: Vec<_> = std::iter::successors(Some(file), |file| Some(&self.files[file.continues?])).collect();
+        versions.into_iter().rev().flat_map(|file| &file.writers).collect()
+    }
+
     pub fn environment(&self, process: &Process) -> impl Iterator<Item = &str> {
         self.environments[process.environment].iter().map(|variable| self.variables[*variable].as_str())
     }
@@ -127,6 +140,7 @@ impl Trace {
         self.processes.iter().enumerate().all(is_sound)
             && self.environments.iter().flatten().all(|variable| *variable < self.variables.len())
             && self.files.iter().flat_map(|file| &file.writers).chain(self.pipes.iter().flatten()).all(is_known)
+            && self.files.iter().enumerate().all(|(index, file)| file.continues < Some(index))
             && self.left.values().all(|file| *file < self.files.len())
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use samebits_model::trace::{Moment, Process, Read, Trace, Writing};
+use samebits_model::trace::{Moment, Process, Trace, Writing};
 
 use crate::Two;
 use crate::matching::{self, Reads};
@@ -14,6 +14,7 @@ use crate::words::{Contrast, first_differing_line, steady_command};
 
 /// A loop such as `x=$(step "$x")` would otherwise be followed back in full for each process after it.
 const MOST_FEEDERS: usize = 64;
+const FILES_FOLLOWED_AGAIN: usize = 64;
 
 #[derive(Default)]
 pub struct Inputs {
@@ -31,6 +32,8 @@ pub struct Feeder {
 pub struct Inspector<'t> {
     traces: Two<&'t Trace>,
     reads: HashMap<Two<usize>, Rc<Reads>>,
+    /// How many of its differing reads have been given out.
+    followed: HashMap<Two<usize>, usize>,
     captured: HashMap<Two<usize>, Rc<Vec<Output<'t>>>>,
 }
 
@@ -52,7 +55,7 @@ struct Lead<'t> {
 
 impl<'t> Inspector<'t> {
     pub fn new(traces: Two<&'t Trace>) -> Self {
-        Self { traces, reads: HashMap::new(), captured: HashMap::new() }
+        Self { traces, reads: HashMap::new(), followed: HashMap::new(), captured: HashMap::new() }
     }
 
     /// Only what came before the write can have gone into it. `by` bounds a write whose moment is unknown.
@@ -85,16 +88,15 @@ impl<'t> Inspector<'t> {
         self.reads.entry(process).or_insert_with(|| Rc::new(matching::reads(self.traces, process))).clone()
     }
 
+    /// A process that copies thousands of differing files has each of them followed once, not once for each output.
     fn files_read(&mut self, process: Two<usize>, until: Two<Moment>) -> impl Iterator<Item = Two<usize>> + use<> {
-        let is_earlier = |reads: &&Two<Read>| (0..2).all(|side| reads[side].at <= until[side]);
         let reads = self.reads(process);
-        reads
-            .differing
-            .iter()
-            .filter(is_earlier)
-            .map(|reads| reads.map(|read| read.file))
-            .collect::<Vec<_>>()
-            .into_iter()
+        let earlier = reads.differing.partition_point(|reads| reads[0].at <= until[0]);
+        let followed = self.followed.entry(process).or_default();
+        let first = (*followed).min(earlier.saturating_sub(FILES_FOLLOWED_AGAIN));
+        *followed = earlier.max(*followed);
+        let reads = reads.differing[first..earlier].iter().filter(|reads| reads[1].at <= until[1]);
+        reads.map(|reads| reads.map(|read| read.file)).collect::<Vec<_>>().into_iter()
     }
 
     fn piped_in(&self, process: Two<usize>) -> Vec<Output<'t>> {
@@ -152,7 +154,8 @@ impl<'t> Inspector<'t> {
     }
 
     fn differing_in(&self, pipe: Two<usize>) -> Vec<Output<'t>> {
-        let writers = matching::writers(self.traces, [0, 1].map(|side| &self.traces[side].pipes[pipe[side]][..]));
+        let writers =
+            matching::writers(self.traces, [0, 1].map(|side| self.traces[side].pipes[pipe[side]].iter().collect()));
         writers.certain.into_iter().chain(writers.possible).map(Output::of).collect()
     }
 

@@ -20,14 +20,14 @@ use samebits_model::trace::{Process, Trace, Version};
 use self::caller::Output;
 pub use self::caller::Scripts;
 use self::walk::{Origin, Walk};
-use self::words::steady_command;
+use self::words::{steady_command, unrooted};
 
 /// One thing as it was in each of the two runs.
 type Two<T> = [T; 2];
 
 const STEPS: usize = 20;
 /// Finding an origin's line means reading its script, so later origins are only counted.
-const LOCATED: usize = 2000;
+const LOCATED: usize = 500;
 const FEEDERS: usize = 8;
 const CARRIERS: usize = 32;
 const ARTIFACTS: usize = 20;
@@ -79,11 +79,16 @@ pub fn flags(trace: &Trace) -> BTreeSet<String> {
     let mut flags = BTreeSet::new();
     for process in &trace.processes {
         for [before, word] in process.argv.array_windows() {
-            let is_flag = ["-O", "-g", "-f", "-m", "-W", "-std=", "-C"].iter().any(|start| word.starts_with(start))
-                || ["-C", "--cfg"].contains(&before.as_str());
-            // cargo derives these from the other flags.
-            let is_derived = ["metadata=", "extra-filename="].iter().any(|name| word.contains(name));
-            if is_flag && !is_derived && !word.contains('/') {
+            let is_flag = ["-O", "-g", "-f", "-m", "-W", "-std=", "-C", "-Z", "-D", "-U", "-I", "--cfg="]
+                .iter()
+                .any(|start| word.starts_with(start))
+                || ["-C", "-Z", "--cfg"].contains(&before.as_str());
+            // A macro's value may be the very thing that a fix changes.
+            let word = unrooted(trace, word.split('=').next().filter(|_| word.starts_with("-D")).unwrap_or(word));
+            // cargo derives hashes from the other flags, and names folders after them.
+            let is_derived =
+                ["metadata=", "extra-filename=", "/build/", "/tmp/", "$TMPDIR"].iter().any(|name| word.contains(name));
+            if is_flag && !is_derived && (word.starts_with("-I") || !word.contains('/')) {
                 flags.insert(format!("{} {word}", process.program()));
             }
         }

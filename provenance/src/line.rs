@@ -3,6 +3,8 @@
 //! Neither language can be parsed without running it. So every place at which a command could begin is a candidate,
 //! and the one that spells most of the process's real arguments wins.
 
+use std::collections::HashSet;
+
 use samebits_model::event::clip;
 use samebits_model::step::{Language, Line};
 use samebits_model::text::readable;
@@ -24,6 +26,10 @@ pub enum Wanted<'a> {
 /// The best line, after its score.
 pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str>) -> Option<(usize, Line)> {
     let output = wrote.map(base_name);
+    let holders = match wanted {
+        Wanted::Command(process) => variables_holding(script, process.program()),
+        Wanted::Redirection(_) => HashSet::new(),
+    };
     let mut best: Option<(usize, Line)> = None;
     let (mut line_start, mut rule) = (0, "");
     for (number, text) in (1..).zip(script.split_inclusive('\n')) {
@@ -34,7 +40,7 @@ pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str
         for offset in offsets {
             let command = &script[offset..offset + command_length(&script[offset..])];
             let score = match wanted {
-                Wanted::Command(process) if names_program(script, command, process.program()) => {
+                Wanted::Command(process) if names_program(&holders, command, process.program()) => {
                     let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
                     process.argv.iter().skip(1).filter(is_spelt).count()
                         + usize::from(names_output(text) || (language == Language::Make && names_output(rule)))
@@ -99,7 +105,10 @@ fn command_length(text: &str) -> usize {
             ('(', None) => depth += 1,
             (')', None) if depth > 0 => depth -= 1,
             ('<', None) if text[..index].ends_with('$') => {}
-            ('>', None) if depth == 0 && text[..index].ends_with(" 2") => break index - 1,
+            ('>' | '<', None) if depth == 0 && matches!(text.as_bytes()[..index], [.., b' ', b'0'..=b'9']) => {
+                break index - 1;
+            }
+            ('#', None) if !text[..index].ends_with([' ', '\t']) => {}
             (')' | ';' | '|' | '&' | '`' | '<' | '>' | '#', None) if depth == 0 => break index,
             _ => {}
         }
@@ -108,23 +117,23 @@ fn command_length(text: &str) -> usize {
 }
 
 /// By its own name, or by a variable that is likely to hold it.
-fn names_program(script: &str, command: &str, program: &str) -> bool {
+fn names_program(holders: &HashSet<&str>, command: &str, program: &str) -> bool {
     let word = words(command).next().unwrap_or_default();
     let Some(variable) = word.strip_prefix('$').filter(|_| !word.contains('/')) else {
         return base_name(word) == program;
     };
     let variable = variable.trim_matches(['$', '(', ')', '{', '}']);
-    let is_assigned = |line: &str| {
-        line.split_once('=').is_some_and(|(name, value)| {
-            name.trim_end_matches([' ', '\t', ':', '?']).rsplit(' ').next() == Some(variable)
-                && words(value).any(|word| base_name(word) == program)
-        })
-    };
     match variable {
         "CC" => program.contains("cc") || (program.contains("clang") && !program.contains("++")),
         "CXX" => program.contains("++"),
-        _ => (variable.len() > 1 && program.starts_with(&variable.to_lowercase())) || script.lines().any(is_assigned),
+        _ => (variable.len() > 1 && program.starts_with(&variable.to_lowercase())) || holders.contains(variable),
     }
+}
+
+fn variables_holding<'s>(script: &'s str, program: &str) -> HashSet<&'s str> {
+    let assignments = script.lines().filter_map(|line| line.split_once('='));
+    let ours = assignments.filter(|(_, value)| words(value).any(|word| base_name(word) == program));
+    ours.filter_map(|(name, _)| name.trim_end_matches([' ', '\t', ':', '?']).rsplit(' ').next()).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -157,6 +166,8 @@ mod tests {
 
         let script = "x=$(id -un)\nif true; then find . \\( -name 'a|b' \\) | cat > l; fi\r\nfind src\r\n";
         let shell = |argv| found(script, Language::Shell, argv, "l");
+        let redirected = found("tar cf - ${d#src/} 1>o.tar # all", Language::Shell, "tar cf - d", "o.tar");
+        assert_eq!(redirected, Some((1, "tar cf - ${d#src/}")));
         assert_eq!(shell("id -un"), Some((1, "id -un")));
         assert_eq!(shell("find . ( -name a|b )"), Some((2, r"find . \( -name 'a|b' \)")));
         assert_eq!(found(script, Language::Shell, "find src", "m"), Some((3, "find src")));

@@ -10,6 +10,7 @@ use crate::Two;
 use crate::words::{steady_command, unrooted};
 
 pub struct Reads {
+    /// In the first run's order.
     pub differing: Vec<Two<Read>>,
     /// Whether a run read a generated file that has no counterpart in the other.
     pub has_extra: Two<bool>,
@@ -29,7 +30,7 @@ pub fn reads(traces: Two<&Trace>, process: Two<usize>) -> Reads {
     let all = [0, 1].map(|side| traces[side].processes[process[side]].reads.clone());
     let (mut pairs, rest) = pair_by(all, |side, read| unrooted(traces[side], &file(side, read).path));
     let (_, mut rest) = pair_by(rest, |side, read| file(side, read).sha256);
-    (0..2).for_each(|side| rest[side].retain(|read| !file(side, read).writers.is_empty()));
+    (0..2).for_each(|side| rest[side].retain(|read| file(side, read).is_generated()));
     let extension = |side, read: &Read| {
         // A suffix such as a process id is part of the temporary name.
         let extension = Path::new(&file(side, read).path).extension().and_then(|extension| extension.to_str());
@@ -38,13 +39,14 @@ pub fn reads(traces: Two<&Trace>, process: Two<usize>) -> Reads {
     let (renamed, rest) = pair_by(rest, extension);
     pairs.extend(renamed);
     pairs.retain(|[a, b]| matches!((file(0, a).sha256, file(1, b).sha256), (Some(a), Some(b)) if a != b));
+    pairs.sort_by_key(|[a, _]| a.at);
     Reads { differing: pairs, has_extra: rest.map(|rest| !rest.is_empty()) }
 }
 
-pub fn writers<'t>(traces: Two<&Trace>, writings: Two<&'t [Writing]>) -> Writers<'t> {
+pub fn writers<'t>(traces: Two<&Trace>, writings: Two<Vec<&'t Writing>>) -> Writers<'t> {
     let command =
         |side: usize, writing: &&Writing| steady_command(traces[side], &traces[side].processes[writing.process]);
-    let (mut pairs, [only_a, only_b]) = pair_by(writings.map(|side| side.iter().collect()), command);
+    let (mut pairs, [only_a, only_b]) = pair_by(writings.clone(), command);
     pairs.extend(only_a.iter().zip(&only_b).map(|(a, b)| [*a, *b]));
     let mut writers = Writers::default();
     for pair in &pairs {
@@ -55,7 +57,7 @@ pub fn writers<'t>(traces: Two<&Trace>, writings: Two<&'t [Writing]>) -> Writers
         }
     }
     // Each wrote what it wrote before, but one of them came at another turn.
-    let turns: HashSet<_> = writings[0].iter().zip(writings[1]).map(|(a, b)| [a.process, b.process]).collect();
+    let turns: HashSet<_> = writings[0].iter().zip(&writings[1]).map(|(a, b)| [a.process, b.process]).collect();
     let is_out_of_turn = |pair: &&Two<&Writing>| !turns.contains(&pair.map(|writing| writing.process));
     if writers.certain.is_empty() {
         writers.certain.extend(pairs.iter().find(is_out_of_turn));

@@ -58,11 +58,11 @@ impl<'t> Walk<'t> {
 
     fn explain(&mut self, file: usize) {
         let [a, b] = [0, 1].map(|side| &self.traces[side].files[self.files[file].version[side]]);
-        if a.writers.is_empty() && self.notes.len() < NOTES {
+        if !a.is_generated() && self.notes.len() < NOTES {
             let path = relative(self.traces[0], &a.path);
             self.notes.insert(format!("{path} differs, but no process of the build was seen to write it."));
         }
-        let writers = matching::writers(self.traces, [&a.writers, &b.writers]);
+        let writers = matching::writers(self.traces, [self.traces[0].writers(a), self.traces[1].writers(b)]);
         let mut follow = |writings: &[Two<&'t Writing>]| -> Vec<_> {
             writings.iter().filter_map(|writing| self.follow(file, *writing, [a.at, b.at])).collect()
         };

@@ -41,7 +41,10 @@ pub fn draft(project: &Project, remedies: &[&Remedy]) -> Draft {
     for (file, splices) in splices {
         match file.and_then(|file| project.scripts.get_key_value(file)) {
             Some((file, old)) => patch += &diff(file, old, &spliced(old, splices)),
-            None => change.build = Some(spliced(&project.recipe.build, splices)),
+            None => {
+                let old = &project.recipe.build;
+                (change.build, change.old_build) = (Some(spliced(old, splices)), Some(old.clone()));
+            }
         }
     }
     let recipe_patch = (!change.is_empty()).then(|| recipe_patch(project, &change)).flatten();

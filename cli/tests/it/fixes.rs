@@ -39,7 +39,7 @@ fn several_faults_get_one_patch_that_only_the_fix_command_applies() {
         added[..3],
         ["\tgzip -n -c words > out/words.gz", "\tLC_ALL=C sort words > out/sorted", "\tar rcD out/words.a words"]
     );
-    assert!(added[3].contains("zip -X -q out/parts.zip -@") && added[4].contains("| LC_ALL=C sort > out/list"));
+    assert!(added[3].contains("| TZ=UTC zip -X -q") && added[4].contains("| LC_ALL=C sort > out/list"));
     let proof: Vec<_> = items(&report["runs"]).filter(|run| items(&found["runs"]).any(|id| *id == run["id"])).collect();
     assert!(proof.len() == 3 && proof.iter().all(|run| run["purpose"] == "fix" && run["result"] == proof[0]["result"]));
     assert!(items(&proof[1]["varied"]).any(|factor| factor == "locale"));
@@ -128,4 +128,12 @@ fn a_budget_too_small_for_the_proof_leaves_a_fix_unverified() {
     let report = check(&recipe("uname -n > out", "budget.runs = 4")).report;
     assert_eq!(report["fixes"][0]["verified"], false);
     assert!(text(&report["fixes"][0]["evidence"]).contains("[budget]"), "{report:#}");
+}
+
+#[test]
+fn a_temporary_name_is_made_from_the_arguments() {
+    let script = "set -e\nraw=$(mktemp)\nunit=$(mktemp --suffix=.c)\necho 'int kept;' >> $raw\ncat $raw > $unit\ncc -c -o out $unit\n";
+    let report = check_folder(folder(&[("samebits.toml", &recipe("sh cc.sh", "")), ("cc.sh", script)]).path()).report;
+    assert_eq!(report["fixes"][0]["verified"], true, "{report:#}");
+    assert!(text(&report["fixes"][0]["patch"]).contains("+unit=$(name="));
 }

@@ -67,3 +67,17 @@ fn arguments_that_come_from_a_differing_file_make_a_carrier_and_not_an_origin() 
     assert_eq!(programs(&steps), ["find"]);
     assert_eq!(steps[0]["asked"], json!(["listing"]));
 }
+
+#[test]
+fn a_compressor_that_an_archiver_starts_is_fed_by_it() {
+    let build = "tar czf out --mtime=@1 --mode=644 --sort=name notes";
+    let steps = steps_of(&[("samebits.toml", &recipe(build, "budget.runs = 2")), ("notes", "text")]);
+    assert_eq!((programs(&steps), programs(&steps[0]["fed_by"])), (vec!["gzip"], vec!["tar"]));
+}
+
+#[test]
+fn one_writer_is_found_among_many_who_append_to_a_file_that_is_read_by_turns() {
+    let build =
+        "for n in $(seq 30); do [ $n != 3 ] || uname -n >> list; seq $n >> list; wc list > size; done; cp list out";
+    assert_eq!(programs(&steps_of(&[("samebits.toml", &recipe(build, "budget.runs = 2"))])), ["uname"]);
+}

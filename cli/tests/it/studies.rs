@@ -83,6 +83,11 @@ fn a_changed_artifact_is_bisected_and_each_wrong_range_gets_a_plain_answer() {
             checked.report["summary"]
         );
     }
+    shell(
+        repository.path(),
+        "git checkout -q -b trunk c0; git commit -q --allow-empty -m Aside; git merge -q -m Merged c9",
+    );
+    assert_eq!(first_bad(&study(&app, &["bisect", "c2", "trunk", "--changed", "out"]).report), ["Merged"]);
     let unknown = samebits().args(["bisect", "c0", "c99"]).current_dir(&app).output().unwrap();
     assert!(unknown.status.code() == Some(2) && stderr(&unknown).contains("no commit called c99"));
 }
@@ -116,7 +121,7 @@ fn an_experiment_tells_a_cure_from_an_arm_that_changes_nothing() {
 #[test]
 fn a_search_of_flags_finds_the_two_that_cure_only_together() {
     let build = "case \" $CFLAGS \" in *' -stamp '*) date +%s ;; *' -steady '*) ;; *) date +%s ;; esac > out";
-    let source = folder(&[("samebits.toml", &recipe(build, "env.CFLAGS = '-O2 -stamp'"))]);
+    let source = folder(&[("samebits.toml", &recipe("sh cc.sh", "env.CFLAGS = '-O2 -stamp'")), ("cc.sh", build)]);
     let report = study(source.path(), &["experiment", "--runs", "6", "--flags", "-O2 -stamp -steady"]).report;
     assert_eq!(
         report["experiment"]["curing_flags"],

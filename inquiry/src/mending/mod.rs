@@ -61,7 +61,7 @@ pub fn mend<'e>(
         if tried.contains(&draft) {
             break;
         }
-        let Proof { finding, runs } = proof::prove(lab, survey, source, &draft, tried.len())?;
+        let Proof { finding, runs } = proof::prove(lab, survey, source, &draft)?;
         let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&draft, evidence) });
         let setback =
             |why: &str| Some(format!("A patch was tried and is not offered, because {why}. It was: {}", draft.summary));
@@ -73,7 +73,8 @@ pub fn mend<'e>(
             }
             Finding::Harms(why) => {
                 mending.setback = setback(&why);
-                concerns.iter_mut().for_each(Concern::rule_out_first);
+                // Which remedy did the harm is unknown, so each may come round again.
+                concerns.iter_mut().for_each(|concern| concern.remedies.rotate_left(1));
             }
             Finding::Differs(compared) => {
                 let mended = (&steady_sites(survey) - &Site::all_in(compared.comparison)).len();
@@ -104,7 +105,7 @@ fn reconsider(concerns: &mut Vec<Concern>, project: &Project, left: &Retraced) {
         let is_left = |concern: &&mut Concern| step.factors.iter().any(|factor| is_about(concern, factor));
         let mut failed = concerns.iter_mut().filter(is_left).filter(|concern| concern.remedies.len() > 1).peekable();
         if failed.peek().is_some() {
-            failed.for_each(Concern::rule_out_first);
+            failed.for_each(|concern| drop(concern.remedies.remove(0)));
         } else {
             concerns.extend(new);
         }
@@ -155,12 +156,5 @@ impl Concern {
     fn new(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Option<Self> {
         let remedies = samebits_remedy::remedies(project, step, factor, causes);
         (!remedies.is_empty()).then(|| Self { origin: step.invocation.clone(), factor, remedies })
-    }
-
-    /// The last one stays, since the fault may lie with another concern.
-    fn rule_out_first(&mut self) {
-        if self.remedies.len() > 1 {
-            self.remedies.remove(0);
-        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
-use samebits_model::limits;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Tracing, Work, Yield};
@@ -18,6 +18,7 @@ use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting, together};
 use crate::placement::Hosts;
 use crate::rates;
+use crate::site::Site;
 use crate::survey::{Series, Survey};
 
 /// Most factors have two varied values.
@@ -54,9 +55,9 @@ pub fn prove<'e>(
     survey: &Survey<'e>,
     source: &'e Snapshot,
     draft: &Draft,
-    attempt: usize,
 ) -> Result<Proof<'e>, Waiting> {
-    let scope = format!("fix-{attempt}");
+    // No other draft may take over its runs.
+    let scope = format!("fix-{}", Digest::of(format!("{:?}{:?}", draft.patch, draft.change)));
     let finding = match put_to_the_test(lab, survey, source, draft, &scope) {
         Ok(evidence) => Finding::Holds(evidence),
         Err(Halt::Found(finding)) => finding,
@@ -86,12 +87,15 @@ fn put_to_the_test<'e>(
     }))?;
 
     // Most drafts that fail do so at once, which spares the other runs.
-    let held = together(trials.iter().map(|trial| trial.equal_runs(1).map(|runs| runs[0])))?;
-    if original.expect.is_some() {
-        held[1..].iter().try_for_each(|other| ensure_equal(lab, held[0], other))?;
-    }
+    let first = together(trials.iter().map(|trial| trial.runs(1)))?;
+    let held: Vec<_> = first.iter().map(|runs| runs[0]).collect();
     together(trials.iter().zip(&held).map(|(trial, held)| trial.audit(held)))?;
-    let runs = together(trials.iter().map(|trial| trial.equal_runs(trial.varied_runs_needed())))?;
+    first.iter().try_for_each(|runs| ensure_equal(lab, runs))?;
+    if original.expect.is_some() {
+        ensure_equal(lab, &held)?;
+    }
+    let runs = together(trials.iter().map(|trial| trial.runs(trial.varied_runs_needed())))?;
+    runs.iter().try_for_each(|runs| ensure_equal(lab, runs))?;
     trials.iter().zip(&runs).try_for_each(|(trial, runs)| trial.ensure_covered(runs))?;
 
     let varied = runs.iter().map(|runs| runs.len() - 1).min().unwrap_or_default();
@@ -104,7 +108,7 @@ fn put_to_the_test<'e>(
 
 impl<'e> Trial<'_, 'e> {
     /// The held run, and then this many varied ones.
-    fn equal_runs(&self, count: u32) -> Result<Vec<&'e Done>, Halt<'e>> {
+    fn runs(&self, count: u32) -> Result<Vec<&'e Done>, Halt<'e>> {
         let (lab, Series { builder: unpatched, baseline, varied: surveyed, .. }) = (self.lab, self.series);
         let hosts = Hosts::new(lab.evidence, &unpatched.needs(), &baseline.machine);
         let held = ("held".to_owned(), BTreeSet::new(), 0, hosts.preferring(baseline.host()));
@@ -123,23 +127,31 @@ impl<'e> Trial<'_, 'e> {
         if let Some(failure) = runs.iter().find_map(|run| run.failure()) {
             return Err(Stop::Failed(failure).into());
         }
-        runs[1..].iter().try_for_each(|run| ensure_equal(lab, runs[0], run))?;
         Ok(runs)
     }
 
-    /// Enough to catch, 95 times in 100, a fault that chance has a hand in, at half the rate that the survey saw.
+    /// Where chance has a hand, enough to catch the rarest difference 95 times in 100, at half the rate that was seen.
     fn varied_runs_needed(&self) -> u32 {
         let (diagnosis, recipe) = (&self.series.diagnosis, self.builder.recipe);
-        let rate = rates::of(self.lab, self.series).filter(|rate| rate.differing > 0);
-        let share = rate.map_or(1.0, |rate| f64::from(rate.differing) / f64::from(rate.runs));
-        let is_swayed = diagnosis.blamed.values().flatten().any(|factor| EASILY_SWAYED.contains(factor));
-        let is_steady = share == 1.0 && !is_swayed && diagnosis.unexplained.is_empty();
-        let needed = if is_steady { FEWEST_VARIED_RUNS } else { rates::runs_to_catch(share / 2.0, 0.95) - 1 };
-        needed.max(recipe.runs.max(recipe.hosts) - 1).min(limits::RUNS)
+        let surveyed = rates::of(self.lab, self.series).filter(|rate| (1..rate.runs).contains(&rate.differing));
+        let of_survey = surveyed.map(|rate| f64::from(rate.differing) / f64::from(rate.runs) / 2.0);
+        // A seed can be replayed, and the proof does replay those that showed the fault.
+        let of_seeds = diagnosis.blamed.values().flatten().any(|factor| EASILY_SWAYED.contains(factor)).then_some(0.5);
+        let by_address = diagnosis.blamed.iter().filter(|(_, set)| set.contains(&Factor::Aslr)).map(|(site, _)| site);
+        let seen: Vec<_> = diagnosis.comparisons.iter().map(|compared| Site::all_in(compared.comparison)).collect();
+        let runs = self.lab.runs_of(&self.builder.toolchain.name).count() as f64;
+        let share = |site| seen.iter().filter(|sites| sites.contains(site)).count().max(1) as f64 / runs / 2.0;
+        let rarest =
+            by_address.chain(&diagnosis.unexplained).map(share).chain(of_survey).chain(of_seeds).reduce(f64::min);
+        let needed = rarest.map_or(FEWEST_VARIED_RUNS, |rate| rates::runs_to_catch(rate, 0.95) - 1);
+        needed.max(recipe.runs.max(recipe.hosts) - 1)
     }
 
     fn audit(&self, held: &Done) -> Result<(), Halt<'e>> {
         let Series { baseline, varied, .. } = self.series;
+        if baseline.result.trace.is_some() && held.result.trace.is_none() {
+            return Err(Halt::Found(Finding::Unproven("its run could not be traced, so its flags are unknown".into())));
+        }
         let done = self.lab.ask(format!("audit/{}", held.id), || {
             let left_by = |run: &Done| Yield {
                 artifacts: run.artifacts().unwrap_or_default().to_vec(),
@@ -169,12 +181,9 @@ impl<'e> Trial<'_, 'e> {
     }
 }
 
-fn ensure_equal<'e>(lab: &Lab<'e>, held: &'e Done, run: &'e Done) -> Result<(), Halt<'e>> {
-    match lab.compare(held, run)? {
-        Some(compared) => Err(Halt::Found(Finding::Differs(compared))),
-        None if lab.differ(held, run) => Err(Halt::Found(Finding::Harms("its runs differ".into()))),
-        None => Ok(()),
-    }
+fn ensure_equal<'e>(lab: &Lab<'e>, runs: &[&'e Done]) -> Result<(), Halt<'e>> {
+    let Some(other) = runs.iter().find(|run| lab.differ(runs[0], run)) else { return Ok(()) };
+    Err(Halt::Found(lab.compare(runs[0], other)?.map_or(Finding::Harms("its runs differ".into()), Finding::Differs)))
 }
 
 impl From<Waiting> for Halt<'_> {

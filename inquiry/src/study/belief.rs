@@ -80,6 +80,14 @@ impl<'s> Belief<'s> {
             };
             candidates.iter().min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))).map(|(index, _)| *index)
         };
-        (1..=count).filter_map(nearest).collect()
+        (1..=count).filter_map(nearest).map(|index| self.or_measure_rate(index)).collect()
+    }
+
+    /// Equal runs say little while the rate might be tiny. Once a commit has had more than the bad ones, they get theirs.
+    fn or_measure_rate(&self, index: usize) -> usize {
+        let bad = || self.samples.iter().enumerate().filter(|(_, sample)| sample.standing == CommitStanding::Bad);
+        let measured: u32 = bad().map(|(_, sample)| sample.hits + sample.misses).sum();
+        let is_due = self.samples[index].misses > measured;
+        bad().find(|(_, sample)| is_due && sample.can_run).map_or(index, |(bad, _)| bad)
     }
 }

@@ -77,7 +77,8 @@ fn history<'e>(lab: &Lab<'e>, bisection: &Bisection) -> Result<&'e [Commit], Sto
 impl<'e> Search<'_, 'e> {
     fn narrow(&self, result: &mut BisectionReport) -> Result<(BisectionAnswer, String), Stop> {
         let records: Vec<_> = (0..self.commits.len()).map(|index| self.lab.peek(|| self.record(index))).collect();
-        let samples: Vec<_> = records.iter().map(|record| self.sample(record, &records[0])).collect();
+        let samples: Vec<_> =
+            records.iter().map(|record| self.sample(record, [&records[0], &records[records.len() - 1]])).collect();
         let belief = Belief::new(&samples, self.changed.is_some());
         let (group, confidence) = belief.likeliest();
         let is_listed = |index: &usize| samples.len() <= LISTED || samples[*index].is_open;
@@ -94,7 +95,8 @@ impl<'e> Search<'_, 'e> {
         }
 
         let is_settled = confidence >= if self.changed.is_some() { 1.0 - 1e-9 } else { self.bisection.confidence };
-        let spent = self.lab.evidence.done.iter().filter(|done| done.script().is_some()).count();
+        let unbuilt = records.iter().filter(|record| record.is_open && record.runs.is_empty()).count();
+        let spent = self.lab.evidence.done.iter().filter(|done| done.script().is_some()).count() + unbuilt;
         let next = belief.next(self.width());
         if !is_settled && spent < limits::STUDY_RUNS as usize {
             next.chunk_by(|a, b| a == b).for_each(|same| self.run_more(same[0], same.len()));
@@ -178,6 +180,10 @@ impl<'e> Search<'_, 'e> {
                     "Inconclusive: {glob} differs between two held runs of one commit, so a change would mean nothing."
                 ),
             )),
+            _ if samples[last].standing == CommitStanding::Skipped => Some((
+                BisectionAnswer::Inconclusive,
+                "Inconclusive: only one of the ends builds under the supervisor, so they cannot be compared.".into(),
+            )),
             [[before, _], [after, _]] if before == after => Some((
                 BisectionAnswer::BadEndIsGood,
                 format!("Nothing changed: {glob} is the same at {good} and at {bad}."),
@@ -226,19 +232,28 @@ impl<'e> Search<'_, 'e> {
         Record { runs, failure: failure.or(is_barren.then(|| Failure::new("the build made no artifact"))), ..open }
     }
 
-    fn sample(&self, record: &Record, good_end: &Record) -> Sample {
-        let is_changed = || self.watched(record.runs[0]) != good_end.runs.first().and_then(|run| self.watched(run));
+    fn sample(&self, record: &Record, ends: [&Record; 2]) -> Sample {
+        let [good, bad] = ends.map(|end| end.runs.first());
+        let supervision = |run: &&Done| run.plan().map(|plan| plan.supervision);
+        // A run with another clock, or one that made no artifact, shows nothing of what the commit did to it.
+        let is_incomparable = |run: &&Done| {
+            let is_made_at_both_ends = [good, bad].iter().all(|end| end.is_some_and(|end| self.watched(end).is_some()));
+            good.is_some_and(|good| supervision(good) != supervision(run))
+                || (is_made_at_both_ends && self.watched(run).is_none())
+        };
+        let is_changed = || self.watched(record.runs[0]) != good.and_then(|run| self.watched(run));
         let hits = if self.changed.is_some() { 0 } else { deviating(self.lab, &record.runs) };
         let misses = if self.changed.is_some() { 0 } else { (record.runs.len() as u32).saturating_sub(1 + hits) };
         let standing = match &self.changed {
             _ if record.failure.is_some() => CommitStanding::Skipped,
             Some(_) if record.runs.is_empty() => CommitStanding::NotTested,
+            Some(_) if is_incomparable(&record.runs[0]) => CommitStanding::Skipped,
             Some(_) if is_changed() => CommitStanding::Bad,
             None if hits > 0 => CommitStanding::Bad,
             None if misses == 0 => CommitStanding::NotTested,
             _ => CommitStanding::Good,
         };
-        let can_run = record.failure.is_none() && record.runs.len() + FAILURES < limits::RUNS as usize;
+        let can_run = standing != CommitStanding::Skipped && record.runs.len() + FAILURES < limits::RUNS as usize;
         Sample { standing, hits, misses, is_open: record.is_open, can_run }
     }
 

@@ -90,8 +90,12 @@ impl Turns {
                 && machine.controls_as_much_as(model)
                 && (machine.host == model.host || !recipe.vary.skip.contains(&Factor::Host))
         };
-        let hosts: BTreeSet<_> = fit().filter(is_alike).map(|machine| machine.host.clone()).collect();
-        Self { hosts: hosts.into_iter().collect() }
+        let others = fit().filter(is_alike).map(|machine| machine.host.clone()).filter(|host| *host != model.host);
+        let others: BTreeSet<_> = others.collect();
+        let is_online = fit().any(|machine| machine.host == model.host);
+        // With no host like it left, the runs wait for it rather than go to other tools.
+        let anchor = (needs.met_by(model) && (is_online || others.is_empty())).then(|| model.host.clone());
+        Self { hosts: anchor.into_iter().chain(others).collect() }
     }
 
     /// Empty, which means any host, if no host suits every toolchain.

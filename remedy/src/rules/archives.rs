@@ -46,7 +46,7 @@ pub fn ar(case: &Case) -> Proposals {
     }])
 }
 
-/// zip has no option for times or order, so its input is levelled and listed for it.
+/// zip has no option for times or order, so it gets a levelled copy of its input, and a sorted list.
 pub fn zip(case: &Case) -> Proposals {
     case.is_one_of(&[Time, FileMtime, Timezone, User, FileOrder])?;
     let command = case.command_of(case.program(&["zip"])?, &["zip"])?;
@@ -54,7 +54,7 @@ pub fn zip(case: &Case) -> Proposals {
     let (program, arguments) = words.split_first()?;
     let (options, operands) = arguments.split_at(arguments.iter().position(|word| !word.starts_with('-'))?);
     let (archive, inputs) = operands.split_first()?;
-    if inputs.is_empty() || inputs.iter().any(|word| word.starts_with('-')) {
+    if inputs.is_empty() || inputs.iter().any(|word| word.starts_with(['-', '/']) || word.contains("..")) {
         return Some(vec![command.give("-X")]);
     }
     let is_recursion = |option: &str| !option.starts_with("--") && option.contains('r');
@@ -66,8 +66,16 @@ pub fn zip(case: &Case) -> Proposals {
     let options =
         options.iter().map(|option| if is_recursion(option) { option.replace('r', "") } else { option.to_string() });
     let options: String = options.filter(|option| option != "-").map(|option| format!(" {option}")).collect();
-    let touch = format!("{find} -exec touch -h -d @{} {{}} +", case.project.date);
-    let text = format!("{touch} && {find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {archive} -@");
+    let [target, copy, open] = ["\"$zip\"", "\"$copy\"", "$("].map(|text| command.spelt(text));
+    let steps = [
+        format!("zip={open}realpath -m {archive}) copy={open}mktemp -d)"),
+        format!("cp -R --parents {} {copy}", inputs.join(" ")),
+        format!("cd {copy}"),
+        format!("find . -exec touch -h -d @{} {{}} +", case.project.date),
+        format!("{find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {target} -@"),
+        format!("rm -r {copy}"),
+    ];
+    let text = format!("({})", steps.join(" && "));
     Some(vec![command.replace("give zip -X and a sorted list of files with one date", text)])
 }
 

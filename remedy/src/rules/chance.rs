@@ -8,21 +8,29 @@ use super::{COMPILERS, DRIVERS, Proposals};
 use crate::case::Case;
 
 /// A name made from the script's arguments stays apart from those of parallel jobs. It can be guessed, so it moves
-/// from the shared temporary folder to the working one.
+/// from the shared temporary folder to the working one. A loop or function would get one name twice, so it rules this out.
 pub fn temporary_name(case: &Case) -> Proposals {
     let is_folder = |word: &String| {
         word == "--directory" || (!word.starts_with("--") && word.starts_with('-') && word.contains('d'))
     };
     let mktemp = case.program(&["mktemp"]).filter(|mktemp| !mktemp.argv.iter().any(is_folder))?;
     let command = case.command_of(mktemp, &["mktemp"]).filter(|command| command.caller.language == Language::Shell)?;
+    let may_repeat = |line: &str| {
+        ["for ", "while ", "until "].iter().any(|word| line.trim_start().starts_with(word)) || line.contains("()")
+    };
+    case.script(command.caller).filter(|script| !script.lines().any(may_repeat))?;
     let words = command.words();
     let template = words.iter().map(|(_, word)| word.trim_matches(['"', '\''])).find(|word| word.contains("XXX"));
     let suffix = words.iter().find_map(|(_, word)| word.strip_prefix("--suffix=")).unwrap_or_default();
     let template = template.unwrap_or("tmp.XXX");
     let template = if template.starts_with(['/', '$']) { template.rsplit('/').next()? } else { template };
     let (start, end) = template.rsplit_once("XXX")?;
-    let name = format!("{}$(echo \"$*\" | cksum | cut -d ' ' -f 1){end}{suffix}", start.trim_end_matches('X'));
-    Some(vec![command.replace("name the temporary file after the script's arguments", format!("echo \"{name}\""))])
+    let (start, place) = (start.trim_end_matches('X'), command.caller.line.as_ref()?.offset);
+    let name = format!("\"{start}$(echo {place} \"$*\" | cksum | cut -d ' ' -f 1){end}{suffix}\"");
+    let makes_file = !mktemp.argv.iter().any(|word| word == "-u" || word == "--dry-run");
+    let text =
+        if makes_file { format!("name={name} && : >\"$name\" && echo \"$name\"") } else { format!("echo {name}") };
+    Some(vec![command.replace("name the temporary file after the script's arguments", text)])
 }
 
 pub fn nvcc(case: &Case) -> Proposals {

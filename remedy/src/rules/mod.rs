@@ -18,8 +18,8 @@ const COMPILERS: [&str; 9] = ["cc1", "cc1plus", "cc1obj", "f951", "lto1", "as", 
 
 /// Those that know a program come before those that set a variable for any.
 pub const ALL: [fn(&Case) -> Proposals; 25] = [
-    archives::gzip,
     archives::tar,
+    archives::gzip,
     archives::ar,
     archives::zip,
     archives::jar,

@@ -19,6 +19,8 @@ enum When {
     OneOf(u32, &'static [i32]),
     AnyBit(u32, i32),
     NoBit(u32, i32),
+    /// From standard input, unless byte by byte, as a shell's `read` does.
+    BulkInput,
 }
 
 const STOPS: [(c_long, When); 18] = [
@@ -43,7 +45,8 @@ const STOPS: [(c_long, When); 18] = [
 ];
 
 /// These come first, and so replace the rules above for the same call.
-const STOPS_OF_A_TRACE: [(c_long, When); 14] = [
+const STOPS_OF_A_TRACE: [(c_long, When); 15] = [
+    (libc::SYS_read, When::BulkInput),
     (libc::SYS_openat, When::NoBit(2, libc::O_PATH)),
     (libc::SYS_write, When::OneOf(0, &OUTPUTS)),
     (libc::SYS_writev, When::OneOf(0, &OUTPUTS)),
@@ -75,6 +78,9 @@ pub fn program(traces: bool) -> Vec<sock_filter> {
             When::Always => vec![stop],
             When::AnyBit(index, bits) => vec![argument(index), jump(BPF_JSET, bits as u32, 0, 1), stop, allow],
             When::NoBit(index, bits) => vec![argument(index), jump(BPF_JSET, bits as u32, 1, 0), stop, allow],
+            When::BulkInput => {
+                vec![argument(0), jump(BPF_JEQ, 0, 0, 3), argument(2), jump(BPF_JEQ, 1, 1, 0), stop, allow]
+            }
             When::OneOf(index, values) => {
                 let tests = values.iter().flat_map(|value| [jump(BPF_JEQ, *value as u32, 0, 1), stop]);
                 [argument(index)].into_iter().chain(tests).chain([allow]).collect()

@@ -22,6 +22,9 @@ use crate::{snapshot, tree};
 const CHECKOUT: &str = concat!(include_str!("clone.sh"), include_str!("checkout.sh"));
 const HISTORY: &str = concat!(include_str!("clone.sh"), include_str!("history.sh"));
 
+/// A hash, and a subject that is cut to 50 columns.
+const COMMIT_LIST_BYTES: u64 = 1000 * limits::COMMITS as u64;
+
 pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, timeout: Duration) -> Result<Snapshot> {
     let stage = context.stage()?;
     match origin {
@@ -123,7 +126,9 @@ fn left_in_home(stage: &Stage, name: &str) -> Result<Option<String>> {
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }
+    // A recipe is read just far enough to be refused for its size.
+    let most = if name == "commits" { COMMIT_LIST_BYTES } else { limits::BODY_BYTES + 1 };
     let mut bytes = Vec::new();
-    open_untrusted(&path)?.take(limits::BODY_BYTES + 1).read_to_end(&mut bytes)?;
+    open_untrusted(&path)?.take(most).read_to_end(&mut bytes)?;
     Ok(Some(escape(&bytes)))
 }

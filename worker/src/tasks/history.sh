@@ -10,8 +10,10 @@ bad=$(resolve "$3") || refuse "the repository has no commit called $3"
 git merge-base --is-ancestor "$good" "$bad" || refuse "$2 is not an ancestor of $3"
 [ "$(git rev-list --count --first-parent "$good..$bad")" -le "$4" ] || refuse "there are over $4 commits from $2 to $3"
 
+# GOOD may lie on a branch that was merged, and the first parents before that merge do not hold it.
+git rev-list --ancestry-path "$good..$bad" >"$HOME/descendants"
 format='tformat:%H %<(50,trunc)%s'
 {
     git log -1 --pretty="$format" "$good"
-    git log --first-parent --ancestry-path --reverse --pretty="$format" "$good..$bad"
+    git log --first-parent --reverse --pretty="$format" "$good..$bad" | grep -aFf "$HOME/descendants"
 } >"$HOME/commits"

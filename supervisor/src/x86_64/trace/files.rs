@@ -17,10 +17,14 @@ use super::{Inode, Tracer, descriptor, inode, is_pipe, target};
 
 /// A shell opens a command's input just before it starts the command.
 const RECENT_READS: usize = 4;
+/// A file that is appended to and read by turns must not repeat all its writers in every version.
+const REPEATED_WRITERS: usize = 8;
 
 #[derive(Default)]
 pub struct Written {
     opened_as: Option<String>,
+    /// The version that holds the writers before `shares`.
+    continues: Option<usize>,
     pub shares: Vec<Share>,
     /// It counts as the writer until someone is seen to write.
     pub opener: Option<usize>,
@@ -49,7 +53,8 @@ impl Tracer<'_> {
             let file = self.files.entry(inode(&metadata)).or_default();
             let mut shares = if appends { std::mem::take(&mut file.shares) } else { Vec::new() };
             shares.extend(file.opener.filter(|_| appends).map(Share::unseen));
-            *file = Written { opened_as: Some(path), shares, opener: Some(process), ..Written::default() };
+            let continues = file.continues.filter(|_| appends);
+            *file = Written { opened_as: Some(path), continues, shares, opener: Some(process), ..Written::default() };
         }
         Ok(())
     }
@@ -107,7 +112,8 @@ impl Tracer<'_> {
         metadata: &Metadata,
         is_standard_input: bool,
     ) -> Option<usize> {
-        let is_own = |file: &Written| file.opener == Some(process) && file.shares.is_empty();
+        let is_own =
+            |file: &Written| file.opener == Some(process) && file.shares.is_empty() && file.continues.is_none();
         if self.files.get(&inode(metadata)).is_some_and(is_own) {
             return None;
         }
@@ -129,6 +135,10 @@ impl Tracer<'_> {
         let opener = file.opener.map(|process| Writing { process, at: None, bytes: None });
         let writers: Vec<_> = file.shares.iter().map(Share::writing).chain(opener).collect();
         let written_as = file.opened_as.clone().filter(|opened| opened != path);
+        let continues = file.continues;
+        if file.shares.len() > REPEATED_WRITERS {
+            (file.shares, file.continues) = (Vec::new(), Some(self.trace.files.len()));
+        }
         file.hashed = Some((self.trace.files.len(), state));
         self.entries += writers.len();
         let Some(at) = self.tick() else {
@@ -136,7 +146,7 @@ impl Tracer<'_> {
             return None;
         };
         let sha256 = unchanged.map_or_else(|| hash(self), |version| self.trace.files[version].sha256);
-        self.trace.files.push(Version { path: path.into(), written_as, sha256, at, writers });
+        self.trace.files.push(Version { path: path.into(), written_as, sha256, at, writers, continues });
         Some(self.trace.files.len() - 1)
     }
 

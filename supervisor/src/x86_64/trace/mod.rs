@@ -1,8 +1,8 @@
 //! Records which process read and wrote what.
 //!
 //! Files are known by inode, so renames, links, `mmap` and deletion need no stop of their own. A file is hashed when
-//! another process opens it, while it still exists. Only writes to standard output and error stop, because there the
-//! writer is not who opened the file.
+//! another process opens it, while it still exists. Of reads and writes, only those on the standard streams stop, because
+//! there the user is not who opened the file.
 
 mod files;
 mod questions;
@@ -39,8 +39,8 @@ pub struct Tracer<'s> {
     log: Option<Inode>,
     files: HashMap<Inode, Written>,
     pipes: HashMap<Inode, Pipe>,
-    /// For each process, where its standard output and error led at its start.
-    outputs: Vec<[Option<Inode>; 2]>,
+    /// For each process, where its standard streams led at its start.
+    streams: Vec<[Option<Inode>; 3]>,
     /// Processes, with the versions that they have read.
     seen: HashSet<(usize, usize)>,
     variables: HashMap<Vec<u8>, usize>,
@@ -50,6 +50,7 @@ pub struct Tracer<'s> {
 /// A call that counts only if it succeeds.
 pub enum Pending {
     Open { flags: i32 },
+    Read { from: Inode, into: Source },
     Write { to: Inode, is_pipe: bool, from: Source, at: Moment },
 }
 
@@ -66,7 +67,7 @@ impl<'s> Tracer<'s> {
             log: fs::metadata("/proc/self/fd/2").ok().as_ref().map(inode),
             files: HashMap::new(),
             pipes: HashMap::new(),
-            outputs: Vec::new(),
+            streams: Vec::new(),
             seen: HashSet::new(),
             variables: HashMap::new(),
             environments: HashMap::new(),
@@ -85,9 +86,9 @@ impl<'s> Tracer<'s> {
         let process =
             Process { parent, started, argv, executable, environment, folder: link("cwd"), ..Process::default() };
         self.trace.processes.push(process);
-        let outputs = [1, 2].map(|number| fs::metadata(descriptor(thread, number)).ok().as_ref().map(inode));
-        self.outputs.push(outputs);
-        outputs.into_iter().flatten().for_each(|output| self.inherited(output, index));
+        let streams = [0, 1, 2].map(|number| fs::metadata(descriptor(thread, number)).ok().as_ref().map(inode));
+        self.streams.push(streams);
+        streams.into_iter().skip(1).flatten().for_each(|output| self.inherited(output, index));
         if is_built {
             let _ = self.opened(index, &format!("/proc/{thread}/exe"), libc::O_RDONLY);
         }
@@ -102,6 +103,7 @@ impl<'s> Tracer<'s> {
             libc::SYS_creat => (0, libc::O_WRONLY),
             libc::SYS_openat => (1, call.argument(2) as i32),
             libc::SYS_openat2 => (1, call.memory.words::<1>(call.argument(2))?[0] as i32),
+            libc::SYS_read => return self.begin_read(call),
             _ => return self.begin_write(call),
         };
         if flags & libc::O_DIRECTORY != 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE {
@@ -117,6 +119,9 @@ impl<'s> Tracer<'s> {
         match pending {
             _ if result < 0 => Ok(()),
             Pending::Open { flags } => self.opened(process, &descriptor(thread, result as u64), flags),
+            Pending::Read { from, into } => {
+                into.pieces(thread, result as usize).map(|pieces| self.received(process, from, pieces))
+            }
             Pending::Write { to, is_pipe, from, at } => {
                 self.wrote(process, to, is_pipe, at, from.pieces(thread, result as usize)?)
             }

@@ -1,4 +1,4 @@
-//! What goes through standard output and error, and who is at the other end of each pipe.
+//! What goes through the standard streams, and who is at the other end of each pipe.
 
 use std::fs;
 use std::io;
@@ -19,6 +19,8 @@ const MOST_VECTORS: usize = 1024;
 pub struct Pipe {
     shares: Vec<Share>,
     pub readers: Vec<usize>,
+    /// What came out of it while we saw nothing go in, as when tar feeds gzip through a descriptor of its own.
+    received: Option<Share>,
 }
 
 /// Writes by one process, with none by another between them.
@@ -29,7 +31,7 @@ pub struct Share {
     bytes: Option<(Sha256, Vec<u8>)>,
 }
 
-/// Where the bytes of a write come from.
+/// Where the bytes of a call lie.
 pub enum Source {
     Buffer(u64),
     Vectors { address: u64, count: usize },
@@ -52,6 +54,26 @@ impl Tracer<'_> {
         Ok(is_followed.then_some(Pending::Write { to, is_pipe, from, at: self.now }))
     }
 
+    pub(super) fn begin_read(&mut self, call: &Call) -> io::Result<Option<Pending>> {
+        let from = inode(&fs::metadata(descriptor(call.memory.0, 0))?);
+        let is_unseen = self.pipes.get(&from).is_some_and(|pipe| pipe.shares.is_empty());
+        Ok(is_unseen.then_some(Pending::Read { from, into: Source::Buffer(call.argument(1)) }))
+    }
+
+    pub(super) fn received(&mut self, process: usize, from: Inode, pieces: Option<Vec<Vec<u8>>>) {
+        let room = self.room_for_a_pipe();
+        self.pipes
+            .entry(from)
+            .or_default()
+            .received
+            .get_or_insert_with(|| Share::new(process))
+            .add(self.now, pieces, room);
+    }
+
+    fn room_for_a_pipe(&self) -> usize {
+        if self.settings.keeps_contents { usize::MAX } else { START_BYTES }
+    }
+
     pub(super) fn wrote(
         &mut self,
         process: usize,
@@ -60,7 +82,7 @@ impl Tracer<'_> {
         at: Moment,
         pieces: Option<Vec<Vec<u8>>>,
     ) -> io::Result<()> {
-        let room = if is_pipe && self.settings.keeps_contents { usize::MAX } else { START_BYTES };
+        let room = if is_pipe { self.room_for_a_pipe() } else { START_BYTES };
         let shares = if is_pipe {
             &mut self.pipes.entry(to).or_default().shares
         } else {
@@ -69,29 +91,26 @@ impl Tracer<'_> {
             &mut file.shares
         };
         if shares.last().is_none_or(|last| last.process != process || last.at.is_none()) {
-            shares.push(Share { process, at: None, bytes: Some(Default::default()) });
+            shares.push(Share::new(process));
             self.entries += 1;
         }
-        let share = shares.last_mut().ok_or(io::ErrorKind::NotFound)?;
-        share.at = Some(at);
-        share.bytes = share.bytes.take().zip(pieces).map(|((mut hasher, mut kept), pieces)| {
-            for piece in pieces {
-                hasher.update(&piece);
-                kept.extend(&piece[..piece.len().min(room - kept.len())]);
-            }
-            (hasher, kept)
-        });
+        shares.last_mut().ok_or(io::ErrorKind::NotFound)?.add(at, pieces, room);
         Ok(())
     }
 
-    /// A pipe that is nobody's standard input is read by whoever set it up.
+    /// The end of a pipe that is nobody's standard stream belongs to whoever set the pipe up.
     pub(super) fn connect_pipes(&mut self) -> io::Result<()> {
-        let mut pipes: Vec<_> = self.pipes.drain().filter(|(_, pipe)| !pipe.shares.is_empty()).collect();
+        let mut pipes: Vec<_> = self.pipes.drain().collect();
+        for (inode, pipe) in pipes.iter_mut().filter(|(_, pipe)| pipe.shares.is_empty()) {
+            let credit = |share: Share| Some(Share { process: self.maker(*inode, share.process)?, ..share });
+            pipe.shares.extend(pipe.received.take().and_then(credit));
+        }
+        pipes.retain(|(_, pipe)| !pipe.shares.is_empty());
         pipes.sort_by_key(|(_, pipe)| pipe.shares[0].at);
-        for (inode, Pipe { shares, readers }) in pipes {
-            let (index, processes) = (self.trace.pipes.len(), &mut self.trace.processes);
-            let mut lineage = std::iter::successors(Some(shares[0].process), |process| processes[*process].parent);
-            match lineage.find(|process| !self.outputs[*process].contains(&Some(inode))) {
+        for (inode, Pipe { shares, readers, .. }) in pipes {
+            let (index, maker) = (self.trace.pipes.len(), self.maker(inode, shares[0].process));
+            let processes = &mut self.trace.processes;
+            match maker {
                 Some(maker) if readers.is_empty() => processes[maker].captured.push(index),
                 _ => readers.iter().for_each(|reader| processes[*reader].piped_in = Some(index)),
             }
@@ -105,6 +124,12 @@ impl Tracer<'_> {
         }
         Ok(())
     }
+
+    /// The nearest of a user's lineage that did not start with the pipe in hand.
+    fn maker(&self, pipe: Inode, user: usize) -> Option<usize> {
+        let mut lineage = std::iter::successors(Some(user), |process| self.trace.processes[*process].parent);
+        lineage.find(|process| !self.streams[*process].contains(&Some(pipe)))
+    }
 }
 
 /// As the copy of a read-only file with the same bytes.
@@ -113,6 +138,21 @@ fn already_kept(error: io::Error) -> io::Result<()> {
 }
 
 impl Share {
+    fn new(process: usize) -> Self {
+        Self { process, at: None, bytes: Some(Default::default()) }
+    }
+
+    fn add(&mut self, at: Moment, pieces: Option<Vec<Vec<u8>>>, room: usize) {
+        self.at = Some(at);
+        self.bytes = self.bytes.take().zip(pieces).map(|((mut hasher, mut kept), pieces)| {
+            for piece in pieces {
+                hasher.update(&piece);
+                kept.extend(&piece[..piece.len().min(room - kept.len())]);
+            }
+            (hasher, kept)
+        });
+    }
+
     pub fn unseen(process: usize) -> Self {
         Self { process, at: None, bytes: None }
     }
