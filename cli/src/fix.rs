@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use samebits_model::fix::Fix;
 use samebits_model::report::Verdict;
 use samebits_model::text::readable;
 
@@ -18,8 +19,6 @@ use crate::terminal::{self, print_line};
 #[command(after_help = "Exit status: 0 the build reproduces, with the fix or without, 1 it still differs, \
                         2 our trouble or wrong usage, 3 the build failed, 4 inconclusive.")]
 pub struct Options {
-    #[command(flatten)]
-    finding: Finding,
     /// Apply a fix that is partial or not proved, too
     #[arg(long)]
     partial: bool,
@@ -28,7 +27,9 @@ pub struct Options {
     print: bool,
     /// The checkout to patch, if the source is not the recipe's folder
     #[arg(long, value_name = "DIR")]
-    source: Option<std::path::PathBuf>,
+    source: Option<PathBuf>,
+    #[command(flatten)]
+    finding: Finding,
 }
 
 pub fn run(options: &Options) -> Result<Status> {
@@ -45,7 +46,7 @@ pub fn run(options: &Options) -> Result<Status> {
     };
     let status = if fix.verified { Status::Same } else { Status::Different };
     if options.print {
-        terminal::write_fix(&mut anstream::stderr(), fix)?;
+        terminal::write_fix(&mut anstream::stderr(), &Fix { patch: None, ..fix.clone() })?;
         write!(std::io::stdout(), "{}", fix.patch.as_deref().unwrap_or_default())?;
         return Ok(status);
     }
@@ -53,7 +54,11 @@ pub fn run(options: &Options) -> Result<Status> {
 
     // All that can be refused is refused before anything is written.
     let edit = |change| {
-        let edited = samebits_remedy::edit_recipe(&fs::read_to_string(&loaded.file)?, change);
+        let edited = samebits_remedy::edit_recipe(
+            &fs::read_to_string(&loaded.file)
+                .context("the fix changes the recipe, and there is none; `samebits init` writes one")?,
+            change,
+        );
         edited.with_context(|| {
             format!("{} is not TOML, so change it by hand; nothing was changed", loaded.file.display())
         })
@@ -75,11 +80,19 @@ pub fn run(options: &Options) -> Result<Status> {
 
 /// git applies all of a patch or none of it.
 fn apply(patch: &str, folder: &Path) -> Result<()> {
-    let mut git = Command::new("git");
-    git.args(["apply", "--whitespace=nowarn"]).current_dir(folder).stdin(Stdio::piped()).stderr(Stdio::piped());
-    let mut git = git.spawn().with_context(|| format!("cannot run git in {}", folder.display()))?;
-    git.stdin.take().context("git has no input")?.write_all(patch.as_bytes())?;
-    let output = git.wait_with_output()?;
+    let git_apply = |options: &[&str]| -> Result<Output> {
+        let mut git = Command::new("git");
+        git.args(["apply", "--whitespace=nowarn"]).args(options).current_dir(folder);
+        let git = git.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut git = git.with_context(|| format!("cannot run git in {}", folder.display()))?;
+        git.stdin.take().context("git has no input")?.write_all(patch.as_bytes())?;
+        Ok(git.wait_with_output()?)
+    };
+    ensure!(
+        !git_apply(&["--reverse", "--check"])?.status.success(),
+        "the patch is applied already, so nothing was changed"
+    );
+    let output = git_apply(&[])?;
     let said = readable(&output.stderr);
     ensure!(
         output.status.success(),

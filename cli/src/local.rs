@@ -6,12 +6,13 @@ use std::path::Path;
 use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use chrono::Utc;
 use samebits_inquiry::{Done, Evidence, Next, REPORTED_ROWS, advance, matrix};
 use samebits_model::ids::{CheckId, TaskId};
-use samebits_model::recipe::Recipe;
+use samebits_model::recipe::{Recipe, Timeout};
 use samebits_model::report::Report;
 use samebits_model::study::Study;
 use samebits_model::task::Work;
@@ -21,6 +22,8 @@ use samebits_worker::{Executor, FolderDepot, Monitor, NetworkPolicy};
 use crate::stop_flag;
 use crate::terminal::progress;
 use crate::work::SandboxOptions;
+
+const WORTH_TELLING: Duration = Duration::from_secs(10);
 
 /// This machine, set up to build.
 pub struct Workshop {
@@ -77,6 +80,7 @@ impl Workshop {
         let mut outlines = HashMap::new();
         loop {
             let Next { tasks, report } = advance(&evidence);
+            let wanted_runs = tasks.iter().filter(|task| matches!(task.work, Work::Build { .. })).count();
             let Some(task) = tasks.into_iter().next() else {
                 return Ok(ControlFlow::Continue(Report {
                     sections: matrix(&report.runs, &outlines, REPORTED_ROWS),
@@ -89,7 +93,7 @@ impl Workshop {
             if let Some(missing) = task.needs.unmet_by(slice::from_ref(machine)) {
                 bail!("this machine cannot {}; that takes {missing}", task.work);
             }
-            progress(&task.work);
+            progress(format_args!("{}{}", task.work, time_left(&report, wanted_runs).unwrap_or_default()));
             let completion = executor.perform(&task.work, depot, &Monitor::stopped_by(stop.clone()))?;
             outlines.extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
             evidence.done.push(Done {
@@ -101,4 +105,11 @@ impl Workshop {
             });
         }
     }
+}
+
+/// Only a least time, since what these runs show decides whether more follow.
+fn time_left(report: &Report, wanted_runs: usize) -> Option<String> {
+    let mean = report.runs.iter().map(|run| run.seconds).sum::<f64>() / report.runs.len().max(1) as f64;
+    let left = Duration::from_secs((mean * wanted_runs as f64) as u64);
+    (left >= WORTH_TELLING).then(|| format!(" (about {} left, or more if further runs are needed)", Timeout(left)))
 }

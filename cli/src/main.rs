@@ -10,7 +10,9 @@ mod doctor;
 mod export;
 mod finding;
 mod fix;
+mod generate;
 mod hash;
+mod init;
 mod local;
 mod logging;
 mod places;
@@ -20,6 +22,7 @@ mod remote;
 mod replay;
 mod reproducer;
 mod serve;
+mod shell;
 mod status;
 mod storage;
 mod study;
@@ -35,7 +38,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use samebits_worker::helper;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -51,6 +54,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a recipe for the project in a folder
+    Init(init::Options),
     /// Rebuild a recipe on this machine and explain what differs
     Check(check::Options),
     /// Explain how two files or folders differ
@@ -87,6 +92,9 @@ enum Command {
     Worker(work::Options),
     /// Read every stored blob, and compare it with its hash
     VerifyBlobs(storage::VerifyOptions),
+    /// Make shell completions, man pages or the schema of a recipe
+    #[command(subcommand)]
+    Generate(generate::Generated),
     /// Make and list teams
     #[command(subcommand)]
     Team(admin::TeamCommand),
@@ -121,6 +129,8 @@ fn run(command: Command) -> Result<Status> {
 
     let done = |()| Status::Same;
     match command {
+        Command::Init(options) => init::run(&options),
+        Command::Generate(wanted) => generate::run(&wanted, Arguments::command()).map(done),
         Command::Check(options) => check::run(&options),
         Command::Diff(options) => diff::run(&options),
         Command::Fix(options) => fix::run(&options),

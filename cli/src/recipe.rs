@@ -8,16 +8,26 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use samebits_inquiry::rates;
 use samebits_model::digest::Digest;
+use samebits_model::event::clip;
 use samebits_model::limits;
-use samebits_model::recipe::{Against, FILE_NAME, Recipe, Source, Syntax, check_http_url};
+use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Source, Syntax, check_http_url};
 use samebits_worker::folder;
 use samebits_worker::tree::Scratch;
+use serde_json::json;
+
+use crate::shell;
 
 #[derive(Args)]
 pub struct Choice {
     /// A recipe, or a folder with a samebits.toml
     #[arg(default_value = ".")]
     pub path: PathBuf,
+    /// With no recipe: build the folder with this command
+    #[arg(last = true, requires = "artifact")]
+    command: Vec<String>,
+    /// What that command makes; a file, folder or glob
+    #[arg(long, value_name = "GLOB", requires = "command")]
+    artifact: Vec<String>,
     /// Build at least this often for each toolchain, whatever the recipe says
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=i64::from(limits::RUNS)))]
     pub runs: Option<u32>,
@@ -45,18 +55,30 @@ pub struct Loaded {
 
 impl Choice {
     pub fn at(path: PathBuf) -> Self {
-        Self { path, runs: None, rate: None, confidence: 0.0, against: None, against_sha256: None }
+        Self {
+            path,
+            command: Vec::new(),
+            artifact: Vec::new(),
+            runs: None,
+            rate: None,
+            confidence: 0.0,
+            against: None,
+            against_sha256: None,
+        }
     }
 
     pub fn load(&self) -> Result<Loaded> {
-        let file = if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() };
-        let mut bytes = Vec::new();
-        let read = File::open(&file).and_then(|file| file.take(limits::BODY_BYTES + 1).read_to_end(&mut bytes));
-        read.with_context(|| {
-            format!("cannot read the recipe {} (it needs `name`, `build` and `artifacts`)", file.display())
-        })?;
-        let mut recipe =
-            Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        let loaded = match &self.command[..] {
+            [] => Loaded::read(if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() })?,
+            // One word is shell text, as in `-- 'make && make dist'`.
+            [text] => Loaded::unwritten(&self.path, text, &self.artifact)?,
+            words => Loaded::unwritten(
+                &self.path,
+                &Vec::from_iter(words.iter().map(|word| shell::word(word))).join(" "),
+                &self.artifact,
+            )?,
+        };
+        let mut recipe = loaded.recipe;
         recipe.runs =
             self.runs.or(self.rate.map(|rate| rates::runs_to_catch(rate, self.confidence))).unwrap_or(recipe.runs);
         ensure!(recipe.runs <= limits::RUNS, "that takes {} runs, and the limit is {}", recipe.runs, limits::RUNS);
@@ -71,7 +93,7 @@ impl Choice {
             recipe.against = Some(Against { url: Some(url.into()), sha256: self.against_sha256, ..Against::default() });
         }
         let given = self.against.clone().filter(|_| url.is_none());
-        Ok(Loaded { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file, given })
+        Ok(Loaded { recipe, given, ..loaded })
     }
 }
 
@@ -80,6 +102,27 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Loaded {
+    fn read(file: PathBuf) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let read = File::open(&file).and_then(|file| file.take(limits::BODY_BYTES + 1).read_to_end(&mut bytes));
+        read.with_context(|| format!("cannot read the recipe {} (`samebits init` writes one)", file.display()))?;
+        let recipe =
+            Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        Ok(Self { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file, given: None })
+    }
+
+    /// A recipe for a folder that has none, named after it.
+    pub fn unwritten(folder: &Path, build: &str, artifacts: &[String]) -> Result<Self> {
+        ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+        let folder = folder.canonicalize()?;
+        let name =
+            folder.file_name().map_or("root".into(), |name| name.to_string_lossy().replace(char::is_control, " "));
+        let keys = json!({ "name": clip(&name, limits::NAME_CHARACTERS), "build": build, "artifacts": artifacts });
+        let recipe = Recipe::parse(keys.to_string().as_bytes(), Syntax::Json)
+            .map_err(|error| RecipeError { line: None, ..error })?;
+        Ok(Self { recipe, file: folder.join(FILE_NAME), folder, given: None })
+    }
+
     /// The recipe with all that is local turned into uploads, by giving files to `keep`.
     pub fn with_uploads(self, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
         let (mut recipe, own) = (self.recipe, Scratch::inside(scratch)?);

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use samebits_model::difference::Cause;
+use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::step::{Invocation, Origins, Step};
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Work};
@@ -36,7 +36,7 @@ pub fn retrace<'e>(lab: &Lab<'e>, survey: &Survey<'e>, source: &Snapshot) -> Res
 
     let mut retraced = Retraced::default();
     for ((compared, factors), origins) in pairs.iter().zip(found) {
-        retraced.add(compared, factors, origins);
+        retraced.add(compared, origins, |_| factors.clone());
     }
     for (step, _) in &mut retraced.steps {
         step.advice = samebits_remedy::advice(step);
@@ -148,7 +148,8 @@ fn apart(compared: &Compared) -> Set {
 }
 
 impl Retraced {
-    pub fn add(&mut self, compared: &Compared, factors: &Set, origins: Origins) {
+    /// `factors` is given the root differences in the artifacts that a step reaches.
+    pub fn add(&mut self, compared: &Compared, origins: Origins, factors: impl Fn(&[&Difference]) -> Set) {
         let varied = apart(compared);
         self.scripts.extend(origins.scripts);
         self.notes.extend(origins.notes);
@@ -156,8 +157,15 @@ impl Retraced {
             for invocation in step.fed_by.iter_mut().chain([&mut step.invocation]) {
                 invocation.asked.retain(|question| question.factors().iter().any(|factor| varied.contains(factor)));
             }
-            (step.factors, step.runs) = (factors.iter().copied().collect(), compared.runs.map(|run| run.id).into());
-            let causes = roots(compared.comparison).map(|root| root.cause);
+            let is_reached = |root: &&Difference| {
+                root.location
+                    .first()
+                    .is_some_and(|artifact| step.artifacts.iter().any(|path| path.ends_with(&artifact.name)))
+            };
+            let reached: Vec<_> = roots(compared.comparison).filter(is_reached).collect();
+            (step.factors, step.runs) =
+                (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
+            let causes = reached.iter().map(|root| root.cause);
             match self.steps.iter_mut().find(|(known, _)| is_same(&known.invocation, &step.invocation)) {
                 // What moves with everything held moves in every pair, whatever was varied there.
                 Some((known, _)) if known.factors == [Factor::Scheduling] => {}

@@ -139,7 +139,9 @@ impl Step {
 
 impl Invocation {
     pub fn command_line(&self) -> String {
-        self.argv.join(" ")
+        let shown =
+            |word: &String| if word.is_empty() || word.contains(' ') { format!("'{word}'") } else { word.clone() };
+        self.argv.iter().map(shown).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -40,7 +40,9 @@ pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str
         for offset in offsets {
             let command = &script[offset..offset + command_length(&script[offset..])];
             let score = match wanted {
-                Wanted::Command(process) if names_program(&holders, command, process.program()) => {
+                Wanted::Command(process)
+                    if names_program(&holders, command, process.program()) && could_give(command, process) =>
+                {
                     let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
                     process.argv.iter().skip(1).filter(is_spelt).count()
                         + usize::from(names_output(text) || (language == Language::Make && names_output(rule)))
@@ -130,6 +132,18 @@ fn names_program(holders: &HashSet<&str>, command: &str, program: &str) -> bool 
     }
 }
 
+/// Whether the command's other words could have become these arguments.
+fn could_give(command: &str, process: &Process) -> bool {
+    let expands = command.contains(['$', '*', '?', '[', '{', '`']) || command.len() >= COMMAND_BYTES;
+    let is_literal =
+        |word: &&str| word.chars().all(|character| character.is_alphanumeric() || "-_./=".contains(character));
+    // Within quotes or a function of make, a plain word need not be an argument of its own.
+    let is_nested = command.contains(['"', '\'', '(', '`']);
+    let mut literals = words(command).skip(1).filter(is_literal).filter(|_| !is_nested);
+    (expands || words(command).count() >= process.argv.len())
+        && literals.all(|word| process.argv.iter().any(|given| given == word))
+}
+
 fn variables_holding<'s>(script: &'s str, program: &str) -> HashSet<&'s str> {
     let assignments = script.lines().filter_map(|line| line.split_once('='));
     let ours = assignments.filter(|(_, value)| words(value).any(|word| base_name(word) == program));
@@ -168,6 +182,8 @@ mod tests {
         let shell = |argv| found(script, Language::Shell, argv, "l");
         let redirected = found("tar cf - ${d#src/} 1>o.tar # all", Language::Shell, "tar cf - d", "o.tar");
         assert_eq!(redirected, Some((1, "tar cf - ${d#src/}")));
+        let cats = "cat > help <<END\nEND\ncat other\nfor f in *; do\n  cat \"$f\"\ndone > all\n";
+        assert_eq!(found(cats, Language::Shell, "cat b.txt", "all"), Some((5, "cat \"$f\"")));
         assert_eq!(shell("id -un"), Some((1, "id -un")));
         assert_eq!(shell("find . ( -name a|b )"), Some((2, r"find . \( -name 'a|b' \)")));
         assert_eq!(found(script, Language::Shell, "find src", "m"), Some((3, "find src")));

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use diffy::DiffOptions;
 use samebits_model::fix::RecipeChange;
 use samebits_model::recipe::{FILE_NAME, Recipe, Syntax};
 use toml_edit::{DocumentMut, Item, Table, Value};
@@ -111,7 +110,8 @@ fn spliced(old: &str, mut splices: Vec<(&Range<usize>, &str)>) -> String {
 
 /// With no `diff --git` line, git takes the paths as relative to where it runs, even in a folder of a larger repository.
 fn diff(file: &str, old: &str, new: &str) -> String {
-    let mut options = DiffOptions::new();
-    options.set_original_filename(format!("a/{file}")).set_modified_filename(format!("b/{file}"));
-    options.create_patch(old, new).to_string()
+    // `patch` would end the name at its first space.
+    let end = if file.contains(' ') { "\t" } else { "" };
+    let hunks: String = diffy::create_patch(old, new).to_string().split_inclusive('\n').skip(2).collect();
+    format!("--- a/{file}{end}\n+++ b/{file}{end}\n{hunks}")
 }

@@ -13,6 +13,7 @@ use samebits_model::trace::{Process, Trace, Version};
 use samebits_worker::FolderDepot;
 
 use super::{INPUTS, OUTPUT, STEP};
+use crate::shell;
 
 const PIPED_INPUT: &str = ".stdin";
 /// Those that shells and make keep for themselves.
@@ -105,6 +106,9 @@ impl<'t> Exporter<'t> {
         let parents = paths.iter().filter_map(|path| Some(path.rsplit_once('/')?.0)).chain([&*process.folder]);
         let parents: BTreeSet<_> = parents.map(|folder| self.word(folder)).collect();
         lines.push(format!("mkdir -p {}", Vec::from_iter(parents).join(" ")));
+        // The build made these, so their mtimes follow the clock.
+        let generated = self.inputs(index).into_values().filter(|file| file.is_generated());
+        lines.extend(generated.map(|file| format!("touch {}", self.word(&file.path))));
         lines.push(format!("cd {}", self.word(&process.folder)));
         lines.extend(self.own_variables(process).map(|variable| format!("export {}", self.word(variable))));
 
@@ -144,20 +148,15 @@ impl<'t> Exporter<'t> {
 
     /// Quoted, with the run's own folders left to the plan.
     fn word(&self, text: &str) -> String {
-        let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(character);
-        let roots = self.roots[..3].iter().filter(|root| text.contains(root.path));
-        if !text.is_empty() && text.chars().all(is_plain) && roots.clone().next().is_none() {
-            return text.into();
+        let mut roots = self.roots[..3].iter().filter(|root| !root.path.is_empty());
+        match roots.find_map(|root| Some((root.spelt, text.split_once(root.path)?))) {
+            Some((spelt, (before, after))) => {
+                let part = |part: &str| if part.is_empty() { String::new() } else { self.word(part) };
+                format!("{}\"{spelt}\"{}", part(before), part(after))
+            }
+            None => shell::word(text),
         }
-        roots
-            .fold(quoted(text), |word, root| word.replace(root.path, &format!("'\"{}\"'", root.spelt)))
-            .replace("''\"", "\"")
-            .replace("\"''", "\"")
     }
-}
-
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "'\"'\"'"))
 }
 
 fn bytes_as_path(escaped: &str) -> PathBuf {

@@ -23,9 +23,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::finding::Finding;
 use crate::local::Workshop;
-use crate::recorded;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
+use crate::{recorded, shell};
 
 const MANIFEST: &str = "plans.json";
 const INPUTS: &str = "inputs";
@@ -80,7 +80,7 @@ pub fn run(options: &Options) -> Result<Status> {
     ensure!(!report.steps.is_empty(), "the check names no step. {}", report.summary);
     let step = options.step.checked_sub(1).and_then(|index| report.steps.get(index));
     let step =
-        step.with_context(|| format!("there is no step {}; the check names {}", options.step, report.steps.len()))?;
+        step.with_context(|| format!("there is no step {}; the last is step {}", options.step, report.steps.len()))?;
 
     let workshop = Workshop::open(&options.finding.sandbox)?;
     write(&workshop, &options.finding, &report, step, out)?;
@@ -137,8 +137,8 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
 
 /// llvm-reduce passes its candidate as an argument. cvise leaves it in the working folder, under the input's own name.
 fn test_script(input: Option<&str>) -> Result<String> {
-    let program = export::quoted(&std::env::current_exe()?.to_string_lossy());
-    let name = export::quoted(input.and_then(|input| input.rsplit('/').next()).unwrap_or_default());
+    let program = shell::word(&std::env::current_exe()?.to_string_lossy());
+    let name = shell::quoted(input.and_then(|input| input.rsplit('/').next()).unwrap_or_default());
     Ok(format!(
         r#"#!/bin/sh
 # {TEST} [FILE]: exits 0 while the step's outputs differ under the two plans.

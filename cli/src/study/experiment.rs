@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use samebits_model::event::clip;
 use samebits_model::limits;
@@ -68,6 +68,8 @@ pub fn run(options: Options) -> Result<Status> {
         let listed: Result<Vec<Arm>, _> = serde_json::from_str(read(file)?.trim_start_matches('\u{feff}'));
         arms.extend(listed.with_context(|| format!("{} is not a list of arms", file.display()))?);
     }
+    let advice = "give an arm with --env, --build, --toolchain, --rev, --patch or --arms, or a list of --flags";
+    ensure!(!arms.is_empty() || options.flags.is_some(), advice);
     let flags = options.flags.iter().flat_map(|flags| flags.split_whitespace()).map(String::from).collect();
     let experiment = Experiment { arms, flags, variable: options.variable, runs: options.runs };
     options.subject.study(Study { experiment: Some(experiment), bisection: None, repository: None })

@@ -50,6 +50,8 @@ fn several_faults_get_one_patch_that_only_the_fix_command_applies() {
     let from_report = ["--check", saved.to_str().unwrap()];
     assert_eq!(fix(source.path(), &from_report).0, 0);
     assert_eq!(check_folder(source.path()).report["verdict"], "reproducible");
+    assert!(fix(source.path(), &from_report).1.contains("applied already"));
+    write_files(source.path(), &[("Makefile", "other:\n")]);
     let (status, said) = fix(source.path(), &from_report);
     assert!(status == 2 && said.contains("the patch does not apply"), "{said}");
 }

@@ -9,6 +9,7 @@ mod dashboard;
 mod diff;
 mod factors;
 mod faults;
+mod first_minutes;
 mod fixes;
 mod fleet;
 mod hooks;

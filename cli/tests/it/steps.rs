@@ -81,3 +81,9 @@ fn one_writer_is_found_among_many_who_append_to_a_file_that_is_read_by_turns() {
         "for n in $(seq 30); do [ $n != 3 ] || uname -n >> list; seq $n >> list; wc list > size; done; cp list out";
     assert_eq!(programs(&steps_of(&[("samebits.toml", &recipe(build, "budget.runs = 2"))])), ["uname"]);
 }
+
+#[test]
+fn a_command_in_a_here_document_feeds_the_writer() {
+    let steps = steps_of(&[("samebits.toml", &recipe("cat > out <<END\non $(uname -n)\nEND", "budget.runs = 2"))]);
+    assert_eq!((programs(&steps), programs(&steps[0]["fed_by"])), (vec!["cat"], vec!["uname", "sh"]));
+}

@@ -7,7 +7,7 @@ mod proof;
 
 use std::collections::BTreeSet;
 
-use samebits_model::difference::Cause;
+use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::fix::{Fix, FixKind};
 use samebits_model::section::breadcrumb;
@@ -84,7 +84,7 @@ pub fn mend<'e>(
                 }
                 mending.setback = setback(&what_is_left(&compared));
                 let mut left = Retraced::default();
-                left.add(&compared, &suspected(&compared), steps::origins(lab, &compared, source)?);
+                left.add(&compared, steps::origins(lab, &compared, source)?, |roots| suspected(survey, roots));
                 scripts.append(&mut left.scripts);
                 reconsider(&mut concerns, &Project { recipe, scripts: &scripts, date }, &left);
             }
@@ -113,8 +113,14 @@ fn reconsider(concerns: &mut Vec<Concern>, project: &Project, left: &Retraced) {
 }
 
 /// No experiment stands behind these, so they only choose remedies, and are never reported.
-fn suspected(compared: &Compared) -> BTreeSet<Factor> {
-    roots(compared.comparison).flat_map(suspects).copied().collect()
+fn suspected(survey: &Survey, roots: &[&Difference]) -> BTreeSet<Factor> {
+    let blamed: BTreeSet<_> =
+        survey.series.iter().flat_map(|series| series.diagnosis.blamed.values()).flatten().collect();
+    let likeliest = |root: &&Difference| {
+        let (known, others): (Vec<Factor>, _) = suspects(root).iter().partition(|factor| blamed.contains(factor));
+        if known.is_empty() { others } else { known }
+    };
+    roots.iter().flat_map(likeliest).collect()
 }
 
 /// A site that moves only now and then can seem mended by luck.

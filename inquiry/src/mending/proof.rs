@@ -101,7 +101,8 @@ fn put_to_the_test<'e>(
     let varied = runs.iter().map(|runs| runs.len() - 1).min().unwrap_or_default();
     let factors: BTreeSet<_> = runs.iter().flatten().flat_map(|run| run.varied()).collect();
     Ok(format!(
-        "With it, a held run and {varied} with {} varied gave the same bytes, and the same members and symbols as before.",
+        "With it, {} runs gave the same bytes while {} were varied. Members, symbols and flags are as before.",
+        varied + 1,
         counted(factors.len(), "factor")
     ))
 }

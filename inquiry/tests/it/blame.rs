@@ -1,3 +1,4 @@
+use samebits_inquiry::Evidence;
 use samebits_model::factor::Factor;
 use samebits_model::plan::Plan;
 use samebits_model::report::{Effect, Report, Verdict};
@@ -93,4 +94,16 @@ fn a_waiver_covers_its_own_place_until_its_day() {
     assert_eq!(waived("location = ['file*'], until = 2027-01-14"), (0, false));
     assert_eq!(waived("location = ['file*'], cause = 'timestamp'"), (0, false));
     assert_eq!(waived("location = ['file1']"), (1, false));
+}
+
+#[test]
+fn a_factor_that_mattered_last_time_is_tried_first() {
+    let runs = |known_factors| {
+        let evidence = Evidence { known_factors, ..evidence("", vec![machine("one")]) };
+        let report = inquire(evidence, |plan, _| Some(vec![plan.varies(Factor::Umask).into()]));
+        assert_eq!(blamed(&report), [Factor::Umask]);
+        report.runs
+    };
+    let (informed, misled) = (runs(vec![Factor::Umask]), runs(vec![Factor::Time]));
+    assert!(informed[2..4].iter().any(|run| run.varied == [Factor::Umask]) && informed.len() < misled.len());
 }

@@ -3,7 +3,7 @@
 use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Time, Timezone, Umask, User};
 
 use super::Proposals;
-use super::clock::iso_date;
+use super::clock::epoch;
 use crate::case::Case;
 
 pub fn gzip(case: &Case) -> Proposals {
@@ -24,7 +24,9 @@ pub fn tar(case: &Case) -> Proposals {
         _ => return None,
     };
     // Nothing may come before the letters of `tar czf`.
-    let on_line = case.command_of(tar, &["tar"]).map(|command| command.give_last(&flags));
+    let on_line = case
+        .command_of(tar, &["tar"])
+        .map(|command| command.give_last(&flags.replace(&format!("@{}", case.project.date), &epoch(case))));
     Some(on_line.into_iter().chain(case.extend(tar, &["TAR_OPTIONS"], &flags)).collect())
 }
 
@@ -71,7 +73,7 @@ pub fn zip(case: &Case) -> Proposals {
         format!("zip={open}realpath -m {archive}) copy={open}mktemp -d)"),
         format!("cp -R --parents {} {copy}", inputs.join(" ")),
         format!("cd {copy}"),
-        format!("find . -exec touch -h -d @{} {{}} +", case.project.date),
+        format!("find . -exec touch -h -d {} {{}} +", command.spelt(&epoch(case))),
         format!("{find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {target} -@"),
         format!("rm -r {copy}"),
     ];
@@ -83,12 +85,12 @@ pub fn zip(case: &Case) -> Proposals {
 pub fn jar(case: &Case) -> Proposals {
     case.is_one_of(&[Time, FileMtime, Timezone])?;
     let command = case.command_of(case.program(&["jar"])?, &["jar"])?;
-    let (words, date) = (command.words(), format!("--date={}", iso_date(case)));
+    let (words, date) = (command.words(), format!("--date=$(date -u -d {} +%FT%TZ)", epoch(case)));
     let (first, letters) = words.get(1)?;
     if letters.starts_with("--") {
         return Some(vec![command.give(&date)]);
     }
-    let (mut operands, mut text, mut end) = (words[2..].iter(), date, first.end);
+    let (mut operands, mut text, mut end) = (words[2..].iter(), command.spelt(&date), first.end);
     for letter in letters.trim_start_matches('-').chars() {
         text += &format!(" -{letter}");
         if "fme".contains(letter) {

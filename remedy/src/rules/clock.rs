@@ -12,7 +12,7 @@ pub fn date(case: &Case) -> Proposals {
     case.is_one_of(&[Time, Timezone])?;
     let date = case.program(&["date"])?;
     let has_date = date.argv.iter().any(|word| ["-d", "--date", "-r", "-ud"].iter().any(|flag| word.starts_with(flag)));
-    let flags = if has_date { "-u".into() } else { format!("-u -d @${{{SOURCE_DATE_EPOCH}:-{}}}", case.project.date) };
+    let flags = if has_date { "-u".into() } else { format!("-u -d {}", epoch(case)) };
     Some(vec![case.command_of(date, &["date"])?.give(&flags)])
 }
 
@@ -44,7 +44,12 @@ pub fn timezone(case: &Case) -> Proposals {
     Some(case.set(case.asker(), "TZ", "UTC"))
 }
 
-pub fn iso_date(case: &Case) -> String {
+/// For a shell to expand, so that whoever builds can choose the date.
+pub fn epoch(case: &Case) -> String {
+    format!("@${{{SOURCE_DATE_EPOCH}:-{}}}", case.project.date)
+}
+
+fn iso_date(case: &Case) -> String {
     moment(case).format("%FT%TZ").to_string()
 }
 

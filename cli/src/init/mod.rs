@@ -1,0 +1,83 @@
+//! `samebits init`: guesses a recipe, and builds it once to see that it works and what it makes.
+
+mod kinds;
+mod products;
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use samebits_model::recipe::FILE_NAME;
+use samebits_model::task::{Failure, Outcome, Work};
+use samebits_worker::helper::read_trace;
+use samebits_worker::{Depot, Monitor};
+
+use self::kinds::{Guess, Products};
+use crate::local::Workshop;
+use crate::recipe::Loaded;
+use crate::status::Status;
+use crate::terminal::{print_line, progress};
+use crate::work::SandboxOptions;
+
+/// Stands in the recipe until the real names are known.
+const UNKNOWN: &str = "name-what-the-build-makes";
+
+#[derive(Args)]
+pub struct Options {
+    /// The project's folder
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+}
+
+pub fn run(Options { folder, sandbox }: &Options) -> Result<Status> {
+    let file = folder.join(FILE_NAME);
+    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    ensure!(file.symlink_metadata().is_err(), "{} already exists", file.display());
+    let guess = kinds::guess(folder).with_context(|| format!("{} has none of {}", folder.display(), kinds::marks()))?;
+    let known = vec![if let Products::Globs(glob) = guess.products { glob } else { UNKNOWN }.to_owned()];
+    let mut loaded = Loaded::unwritten(folder, &guess.build, &known)?;
+    loaded.recipe.prepare.clone_from(&guess.prepare);
+    let name = loaded.recipe.name.clone();
+
+    progress(format_args!("this looks like a {} project; building it once", guess.kind));
+    let tried = try_it(&Workshop::open(sandbox)?, loaded, &guess)?;
+    let text = to_toml(&name, &guess, tried.as_ref().unwrap_or(&known));
+    fs::write(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
+    print_line(format_args!("{text}\nWrote {}.", file.display()))?;
+    match tried {
+        Ok(_) => print_line("It builds. `samebits check` tells whether it reproduces.").map(|()| Status::Same),
+        Err(Failure { message, log_tail, .. }) => {
+            print_line(format!("It needs mending: {message}.\n{log_tail}").trim_end()).map(|()| Status::BuildFailed)
+        }
+    }
+}
+
+/// Gives the recipe's `artifacts`.
+fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<Vec<String>, Failure>> {
+    let recipe = loaded.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
+    let baseline = match workshop.drive(recipe, None, |work| matches!(work, Work::Build { .. }))? {
+        ControlFlow::Break(work) => work,
+        ControlFlow::Continue(report) => return Ok(Err(report.failure.unwrap_or(Failure::new(report.summary)))),
+    };
+    let result =
+        workshop.executor.perform(&baseline, &workshop.depot, &Monitor::stopped_by(workshop.stop.clone()))?.result;
+    let found = match (result.outcome, &guess.products, result.trace) {
+        (Outcome::Failed(failure), ..) => return Ok(Err(Failure { log_tail: result.log_tail, ..failure })),
+        (Outcome::Built { artifacts }, Products::Globs(glob), _) if !artifacts.is_empty() => vec![glob.to_string()],
+        (_, products, Some(trace)) => products::find(&read_trace(&workshop.depot.path(trace))?, products),
+        _ => Vec::new(),
+    };
+    let nothing = || Failure::new("the build ended well, but no product was seen; name its files in `artifacts`");
+    Ok(Some(found).filter(|found| !found.is_empty()).ok_or_else(nothing))
+}
+
+fn to_toml(name: &str, guess: &Guess, artifacts: &[String]) -> String {
+    let value = |text: &str| toml::Value::from(text);
+    let prepare = guess.prepare.as_deref().map(|prepare| format!("prepare = {}\n", value(prepare))).unwrap_or_default();
+    let artifacts = toml::Value::from(artifacts.to_vec());
+    format!("name = {}\n{prepare}build = {}\nartifacts = {artifacts}\n", value(name), value(&guess.build))
+}

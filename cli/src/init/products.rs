@@ -1,0 +1,47 @@
+//! Tells a build's products from what it made on the way, by its trace.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use samebits_model::trace::Trace;
+
+use super::kinds::Products;
+
+const MOST: usize = 50;
+/// A library is a product even though the build goes on to link with it.
+const LIBRARIES: [&str; 4] = ["a", "so", "rlib", "jar"];
+const BY_PRODUCTS: [&str; 11] = ["o", "lo", "la", "lai", "d", "log", "status", "cmake", "stamp", "in", "m4"];
+/// What these write is for the rest of the build.
+const CONFIGURERS: [&str; 4] = ["configure", "config.status", "autoreconf", "cmake"];
+
+/// What was written and never read again, and libraries.
+pub fn find(trace: &Trace, products: &Products) -> Vec<String> {
+    let read: HashSet<_> = trace.processes.iter().flat_map(|process| &process.reads).map(|read| read.file).collect();
+    let is_product = |(path, file): &(&String, &usize)| {
+        let extension = Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+        let is_hidden = path.split('/').any(|part| (part.starts_with('.') && part != ".libs") || part == "CMakeFiles");
+        let is_library = LIBRARIES.contains(&extension) || path.contains(".so.");
+        let is_wanted = match products {
+            Products::In(folder) => path.strip_prefix(folder).is_some_and(|name| !name.contains('/')),
+            Products::Below(folder) => {
+                path.starts_with(folder) && (is_library || !read.contains(file)) && !is_from_configuring(trace, **file)
+            }
+            Products::Globs(_) => false,
+        };
+        is_wanted && !is_hidden && !BY_PRODUCTS.contains(&extension)
+    };
+    trace.left.iter().filter(is_product).take(MOST).map(|(path, _)| globset::escape(path)).collect()
+}
+
+/// Going up from its writer, a configurer comes before any make.
+fn is_from_configuring(trace: &Trace, file: usize) -> bool {
+    let writer = trace.files[file].writers.first().map(|writing| &trace.processes[writing.process]);
+    let lineage = std::iter::successors(writer, |process| Some(&trace.processes[process.parent?]));
+    let mut below_make =
+        lineage.take_while(|process| !process.program().ends_with("make") || process.program() == "cmake");
+    below_make.any(|process| {
+        let names = || process.argv.iter().take(2).filter_map(|word| word.rsplit('/').next());
+        // CMake also runs the linker, through `cmake -E`.
+        names().any(|name| CONFIGURERS.contains(&name)) && !names().any(|name| name == "-E" || name == "--build")
+    })
+}

@@ -1,0 +1,82 @@
+//! What a new user meets: `init`, a check with no recipe, and the generated files.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{check_folder, folder, samebits, shell, stderr};
+
+/// The artifacts of the recipe that `init` wrote, which must build.
+fn initialised(files: &[(&str, &str)]) -> Value {
+    let project = folder(files);
+    let output = samebits().arg("init").arg(project.path()).output().unwrap();
+    assert!(output.status.success(), "{}{}", String::from_utf8_lossy(&output.stdout), stderr(&output));
+    let written = fs::read_to_string(project.path().join("samebits.toml")).unwrap();
+    assert_eq!(fs::read_dir(project.path()).unwrap().count(), files.len() + 1, "{written}");
+    serde_json::from_str(written.rsplit_once("artifacts = ").unwrap().1).unwrap()
+}
+
+#[test]
+fn init_tells_products_from_what_was_made_on_the_way() {
+    let sources =
+        [("app.c", "int one(void); int main(void) { return one(); }"), ("one.c", "int one(void) { return 0; }")];
+    let makefile =
+        "app: app.o libone.a\nlibone.a: one.o config.h\n\tar rcD $@ one.o\nconfig.h:\n\ttouch .stamp build.log\n";
+    assert_eq!(initialised(&[sources[0], sources[1], ("Makefile", makefile)]), json!(["app", "libone.a"]));
+    let lists = "cmake_minimum_required(VERSION 3.10)\nproject(app C)\nadd_library(one one.c)\n\
+                 add_executable(app app.c)\ntarget_link_libraries(app one)\n";
+    assert_eq!(
+        initialised(&[sources[0], sources[1], ("CMakeLists.txt", lists)]),
+        json!(["build/app", "build/libone.a"])
+    );
+    let manifest = "[package]\nname = 'tool'\nversion = '1.0.0'\nedition = '2021'\n";
+    assert_eq!(
+        initialised(&[("Cargo.toml", manifest), ("src/main.rs", "fn main() {}")]),
+        json!(["target/release/tool"])
+    );
+}
+
+#[test]
+fn init_overwrites_nothing_and_says_when_its_guess_does_not_build() {
+    let project = folder(&[("Makefile", "all:\n\techo no compiler; false\n")]);
+    let init = || samebits().arg("init").current_dir(project.path()).output().unwrap();
+    let first = init();
+    assert!(first.status.code() == Some(3) && String::from_utf8_lossy(&first.stdout).contains("no compiler"));
+    assert_eq!(check_folder(project.path()).report["verdict"], "failed");
+    assert!(stderr(&init()).contains("already exists"));
+}
+
+#[test]
+fn a_command_and_an_artifact_need_no_recipe() {
+    let project = folder(&[("a b", "text")]);
+    let output = samebits()
+        .args(["check", "--json", "--artifact", "out", "--", "cp", "a b", "out"])
+        .current_dir(project.path())
+        .output();
+    let report: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    assert_eq!((&report["verdict"], &report["runs"][0]["artifacts"][0]["size"]), (&json!("reproducible"), &json!(4)));
+    let alone = samebits().args(["check", "--", "make"]).output().unwrap();
+    assert!(alone.status.code() == Some(2) && stderr(&alone).contains("--artifact"));
+}
+
+#[test]
+fn the_schema_completions_and_man_pages_are_whole() {
+    let generated = |arguments: &[&str]| samebits().arg("generate").args(arguments).output().unwrap().stdout;
+    let schema_text = String::from_utf8(generated(&["schema"])).unwrap();
+    let schema: Value = serde_json::from_str(&schema_text).unwrap();
+    assert_eq!(
+        (&schema["required"], &schema["additionalProperties"]),
+        (&json!(["name", "build", "artifacts"]), &json!(false))
+    );
+    for reference in schema_text.split("\"$ref\": \"#").skip(1) {
+        assert!(schema.pointer(reference.split('"').next().unwrap()).is_some(), "{reference}");
+    }
+
+    let out = folder(&[]);
+    fs::write(out.path().join("bash"), generated(&["completions", "bash"])).unwrap();
+    let offered =
+        "bash -c '. ./bash; COMP_WORDS=(samebits bis) COMP_CWORD=1; _samebits samebits bis samebits; echo $COMPREPLY'";
+    assert_eq!(shell(out.path(), offered), "bisect");
+    generated(&["man", out.path().to_str().unwrap()]);
+    assert!(fs::read_to_string(out.path().join("samebits-check.1")).unwrap().contains("artifact"));
+}
