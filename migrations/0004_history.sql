@@ -59,8 +59,8 @@ begin
         ) as fault
         from roots order by is_waived, cause, root -> 'factors', ordinal
     ), runs as (
-        select id, host from jsonb_to_recordset(report -> 'runs') as run (id text, host text, outcome text)
-        where outcome = 'built' and report #>> '{factors,host,effect}' in ('matters', 'no-effect')
+        select id, host from jsonb_to_recordset(report -> 'runs') as run (id text, host text, outcome text, purpose text)
+        where outcome = 'built' and purpose <> 'fix' and report #>> '{factors,host,effect}' in ('matters', 'no-effect')
     ), standing as (
         select new.verdict = 'reproducible'
             or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and (select bool_and(is_waived) from roots))

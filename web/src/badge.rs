@@ -99,6 +99,10 @@ impl Badge {
         Self::new(Tone { sign: '✓', ..GOOD }, label)
     }
 
+    pub fn bad(label: &str) -> Self {
+        Self::new(BAD, label)
+    }
+
     pub fn warning(label: &str) -> Self {
         Self::new(BROKEN, label)
     }

@@ -13,14 +13,20 @@ use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
 use samebits_model::report::{Report, Run, SectionRow};
 use samebits_model::section::breadcrumb;
+use samebits_model::step::Step;
 
 use crate::differences::{Differences, Sides};
+use crate::fix::FixView;
 use crate::map::MapFigure;
 use crate::matrix::{self, MatrixTable};
+use crate::study::{Arms, Commits};
 use crate::words::{counted, short_commit, short_ref};
 use crate::{Badge, Viewer, evidence};
 
 const DIFFERENCES_SHOWN: usize = 8;
+const STEPS_SHOWN: usize = 5;
+/// Of a step's feeders, carriers and artifacts.
+const LINKS_SHOWN: usize = 8;
 const PENDING_SHOWN: usize = 8;
 const ARTIFACTS_IN_TABLE: usize = 2;
 const ARTIFACTS_ON_RUN: usize = 1000;
@@ -56,6 +62,14 @@ impl CheckPage {
     /// The difference that the diagnosis tells of: the first that no waiver covers, if there is one.
     fn leading(&self) -> Option<&Difference> {
         self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())
+    }
+
+    /// An origin that reaches its artifact and is moved by one of its factors. Any other could be the wrong one to blame.
+    fn origin_of(&self, root: &Difference) -> Option<&Step> {
+        let reaches = |step: &&Step| root.location.first().is_some_and(|place| step.artifacts.contains(&place.name));
+        let mut reaching = self.report.steps.iter().filter(reaches);
+        let only = reaching.clone().next().filter(|_| reaching.clone().count() == 1);
+        reaching.find(|step| step.factors.iter().any(|factor| root.factors.contains(factor))).or(only)
     }
 
     fn values_tried(&self, factor: &Factor) -> &[String] {

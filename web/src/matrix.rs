@@ -8,6 +8,7 @@ use samebits_model::inspection::PairedRun;
 use samebits_model::limits::size;
 use samebits_model::report::{Report, Run, SectionRow};
 use samebits_model::section::{Place, breadcrumb};
+use samebits_model::task::Purpose;
 
 use crate::Badge;
 
@@ -60,7 +61,8 @@ pub struct Crumbs<'a> {
 
 impl<'a> MatrixTable<'a> {
     pub fn of_check(report: &'a Report, rows: &'a [SectionRow]) -> Self {
-        let built: Vec<_> = (1..).zip(&report.runs).filter(|(_, run)| run.result.is_some()).collect();
+        let built: Vec<_> =
+            (1..).zip(&report.runs).filter(|(_, run)| run.result.is_some() && run.purpose != Purpose::Fix).collect();
         let mut columns: Vec<Column> = Vec::new();
         for (number, run) in built.iter().copied() {
             let is_alike = |column: &&mut Column| {

@@ -35,7 +35,7 @@ async fn get_level(
     Query(level): Query<Level>,
 ) -> Result<Json<Matrix>> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    levels::load(&app.pool, check.team, &read::stored(&app.pool, check).await?.runs, &level).await.map(Json)
+    levels::load(&app.pool, check.team, &read::stored(&app.pool, check).await?, &level).await.map(Json)
 }
 
 /// Where the differing bytes lie, in the first few artifacts that differ.

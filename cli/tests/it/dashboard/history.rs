@@ -1,0 +1,126 @@
+//! The overview and a project's history, over real commits.
+
+use serde_json::{Value, json};
+
+use super::{assert_clean_console, names};
+use crate::hooks::service;
+use crate::support::browser::Browser;
+use crate::support::forge::Forge;
+use crate::support::service::Service;
+use crate::support::{items, recipe, text};
+
+fn found(service: &Service, query: &str) -> Vec<String> {
+    items(&service.get(&format!("/api/v1/projects?{query}"))["items"])
+        .map(|project| text(&project["name"]).into())
+        .collect()
+}
+
+fn regressions(service: &Service) -> Vec<[Value; 3]> {
+    let commits = |regression: &Value| ["last_pass", "since", "latest"].map(|key| regression[key]["commit"].clone());
+    items(&service.get("/api/v1/overview")["regressions"]).map(commits).collect()
+}
+
+#[test]
+fn a_regression_shows_with_its_first_commit_until_it_is_waived() {
+    let service = service("2");
+    let forge = Forge::connect(&service, "github", false);
+    let push = |branch, build: &str, extra: &str| {
+        let commit = forge.commit(branch, &[("samebits.toml", &recipe(&format!("mkdir out; {build}"), extra))]);
+        let check = forge.push(branch, &commit);
+        service.ended(&check);
+        (json!(commit), json!(check))
+    };
+    service.ended(&service.submit(&recipe("echo > out", "source.files = {}\nvary.skip = [\"umask\"]")));
+    let toolchain = |level| format!("[[toolchain]]\nname = \"cc\"\nenv = {{ LEVEL = \"{level}\" }}");
+    let (good, _) = push("main", "echo > out/host; echo > out/place", &toolchain(1));
+    let (first_bad, first_check) = push("main", "uname -n > out/host; echo > out/place", &toolchain(2));
+    push("main", "false", &toolchain(2));
+    assert_eq!(
+        regressions(&service),
+        [[good.clone(), first_bad.clone(), first_bad.clone()]],
+        "a broken build hides nothing"
+    );
+    let (worse, worse_check) = push("main", "uname -n > out/host; pwd > out/place", &toolchain(2));
+    push("topic/mend", "echo > out/host", "");
+    assert_eq!(
+        regressions(&service),
+        [[good.clone(), worse.clone(), worse.clone()]],
+        "a new cause is news, and a branch is not"
+    );
+
+    let overview = service.get("/api/v1/overview");
+    let ranks = ["hostname", "path"].map(|cause| json!({ "cause": cause, "projects": 1, "alone": 0 }));
+    assert_eq!(overview["causes"], json!(ranks));
+    let shares: Vec<_> =
+        items(&overview["trend"]).map(|tally| [&tally["reproducible"], &tally["nondeterministic"]]).collect();
+    assert_eq!((shares.len(), shares[0], shares[29]), (30, [&json!(0); 2], [&json!(1); 2]));
+    for query in
+        ["q=OUT/pla", "q=path", "q=build-path", "cause=hostname", "factor=hostname", "section=out/host", "q=hub"]
+    {
+        assert_eq!(found(&service, query), ["github"], "{query}");
+    }
+    assert_eq!(found(&service, "verdict=reproducible"), ["sample"]);
+    assert!(
+        ["q=%25", "factor=time", "cause=timestamp", "section=out"]
+            .iter()
+            .all(|query| found(&service, query).is_empty())
+    );
+
+    let project = format!("/projects/{}", forge.project);
+    let history = service.get(&format!("/api/v1{project}/history"));
+    let sections: Vec<_> =
+        items(&history["sections"]).map(|row| (names(&row["location"])[0], &row["differs"], &row["began"])).collect();
+    assert_eq!(
+        sections,
+        [
+            ("out/host", &json!([true, null, true, false]), &first_check),
+            ("out/place", &json!([true, null, false, false]), &worse_check)
+        ]
+    );
+    let changes = service.get(&format!("/api/v1{project}/tool-changes"))["changes"].take();
+    assert_eq!(changes, json!([{ "tool": "toolchain cc", "before": ["LEVEL=1"], "after": ["LEVEL=2"] }]));
+    assert_eq!(items(&service.get(&format!("/api/v1{project}/checks?verdict=failed"))["items"]).count(), 1);
+
+    let browser = Browser::signed_in(&service);
+    let short = |commit: &Value| text(commit)[..7].to_owned();
+    browser.wait_for("#regressions", &format!("since {}, last passed {}", short(&worse), short(&good)));
+    let tiles = browser
+        .evaluate("[...document.querySelectorAll('#projects .tile')].map(tile => tile.title + ' ' + tile.textContent)");
+    let tiles: std::collections::BTreeSet<_> = items(&tiles).map(text).collect();
+    assert!(
+        ["matters ≠", "no effect =", "not tested ?", "skipped –"].iter().all(|tile| tiles.contains(tile)),
+        "{tiles:?}"
+    );
+    browser.click("#causes a");
+    browser.wait_for(".heading .tag", "cause: hostname");
+    assert_eq!(browser.texts("#projects tbody th"), ["github"]);
+    browser.click("#projects tbody th a");
+    browser.wait_for("#history tr", &format!("out/host {} ≠ ? ≠ =", short(&first_bad)));
+    browser.wait_for("#tools", "LEVEL=1 LEVEL=2");
+
+    browser.visit(&format!("{}/checks/{}", service.url, text(&worse_check)));
+    browser.click("#where");
+    browser.click("#waive");
+    browser.wait_for("h2", "Add a waiver");
+    browser.fill("#until", "2999-01-01");
+    browser.type_into("#reason", "Upstream stamps it\n");
+    browser.wait_for("#waivers", "hostname Upstream stamps it");
+    let rerun =
+        || service.ended(text(&service.post(&format!("/api/v1/checks/{}/rerun", text(&worse_check)), json!({}))["id"]));
+    rerun();
+    assert_eq!(service.get("/api/v1/overview")["causes"], json!([{ "cause": "path", "projects": 1, "alone": 1 }]));
+    service.post(
+        &format!("/api/v1{project}/waivers"),
+        json!({ "location": ["out/place"], "reason": "So does this", "until": "2999-01-01" }),
+    );
+    rerun();
+    assert!(regressions(&service).is_empty());
+    assert_eq!(
+        items(&service.get(&format!("/api/v1{project}/history"))["items"]).count(),
+        4,
+        "a rerun takes its check's place"
+    );
+    browser.visit(&service.url);
+    browser.wait_for("#projects tr", "github ≈ differs, waived");
+    assert_clean_console(&browser);
+}
