@@ -133,7 +133,7 @@ fn two_workers_find_the_differing_section_for_the_api_and_the_browser() {
     browser.click("#artifacts button");
     browser.wait_for(".difference", "birch-22");
     browser.click(".difference h3 a");
-    browser.wait_for("#bytes", "62 69 72 63 68");
+    browser.wait_for("#bytes figure + figure mark", "62");
 
     browser.type_into("#search", &format!("sha256:{}\n", file[..12].to_uppercase()));
     browser.wait_for("#artifacts tr", "libring.a");
