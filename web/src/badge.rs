@@ -11,8 +11,15 @@ use samebits_model::report::{Effect, Stability, State, Verdict};
 pub struct Badge {
     tone: Tone,
     label: String,
-    /// Shows the sign alone, and leaves the word to tooltips and screen readers.
-    is_tile: bool,
+    shape: Shape,
+}
+
+enum Shape {
+    Pill,
+    /// The sign alone. The word is left to tooltips and screen readers.
+    Tile,
+    /// A tile with its word, for a legend.
+    Key,
 }
 
 struct Tone {
@@ -120,11 +127,15 @@ impl Badge {
     }
 
     pub fn tile(self) -> Self {
-        Self { is_tile: true, ..self }
+        Self { shape: Shape::Tile, ..self }
+    }
+
+    pub fn key(self) -> Self {
+        Self { shape: Shape::Key, ..self }
     }
 
     fn new(tone: Tone, label: impl ToString) -> Self {
-        Self { tone, label: label.to_string(), is_tile: false }
+        Self { tone, label: label.to_string(), shape: Shape::Pill }
     }
 }
 

@@ -22,13 +22,13 @@ struct Trial<'a> {
     baseline: &'a Run,
 }
 
-/// Those that matter first, then those that were not tested.
-pub fn claims(report: &Report) -> Vec<Claim<'_>> {
+/// Those that need attention, with those that matter first; and those of no effect.
+pub fn claims(report: &Report) -> (Vec<Claim<'_>>, Vec<Claim<'_>>) {
     let trials = trials(report);
     let mut claims: Vec<_> =
         report.factors.iter().map(|(factor, finding)| Claim::new(*factor, finding, &trials)).collect();
     claims.sort_by_key(|claim| std::cmp::Reverse(claim.finding.effect));
-    claims
+    claims.into_iter().partition(|claim| claim.finding.effect != Effect::NoEffect)
 }
 
 fn trials(report: &Report) -> Vec<Trial<'_>> {
@@ -45,7 +45,7 @@ impl<'a> Claim<'a> {
     fn new(factor: Factor, finding: &'a FactorFinding, trials: &[Trial]) -> Self {
         let tried: Vec<_> = trials.iter().filter(|trial| trial.tries(factor)).collect();
         let (moved, unmoved): (Vec<&Trial>, Vec<_>) =
-            tried.iter().partition(|trial| trial.run.result != trial.baseline.result);
+            tried.iter().partition(|trial| trial.has_moved());
         let (cited, shown) = match (finding.effect, moved.iter().min_by_key(|trial| trial.run.varied.len())) {
             (Effect::Matters, Some(plainest)) => {
                 let is_alike = |trial: &&Trial| {
@@ -53,8 +53,11 @@ impl<'a> Claim<'a> {
                 };
                 (moved.iter().copied().filter(is_alike).collect(), plainest.story(factor))
             }
-            (Effect::NoEffect, _) if !unmoved.is_empty() => (unmoved, "gave the baseline's bytes".into()),
-            (Effect::NoEffect, _) => (tried, "differed only as other factors explain".into()),
+            (Effect::NoEffect, _) if factor == Factor::Scheduling => {
+                (trials.iter().filter(|trial| !trial.has_moved()).collect(), "gave the baseline's bytes".into())
+            }
+            (Effect::NoEffect, _) if !unmoved.is_empty() => (unmoved, "varied it, and gave the baseline's bytes".into()),
+            (Effect::NoEffect, _) => (tried, "varied it, and no difference was traced to it".into()),
             _ => Default::default(),
         };
         Self { factor, finding, runs: cited.iter().take(RUNS_CITED).map(|trial| trial.number).collect(), shown }
@@ -62,6 +65,10 @@ impl<'a> Claim<'a> {
 }
 
 impl Trial<'_> {
+    fn has_moved(&self) -> bool {
+        self.run.result != self.baseline.result
+    }
+
     fn tries(&self, factor: Factor) -> bool {
         match factor {
             Factor::Host => self.run.host != self.baseline.host,

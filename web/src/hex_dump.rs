@@ -69,13 +69,15 @@ impl Side {
     /// Each row's offset, then its hex and its characters, both in stretches that are marked or not.
     fn rows(&self) -> impl Iterator<Item = (u64, [Vec<(String, bool)>; 2])> {
         (self.offset..).step_by(WIDTH).zip(self.bytes.chunks(WIDTH)).map(|(offset, row)| {
-            let stretches = |spell: fn(u8) -> String| -> Vec<_> {
-                let spelled = |run: &[(u8, bool)]| (run.iter().map(|(byte, _)| spell(*byte)).collect(), run[0].1);
-                row.chunk_by(|a, b| a.1 == b.1).map(spelled).collect()
-            };
-            let mut digits = stretches(|byte| format!("{byte:02x} "));
+            let (mut digits, mut characters) = (Vec::new(), Vec::new());
+            for stretch in row.chunk_by(|a, b| a.1 == b.1) {
+                let (bytes, is_marked) = (stretch.iter().map(|(byte, _)| *byte), stretch[0].1);
+                let spelled: Vec<_> = bytes.clone().map(|byte| format!("{byte:02x}")).collect();
+                digits.extend([(spelled.join(" "), is_marked), (" ".into(), false)]);
+                let printable = |byte: u8| if matches!(byte, b' '..=b'~') { byte.into() } else { '·' };
+                characters.push((bytes.map(printable).collect(), is_marked));
+            }
             digits.push(("   ".repeat(WIDTH - row.len()), false));
-            let characters = stretches(|byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '·' }.into());
             (offset, [digits, characters])
         })
     }
