@@ -16,6 +16,8 @@ pub struct Step {
     pub invocation: Invocation,
     /// Relative to the source folder, if it lies there.
     pub wrote: String,
+    /// When it wrote that, as a count of the run's events. It only orders the steps.
+    pub moment: u64,
     /// The processes that gave it differing arguments or piped input, earliest first.
     pub fed_by: Vec<Invocation>,
     /// The processes that carried the difference from here to an artifact.
@@ -122,6 +124,13 @@ pub struct Origins {
 }
 
 impl Step {
+    /// Such as "cc1 (Makefile:7) wrote about.s, fed by `uname -n`."
+    pub fn sentence(&self) -> String {
+        let place = self.invocation.ran_by.as_ref().map(|caller| format!(" ({})", caller.place())).unwrap_or_default();
+        let fed = self.fed_by.first().map(|feeder| format!(", fed by `{}`", feeder.command_line())).unwrap_or_default();
+        format!("{}{place} wrote {}{fed}.", self.invocation.program, self.wrote)
+    }
+
     /// Its feeders, and then itself.
     pub fn invocations(&self) -> impl Iterator<Item = &Invocation> {
         self.fed_by.iter().chain([&self.invocation])
