@@ -14,7 +14,9 @@ use crate::workers;
 pub async fn queue(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<QueuedCheck>> {
     // Sorting apart keeps the planner from walking every check of the team in order of id.
     let checks = sqlx::query!(
-        r#"with open as materialized (select id, project_id, created_at from checks where team_id = $1 and ended_at is null)
+        r#"with open as materialized (
+               select id, coalesce(project_id, studied_project_id) as project_id, created_at from checks where team_id = $1 and ended_at is null
+           )
            select open.id, projects.name as "project?", open.created_at from open left join projects on projects.id = project_id
            where open.id > $2 order by open.id limit $3"#,
         team.0,

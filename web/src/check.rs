@@ -8,12 +8,13 @@ use samebits_model::difference::{Difference, impact_summary};
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::history::Entry;
-use samebits_model::ids::TaskId;
+use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
 use samebits_model::report::{Report, Run, SectionRow};
 use samebits_model::section::breadcrumb;
 use samebits_model::step::Step;
+use samebits_model::study::StudySummary;
 
 use crate::differences::{Differences, Sides};
 use crate::fix::FixView;
@@ -27,6 +28,8 @@ const DIFFERENCES_SHOWN: usize = 8;
 const STEPS_SHOWN: usize = 5;
 /// Of a step's feeders, carriers and artifacts.
 const LINKS_SHOWN: usize = 8;
+/// Of runs, and of other tasks, unless the URL asks for all.
+const TASKS_SHOWN: usize = 100;
 const PENDING_SHOWN: usize = 8;
 const ARTIFACTS_IN_TABLE: usize = 2;
 const ARTIFACTS_ON_RUN: usize = 1000;
@@ -43,6 +46,10 @@ pub struct CheckPage {
     pub log_tails: HashMap<TaskId, String>,
     /// The last one before this check.
     pub last_pass: Option<Entry>,
+    /// The newest of those that were started from it.
+    pub studies: Vec<StudySummary>,
+    /// If it is itself a study, and was started from a check.
+    pub studied: Option<CheckId>,
 }
 
 #[derive(Template)]
@@ -59,6 +66,20 @@ pub struct TaskPage {
 }
 
 impl CheckPage {
+    /// The words before the project's name, if this is a study.
+    fn study(&self) -> Option<&'static str> {
+        let experiment = self.report.experiment.as_ref().map(|_| "Experiment on");
+        experiment.or(self.report.bisection.as_ref().map(|_| "Bisection of"))
+    }
+
+    fn is_live(&self) -> bool {
+        !self.report.state.has_ended() || self.studies.iter().any(|study| !study.state.has_ended())
+    }
+
+    fn tasks_shown(&self) -> usize {
+        if self.viewer.parameter("runs") == "all" { usize::MAX } else { TASKS_SHOWN }
+    }
+
     /// The difference that the diagnosis tells of: the first that no waiver covers, if there is one.
     fn leading(&self) -> Option<&Difference> {
         self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())

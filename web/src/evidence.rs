@@ -1,6 +1,7 @@
 //! For each factor's finding, picks out the runs in which a reader can check it.
 
 use samebits_model::factor::Factor;
+use samebits_model::ids::TaskId;
 use samebits_model::report::{Effect, FactorFinding, Report, Run};
 use samebits_model::task::Purpose;
 
@@ -9,8 +10,8 @@ const RUNS_CITED: usize = 4;
 pub struct Claim<'a> {
     pub factor: Factor,
     pub finding: &'a FactorFinding,
-    /// Their numbers in the report.
-    pub runs: Vec<usize>,
+    /// Each with its number in the report.
+    pub runs: Vec<(usize, TaskId)>,
     /// What those runs did and what came of it.
     pub shown: String,
 }
@@ -44,8 +45,7 @@ fn trials(report: &Report) -> Vec<Trial<'_>> {
 impl<'a> Claim<'a> {
     fn new(factor: Factor, finding: &'a FactorFinding, trials: &[Trial]) -> Self {
         let tried: Vec<_> = trials.iter().filter(|trial| trial.tries(factor)).collect();
-        let (moved, unmoved): (Vec<&Trial>, Vec<_>) =
-            tried.iter().partition(|trial| trial.has_moved());
+        let (moved, unmoved): (Vec<&Trial>, Vec<_>) = tried.iter().partition(|trial| trial.has_moved());
         let (cited, shown) = match (finding.effect, moved.iter().min_by_key(|trial| trial.run.varied.len())) {
             (Effect::Matters, Some(plainest)) => {
                 let is_alike = |trial: &&Trial| {
@@ -56,11 +56,18 @@ impl<'a> Claim<'a> {
             (Effect::NoEffect, _) if factor == Factor::Scheduling => {
                 (trials.iter().filter(|trial| !trial.has_moved()).collect(), "gave the baseline's bytes".into())
             }
-            (Effect::NoEffect, _) if !unmoved.is_empty() => (unmoved, "varied it, and gave the baseline's bytes".into()),
+            (Effect::NoEffect, _) if !unmoved.is_empty() => {
+                (unmoved, "varied it, and gave the baseline's bytes".into())
+            }
             (Effect::NoEffect, _) => (tried, "varied it, and no difference was traced to it".into()),
             _ => Default::default(),
         };
-        Self { factor, finding, runs: cited.iter().take(RUNS_CITED).map(|trial| trial.number).collect(), shown }
+        Self {
+            factor,
+            finding,
+            runs: cited.iter().take(RUNS_CITED).map(|trial| (trial.number, trial.run.id)).collect(),
+            shown,
+        }
     }
 }
 

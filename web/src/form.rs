@@ -33,6 +33,11 @@ impl Form {
         self.get(name).lines().map(str::trim).filter(|line| !line.is_empty()).collect()
     }
 
+    /// Whether any field whose name begins so was filled in.
+    pub fn has_any(&self, prefix: &str) -> bool {
+        self.values.iter().any(|(name, value)| name.starts_with(prefix) && !value.trim().is_empty())
+    }
+
     pub(crate) fn has(&self, name: &str, value: &str) -> bool {
         self.all(name).contains(&value)
     }

@@ -2,15 +2,37 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
+use samebits_model::api::{CheckSummary, Page};
 use samebits_model::ids::CheckId;
-use samebits_model::study::{ArmFinding, BisectionReport, CommitReport, CommitStanding, ExperimentReport};
+use samebits_model::recipe::Recipe;
+use samebits_model::study::{
+    ArmFinding, BisectionReport, CommitReport, CommitStanding, ExperimentReport, StudyKind, StudySummary,
+};
 
-use crate::Badge;
 use crate::words::{counted, percent, short_commit};
+use crate::{Badge, Form, Viewer};
 
+/// As many as the form has room for. The API takes more.
+pub const ARMS: usize = 3;
 /// A longer range is drawn with several commits to a bar.
 const BARS: usize = 128;
-const COMMITS_LISTED: usize = 200;
+
+#[derive(Template)]
+#[template(path = "study/new.html")]
+pub struct NewStudyPage {
+    pub viewer: Viewer,
+    pub check: CheckSummary,
+    pub recipe: Recipe,
+    pub kind: StudyKind,
+    pub form: Form,
+}
+
+#[derive(Template)]
+#[template(path = "study/list.html")]
+pub struct StudiesPage {
+    pub viewer: Viewer,
+    pub studies: Page<StudySummary>,
+}
 
 #[derive(Template)]
 #[template(path = "study/arms.html")]
@@ -65,10 +87,11 @@ impl<'a> Commits<'a> {
 
     /// The tallest fills the figure.
     fn bars(&self) -> Vec<Bar<'_>> {
-        let chunks = self.bisection.commits.chunks(self.bisection.commits.len().div_ceil(BARS).max(1));
+        let each = self.length().div_ceil(BARS).max(1);
+        let chunks = self.bisection.commits.chunk_by(|a, b| a.position / each == b.position / each);
         let chance = |commits: &[CommitReport]| commits.iter().map(|commit| commit.probability).sum::<f64>();
-        let (slots, tallest) = (chunks.len() as f64, chunks.clone().map(chance).fold(0.0, f64::max));
-        let bars = chunks.enumerate().map(|(index, commits)| Bar {
+        let (slots, tallest) = (self.length().div_ceil(each) as f64, chunks.clone().map(chance).fold(0.0, f64::max));
+        let bars = chunks.map(|commits| (commits[0].position / each, commits)).map(|(index, commits)| Bar {
             commits,
             probability: chance(commits),
             x: percent(index as f64 + 0.1, slots),
@@ -84,21 +107,20 @@ impl<'a> Commits<'a> {
         self.bisection.first_bad.contains(&commit.commit.id)
     }
 
-    /// Those that were tried or are blamed, with their places in the range.
-    fn listed(&self) -> Vec<(usize, &CommitReport)> {
-        let is_listed =
-            |commit: &CommitReport| commit.standing != CommitStanding::NotTested || self.is_first_bad(commit);
-        let mut listed: Vec<_> =
-            self.bisection.commits.iter().enumerate().filter(|(_, commit)| is_listed(commit)).collect();
-        listed.sort_by_key(|(_, commit)| !self.is_first_bad(commit));
-        listed.truncate(COMMITS_LISTED);
-        listed.sort_by_key(|(place, _)| *place);
-        listed
+    fn length(&self) -> usize {
+        self.bisection.commits.last().map_or(0, |commit| commit.position + 1)
+    }
+
+    fn listed(&self) -> impl Iterator<Item = &CommitReport> {
+        self.bisection
+            .commits
+            .iter()
+            .filter(|commit| commit.standing != CommitStanding::NotTested || self.is_first_bad(commit))
     }
 
     fn badge(standing: &CommitStanding) -> Badge {
         match standing {
-            CommitStanding::Good => Badge::good("good so far"),
+            CommitStanding::Good => Badge::good("good in its runs"),
             CommitStanding::Bad => Badge::bad("bad"),
             CommitStanding::Skipped => Badge::warning("does not build"),
             CommitStanding::NotTested => Badge::unknown("not tested"),

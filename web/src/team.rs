@@ -18,11 +18,12 @@ const ROLES: [(Role, &str); 4] = [
     (Role::Admin, "also manages tokens and settings"),
     (Role::Worker, "leases tasks, and nothing else"),
 ];
-const EVENTS: [EventType; 5] = [
+const EVENTS: [EventType; 6] = [
     EventType::ProjectRegressed,
     EventType::ProjectRecovered,
     EventType::CheckFinished,
     EventType::CheckFailed,
+    EventType::StudyFinished,
     EventType::WorkerLost,
 ];
 

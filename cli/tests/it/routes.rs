@@ -27,6 +27,11 @@ const PAGES: &[&str] = &[
     "GET /checks/{id}/differences",
     "GET /checks/{id}/differences/{difference}",
     "GET /comparisons/{id}/differences/{difference}",
+    "GET /checks/{id}/experiment",
+    "POST /checks/{id}/experiment",
+    "GET /checks/{id}/bisection",
+    "POST /checks/{id}/bisection",
+    "GET /studies",
     "GET /submit",
     "POST /submit",
     "GET /compare",
@@ -64,7 +69,7 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
     match method {
         _ if has(&["/drain"]) => &["admin"],
         _ if has(&["/resume", "/connect"]) => &["admin"],
-        _ if ["/submit", "/compare"].contains(&path) => &["admin", "submit"],
+        _ if ["/submit", "/compare"].contains(&path) || has(&["/experiment", "/bisection"]) => &["admin", "submit"],
         _ if has(&["/leases"]) || (has(&["/workers"]) && method != "GET") => &["worker"],
         _ if has(&["/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
         _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],
@@ -134,9 +139,12 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
             _ => part.to_string(),
         };
         let path = parts.iter().enumerate().map(fill).collect::<Vec<_>>().join("/");
-        let query = [("a", &things["{task}"]), ("b", &things["{task}"]), ("sha256", &json!("0".repeat(64)))]
-            .map(|(name, value)| (name, text(value).to_owned()));
-        let request = || service.anonymous(method.parse().unwrap(), &path).query(&query).json(&body(template));
+        let query = match *parts.last().unwrap() {
+            "pair" => format!("?a={0}&b={0}", text(&things["{task}"])),
+            "artifacts" => "?sha256=000000".into(),
+            _ => String::new(),
+        };
+        let request = || service.anonymous(method.parse().unwrap(), &format!("{path}{query}")).json(&body(template));
         assert_eq!(
             [request(), request().bearer_auth("sbt_made_up")].map(|request| answer(request).status),
             [401, 401],

@@ -89,7 +89,8 @@ pub async fn summaries(pool: &PgPool, ids: &[Uuid]) -> Result<Vec<CheckSummary>>
                   verdict, summary, commit, submitted_by, checks.created_at, ended_at,
                   case when state = 'queued' and exists (select from tasks where check_id = checks.id and state = 'leased')
                        then 'running' else state end as "state!"
-           from checks join projects on projects.id = project_id where checks.id = any($1) order by checks.id desc"#,
+           from checks join projects on projects.id = coalesce(project_id, studied_project_id)
+           where checks.id = any($1) order by checks.id desc"#,
         ids
     );
     let summaries = rows.fetch_all(pool).await?.into_iter().map(|row| {

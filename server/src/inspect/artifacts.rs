@@ -38,7 +38,8 @@ pub async fn find(pool: &PgPool, team: TeamId, wanted: &Wanted, paging: &Paging)
         r#"select path, sha256, size, executable, link, run_id, ordinal, maker.*
            from artifacts cross join lateral (
                select check_id, commit, projects.id as project_id, name, machine ->> 'host' as "host!"
-               from tasks join checks on checks.id = check_id join projects on projects.id = project_id
+               from tasks join checks on checks.id = check_id
+                   join projects on projects.id = coalesce(project_id, studied_project_id)
                where tasks.id = run_id and tasks.team_id = $1 limit 1
            ) maker
            where sha256 >= $2 and (sha256, run_id, ordinal) < ($3, $4, $5)

@@ -13,18 +13,22 @@ use crate::auth::{Reader, Submitter};
 use crate::checks::{self, Check, drive, list, logs, outlines, read, start};
 use crate::error::{Error, Result};
 use crate::extract::Path;
-use crate::history;
 use crate::inspect::map;
+use crate::paging::Paging;
+use crate::{history, studies};
 
+const STUDIES: u16 = 10;
 const LOG_BYTES: usize = 256 * 1024;
 
 pub async fn show(visit: Visit, Reader(caller): Reader, Path(id): Path<CheckId>) -> Result<Html<String>> {
     let check = checks::find(&visit.pool, &caller, id).await?;
     let mut report = read::report(&visit, check).await?;
-    if !report.state.has_ended() {
+    let is_study = report.experiment.is_some() || report.bisection.is_some();
+    if !report.state.has_ended() && !is_study {
         report.sections =
             outlines::matrix(&mut *visit.pool.acquire().await?, check.team, &report.runs, REPORTED_ROWS).await?;
     }
+    let studied = sqlx::query_scalar!("select studied_check_id from checks where id = $1", id.0);
     render(&CheckPage {
         viewer: visit.viewer(&caller, check.team).await?,
         check: list::summary(&visit.pool, id).await?,
@@ -32,6 +36,8 @@ pub async fn show(visit: Visit, Reader(caller): Reader, Path(id): Path<CheckId>)
         tasks: logs::tasks(&visit.pool, check).await?,
         log_tails: running_tails(&visit, check, &report).await?,
         last_pass: history::pass_before(&visit.pool, id).await?.filter(|_| !report.passes()),
+        studies: studies::list(&visit, check.team, Some(id), &Paging::first(STUDIES)).await?.items,
+        studied: studied.fetch_one(&visit.pool).await?.map(CheckId),
         report,
     })
 }

@@ -8,6 +8,7 @@ mod project;
 mod secrets;
 mod settings;
 mod sign_in;
+mod studies;
 mod submit;
 mod tokens;
 mod waivers;
@@ -59,6 +60,9 @@ pub fn routes() -> Router<App> {
         .route("/checks/{id}/pair", get(inspection::pair))
         .route("/checks/{id}/differences", get(inspection::differences))
         .route("/checks/{id}/differences/{difference}", get(inspection::difference))
+        .route("/checks/{id}/experiment", get(studies::experiment_form).post(studies::start_experiment))
+        .route("/checks/{id}/bisection", get(studies::bisection_form).post(studies::start_bisection))
+        .route("/studies", get(studies::list))
         .route("/comparisons/{id}", get(inspection::comparison))
         .route("/comparisons/{id}/differences/{difference}", get(inspection::compared_difference))
         .route("/submit", get(submit::recipe_form).post(submit::recipe))

@@ -77,6 +77,7 @@ fn from_form(form: &Form) -> Result<Settings> {
         "repository": repository,
         "default_branch": form.get("default_branch").trim(),
         "schedule": form.filled("schedule"),
+        "bisect_regressions": form.filled("bisect_regressions").is_some(),
         "public_badge": form.filled("public_badge").is_some(),
     }))?;
     let recipe = form.filled("recipe").map(|_| form.get("recipe").as_bytes());
@@ -99,6 +100,7 @@ fn to_form(settings: &Settings) -> Result<Form> {
         ("repository.recipe_path", repository.recipe_path),
         ("default_branch", settings.default_branch.clone()),
         ("schedule", settings.schedule.map(|every| every.to_string()).unwrap_or_default()),
+        ("bisect_regressions", tick(settings.bisect_regressions)),
         ("public_badge", tick(settings.public_badge)),
         ("recipe", recipe.unwrap_or_default()),
     ]))

@@ -49,7 +49,12 @@ fn from_sign_in_through_a_live_check_to_the_differing_function_and_the_fix() {
     browser.wait_for("#where", "libscales.a › scales.o › .text › weight");
     browser.wait_for("#diagnosis", "Factor file-order");
     browser.wait_for("#factors tr", "varied only file-order, and gave other bytes than the baseline");
-    browser.wait_for("#fix", "patch");
+    browser.wait_for("#step", "run by Makefile:3");
+    browser.wait_for(".chain", "fed it find");
+    browser.wait_for("#fix", "✓ verified");
+    browser.click("#copy-patch-0");
+    browser.wait_for("#copy-patch-0", "Copied");
+    assert!(browser.clipboard().contains("sort") && browser.clipboard() == text(&report["fixes"][0]["patch"]));
     browser.click("#copy-replay");
     browser.wait_for("#copy-replay", "Copied");
     let root = items(&report["differences"]).find(|difference| difference["role"] == "root").unwrap();

@@ -96,6 +96,7 @@ fn a_repository_is_connected_and_its_settings_survive_the_form() {
         "forge": "forgejo", "url": settings["repository"]["url"], "api_url": service.url, "path": "a/b",
         "branches": ["main", "{a,b}/*"], "tags": [], "forks": true, "recipe_path": "ci/samebits.toml",
     });
+    settings["bisect_regressions"] = json!(true);
     service.put(&format!("/api/v1{project}"), settings.clone());
     browser.visit(&format!("{}{project}", service.url));
     browser.click("button.primary");

@@ -4,6 +4,7 @@ mod check;
 mod forms;
 mod history;
 mod safety;
+mod studies;
 
 use serde_json::Value;
 

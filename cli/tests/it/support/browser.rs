@@ -44,8 +44,7 @@ impl Browser {
 
     /// The text of each element that the selector matches, with its white space folded.
     pub fn texts(&self, selector: &str) -> Vec<String> {
-        let script =
-            "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText.replace(/\\s+/g, ' ').trim())";
+        let script = "return [...document.querySelectorAll(arguments[0])].map(e => (e.innerText ?? e.textContent).replace(/\\s+/g, ' ').trim())";
         items(&self.command("execute/sync", json!({ "script": script, "args": [selector] })))
             .map(|found| text(found).into())
             .collect()
