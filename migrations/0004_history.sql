@@ -28,7 +28,8 @@ create index history_telling on history (project_id, position) include (causes) 
 create index history_passes on history (project_id, position) where passes;
 create index history_across_hosts on history (team_id, position) where hosts <> '{}';
 
-create function enter_in_history() returns trigger language plpgsql as $$
+-- The planner takes each list in a report for thousands of rows, and would spend far longer compiling than running.
+create function enter_in_history() returns trigger language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     report constant jsonb := new.report || '{}'; -- Unpacks it once.
     own_ref constant text := new.trigger ->> 'ref';
