@@ -85,11 +85,12 @@ impl CheckPage {
         self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())
     }
 
-    /// An origin that reaches its artifact and is moved by one of its factors. Any other could be the wrong one to blame.
+    /// An origin that reaches its artifact, and shares a factor with it or is the only one. Any other could be a wrong blame.
     fn origin_of(&self, root: &Difference) -> Option<&Step> {
         let reaches = |step: &&Step| root.location.first().is_some_and(|place| step.artifacts.contains(&place.name));
         let mut reaching = self.report.steps.iter().filter(reaches);
-        let only = reaching.clone().next().filter(|_| reaching.clone().count() == 1);
+        let is_unblamed = |step: &&Step| step.factors.is_empty() || root.factors.is_empty();
+        let only = reaching.clone().next().filter(|step| is_unblamed(step) && reaching.clone().count() == 1);
         reaching.find(|step| step.factors.iter().any(|factor| root.factors.contains(factor))).or(only)
     }
 
