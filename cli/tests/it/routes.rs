@@ -9,7 +9,7 @@ use crate::support::service::{Service, answer};
 use crate::support::{items, recipe, text};
 
 const OPEN: [&str; 4] = ["/healthz", "/readyz", "/hooks/{id}", "/badges/{id}"];
-const PAGES: [&str; 9] = [
+const PAGES: &[&str] = &[
     "GET /",
     "GET /checks",
     "GET /workers",
@@ -19,6 +19,48 @@ const PAGES: [&str; 9] = [
     "GET /comparisons/{id}",
     "POST /checks/{id}/cancel",
     "POST /checks/{id}/rerun",
+    "GET /projects",
+    "GET /search",
+    "GET /artifacts",
+    "GET /checks/{id}/matrix",
+    "GET /checks/{id}/pair",
+    "GET /checks/{id}/differences",
+    "GET /checks/{id}/differences/{difference}",
+    "GET /comparisons/{id}/differences/{difference}",
+    "GET /checks/{id}/experiment",
+    "POST /checks/{id}/experiment",
+    "GET /checks/{id}/bisection",
+    "POST /checks/{id}/bisection",
+    "GET /studies",
+    "GET /submit",
+    "POST /submit",
+    "GET /compare",
+    "POST /compare",
+    "GET /connect",
+    "POST /connect",
+    "GET /projects/{id}/checks",
+    "GET /projects/{id}/statuses",
+    "GET /projects/{id}/waivers",
+    "POST /projects/{id}/waivers",
+    "POST /projects/{id}/waivers/{waiver}/remove",
+    "GET /projects/{id}/settings",
+    "POST /projects/{id}/settings",
+    "POST /projects/{id}/hook",
+    "GET /projects/{id}/secrets",
+    "POST /projects/{id}/secrets",
+    "POST /projects/{id}/secrets/{name}/remove",
+    "POST /workers/{id}/drain",
+    "POST /workers/{id}/resume",
+    "GET /tokens",
+    "POST /tokens",
+    "POST /tokens/{id}/sign-in-links",
+    "POST /tokens/{id}/revoke",
+    "GET /webhooks",
+    "POST /webhooks",
+    "GET /webhooks/{id}",
+    "POST /webhooks/{id}/test",
+    "POST /webhooks/{id}/remove",
+    "POST /deliveries/{id}/resend",
 ];
 
 /// The least role for a route. A new route that changes something needs an admin, unless it is named here.
@@ -26,6 +68,8 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
     let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
     match method {
         _ if has(&["/drain"]) => &["admin"],
+        _ if has(&["/resume", "/connect"]) => &["admin"],
+        _ if ["/submit", "/compare"].contains(&path) || has(&["/experiment", "/bisection"]) => &["admin", "submit"],
         _ if has(&["/leases"]) || (has(&["/workers"]) && method != "GET") => &["worker"],
         _ if has(&["/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
         _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],
@@ -56,6 +100,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
         "comparisons": service.post("/api/v1/comparisons", json!({ "a": upload, "b": upload }))["id"],
         "deliveries": service.post(&format!("/api/v1/webhooks/{}/test", text(&webhook)), json!({}))["id"],
         "tokens": service.post("/api/v1/tokens", json!({ "name": "ours", "role": "read" }))["id"], "{sha256}": Digest::of("blob"), "{name}": "OUR_TOKEN",
+        "{difference}": "difference-1",
         "{waiver}": service.post(&format!("{route}/waivers"), json!({ "location": ["a"], "reason": "b", "until": "2999-01-01" }))["id"],
     })
 }
@@ -82,7 +127,7 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
     let api = described.flat_map(|(path, item)| {
         item.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    let routes: Vec<_> = api.chain(PAGES.map(String::from)).collect();
+    let routes: Vec<_> = api.chain(PAGES.iter().map(ToString::to_string)).collect();
     assert!(routes.len() > 55, "{routes:?}");
 
     for route in &routes {
@@ -94,7 +139,12 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
             _ => part.to_string(),
         };
         let path = parts.iter().enumerate().map(fill).collect::<Vec<_>>().join("/");
-        let request = || service.anonymous(method.parse().unwrap(), &path).json(&body(template));
+        let query = match *parts.last().unwrap() {
+            "pair" => format!("?a={0}&b={0}", text(&things["{task}"])),
+            "artifacts" => "?sha256=000000".into(),
+            _ => String::new(),
+        };
+        let request = || service.anonymous(method.parse().unwrap(), &format!("{path}{query}")).json(&body(template));
         assert_eq!(
             [request(), request().bearer_auth("sbt_made_up")].map(|request| answer(request).status),
             [401, 401],
@@ -121,7 +171,11 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
                     "{route} lists our things"
                 );
             }
-            if method == "GET" && !template.contains("/artifacts/") && !template.ends_with("/snapshot") {
+            if method == "GET"
+                && !["/artifacts/", "/snapshot", "/pair", "/differences/"]
+                    .iter()
+                    .any(|needs_runs| template.contains(needs_runs))
+            {
                 assert_eq!(answer(request().bearer_auth(own)).status, 200, "{route} as {role}");
             }
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use samebits_model::ids::TaskId;
 use samebits_model::inspection::{ArtifactPair, PairedRun, RunPair};
-use samebits_model::report::Report;
+use samebits_model::report::{Report, Run};
+use samebits_model::task::Purpose;
 use serde::Deserialize;
 use sqlx::PgPool;
 use utoipa::IntoParams;
@@ -31,7 +32,8 @@ pub async fn load(pool: &PgPool, check: Check, report: &Report, choice: &Choice)
     let unequal = by_path.iter().filter(|(_, [a, b])| a != b);
     let artifacts: Vec<_> =
         unequal.map(|(path, [a, b])| ArtifactPair { path: path.to_string(), a: a.cloned(), b: b.cloned() }).collect();
-    let runs = [a.run.clone(), b.run.clone()];
+    // A matrix leaves out the runs of a fix, but here one was asked for.
+    let runs = [&a, &b].map(|paired| Run { purpose: Purpose::Repeat, ..paired.run.clone() });
     let sections =
         outlines::matrix(&mut *pool.acquire().await?, check.team, &runs, samebits_inquiry::REPORTED_ROWS).await?;
     Ok(RunPair { equal_artifacts: by_path.len() - artifacts.len(), a, b, artifacts, sections })

@@ -29,7 +29,7 @@ pub async fn level(
     render(&LevelPage {
         viewer: visit.viewer(&caller, check.team).await?,
         check: list::summary(&visit.pool, id).await?,
-        level: levels::load(&visit.pool, check.team, &report.runs, &level).await?,
+        level: levels::load(&visit.pool, check.team, &report, &level).await?,
         first: level.first_row(),
         within: level.within.unwrap_or_default(),
         report,
