@@ -62,7 +62,7 @@ impl Client {
         eventually(path, || {
             let server = &self.servers[self.turn.fetch_add(1, Ordering::Relaxed) % 2];
             let request = self.http.request(method.clone(), format!("{server}/{path}")).bearer_auth(ADMIN_TOKEN);
-            let response = fill(request.timeout(Duration::from_secs(10))).send().ok()?;
+            let response = fill(request.timeout(Duration::from_secs(20))).send().ok()?;
             let (status, body) = (response.status().as_u16(), response.text().ok()?);
             (status < 500).then(|| Answer { status, body: body.parse().unwrap_or(Value::String(body)) })
         })
@@ -84,8 +84,8 @@ impl Client {
             Kind::Uploaded => json!({ "upload": self.upload(number) }),
             _ => json!({ "files": { "in": number.to_string() } }),
         };
-        let recipe =
-            json!({ "name": format!("project-{number}"), "build": build, "artifacts": ["out"], "source": source });
+        // Using up process ids is most of the cost of so small a run.
+        let recipe = json!({ "name": format!("project-{number}"), "build": build, "artifacts": ["out"], "source": source, "vary": { "skip": ["pid"] } });
         let accepted =
             self.call(Method::POST, "checks", |request| request.header("idempotency-key", number).json(&recipe));
         text(&accepted.ok()["id"]).into()
@@ -105,8 +105,7 @@ impl Client {
 
     pub fn wait(&self, check: &str) -> Value {
         let has_ended = |report: &Value| report["state"] != "queued" && report["state"] != "running";
-        eventually(&format!("check {check} ends"), || {
-            Some(self.get(&format!("checks/{check}?wait=5"))).filter(has_ended)
-        })
+        let mut reports = (0..240).map(|_| self.get(&format!("checks/{check}?wait=5")));
+        reports.find(has_ended).unwrap_or_else(|| panic!("check {check} did not end in 20 minutes"))
     }
 }

@@ -31,7 +31,7 @@ impl Fault {
     pub fn inflict(self, site: &Site, dice: &mut Dice, is_over: impl Fn() -> bool) -> bool {
         let busy =
             || site.try_sql("select distinct machine ->> 'host' from tasks where state = 'leased' and toolchain <> ''");
-        let find = || busy().filter(|hosts| !hosts.is_empty()).map(Some).or_else(|| is_over().then_some(None));
+        let find = || busy().ok().filter(|hosts| !hosts.is_empty()).map(Some).or_else(|| is_over().then_some(None));
         let Some(busy) = eventually("a worker builds", find) else { return false };
         let first_choice = dice.below(WORKERS.len());
         let worker = *WORKERS.iter().cycle().skip(first_choice).find(|worker| busy.contains(*worker)).unwrap();
@@ -81,6 +81,6 @@ fn wait_until_lost(site: &Site, worker: &str) {
     );
     eventually("the worker's leases lapse", || {
         sleep(Duration::from_millis(500));
-        site.try_sql(&query).filter(|is_lost| is_lost == "t")
+        site.try_sql(&query).ok().filter(|is_lost| is_lost == "t")
     });
 }

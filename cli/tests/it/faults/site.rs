@@ -5,10 +5,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
 
+use sqlx::postgres::PgPoolOptions;
+use sqlx::{AssertSqlSafe, PgPool, Row};
 use tempfile::TempDir;
+use tokio::runtime::Runtime;
 
-use crate::support::database::sql;
 use crate::support::seaweed;
 use crate::support::{PROGRAM, eventually, folder, shell, stderr};
 
@@ -25,6 +29,8 @@ pub struct Site {
     name: String,
     subnet: String,
     home: TempDir,
+    pool: OnceLock<PgPool>,
+    runtime: Runtime,
 }
 
 impl Site {
@@ -33,6 +39,8 @@ impl Site {
         let site = Self {
             name: format!("samebits-faults-{process}"),
             subnet: format!("10.213.{}", process % 250),
+            pool: OnceLock::new(),
+            runtime: Runtime::new().unwrap(),
             home: folder(&[
                 ("shared/admin-token", ADMIN_TOKEN),
                 ("shared/worker-token", WORKER_TOKEN),
@@ -46,8 +54,8 @@ impl Site {
         shell(
             site.home.path(),
             &format!(
-                "mkdir -p image/etc/ssl/certs image/usr image/root cache; mkdir -m 1777 image/tmp postgres store
-                 for top in bin sbin lib lib64; do ln -s usr/$top image/$top; done
+                "mkdir -p image/etc/ssl/certs image/usr image/sbin image/root cache; mkdir -m 1777 image/tmp postgres store
+                 for top in bin lib lib64; do ln -s usr/$top image/$top; done
                  cp -a /etc/alternatives /etc/ld.so.cache /etc/passwd /etc/group image/etc
                  cp /etc/ssl/certs/ca-certificates.crt image/etc/ssl/certs
                  echo 'multi on' > image/etc/host.conf
@@ -139,19 +147,20 @@ impl Site {
     }
 
     pub fn sql(&self, query: &str) -> String {
-        sql(&self.database_url(), query)
+        self.try_sql(query).unwrap()
     }
 
-    /// `None` while Postgres is down.
-    pub fn try_sql(&self, query: &str) -> Option<String> {
-        let mut psql = Command::new("psql");
-        let output =
-            psql.args(["-XAt", &self.database_url(), "-c", query]).env("PGCONNECT_TIMEOUT", "2").output().unwrap();
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
+    /// The first column, with a line for each row.
+    pub fn try_sql(&self, query: &str) -> sqlx::Result<String> {
+        let pool = || PgPoolOptions::new().acquire_timeout(Duration::from_secs(10)).connect_lazy(&self.database_url());
+        let rows =
+            async { sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(self.pool.get_or_init(|| pool().unwrap())).await };
+        let lines = self.runtime.block_on(rows)?.into_iter().map(|row| row.try_get_unchecked(0));
+        Ok(lines.collect::<Result<Vec<String>, _>>()?.join("\n"))
     }
 
     pub fn wait_for_postgres(&self) {
-        eventually("Postgres answers", || self.try_sql("select"));
+        eventually("Postgres answers", || self.try_sql("select 1").ok());
     }
 
     pub fn wait_for_store(&self) {
