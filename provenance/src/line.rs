@@ -140,7 +140,9 @@ fn could_give(command: &str, process: &Process) -> bool {
     // Within quotes or a function of make, a plain word need not be an argument of its own.
     let is_nested = command.contains(['"', '\'', '(', '`']);
     let mut literals = words(command).skip(1).filter(is_literal).filter(|_| !is_nested);
-    (expands || words(command).count() >= process.argv.len())
+    // The run of a fix has options that the script does not spell yet.
+let operands = process.argv.iter().filter(|word| !word.starts_with(['-', '@'])).count();
+(expands || words(command).count() >= operands)
         && literals.all(|word| process.argv.iter().any(|given| given == word))
 }
 
