@@ -119,7 +119,6 @@ pub async fn set_draining(pool: &PgPool, admin: &Caller, worker: WorkerId, drain
 }
 
 /// Every available machine that serves a team. For one check, [`crate::fleet::for_check`] is enough and costs less.
-#[allow(dead_code, reason = "it is for views of a team's whole queue")]
 pub async fn fleet(executor: impl PgExecutor<'_>, team: TeamId) -> Result<Vec<Machine>> {
     let kinds = sqlx::query!(
         r#"select array_agg(distinct host) as "hosts!",
