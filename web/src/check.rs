@@ -8,19 +8,28 @@ use samebits_model::difference::{Difference, impact_summary};
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::history::Entry;
-use samebits_model::ids::TaskId;
+use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
 use samebits_model::report::{Report, Run, SectionRow};
 use samebits_model::section::breadcrumb;
+use samebits_model::step::Step;
+use samebits_model::study::StudySummary;
 
 use crate::differences::{Differences, Sides};
+use crate::fix::FixView;
 use crate::map::MapFigure;
 use crate::matrix::{self, MatrixTable};
+use crate::study::{Arms, Commits};
 use crate::words::{counted, short_commit, short_ref};
 use crate::{Badge, Viewer, evidence};
 
 const DIFFERENCES_SHOWN: usize = 8;
+const STEPS_SHOWN: usize = 5;
+/// Of a step's feeders, carriers and artifacts.
+const LINKS_SHOWN: usize = 8;
+/// Of runs, and of other tasks, unless the URL asks for all.
+const TASKS_SHOWN: usize = 100;
 const PENDING_SHOWN: usize = 8;
 const ARTIFACTS_IN_TABLE: usize = 2;
 const ARTIFACTS_ON_RUN: usize = 1000;
@@ -37,6 +46,10 @@ pub struct CheckPage {
     pub log_tails: HashMap<TaskId, String>,
     /// The last one before this check.
     pub last_pass: Option<Entry>,
+    /// The newest of those that were started from it.
+    pub studies: Vec<StudySummary>,
+    /// If it is itself a study, and was started from a check.
+    pub studied: Option<CheckId>,
 }
 
 #[derive(Template)]
@@ -53,9 +66,32 @@ pub struct TaskPage {
 }
 
 impl CheckPage {
+    /// The words before the project's name, if this is a study.
+    fn study(&self) -> Option<&'static str> {
+        let experiment = self.report.experiment.as_ref().map(|_| "Experiment on");
+        experiment.or(self.report.bisection.as_ref().map(|_| "Bisection of"))
+    }
+
+    fn is_live(&self) -> bool {
+        !self.report.state.has_ended() || self.studies.iter().any(|study| !study.state.has_ended())
+    }
+
+    fn tasks_shown(&self) -> usize {
+        if self.viewer.parameter("runs") == "all" { usize::MAX } else { TASKS_SHOWN }
+    }
+
     /// The difference that the diagnosis tells of: the first that no waiver covers, if there is one.
     fn leading(&self) -> Option<&Difference> {
         self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())
+    }
+
+    /// An origin that reaches its artifact, and shares a factor with it or is the only one. Any other could be a wrong blame.
+    fn origin_of(&self, root: &Difference) -> Option<&Step> {
+        let reaches = |step: &&Step| root.location.first().is_some_and(|place| step.artifacts.contains(&place.name));
+        let mut reaching = self.report.steps.iter().filter(reaches);
+        let is_unblamed = |step: &&Step| step.factors.is_empty() || root.factors.is_empty();
+        let only = reaching.clone().next().filter(|step| is_unblamed(step) && reaching.clone().count() == 1);
+        reaching.find(|step| step.factors.iter().any(|factor| root.factors.contains(factor))).or(only)
     }
 
     fn values_tried(&self, factor: &Factor) -> &[String] {

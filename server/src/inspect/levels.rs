@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Context;
 use samebits_model::digest::Digest;
 use samebits_model::ids::{TaskId, TeamId};
-use samebits_model::report::{Matrix, Run, SectionRow, Variant};
+use samebits_model::report::{Matrix, Report, SectionRow, Variant};
 use samebits_model::section::{Place, breadcrumb};
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256};
@@ -32,8 +32,8 @@ impl Level {
     }
 }
 
-pub async fn load(pool: &PgPool, team: TeamId, runs: &[Run], level: &Level) -> Result<Matrix> {
-    let (mut runs, first) = (runs.to_vec(), level.first_row());
+pub async fn load(pool: &PgPool, team: TeamId, report: &Report, level: &Level) -> Result<Matrix> {
+    let (mut runs, first) = (Vec::from_iter(report.unpatched_runs().cloned()), level.first_row());
     let Some(within) = level.within.clone() else {
         let artifacts =
             tokio::task::spawn_blocking(move || samebits_inquiry::matrix(&runs, &HashMap::new(), first..first + ROWS));
