@@ -15,6 +15,7 @@ use samebits_model::report::{Report, Run, SectionRow};
 use samebits_model::section::breadcrumb;
 use samebits_model::step::Step;
 use samebits_model::study::StudySummary;
+use samebits_model::task::Purpose;
 
 use crate::differences::{Differences, Sides};
 use crate::fix::FixView;
@@ -131,9 +132,11 @@ impl CheckPage {
     /// Each distinct result's letter and shade.
     fn results(&self) -> HashMap<Digest, (String, String)> {
         let mut results = HashMap::new();
-        for result in self.report.runs.iter().filter_map(|run| run.result) {
+        for (run, result) in self.report.runs.iter().filter_map(|run| Some((run, run.result?))) {
             let index = results.len();
-            results.entry(result).or_insert_with(|| (matrix::letter(index), matrix::shade(index)));
+            // A patched source is meant to give other bytes.
+            let shade = matrix::shade(if run.purpose == Purpose::Fix { 0 } else { index });
+            results.entry(result).or_insert_with(|| (matrix::letter(index), shade));
         }
         results
     }
