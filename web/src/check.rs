@@ -134,11 +134,19 @@ impl CheckPage {
         let mut results = HashMap::new();
         for (run, result) in self.report.runs.iter().filter_map(|run| Some((run, run.result?))) {
             let index = results.len();
-            // A patched source is meant to give other bytes.
-            let shade = matrix::shade(if run.purpose == Purpose::Fix { 0 } else { index });
+            // A patched source, another arm or another commit is meant to give other bytes.
+            let shade = matrix::shade(if run.purpose == Purpose::Fix || self.study().is_some() { 0 } else { index });
             results.entry(result).or_insert_with(|| (matrix::letter(index), shade));
         }
         results
+    }
+
+    /// In a study, the arm or the commit that a run belongs to.
+    fn subject_of(&self, run: &Run) -> Option<&str> {
+        let mut arms = self.report.experiment.iter().flat_map(|experiment| &experiment.arms);
+        let mut commits = self.report.bisection.iter().flat_map(|bisection| &bisection.commits);
+        let arm = arms.find(|arm| arm.runs.contains(&run.id)).map(|arm| arm.name.as_str());
+        arm.or_else(|| commits.find(|one| one.runs.contains(&run.id)).map(|one| short_commit(&one.commit.id)))
     }
 
     fn other_tasks(&self) -> Vec<&TaskSummary> {

@@ -41,10 +41,10 @@ fn from_sign_in_through_a_live_check_to_the_differing_function_and_the_fix() {
     browser.wait_for("#summary", "Waiting for a worker (none is online)");
     browser.evaluate("window.wasNeverReloaded = true");
     let _worker = service.worker("one", &[]);
+    let check = service.get("/api/v1/checks")["items"][0]["id"].take();
+    let report = service.ended(text(&check));
     browser.wait_for("#state", "finished");
     assert_eq!(browser.evaluate("window.wasNeverReloaded"), true);
-    let check = service.get("/api/v1/checks")["items"][0]["id"].take();
-    let report = service.report(text(&check));
 
     browser.wait_for("#where", "libscales.a › scales.o › .text › weight");
     browser.wait_for("#diagnosis", "Factor file-order");
