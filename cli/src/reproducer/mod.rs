@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use samebits_model::image::Image;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Timeout, Variables};
 use samebits_model::report::{Report, Run};
@@ -23,9 +24,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::finding::Finding;
 use crate::local::Workshop;
-use crate::recorded;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
+use crate::{recorded, shell};
 
 const MANIFEST: &str = "plans.json";
 const INPUTS: &str = "inputs";
@@ -60,6 +61,8 @@ struct Manifest {
     /// How often to try the second plan before calling the outputs equal.
     tries: u32,
     timeout: Timeout,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    image: Option<Image>,
     sides: [Side; 2],
 }
 
@@ -80,7 +83,7 @@ pub fn run(options: &Options) -> Result<Status> {
     ensure!(!report.steps.is_empty(), "the check names no step. {}", report.summary);
     let step = options.step.checked_sub(1).and_then(|index| report.steps.get(index));
     let step =
-        step.with_context(|| format!("there is no step {}; the check names {}", options.step, report.steps.len()))?;
+        step.with_context(|| format!("there is no step {}; the last is step {}", options.step, report.steps.len()))?;
 
     let workshop = Workshop::open(&options.finding.sandbox)?;
     write(&workshop, &options.finding, &report, step, out)?;
@@ -129,7 +132,13 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
     let sides = [held, varied].map(|run| Side { plan: run.plan.clone(), env: env.clone() });
     fs::write(
         out.join(MANIFEST),
-        serde_json::to_string_pretty(&Manifest { input: input.clone(), tries, timeout, sides })?,
+        serde_json::to_string_pretty(&Manifest {
+            input: input.clone(),
+            tries,
+            timeout,
+            image: held.image.clone(),
+            sides,
+        })?,
     )?;
     fs::write(out.join(TEST), test_script(input.as_deref())?)?;
     Ok(fs::set_permissions(out.join(TEST), fs::Permissions::from_mode(0o755))?)
@@ -137,8 +146,8 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
 
 /// llvm-reduce passes its candidate as an argument. cvise leaves it in the working folder, under the input's own name.
 fn test_script(input: Option<&str>) -> Result<String> {
-    let program = export::quoted(&std::env::current_exe()?.to_string_lossy());
-    let name = export::quoted(input.and_then(|input| input.rsplit('/').next()).unwrap_or_default());
+    let program = shell::word(&std::env::current_exe()?.to_string_lossy());
+    let name = shell::quoted(input.and_then(|input| input.rsplit('/').next()).unwrap_or_default());
     Ok(format!(
         r#"#!/bin/sh
 # {TEST} [FILE]: exits 0 while the step's outputs differ under the two plans.

@@ -7,7 +7,7 @@ mod proof;
 
 use std::collections::BTreeSet;
 
-use samebits_model::difference::Cause;
+use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::fix::{Fix, FixKind};
 use samebits_model::section::breadcrumb;
@@ -61,7 +61,7 @@ pub fn mend<'e>(
         if tried.contains(&draft) {
             break;
         }
-        let Proof { finding, runs } = proof::prove(lab, survey, source, &draft, tried.len())?;
+        let Proof { finding, runs } = proof::prove(lab, survey, source, &draft)?;
         let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&draft, evidence) });
         let setback =
             |why: &str| Some(format!("A patch was tried and is not offered, because {why}. It was: {}", draft.summary));
@@ -73,7 +73,8 @@ pub fn mend<'e>(
             }
             Finding::Harms(why) => {
                 mending.setback = setback(&why);
-                concerns.iter_mut().for_each(Concern::rule_out_first);
+                // Which remedy did the harm is unknown, so each may come round again.
+                concerns.iter_mut().for_each(|concern| concern.remedies.rotate_left(1));
             }
             Finding::Differs(compared) => {
                 let mended = (&steady_sites(survey) - &Site::all_in(compared.comparison)).len();
@@ -83,7 +84,7 @@ pub fn mend<'e>(
                 }
                 mending.setback = setback(&what_is_left(&compared));
                 let mut left = Retraced::default();
-                left.add(&compared, &suspected(&compared), steps::origins(lab, &compared, source)?);
+                left.add(&compared, steps::origins(lab, &compared, source)?, |roots| suspected(survey, roots));
                 scripts.append(&mut left.scripts);
                 reconsider(&mut concerns, &Project { recipe, scripts: &scripts, date }, &left);
             }
@@ -104,7 +105,7 @@ fn reconsider(concerns: &mut Vec<Concern>, project: &Project, left: &Retraced) {
         let is_left = |concern: &&mut Concern| step.factors.iter().any(|factor| is_about(concern, factor));
         let mut failed = concerns.iter_mut().filter(is_left).filter(|concern| concern.remedies.len() > 1).peekable();
         if failed.peek().is_some() {
-            failed.for_each(Concern::rule_out_first);
+            failed.for_each(|concern| drop(concern.remedies.remove(0)));
         } else {
             concerns.extend(new);
         }
@@ -112,8 +113,14 @@ fn reconsider(concerns: &mut Vec<Concern>, project: &Project, left: &Retraced) {
 }
 
 /// No experiment stands behind these, so they only choose remedies, and are never reported.
-fn suspected(compared: &Compared) -> BTreeSet<Factor> {
-    roots(compared.comparison).flat_map(suspects).copied().collect()
+fn suspected(survey: &Survey, roots: &[&Difference]) -> BTreeSet<Factor> {
+    let blamed: BTreeSet<_> =
+        survey.series.iter().flat_map(|series| series.diagnosis.blamed.values()).flatten().collect();
+    let likeliest = |root: &&Difference| {
+        let (known, others): (Vec<Factor>, _) = suspects(root).iter().partition(|factor| blamed.contains(factor));
+        if known.is_empty() { others } else { known }
+    };
+    roots.iter().flat_map(likeliest).collect()
 }
 
 /// A site that moves only now and then can seem mended by luck.
@@ -155,12 +162,5 @@ impl Concern {
     fn new(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Option<Self> {
         let remedies = samebits_remedy::remedies(project, step, factor, causes);
         (!remedies.is_empty()).then(|| Self { origin: step.invocation.clone(), factor, remedies })
-    }
-
-    /// The last one stays, since the fault may lie with another concern.
-    fn rule_out_first(&mut self) {
-        if self.remedies.len() > 1 {
-            self.remedies.remove(0);
-        }
     }
 }

@@ -3,7 +3,7 @@
 use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Time, Timezone, Umask, User};
 
 use super::Proposals;
-use super::clock::iso_date;
+use super::clock::epoch;
 use crate::case::Case;
 
 pub fn gzip(case: &Case) -> Proposals {
@@ -24,7 +24,9 @@ pub fn tar(case: &Case) -> Proposals {
         _ => return None,
     };
     // Nothing may come before the letters of `tar czf`.
-    let on_line = case.command_of(tar, &["tar"]).map(|command| command.give_last(&flags));
+    let on_line = case
+        .command_of(tar, &["tar"])
+        .map(|command| command.give_last(&flags.replace(&format!("@{}", case.project.date), &epoch(case))));
     Some(on_line.into_iter().chain(case.extend(tar, &["TAR_OPTIONS"], &flags)).collect())
 }
 
@@ -46,7 +48,7 @@ pub fn ar(case: &Case) -> Proposals {
     }])
 }
 
-/// zip has no option for times or order, so its input is levelled and listed for it.
+/// zip has no option for times or order, so it gets a levelled copy of its input, and a sorted list.
 pub fn zip(case: &Case) -> Proposals {
     case.is_one_of(&[Time, FileMtime, Timezone, User, FileOrder])?;
     let command = case.command_of(case.program(&["zip"])?, &["zip"])?;
@@ -54,7 +56,7 @@ pub fn zip(case: &Case) -> Proposals {
     let (program, arguments) = words.split_first()?;
     let (options, operands) = arguments.split_at(arguments.iter().position(|word| !word.starts_with('-'))?);
     let (archive, inputs) = operands.split_first()?;
-    if inputs.is_empty() || inputs.iter().any(|word| word.starts_with('-')) {
+    if inputs.is_empty() || inputs.iter().any(|word| word.starts_with(['-', '/']) || word.contains("..")) {
         return Some(vec![command.give("-X")]);
     }
     let is_recursion = |option: &str| !option.starts_with("--") && option.contains('r');
@@ -66,8 +68,16 @@ pub fn zip(case: &Case) -> Proposals {
     let options =
         options.iter().map(|option| if is_recursion(option) { option.replace('r', "") } else { option.to_string() });
     let options: String = options.filter(|option| option != "-").map(|option| format!(" {option}")).collect();
-    let touch = format!("{find} -exec touch -h -d @{} {{}} +", case.project.date);
-    let text = format!("{touch} && {find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {archive} -@");
+    let [target, copy, open] = ["\"$zip\"", "\"$copy\"", "$("].map(|text| command.spelt(text));
+    let steps = [
+        format!("zip={open}realpath -m {archive}) copy={open}mktemp -d)"),
+        format!("cp -R --parents {} {copy}", inputs.join(" ")),
+        format!("cd {copy}"),
+        format!("find . -exec touch -h -d {} {{}} +", command.spelt(&epoch(case))),
+        format!("{find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {target} -@"),
+        format!("rm -r {copy}"),
+    ];
+    let text = format!("({})", steps.join(" && "));
     Some(vec![command.replace("give zip -X and a sorted list of files with one date", text)])
 }
 
@@ -75,12 +85,12 @@ pub fn zip(case: &Case) -> Proposals {
 pub fn jar(case: &Case) -> Proposals {
     case.is_one_of(&[Time, FileMtime, Timezone])?;
     let command = case.command_of(case.program(&["jar"])?, &["jar"])?;
-    let (words, date) = (command.words(), format!("--date={}", iso_date(case)));
+    let (words, date) = (command.words(), format!("--date=$(date -u -d {} +%FT%TZ)", epoch(case)));
     let (first, letters) = words.get(1)?;
     if letters.starts_with("--") {
         return Some(vec![command.give(&date)]);
     }
-    let (mut operands, mut text, mut end) = (words[2..].iter(), date, first.end);
+    let (mut operands, mut text, mut end) = (words[2..].iter(), command.spelt(&date), first.end);
     for letter in letters.trim_start_matches('-').chars() {
         text += &format!(" -{letter}");
         if "fme".contains(letter) {
