@@ -12,6 +12,7 @@ x-build-arguments: &build-arguments
 
 x-worker: &worker
   init: true
+  stop_grace_period: 310s
   restart: unless-stopped
   depends_on:
     server: { condition: service_healthy }

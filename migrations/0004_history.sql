@@ -63,9 +63,10 @@ begin
         select id, host from jsonb_to_recordset(report -> 'runs') as run (id text, host text, outcome text, purpose text)
         where outcome = 'built' and purpose <> 'fix' and report #>> '{factors,host,effect}' in ('matters', 'no-effect')
     ), standing as (
-        select new.verdict = 'reproducible'
-            or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and (select bool_and(is_waived) from roots))
-            is true as passes
+        select report #>> '{against,matches}' is distinct from 'false' and (
+            new.verdict = 'reproducible'
+            or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and (select bool_and(is_waived) from roots)) is true
+        ) as passes
     )
     insert into history (
         project_id, position, check_id, team_id, verdict, passes, causes, hosts, disagreeing_hosts, places, entry,

@@ -38,8 +38,11 @@ pub fn full_name(name: &str) -> Result<String, String> {
             && word.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
     };
     let (registry, path) = repository.split_once('/').unwrap_or_default();
+    // Podman would take `dir:` or `oci-archive:` for a way to read the worker's files.
+    let (host, port) = registry.split_once(':').unwrap_or((registry, "443"));
     let is_valid = full.len() <= LONGEST_NAME
-        && is_word(registry, ".-:")
+        && is_word(host, ".-")
+        && port.parse::<u16>().is_ok()
         && path.split('/').all(|part| is_word(part, "._-") && part == part.to_lowercase())
         && tag.is_none_or(|tag| is_word(tag, "._-"))
         && digest.is_none_or(is_digest);

@@ -141,8 +141,8 @@ fn could_give(command: &str, process: &Process) -> bool {
     let is_nested = command.contains(['"', '\'', '(', '`']);
     let mut literals = words(command).skip(1).filter(is_literal).filter(|_| !is_nested);
     // The run of a fix has options that the script does not spell yet.
-let operands = process.argv.iter().filter(|word| !word.starts_with(['-', '@'])).count();
-(expands || words(command).count() >= operands)
+    let operands = process.argv.iter().filter(|word| !word.starts_with(['-', '@'])).count();
+    (expands || words(command).count() >= operands)
         && literals.all(|word| process.argv.iter().any(|given| given == word))
 }
 

@@ -72,7 +72,11 @@ pub fn steady_command(trace: &Trace, process: &Process) -> String {
 /// The first line that differs, as each run has it, unless the output is binary.
 pub fn first_differing_line(texts: Two<&str>) -> Vec<String> {
     let [a, b] = texts.map(|text| text.split("\\x0a").chain([""]));
-    a.zip(b).find(|(a, b)| a != b).filter(|(a, _)| !a.contains("\\x00")).map(|(a, b)| vec![a.into(), b.into()]).unwrap_or_default()
+    a.zip(b)
+        .find(|(a, b)| a != b)
+        .filter(|(a, _)| !a.contains("\\x00"))
+        .map(|(a, b)| vec![a.into(), b.into()])
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -61,8 +61,11 @@ impl Badge {
     }
 
     pub fn of_entry(entry: &Entry) -> Self {
-        let is_waived = entry.passes && entry.verdict == Verdict::Nondeterministic;
-        if is_waived { Self::new(WAIVED, "differs, waived") } else { Self::of_verdict(&entry.verdict) }
+        match (entry.verdict, entry.passes) {
+            (Verdict::Nondeterministic, true) => Self::new(WAIVED, "differs, waived"),
+            (Verdict::Reproducible, false) => Self::new(BAD, "does not match"),
+            _ => Self::of_verdict(&entry.verdict),
+        }
     }
 
     pub fn of_effect(effect: &Effect) -> Self {

@@ -180,7 +180,8 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
             }
         }
     }
-    assert_eq!(service.report(text(&things["checks"]))["state"], "running");
+    // Its lease may have lapsed by now, but no stranger has ended it.
+    assert!(["queued", "running"].contains(&text(&service.report(text(&things["checks"]))["state"])));
 }
 
 #[test]

@@ -72,8 +72,16 @@ impl Arguments<'_> {
         let (stage, plan) = (self.stage, &job.plan);
         self.mount("--bind", stage.tmp(), "/tmp");
         self.mount("--bind", stage.var_tmp(), "/var/tmp");
-        let pinned =
-            |variable| job.env.get(variable).map(Path::new).filter(|folder| sandbox.exposure.has_room_for(folder));
+        // bubblewrap would follow a link that the snapshot brought, while it can still see the worker's own files.
+        let home = job.env.get("HOME").map_or(plan.home(), String::as_str);
+        let snapshots = [(plan.build_path(), stage.source()), (plan.home(), stage.home()), (home, stage.home())];
+        let passes_a_link = |folder: &Path| {
+            let mut below =
+                snapshots.iter().filter_map(|(inside, outside)| Some((folder.strip_prefix(inside).ok()?, outside)));
+            below.any(|(below, outside)| below.ancestors().any(|part| outside.join(part).is_symlink()))
+        };
+        let has_room = |folder: &&Path| sandbox.exposure.has_room_for(folder) && !passes_a_link(folder);
+        let pinned = |variable| job.env.get(variable).map(Path::new).filter(has_room);
         let mut folders = [
             (pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), stage.tmpdir()),
             (pinned("HOME").unwrap_or(plan.home().as_ref()), stage.home()),

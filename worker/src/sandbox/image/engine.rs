@@ -44,6 +44,19 @@ struct Config {
 /// What the engine printed, or its complaint.
 type Answer = Result<String, String>;
 
+const PASSING_TROUBLES: [&str; 10] = [
+    "toomanyrequests",
+    "too many requests",
+    "service unavailable",
+    "bad gateway",
+    "internal server error",
+    "timeout",
+    "connection re",
+    "temporary failure",
+    "server misbehaving",
+    "no space left",
+];
+
 impl Engine<'_> {
     /// Docker if it is on PATH, and else Podman.
     pub fn default_program() -> PathBuf {
@@ -110,7 +123,13 @@ impl Engine<'_> {
 
     fn unavailable<T>(&self, name: &str, complaint: &str) -> Result<T> {
         self.ensure_answers()?;
-        bail!(Failure::new(format!("cannot pull the image {name}: {complaint}")))
+        // An engine tells why only in words.
+        let (message, said) = (format!("cannot pull the image {name}: {complaint}"), complaint.to_lowercase());
+        if PASSING_TROUBLES.iter().any(|words| said.contains(words)) {
+            bail!(message)
+        } else {
+            bail!(Failure::new(message))
+        }
     }
 
     fn must<const N: usize>(&self, arguments: [impl AsRef<OsStr>; N]) -> Result<String> {

@@ -104,7 +104,10 @@ impl Images {
         engine.export(&held, &archive)?;
         stage.hand_over(&archive)?;
         let job = Job { is_limited: false, ..Job::shell(UNPACK, UNPACK_TIMEOUT) };
-        sandbox.run(&stage, &job, monitor)?.ensure_success("unpacking the image")?;
+        sandbox
+            .run(&stage, &job, monitor)?
+            .ensure_success("unpacking the image")
+            .map_err(|failure| anyhow::anyhow!("{failure}"))?;
         // Moving a folder takes leave to write to it, which some images' roots lack.
         crate::tree::grant(&stage.source(), &stage.source().metadata()?, 0o700)?;
         fs::rename(stage.source(), draft.join("root"))?;
