@@ -18,8 +18,10 @@ pub enum Products {
     In(&'static str),
 }
 
+type Guesser = fn(&Path) -> Guess;
+
 /// A file that marks the kind of project. A package's own build comes before that of what it packs.
-const MARKS: [(&str, fn(&Path) -> Guess); 13] = [
+const MARKS: [(&str, Guesser); 13] = [
     ("debian/rules", debian),
     ("pyproject.toml", python),
     ("setup.py", python),
