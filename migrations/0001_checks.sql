@@ -119,8 +119,9 @@ create table tasks (
     machine jsonb,
     -- Where each setback happened, so that a host that keeps failing is passed over.
     setback_hosts text[] not null default '{}',
-    -- Until then it is kept from its last holder.
-    shuns_worker_until timestamptz,
+    -- The workers that have handed it back or lost it, and until when it is kept from them.
+    shunned_workers uuid[] not null default '{}',
+    shuns_until timestamptz,
     -- Less the artifacts and differences, which have tables of their own.
     result jsonb,
     ended_at timestamptz,
@@ -140,6 +141,7 @@ create table log_chunks (
 
 create table artifacts (
     run_id uuid not null references tasks,
+    team_id uuid not null,
     ordinal integer not null,
     path text not null,
     sha256 text not null,
@@ -148,7 +150,7 @@ create table artifacts (
     link text,
     primary key (run_id, ordinal)
 );
-create index artifacts_by_hash on artifacts (sha256);
+create index artifacts_by_hash on artifacts (team_id, sha256, run_id, ordinal);
 
 -- An artifact is split into sections once for each team and version of the analysis, however many runs made it.
 create table outlines (

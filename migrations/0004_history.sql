@@ -6,9 +6,10 @@ create table history (
     check_id uuid not null unique references checks on delete cascade,
     team_id uuid not null,
     verdict text not null,
-    -- Whether the verdict says anything of the bytes: a failed or inconclusive check does not.
-    is_telling boolean not null generated always as (verdict in ('reproducible', 'nondeterministic')) stored,
-    -- Reproducible, or all that differs is waived.
+    -- Whether it says how the project stands. A failed or inconclusive check does not, and nor does one that would pass
+    -- but could not test a factor of the fault before it.
+    is_telling boolean not null,
+    -- Telling, and reproducible or with all that differs waived.
     passes boolean not null,
     -- Of the root differences that no waiver covers.
     causes text[] not null,
@@ -22,14 +23,15 @@ create table history (
     -- The rows of the matrix that differ, less their hashes, and whether the report lists them all.
     sections jsonb not null,
     has_all_sections boolean not null,
-    primary key (project_id, position) include (verdict, passes)
+    primary key (project_id, position) include (verdict, is_telling)
 );
 create index history_telling on history (project_id, position) include (causes) where is_telling;
 create index history_passes on history (project_id, position) where passes;
 create index history_across_hosts on history (team_id, position) where hosts <> '{}';
 
 -- The planner takes each list in a report for thousands of rows, and would spend far longer compiling than running.
-create function enter_in_history() returns trigger language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
+create function enter_in_history(new checks) returns void
+language plpgsql set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
     report constant jsonb := new.report || '{}'; -- Unpacks it once.
     own_ref constant text := new.trigger ->> 'ref';
@@ -38,17 +40,26 @@ declare
     sections constant jsonb := jsonb_path_query_array(
         report, '$.sections.rows[*] ? (@.stability starts with "differs")'
     );
+    has_verdict constant boolean := new.verdict in ('reproducible', 'nondeterministic');
     is_on_trunk boolean;
+    first_ended_at jsonb;
+    untested jsonb;
 begin
     -- As for alerts: where hooks keep the history, a submission that names no ref is somebody's trial.
     select case when own_ref is null then settings ->> 'repository' is null
                 else own_ref = 'refs/heads/' || coalesce(settings ->> 'default_branch', 'main') end
     into is_on_trunk from projects where id = new.project_id;
     if is_on_trunk is not true then
-        return null;
+        return;
     end if;
-    delete from history where project_id = new.project_id and position = place
-        and (new.verdict in ('reproducible', 'nondeterministic') or not is_telling);
+    delete from history where project_id = new.project_id and position = place and (has_verdict or not is_telling)
+    returning case when verdict = new.verdict then entry -> 'ended_at' end into first_ended_at;
+
+    select coalesce(jsonb_agg(distinct factor), '[]') into untested from (
+        select entry from history where project_id = new.project_id and is_telling and position < place order by position desc limit 1
+    ) before, jsonb_path_query(entry, '$.faults[*] ? (@.waived == false).factors[*]') factor
+    where report #>> array['factors', factor #>> '{}', 'effect'] = 'not-tested'
+      and factor <> '"toolchain"'; -- That one goes untested only by the recipe's choice.
 
     with roots as (
         select root, ordinal, root ->> 'cause' as cause, waived ? (root ->> 'id') as is_waived
@@ -62,18 +73,20 @@ begin
     ), runs as (
         select id, host from jsonb_to_recordset(report -> 'runs') as run (id text, host text, outcome text, purpose text)
         where outcome = 'built' and purpose <> 'fix' and report #>> '{factors,host,effect}' in ('matters', 'no-effect')
-    ), standing as (
+    ), alone as (
         select report #>> '{against,matches}' is distinct from 'false' and (
             new.verdict = 'reproducible'
             or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and (select bool_and(is_waived) from roots)) is true
-        ) as passes
+        ) as would_pass
+    ), standing as (
+        select would_pass and untested = '[]' as passes, has_verdict and (untested = '[]' or not would_pass) as is_telling from alone
     )
     insert into history (
-        project_id, position, check_id, team_id, verdict, passes, causes, hosts, disagreeing_hosts, places, entry,
+        project_id, position, check_id, team_id, verdict, is_telling, passes, causes, hosts, disagreeing_hosts, places, entry,
         sections, has_all_sections
     )
     select
-        new.project_id, place, new.id, new.team_id, new.verdict, passes,
+        new.project_id, place, new.id, new.team_id, new.verdict, is_telling, passes,
         array(select distinct cause from roots where not is_waived),
         array(select distinct host from runs),
         array(select distinct host from roots join runs on root -> 'runs' ? runs.id where root -> 'factors' ? 'host'),
@@ -82,7 +95,9 @@ begin
             union select jsonb_path_query(sections, '$[*].location[*].name') #>> '{}' where new.verdict = 'nondeterministic'
         ),
         jsonb_build_object(
-            'check', new.id, 'commit', new.commit, 'ended_at', new.ended_at, 'verdict', new.verdict, 'passes', passes,
+            'check', new.id, 'commit', new.commit, 'ended_at', coalesce(first_ended_at, to_jsonb(new.ended_at)),
+            'verdict', new.verdict, 'passes', passes, 'untested', case when has_verdict and not is_telling then untested else '[]' end,
+            'lack', coalesce(report ->> 'shortfall', case when report #>> '{against,matches}' = 'false' then report #>> '{against,summary}' end),
             'effects', (select coalesce(jsonb_object_agg(key, value -> 'effect'), '{}') from jsonb_each(report -> 'factors')),
             'faults', (select coalesce(jsonb_agg(fault order by is_waived, ordinal), '[]') from faults),
             'rates', (select coalesce(jsonb_agg(rate - 'outcomes'), '[]') from jsonb_array_elements(report -> 'rates') rate)
@@ -91,15 +106,37 @@ begin
         jsonb_array_length(sections) = (report #> '{sections,unstable}')::integer
     from standing
     on conflict do nothing;
+end $$;
+
+create function follow_check() returns trigger language plpgsql as $$
+begin
+    perform enter_in_history(new);
     return null;
 end $$;
 
 create trigger history_follows_checks after insert or update of state on checks
     for each row when (new.state = 'finished' and new.verdict is not null and new.project_id is not null)
-    execute function enter_in_history();
+    execute function follow_check();
+
+-- Entries that name no ref stay: they belong to whichever branch is the default.
+create function follow_default_branch() returns trigger language plpgsql as $$
+declare
+    finished checks;
+begin
+    delete from history using checks where history.project_id = new.id and checks.id = check_id and trigger ->> 'ref' is not null;
+    for finished in
+        select * from checks where project_id = new.id and state = 'finished' and verdict is not null
+          and trigger ->> 'ref' = 'refs/heads/' || coalesce(new.settings ->> 'default_branch', 'main') order by id
+    loop
+        perform enter_in_history(finished);
+    end loop;
+    return null;
+end $$;
+
+create trigger history_follows_default_branch after update of settings on projects for each row
+    when (coalesce(old.settings ->> 'default_branch', 'main') <> coalesce(new.settings ->> 'default_branch', 'main'))
+    execute function follow_default_branch();
 
 -- Filters and searches page by these.
 create index checks_by_team_and_verdict on checks (team_id, verdict, id);
 create index checks_by_project_and_verdict on checks (project_id, verdict, id);
-drop index artifacts_by_hash;
-create index artifacts_by_hash on artifacts (sha256, run_id, ordinal);

@@ -78,7 +78,7 @@ begin
         select task_id into task from offers, lateral (
             select from tasks
             where id = offers.task_id and check_id = offers.check_id and state = 'queued'
-              and (worker_id = worker and shuns_worker_until > now()) is not true
+              and (worker = any(shunned_workers) and shuns_until > now()) is not true
               -- Tasks under suspicion are kept apart, so that one that kills workers takes no other down with it each time.
               and (cardinality(setback_hosts) < 2 or not exists (
                   select from tasks held where held.worker_id = worker and held.state = 'leased' and cardinality(held.setback_hosts) >= 2

@@ -43,8 +43,8 @@ select runs.id, runs.check_id, team_id, key, description, '{"kind": "build"}', '
 from runs join tasks on tasks.id = original order by runs.id;
 
 -- Half of the checks make the very same artifact, so that one hash has a great many runs.
-insert into artifacts (run_id, ordinal, path, sha256, size, executable)
-select runs.id, ordinal, path, case when number % 2 = 0 then sha256 else encode(sha256((sha256 || number)::bytea), 'hex') end,
+insert into artifacts (run_id, team_id, ordinal, path, sha256, size, executable)
+select runs.id, team_id, ordinal, path, case when number % 2 = 0 then sha256 else encode(sha256((sha256 || number)::bytea), 'hex') end,
        size, executable
 from runs join artifacts on run_id = original;
 

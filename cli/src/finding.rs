@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use samebits_model::ids::CheckId;
 use samebits_model::report::Report;
 
 use crate::control::check_id;
@@ -25,15 +26,17 @@ pub struct Finding {
     pub connection: Connection,
 }
 
+pub enum Earlier {
+    Saved(Box<Report>),
+    OnServer(CheckId),
+}
+
 impl Finding {
     pub fn report(&self) -> Result<Report> {
-        let report = match &self.check {
+        let report = match self.check.as_deref().map(Earlier::named).transpose()? {
             None => return crate::check::inquire(&self.recipe, &self.sandbox),
-            Some(file) if Path::new(file).is_file() => read(file)?,
-            Some(name) => {
-                let check = check_id(name).map_err(|_| anyhow!("{name} is neither a file nor a check's id or link"))?;
-                remote::follow(&self.connection.client()?, check)?
-            }
+            Some(Earlier::Saved(report)) => *report,
+            Some(Earlier::OnServer(check)) => remote::follow(&self.connection.client()?, check)?,
         };
         let name = self.recipe.load()?.recipe.name;
         ensure!(report.project == name, "the check is of {}, but the recipe here is {name}", report.project);
@@ -41,6 +44,13 @@ impl Finding {
     }
 }
 
-pub fn read(file: &str) -> Result<Report> {
-    serde_json::from_slice(&fs::read(file)?).with_context(|| format!("{file} is not a report"))
+impl Earlier {
+    pub fn named(name: &str) -> Result<Self> {
+        if Path::new(name).is_file() {
+            return serde_json::from_slice(&fs::read(name)?)
+                .map(Self::Saved)
+                .with_context(|| format!("{name} is not a report"));
+        }
+        check_id(name).map(Self::OnServer).map_err(|_| anyhow!("{name} is neither a file nor a check's id or link"))
+    }
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use samebits_model::artifact::Artifact;
 use samebits_model::limits;
@@ -16,13 +16,13 @@ use samebits_model::text::{readable, unescape};
 use samebits_worker::client::Call;
 use samebits_worker::{Audience, FolderDepot, Monitor};
 
-use crate::control::check_id;
+use crate::finding::Earlier;
 use crate::local::Workshop;
+use crate::recorded;
 use crate::remote::Connection;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
 use crate::work::SandboxOptions;
-use crate::{finding, recorded};
 
 #[derive(Args)]
 pub struct Options {
@@ -94,17 +94,18 @@ pub fn run(options: &Options) -> Result<Status> {
 }
 
 fn find(options: &Options, workshop: &Workshop) -> Result<(Run, Work)> {
-    if Path::new(&options.check).is_file() {
-        let report = finding::read(&options.check)?;
-        let run = choose(&report, &options.run)?;
-        return Ok((run.clone(), recorded::from_recipe(workshop, &options.recipe, &report, run)?));
+    match Earlier::named(&options.check)? {
+        Earlier::Saved(report) => {
+            let run = choose(&report, &options.run)?;
+            Ok((run.clone(), recorded::from_recipe(workshop, &options.recipe, &report, run)?))
+        }
+        Earlier::OnServer(check) => {
+            let client = options.connection.client()?;
+            let report = client.get(&format!("checks/{check}")).call_for()?;
+            let run = choose(&report, &options.run)?;
+            Ok((run.clone(), recorded::from_server(workshop, &client, &report, run)?))
+        }
     }
-    let check = check_id(&options.check)
-        .map_err(|_| anyhow!("{} is neither a file nor a check's id or link", options.check))?;
-    let client = options.connection.client()?;
-    let report = client.get(&format!("checks/{check}")).call_for()?;
-    let run = choose(&report, &options.run)?;
-    Ok((run.clone(), recorded::from_server(workshop, &client, &report, run)?))
 }
 
 fn choose<'r>(report: &'r Report, name: &str) -> Result<&'r Run> {

@@ -9,6 +9,7 @@ use samebits_model::factor::Factor;
 use samebits_model::plan::Supervision;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
 use samebits_model::task::{Purpose, Work};
+use samebits_model::text::counted;
 
 use crate::builder::Builder;
 use crate::evidence::Done;
@@ -236,8 +237,4 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
         Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
         _ => names.concat(),
     }
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

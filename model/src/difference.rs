@@ -1,7 +1,7 @@
 //! How two artifacts differ. All text here has passed through [`crate::text::escape`].
 
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, VariantArray};
 use utoipa::ToSchema;
 
 use crate::factor::Factor;
@@ -75,7 +75,9 @@ pub enum Impact {
     Code,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, Display, VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
@@ -101,6 +103,13 @@ pub enum Cause {
     Checksum,
     Offset,
     Size,
+}
+
+impl Cause {
+    /// Those that a root difference can have.
+    pub fn of_roots() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().take_while(|cause| *cause != Self::BuildId)
+    }
 }
 
 /// One side of a difference. It has neither `text` nor `hex` where that side lacks the place.

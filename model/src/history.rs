@@ -19,10 +19,15 @@ use crate::section::Place;
 pub struct Entry {
     pub check: CheckId,
     pub commit: Option<String>,
+    /// A rerun that comes to the same verdict keeps the time of the first.
     pub ended_at: DateTime<Utc>,
     pub verdict: Verdict,
-    /// Reproducible, or all that differs is waived.
+    /// Reproducible or with all that differs waived, and with nothing in `untested` or `lack`.
     pub passes: bool,
+    /// Where it would pass otherwise: the factors of the fault before it that it could not test.
+    pub untested: Vec<Factor>,
+    /// What the recipe asked for and did not get: hosts, a factor, or a match with given files.
+    pub lack: Option<String>,
     pub effects: BTreeMap<Factor, Effect>,
     /// The first root difference of each cause and set of factors. Waived ones come last.
     pub faults: Vec<Fault>,
@@ -88,7 +93,7 @@ pub struct Tally {
     pub reproducible: u32,
     /// Waived or not.
     pub nondeterministic: u32,
-    /// Failed or inconclusive.
+    /// Failed, inconclusive, or unable to test for the fault that they had.
     pub unknown: u32,
 }
 

@@ -91,6 +91,8 @@ pub struct FoundArtifact {
     pub project: String,
     pub check: CheckId,
     pub commit: Option<String>,
+    /// The run was of a fix, an experiment or a bisection, and so not of the check's own commit, which is left out.
+    pub is_altered: bool,
     pub run: TaskId,
     pub host: String,
 }

@@ -18,6 +18,12 @@ pub fn escape(bytes: &[u8]) -> String {
     text
 }
 
+/// `1 run`, `2 runs`.
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 /// The bytes that [`escape`] was given.
 pub fn unescape(text: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use samebits_model::ids::CheckId;
 use sqlx::PgConnection;
 use sqlx::postgres::PgListener;
 use strum::{EnumCount, EnumString, IntoStaticStr};
@@ -10,8 +11,9 @@ use tokio::sync::watch;
 use crate::app::App;
 use crate::queue::idle;
 
-/// It carries the names of signals, and the ids of tasks as the queue's trigger announces them.
+/// It carries the names of signals, the endings of checks, and the ids of tasks as the queue's trigger announces them.
 const CHANNEL: &str = "samebits";
+const ENDED: &str = "ended ";
 /// With no beat for this long, the connection counts as dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
@@ -19,24 +21,39 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 pub enum Signal {
     Beat,
     WorkerResumed,
-    CheckEnded,
     DeliveryDue,
 }
 
 #[derive(Default)]
-pub struct Signals([watch::Sender<()>; Signal::COUNT]);
+pub struct Signals {
+    named: [watch::Sender<()>; Signal::COUNT],
+    /// By the last byte of a check's id, so that one ending does not send every waiting client to the database.
+    endings: [[watch::Sender<()>; 16]; 16],
+}
 
 impl Signal {
     /// Takes effect when the transaction commits.
     pub async fn send(self, connection: &mut PgConnection) -> sqlx::Result<()> {
-        sqlx::query!("select pg_notify($1, $2)", CHANNEL, <&str>::from(self)).execute(connection).await.map(drop)
+        notify(connection, self.into()).await
     }
+}
+
+pub async fn send_ending(connection: &mut PgConnection, check: CheckId) -> sqlx::Result<()> {
+    notify(connection, &format!("{ENDED}{check}")).await
+}
+
+async fn notify(connection: &mut PgConnection, payload: &str) -> sqlx::Result<()> {
+    sqlx::query!("select pg_notify($1, $2)", CHANNEL, payload).execute(connection).await.map(drop)
 }
 
 impl Signals {
     /// Subscribe before looking, so that news between the look and the wait is not lost.
     pub fn subscribe(&self, signal: Signal) -> watch::Receiver<()> {
-        self.0[signal as usize].subscribe()
+        self.named[signal as usize].subscribe()
+    }
+
+    pub fn ending(&self, check: CheckId) -> &watch::Sender<()> {
+        &self.endings.as_flattened()[usize::from(check.0.as_bytes()[15])]
     }
 }
 
@@ -53,12 +70,14 @@ async fn listen(app: &App) -> anyhow::Result<()> {
     let mut listener = PgListener::connect_with(&app.pool).await?;
     listener.listen(CHANNEL).await?;
     // Anything may have happened while nobody listened.
-    app.signals.0.iter().for_each(|sender| sender.send_replace(()));
+    app.signals.named.iter().chain(app.signals.endings.as_flattened()).for_each(|sender| sender.send_replace(()));
     while let Some(notification) = tokio::time::timeout(LONGEST_SILENCE, listener.try_recv()).await?? {
         if let Ok(task) = notification.payload().parse() {
             idle::announce(app, task);
         } else if let Ok(signal) = notification.payload().parse::<Signal>() {
-            app.signals.0[signal as usize].send_replace(());
+            app.signals.named[signal as usize].send_replace(());
+        } else if let Some(Ok(check)) = notification.payload().strip_prefix(ENDED).map(str::parse) {
+            app.signals.ending(check).send_replace(());
         }
     }
     Ok(())

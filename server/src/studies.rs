@@ -127,10 +127,7 @@ async fn subject_of(connection: &mut PgConnection, check: Check) -> Result<Subje
     if !row.is_known {
         return Err(Error::conflict("this check has not read its commit's recipe"));
     }
-    let mut recipe = row.recipe.0;
-    if let Some((source, commit)) = recipe.source.as_mut().zip(row.commit) {
-        source.rev = Some(commit);
-    }
+    let recipe = row.recipe.0.at_commit(row.commit);
     Ok(Subject { team: check.team, recipe, trigger: row.trigger.0, check: Some(check.id) })
 }
 

@@ -62,6 +62,7 @@ impl Badge {
 
     pub fn of_entry(entry: &Entry) -> Self {
         match (entry.verdict, entry.passes) {
+            _ if !entry.untested.is_empty() => Self::new(UNKNOWN, format!("{} not retested", entry.untested[0])),
             (Verdict::Nondeterministic, true) => Self::new(WAIVED, "differs, waived"),
             (Verdict::Reproducible, false) => Self::new(BAD, "does not match"),
             _ => Self::of_verdict(&entry.verdict),

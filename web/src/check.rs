@@ -11,7 +11,7 @@ use samebits_model::history::Entry;
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
-use samebits_model::report::{Report, Run, SectionRow};
+use samebits_model::report::{Report, Run, SectionRow, Stability};
 use samebits_model::section::breadcrumb;
 use samebits_model::step::Step;
 use samebits_model::study::StudySummary;
@@ -117,6 +117,10 @@ impl CheckPage {
     fn section_rows(&self) -> (&[SectionRow], &[SectionRow]) {
         let rows = &self.report.sections.rows;
         rows.split_at(rows.partition_point(|row| row.stability.differs()))
+    }
+
+    fn has_lone_builds(&self) -> bool {
+        self.report.sections.rows.iter().any(|row| row.stability == Stability::BuiltOnce)
     }
 
     fn built_runs(&self) -> Vec<(usize, &Run)> {

@@ -7,7 +7,7 @@ use samebits_model::factor::Factor;
 use samebits_model::history::{Entry, ListedProject, Overview, Tally};
 use samebits_model::inspection::FoundArtifact;
 use samebits_model::limits::size;
-use samebits_model::report::{Effect, Verdict};
+use samebits_model::report::{Effect, State, Verdict};
 use samebits_model::section::breadcrumb;
 
 use crate::words::{age, counted, percent, short_commit, short_ref};

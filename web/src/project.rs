@@ -27,30 +27,6 @@ const TABS: [(&str, &str, bool); 6] = [
 ];
 const FORGES: [(&str, &str); 4] =
     [("github", "GitHub"), ("gitlab", "GitLab"), ("gitea", "Gitea"), ("forgejo", "Forgejo")];
-/// Those that a root difference can have.
-const CAUSES: [Cause; 18] = {
-    use Cause::*;
-    [
-        Timestamp,
-        Path,
-        TempName,
-        Address,
-        Ordering,
-        Naming,
-        Hostname,
-        Username,
-        SystemInfo,
-        Environment,
-        LocaleText,
-        Permissions,
-        Ownership,
-        RandomBytes,
-        ToolchainVersion,
-        Compression,
-        Code,
-        Content,
-    ]
-};
 
 #[derive(Template)]
 #[template(path = "project/history.html")]

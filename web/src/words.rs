@@ -1,6 +1,7 @@
 //! Times, counts and shares as people read them.
 
 use chrono::{DateTime, Utc};
+pub use samebits_model::text::counted;
 
 pub fn when(time: &DateTime<Utc>) -> String {
     time.format("%Y-%m-%d %H:%M UTC").to_string()
@@ -14,11 +15,6 @@ pub fn age(time: &DateTime<Utc>) -> String {
         120..2880 => counted(minutes / 60, "hour"),
         _ => counted(minutes / 1440, "day"),
     }
-}
-
-pub fn counted(count: impl ToString, noun: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 pub fn short_commit(commit: &str) -> &str {

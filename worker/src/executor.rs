@@ -1,27 +1,23 @@
 //! Performs one task at a time per caller, for the daemon and for a local check alike.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
+use std::{fs, io};
 
 use anyhow::{Result, anyhow, ensure};
 use chrono::Utc;
-use samebits_model::limits;
 use samebits_model::machine::Machine;
 use samebits_model::protocol::Completion;
 use samebits_model::task::{Failure, Outcome, TaskResult, Work};
 
 use crate::depot::Depot;
 use crate::monitor::Monitor;
-use crate::probe;
 use crate::sandbox::{ImagePolicy, Limits, NetworkPolicy, Sandbox};
 use crate::tasks::{self, Context, Product};
 use crate::toolchains::Toolchains;
 use crate::tree::Scratch;
-
-/// A build that fails with less room than this may have failed for that reason.
-const FULL_DISK_BYTES: u64 = 8 * limits::MIB;
+use crate::{probe, scarcity};
 
 /// What the operator, or the local user, decides.
 pub struct Settings {
@@ -52,7 +48,7 @@ impl Executor {
     /// Tries the sandbox, and finds out what this machine has and can vary.
     pub fn start(settings: Settings) -> Result<Self> {
         let (mut sandbox, toolchains) = (Sandbox::new(&settings)?, Toolchains::new(&settings)?);
-        let machine = probe::examine(&mut sandbox, &settings, toolchains.allowed())?;
+        let machine = probe::examine(&mut sandbox, &settings, &toolchains.images.allowed)?;
         Ok(Self { sandbox, toolchains, machine, scratch: settings.scratch })
     }
 
@@ -65,9 +61,13 @@ impl Executor {
         self.sandbox.exposed()
     }
 
+    pub(crate) fn drop_idle_images(&self) -> io::Result<()> {
+        self.toolchains.images.drop_idle()
+    }
+
     /// An error is our own trouble. What is wrong with the recipe or its build comes back as an outcome.
     pub fn perform(&self, work: &Work, depot: &dyn Depot, monitor: &Monitor) -> Result<Completion> {
-        let (started_at, clock) = (Utc::now(), Instant::now());
+        let (started_at, clock, kills) = (Utc::now(), Instant::now(), scarcity::memory_kills());
         let scratch = Scratch::inside(&self.scratch)?;
         let (sandbox, toolchains, machine) = (&self.sandbox, &self.toolchains, &self.machine);
         let on_host = Context { sandbox, toolchains, machine, image: None, scratch: scratch.path(), depot, monitor };
@@ -75,17 +75,17 @@ impl Executor {
         let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
         let (image, system) = entered.map_err(|error| anyhow!("{error:#}"))?.unzip();
         let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
-        let Product { outcome, outlines, trace } = match tasks::perform(&context, work)
-            .map_err(anyhow::Error::downcast::<Failure>)
-        {
-            Ok(done) => done,
-            Err(Ok(failure)) => {
-                let disk = nix::sys::statvfs::statvfs(scratch.path())?;
-                ensure!(disk.blocks_available() * disk.fragment_size() >= FULL_DISK_BYTES, "the worker's disk is full");
-                Outcome::Failed(failure).into()
-            }
-            Err(Err(trouble)) => return Err(trouble),
-        };
+        let Product { outcome, outlines, trace } =
+            match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
+                Ok(done) => done,
+                Err(Ok(failure)) => {
+                    ensure!(!scarcity::is_disk_full(scratch.path()), "the worker's disk is full");
+                    let is_starved = failure.exceeded.is_none() && scarcity::memory_kills() != kills;
+                    ensure!(!is_starved, "the machine ran out of memory, and {failure}");
+                    Outcome::Failed(failure).into()
+                }
+                Err(Err(trouble)) => return Err(trouble),
+            };
         let log = match monitor.whole_log() {
             log if log.is_empty() => None,
             log => {

@@ -9,6 +9,7 @@ pub mod helper;
 mod monitor;
 mod probe;
 mod sandbox;
+mod scarcity;
 mod secrets;
 mod snapshot;
 mod tasks;

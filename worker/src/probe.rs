@@ -68,11 +68,11 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) ->
 
 /// The factors that rest on the kernel and the sandbox are as the machine has them.
 pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root: &Arc<Root>) -> Result<System> {
-    let contents = Contents::of(sandbox, scratch, Some(root.clone())).map_err(|error| match error.is::<Failure>() {
-        true => {
+    let contents = Contents::of(sandbox, scratch, Some(root.clone())).map_err(|error| match error.downcast_ref() {
+        Some(Failure { exceeded: None, .. }) => {
             Failure::new(format!("the image needs a /bin/sh that runs on {}: {error}", machine.architecture)).into()
         }
-        false => error,
+        _ => error,
     })?;
     let no_locales = "the image has no glibc that loads this worker's locales";
     let mut untestable = machine.untestable.clone();
@@ -117,7 +117,7 @@ fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
 fn try_job(sandbox: &Sandbox, scratch: &Path, job: Job) -> Result<String> {
     let (scratch, monitor) = (Scratch::inside(scratch)?, Monitor::default());
     sandbox
-        .run(&sandbox.stage(scratch.path())?, &Job { is_limited: false, ..job }, &monitor)?
+        .run(&sandbox.stage(scratch.path())?, &Job { is_limited: job.image.is_some(), ..job }, &monitor)?
         .ensure_success("a trial")
         .with_context(|| monitor.log_tail())?;
     Ok(readable(&monitor.whole_log()))

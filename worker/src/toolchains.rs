@@ -12,7 +12,7 @@ use crate::sandbox::{Images, Root};
 use crate::tasks::Context;
 
 pub struct Toolchains {
-    images: Images,
+    pub images: Images,
     /// By digest.
     examined: Mutex<HashMap<String, System>>,
 }
@@ -23,10 +23,6 @@ impl Toolchains {
             images: Images::new(&settings.images, &settings.cache, settings.isolate)?,
             examined: Mutex::default(),
         })
-    }
-
-    pub fn allowed(&self) -> &[String] {
-        &self.images.allowed
     }
 
     /// It also tries the image, so that an unusable one fails the check here and not as a build.

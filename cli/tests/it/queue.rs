@@ -147,6 +147,21 @@ fn a_task_that_keeps_killing_workers_is_set_aside_and_spares_its_neighbour() {
 }
 
 #[test]
+fn two_broken_workers_cannot_use_up_a_tasks_tries_between_them() {
+    let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
+    let broken = ["first", "second"].map(|host| Puppet::join(&service, host, &[]));
+    service.submit(&runs(2));
+    let failed = broken.each_ref().map(|puppet| {
+        let lease = puppet.lease();
+        release(puppet, &lease, "no such program");
+        lease["task"].clone()
+    });
+    service.submit(&runs(2));
+    assert_ne!(broken[0].lease()["task"], failed[0]);
+    assert_eq!(Puppet::join(&service, "sound", &[]).lease()["task"], failed[1]);
+}
+
+#[test]
 fn a_corrupt_upload_is_refused_and_cannot_be_reported() {
     let service = Service::start();
     let (puppet, check) = (Puppet::join(&service, "one", &[]), service.submit(&runs(2)));

@@ -8,12 +8,13 @@ use samebits_model::ids::TaskId;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Tracing, Work, Yield};
+use samebits_model::text::counted;
 use samebits_remedy::Draft;
 
 use crate::bench::allowance;
 use crate::blame::EASILY_SWAYED;
 use crate::builder::{Builder, Stop};
-use crate::conclusion::{counted, list};
+use crate::conclusion::list;
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting, together};
 use crate::placement::Hosts;

@@ -118,6 +118,14 @@ pub struct Budget {
 pub struct Timeout(pub Duration);
 
 impl Recipe {
+    /// With its branch or tag replaced by the commit that a check found it at, if it came that far.
+    pub fn at_commit(mut self, commit: Option<String>) -> Self {
+        if let Some((source, commit)) = self.source.as_mut().zip(commit) {
+            source.rev = Some(commit);
+        }
+        self
+    }
+
     pub fn diagnosis_runs(&self) -> u32 {
         self.budget.runs.unwrap_or((48 + 4 * self.runs).min(crate::limits::DIAGNOSIS_RUNS))
     }

@@ -17,6 +17,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
+use crate::checks::list::{self, Filter, Owner};
 use crate::checks::start::Submission;
 use crate::checks::{self, drive, read, start};
 use crate::error::{Error, Result};
@@ -71,13 +72,14 @@ async fn submit_check(
 }
 
 /// Lists the team's checks, newest first.
-#[utoipa::path(get, path = "/checks", tag = "checks", params(Paging), responses((status = OK, body = Page<CheckSummary>)))]
+#[utoipa::path(get, path = "/checks", tag = "checks", params(Filter, Paging), responses((status = OK, body = Page<CheckSummary>)))]
 async fn list_checks(
     State(app): State<App>,
     Reader(caller): Reader,
+    Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<CheckSummary>>> {
-    checks::list::of_team(&app.pool, caller.team, &paging).await.map(Json)
+    list::filtered(&app.pool, Owner::Team(caller.team), &filter, &paging).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

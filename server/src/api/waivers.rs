@@ -7,10 +7,10 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
-use crate::auth::{Admin, Reader};
 use crate::error::Result;
 use crate::extract::{Input, Path};
-use crate::projects::{self, waivers};
+use crate::projects::access::{Managed, Readable};
+use crate::projects::waivers;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(add_waiver, list_waivers)).routes(routes!(remove_waiver))
@@ -23,26 +23,17 @@ pub fn routes() -> Routes {
 )]
 async fn add_waiver(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path(id): Path<ProjectId>,
+    Managed(project): Managed,
     Input(wanted): Input<NewWaiver>,
 ) -> Result<(StatusCode, Json<StoredWaiver>)> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    Ok((
-        StatusCode::CREATED,
-        Json(waivers::add(&app.pool, id, wanted.waiver(), wanted.owner.unwrap_or(caller.name)).await?),
-    ))
+    let added = waivers::add(&app.pool, project.id, wanted.waiver(), wanted.owner.unwrap_or(project.caller.name));
+    Ok((StatusCode::CREATED, Json(added.await?)))
 }
 
 /// The waivers that were added on the server, expired ones too.
 #[utoipa::path(get, path = "/projects/{id}/waivers", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = Vec<StoredWaiver>)))]
-async fn list_waivers(
-    State(app): State<App>,
-    Reader(caller): Reader,
-    Path(id): Path<ProjectId>,
-) -> Result<Json<Vec<StoredWaiver>>> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    waivers::list(&app.pool, id).await.map(Json)
+async fn list_waivers(State(app): State<App>, Readable(project): Readable) -> Result<Json<Vec<StoredWaiver>>> {
+    waivers::list(&app.pool, project.id).await.map(Json)
 }
 
 /// Removes a waiver.
@@ -52,9 +43,8 @@ async fn list_waivers(
 )]
 async fn remove_waiver(
     State(app): State<App>,
-    Admin(caller): Admin,
-    Path((id, waiver)): Path<(ProjectId, WaiverId)>,
+    Managed(project): Managed,
+    Path((_id, waiver)): Path<(ProjectId, WaiverId)>,
 ) -> Result<StatusCode> {
-    projects::team_of(&app.pool, &caller, id).await?;
-    waivers::remove(&app.pool, id, waiver).await.map(|()| StatusCode::NO_CONTENT)
+    waivers::remove(&app.pool, project.id, waiver).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -17,7 +17,7 @@ use crate::app::App;
 use crate::blobs;
 use crate::error::{Error, Result};
 use crate::notify::events;
-use crate::signals::Signal;
+use crate::signals;
 
 /// Up to this size, a check is moved on after every result.
 const SMALL_CHECK_TASKS: i32 = 24;
@@ -88,9 +88,18 @@ async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
     if let Some(Json(lookup)) = row.lookup.filter(|_| evidence.done.is_empty()) {
         return look_up(evidence, lookup);
     }
-    Ok(tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence))
-        .await
-        .context("the inquiry broke down")?)
+    match tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence)).await {
+        Ok(next) => Ok(next),
+        // The same evidence would break it again, so the check ends here.
+        Err(error) if error.is_panic() => {
+            tracing::error!(check = %check.id, %error, "the inquiry broke down");
+            let summary =
+                "Our own trouble, not the build's: the inquiry broke down. The server's log says where.".into();
+            let report = Report { state: State::Errored, summary, ..read::stored(connection, check).await? };
+            Ok(Next { tasks: Vec::new(), report })
+        }
+        Err(error) => Err(anyhow::Error::from(error).into()),
+    }
 }
 
 /// There is nothing to inquire into until the recipe is known. Its fetch has the inquiry's own key, and so serves both.
@@ -141,7 +150,7 @@ async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report:
     save(connection, check, &report, 0).await?;
     tracing::debug!(check = %check.id, state = %report.state, "a check ended");
     events::check_ended(app, connection, check, &report).await?;
-    Ok(Signal::CheckEnded.send(connection).await?)
+    Ok(signals::send_ending(connection, check.id).await?)
 }
 
 /// Adds the tasks, or gives new hosts to those that are queued already.

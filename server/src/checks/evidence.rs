@@ -118,8 +118,9 @@ pub async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<Don
 
 async fn record_artifacts(connection: &mut PgConnection, run: TaskId, artifacts: &[Artifact]) -> Result<()> {
     sqlx::query!(
-        "insert into artifacts (run_id, path, sha256, size, executable, link, ordinal)
-         select $1, * from rows from (jsonb_to_recordset($2) as (path text, sha256 text, size bigint, executable boolean, link text))
+        "insert into artifacts (run_id, team_id, path, sha256, size, executable, link, ordinal)
+         select $1, (select team_id from tasks where id = $1), *
+         from rows from (jsonb_to_recordset($2) as (path text, sha256 text, size bigint, executable boolean, link text))
          with ordinality",
         run.0,
         Json(artifacts) as _

@@ -27,10 +27,6 @@ pub enum Owner {
     Project(ProjectId),
 }
 
-pub async fn of_team(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<CheckSummary>> {
-    filtered(pool, Owner::Team(team), &Filter::default(), paging).await
-}
-
 /// Each case has a query of its own, so that a prepared plan uses the index that was made for it.
 pub async fn filtered(pool: &PgPool, owner: Owner, filter: &Filter, paging: &Paging) -> Result<Page<CheckSummary>> {
     let (before, rows) = (paging.before_id()?, paging.rows());

@@ -13,7 +13,6 @@ use super::Check;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::fleet;
-use crate::signals::Signal;
 
 pub async fn report(app: &App, check: Check) -> Result<Report> {
     let mut report = Report { url: Some(app.check_link(check.id)), ..stored(&app.pool, check).await? };
@@ -52,7 +51,7 @@ pub async fn work(executor: impl PgExecutor<'_>, check: Check, task: TaskId) -> 
 
 /// Returns when the check has ended, the time is up or the server is stopping.
 pub async fn wait_for_end(app: &App, check: Check, patience: Duration) -> Result<()> {
-    let mut endings = app.signals.subscribe(Signal::CheckEnded);
+    let mut endings = app.signals.ending(check.id).subscribe();
     let deadline = tokio::time::Instant::now() + patience;
     loop {
         let ended_at =

@@ -103,10 +103,7 @@ pub async fn rerun(app: &App, check: Check, by: &str) -> Result<CheckId> {
         check.id.0
     );
     let row = row.fetch_one(&app.pool).await?;
-    let mut recipe = row.recipe.0;
-    if let Some((source, commit)) = recipe.source.as_mut().zip(row.commit) {
-        source.rev = Some(commit);
-    }
+    let recipe = row.recipe.0.at_commit(row.commit);
     let (lookup, rerun_of) = (row.lookup.map(|lookup| lookup.0), row.original.map(CheckId));
     start(app, check.team, &Submission { trigger: row.trigger.0, lookup, rerun_of, ..Submission::new(recipe, by) })
         .await

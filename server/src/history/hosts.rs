@@ -9,7 +9,7 @@ use sqlx::PgPool;
 use crate::error::Result;
 
 const CHECKS: i64 = 200;
-/// Fewer checks than this, with the host or without it, show nothing.
+/// Fewer checks than this, of the host or of the others, show nothing.
 const FEWEST: usize = 3;
 const TIMES_AS_OFTEN: usize = 3;
 
@@ -29,18 +29,20 @@ pub async fn records(pool: &PgPool, team: TeamId) -> Result<Vec<HostRecord>> {
     Ok(judge(&meetings.fetch_all(pool).await?))
 }
 
-/// It takes two to disagree, so a host stands out only where the others get on without it.
+/// It takes two to disagree, so a host stands out only where the others get on with each other.
 fn judge(meetings: &[Meeting]) -> Vec<HostRecord> {
     let record = |host: &String| {
-        let (with, without): (Vec<_>, Vec<_>) = meetings.iter().partition(|meeting| meeting.hosts.contains(host));
+        let has_two_others = |hosts: &[String]| hosts.iter().filter(|other| *other != host).count() > 1;
+        let with: Vec<_> = meetings.iter().filter(|meeting| meeting.hosts.contains(host)).collect();
+        let among_others: Vec<_> = meetings.iter().filter(|meeting| has_two_others(&meeting.hosts)).collect();
         let own: Vec<_> = with.iter().filter(|meeting| meeting.disagreeing_hosts.contains(host)).collect();
         let partners: BTreeSet<_> =
             own.iter().flat_map(|meeting| &meeting.disagreeing_hosts).filter(|other| *other != host).collect();
-        let others = without.iter().filter(|meeting| !meeting.disagreeing_hosts.is_empty()).count();
+        let others = among_others.iter().filter(|meeting| has_two_others(&meeting.disagreeing_hosts)).count();
         let is_outlier = own.len() >= FEWEST
-            && without.len() >= FEWEST
+            && among_others.len() >= FEWEST
             && partners.len() > 1
-            && own.len() * without.len() >= TIMES_AS_OFTEN * others * with.len();
+            && own.len() * among_others.len() >= TIMES_AS_OFTEN * others * with.len();
         HostRecord { host: host.clone(), checks: with.len() as u32, disagreements: own.len() as u32, is_outlier }
     };
     let hosts: BTreeSet<_> = meetings.iter().flat_map(|meeting| &meeting.hosts).collect();
@@ -71,5 +73,23 @@ mod tests {
         assert_eq!(outliers(&["north", "south", "east", "west", "odd"], with_odd), ["odd"]);
         assert!(outliers(&["north", "odd"], with_odd).is_empty());
         assert!(outliers(&["north", "south", "east"], |_, _| true).is_empty());
+    }
+
+    #[test]
+    fn a_host_stands_out_even_where_all_take_part_in_every_check() {
+        let outliers = |disagreements: [&str; 6]| {
+            let names = |names: &str| names.split(' ').map(String::from).collect();
+            let meetings =
+                disagreements.map(|hosts| Meeting { hosts: names("north south odd"), disagreeing_hosts: names(hosts) });
+            Vec::from_iter(judge(&meetings).into_iter().filter(|record| record.is_outlier).map(|record| record.host))
+        };
+        assert_eq!(
+            outliers(["north odd", "south odd", "north south odd", "north odd", "south odd", "south odd"]),
+            ["odd"]
+        );
+        assert!(
+            outliers(["north odd", "south odd", "north south", "north odd", "south odd", "north south"]).is_empty()
+        );
+        assert!(outliers(["north south odd"; 6]).is_empty());
     }
 }

@@ -89,11 +89,12 @@ async fn trend(pool: &PgPool, team: TeamId, span: u64) -> Result<Vec<Tally>> {
     let (today, step) = (Utc::now().date_naive(), span.div_ceil(POINTS));
     let days: Vec<_> = (0..span.div_ceil(step)).rev().map(|point| today - Days::new(point * step)).collect();
     let tallies = sqlx::query!(
-        r#"select count(*) filter (where verdict = 'reproducible') as "reproducible!",
+        r#"select count(*) filter (where verdict = 'reproducible' and is_telling) as "reproducible!",
                   count(*) filter (where verdict = 'nondeterministic') as "nondeterministic!", count(verdict) as "total!"
            from unnest($2::uuid[]) midnight left join projects on team_id = $1
            left join lateral (
-               select verdict from history where project_id = projects.id and position < midnight order by position desc limit 1
+               select verdict, is_telling from history where project_id = projects.id and position < midnight
+               order by position desc limit 1
            ) latest on true
            group by midnight order by midnight"#,
         team.0,
@@ -119,7 +120,9 @@ async fn causes(pool: &PgPool, team: TeamId) -> Result<Vec<CauseRank>> {
         r#"select to_jsonb(cause) as "cause!: Json<Cause>", count(*) as "projects!",
                   count(*) filter (where cardinality(causes) = 1) as "alone!"
            from projects
-           cross join lateral (select causes from history where project_id = projects.id order by position desc limit 1) latest
+           cross join lateral (
+               select causes from history where project_id = projects.id and is_telling order by position desc limit 1
+           ) latest
            cross join unnest(causes) cause
            where team_id = $1 group by cause order by 2 desc, 3 desc, cause"#,
         team.0

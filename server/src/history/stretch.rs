@@ -1,11 +1,11 @@
 //! A stretch of one project's history, with the sections that differed in it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use samebits_model::factor::Factor;
-use samebits_model::history::{Entry, History, SectionHistory};
+use samebits_model::history::{Entry, Fault, History, SectionHistory};
 use samebits_model::ids::ProjectId;
-use samebits_model::report::{Stability, Verdict};
+use samebits_model::report::{Effect, Stability, Verdict};
 use samebits_model::section::Place;
 use serde::Deserialize;
 use sqlx::PgPool;
@@ -62,8 +62,11 @@ fn sections(rows: &[Row], reaches_start: bool) -> (Vec<SectionHistory>, usize) {
         }
     }
     let history = |location: &&[Place]| {
+        let factors: BTreeSet<_> =
+            differing[location].iter().flat_map(|&column| rows[column].factors_at(location)).collect();
         let cell = |(column, row): (usize, &Row)| match row.entry.verdict {
             _ if differing[location].contains(&column) => Some(true),
+            _ if factors.iter().any(|factor| row.left_alone(factor)) => None,
             Verdict::Reproducible => Some(false),
             Verdict::Nondeterministic => row.has_all_sections.then_some(false),
             Verdict::Failed | Verdict::Inconclusive => None,
@@ -84,6 +87,22 @@ fn beginning(differs: &[Option<bool>], reaches_start: bool) -> Option<usize> {
 }
 
 impl Row {
+    /// An entry names one place for each kind of fault, so where none is in this artifact, any may be the one.
+    fn factors_at(&self, location: &[Place]) -> impl Iterator<Item = &Factor> {
+        let is_here = move |fault: &Fault| fault.location.first() == location.first();
+        let is_named = self.entry.faults.iter().any(is_here);
+        self.entry.faults.iter().filter(move |fault| !is_named || is_here(fault)).flat_map(|fault| &fault.factors)
+    }
+
+    fn left_alone(&self, factor: &Factor) -> bool {
+        let is_unexplained = self.entry.faults.iter().any(|fault| fault.factors.is_empty());
+        match self.entry.effects.get(factor) {
+            // An unexplained difference clears no factor, though they were varied.
+            Some(Effect::NotTested) => !is_unexplained,
+            effect => effect == Some(&Effect::Skipped),
+        }
+    }
+
     /// Toolchains are free to differ unless the recipe says otherwise.
     fn at_fault(&self) -> impl Iterator<Item = &[Place]> {
         let blames_toolchain = self.entry.faults.iter().any(|fault| fault.factors.contains(&Factor::Toolchain));

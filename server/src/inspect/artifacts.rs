@@ -37,12 +37,13 @@ pub async fn find(pool: &PgPool, team: TeamId, wanted: &Wanted, paging: &Paging)
     let rows = sqlx::query!(
         r#"select path, sha256, size, executable, link, run_id, ordinal, maker.*
            from artifacts cross join lateral (
-               select check_id, commit, projects.id as project_id, name, machine ->> 'host' as "host!"
+               select check_id, commit, projects.id as project_id, name, machine ->> 'host' as "host!",
+                      (study is not null or work ->> 'purpose' = 'fix') is true as "is_altered!"
                from tasks join checks on checks.id = check_id
                    join projects on projects.id = coalesce(project_id, studied_project_id)
-               where tasks.id = run_id and tasks.team_id = $1 limit 1
+               where tasks.id = run_id limit 1
            ) maker
-           where sha256 >= $2 and (sha256, run_id, ordinal) < ($3, $4, $5)
+           where team_id = $1 and sha256 >= $2 and (sha256, run_id, ordinal) < ($3, $4, $5)
            order by sha256 desc, run_id desc, ordinal desc limit $6"#,
         team.0,
         format!("{digits:0<64}"),
@@ -59,7 +60,8 @@ pub async fn find(pool: &PgPool, team: TeamId, wanted: &Wanted, paging: &Paging)
             project_id: row.project_id.into(),
             project: row.name,
             check: row.check_id.into(),
-            commit: row.commit,
+            commit: row.commit.filter(|_| !row.is_altered),
+            is_altered: row.is_altered,
             run: row.run_id.into(),
             host: row.host,
         })

@@ -1,4 +1,4 @@
-//! Lists and searches projects by what their newest entry in the history found.
+//! Lists and searches projects by their newest verdict, and by what the last check that could tell found.
 
 use samebits_model::api::{Page, Project};
 use samebits_model::difference::Cause;
@@ -63,13 +63,16 @@ async fn select(
         r#"select id, name, created_at, entry as "current?: Json<Entry>",
                   (select id from checks where project_id = projects.id order by id desc limit 1) as latest
            from projects left join lateral (
-               select verdict, causes, places, entry from history where project_id = projects.id order by position desc limit 1
-           ) newest on true
+               select verdict, entry from history where project_id = projects.id order by position desc limit 1
+           ) newest on true left join lateral (
+               select causes, places, entry as found from history where project_id = projects.id and is_telling
+               order by position desc limit 1
+           ) telling on true
            where team_id = $1 and ($2::uuid is null or id = $2) and name > $3
              and ($5::text is null or verdict = $5) and ($6::text is null or $6 = any(causes))
-             and ($7::text is null or entry -> 'effects' ->> $7 = 'matters') and ($8::text is null or $8 = any(places))
-             and (strpos(lower(name), lower($9)) > 0 or entry -> 'effects' ->> lower($9) = 'matters'
-                  or entry -> 'faults' @> jsonb_build_array(jsonb_build_object('cause', lower($9)))
+             and ($7::text is null or found -> 'effects' ->> $7 = 'matters') and ($8::text is null or $8 = any(places))
+             and (strpos(lower(name), lower($9)) > 0 or found -> 'effects' ->> lower($9) = 'matters'
+                  or found -> 'faults' @> jsonb_build_array(jsonb_build_object('cause', lower($9)))
                   or exists (select from unnest(places) place where strpos(lower(place), lower($9)) > 0))
            order by name limit $4"#,
         team.0,

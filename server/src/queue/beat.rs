@@ -16,13 +16,13 @@ pub async fn beat(app: &App) -> Result<()> {
     );
     let Some(last) = last.fetch_optional(&mut *transaction).await? else { return Ok(()) };
     if last.was_out {
-        // Nobody could renew, so all that was alive when the outage began gets the time to.
+        // Nobody could renew, so the outage does not count against what was alive when it began.
         sqlx::query!(
             "with leases as (
-                 update tasks set lease_expires_at = now() + make_interval(secs => $2)
+                 update tasks set lease_expires_at = least(lease_expires_at + (now() - $1), now() + make_interval(secs => $2))
                  where id in (select id from tasks where state = 'leased' and lease_expires_at >= $1 for no key update skip locked)
              )
-             update workers set online_until = now() + make_interval(secs => $2)
+             update workers set online_until = least(online_until + (now() - $1), now() + make_interval(secs => $2))
              where id in (select id from workers where online_until >= $1 for no key update skip locked)",
             last.beat_at,
             app.lease_seconds()

@@ -128,7 +128,8 @@ pub async fn requeue(
 ) -> Result<()> {
     let row = sqlx::query!(
         r#"update tasks set state = 'queued', lease_id = null, lease_expires_at = null,
-                            shuns_worker_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
+                            shunned_workers = array_remove(shunned_workers, worker_id) || worker_id,
+                            shuns_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
                             setback_hosts = case when $2 then setback_hosts || (machine ->> 'host') else setback_hosts end
            where id = $1 returning cardinality(setback_hosts) as "setbacks!", description"#,
         task.0,

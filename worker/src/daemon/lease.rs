@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -32,13 +33,15 @@ struct Holder<'a> {
     lease: &'a Lease,
     monitor: Monitor,
     saw_full_disk: AtomicBool,
+    /// Why the server would not renew a lease that had not ended.
+    refusal: OnceLock<String>,
 }
 
 pub fn fulfil(shift: &Shift, lease: &Lease) {
     let task = lease.task;
     tracing::debug!(%task, work = %lease.work, "leased");
     let monitor = Monitor::guarding(Secrets::new(lease.secrets.clone()));
-    let holder = Holder { shift, lease, monitor, saw_full_disk: AtomicBool::new(false) };
+    let holder = Holder { shift, lease, monitor, saw_full_disk: AtomicBool::new(false), refusal: OnceLock::new() };
     let fulfilled = thread::scope(|scope| {
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(|| holder.keep_alive(ended));
@@ -52,7 +55,7 @@ pub fn fulfil(shift: &Shift, lease: &Lease) {
     if error.downcast_ref().and_then(CallError::status) == Some(StatusCode::CONFLICT) {
         return tracing::info!(%task, "the lease has ended");
     }
-    let trouble = (!holder.monitor.is_stopped()).then(|| format!("{error:#}"));
+    let trouble = holder.refusal.get().cloned().or((!holder.monitor.is_stopped()).then(|| format!("{error:#}")));
     if let Some(trouble) = &trouble {
         tracing::warn!(%task, work = %lease.work, trouble, "the task goes back to the queue");
     }
@@ -79,7 +82,12 @@ impl Holder<'_> {
             {
                 Ok(_) => (sent, renewed_at) = (sent + length, Instant::now()),
                 Err(error) if error.is_passing() => {}
-                Err(_) => return self.monitor.stop(),
+                Err(error) => {
+                    if error.status() != Some(StatusCode::CONFLICT) {
+                        let _ = self.refusal.set(format!("a heartbeat was refused: {error}"));
+                    }
+                    return self.monitor.stop();
+                }
             }
         }
     }

@@ -11,17 +11,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use reqwest::{Method, StatusCode};
-use samebits_model::limits;
 use samebits_model::protocol::{self, Lease, Registered, Registration};
 
 pub use self::cache::Cache;
 use crate::client::{Call, CallError, Client};
 use crate::executor::Executor;
+use crate::scarcity;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const STOP_POLL: Duration = Duration::from_millis(100);
-/// With less room than this, a build may have failed, or written too little, for that reason.
-const FULL_DISK_BYTES: u64 = 8 * limits::MIB;
 
 pub struct Daemon {
     pub client: Client,
@@ -72,7 +70,7 @@ impl Daemon {
     ) -> Result<()> {
         let ((freed, slot_freed), mut was_full) = (mpsc::channel(), false);
         while !self.is_stopping() {
-            let is_full = shift.tenure.is_disk_full() && !shift.tenure.make_room();
+            let is_full = shift.tenure.is_disk_full() && !self.make_room(shift.tenure);
             if is_full && !was_full {
                 tracing::error!(folder = %shift.tenure.runs.display(), "the disk is full; taking no task until there is room");
             }
@@ -160,6 +158,12 @@ impl Daemon {
         }
     }
 
+    /// Sources go first, since they are quicker to get again than images.
+    fn make_room(&self, tenure: &Tenure) -> bool {
+        (tenure.cache.clear().is_ok() && !tenure.is_disk_full())
+            || (self.executor.drop_idle_images().is_ok() && !tenure.is_disk_full())
+    }
+
     fn pause(&self, error: CallError) {
         tracing::warn!("{:#}; trying again", anyhow::Error::from(error));
         thread::sleep(RETRY_PAUSE);
@@ -172,13 +176,6 @@ impl Daemon {
 
 impl Tenure {
     fn is_disk_full(&self) -> bool {
-        nix::sys::statvfs::statvfs(&self.runs).is_ok_and(|disk| {
-            let lacks_inodes = disk.files() > 0 && disk.files_available() < 100;
-            lacks_inodes || disk.blocks_available() * disk.fragment_size() < FULL_DISK_BYTES
-        })
-    }
-
-    fn make_room(&self) -> bool {
-        self.cache.clear().is_ok() && !self.is_disk_full()
+        scarcity::is_disk_full(&self.runs)
     }
 }

@@ -24,6 +24,8 @@ const HISTORY: &str = concat!(include_str!("clone.sh"), include_str!("history.sh
 
 /// A hash, and a subject that is cut to 50 columns.
 const COMMIT_LIST_BYTES: u64 = 1000 * limits::COMMITS as u64;
+/// A recipe is read just far enough to be refused for its size.
+const TEXT_BYTES: u64 = limits::BODY_BYTES + 1;
 
 pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, timeout: Duration) -> Result<Snapshot> {
     let stage = context.stage()?;
@@ -57,10 +59,10 @@ pub fn checkout(context: &Context, repository: &Repository, rev: &str, timeout: 
 pub fn history(context: &Context, repository: &Repository, ends: [&str; 2], timeout: Duration) -> Result<Vec<Commit>> {
     let stage = context.stage()?;
     run_git(context, &stage, repository, HISTORY, &[ends[0], ends[1], &limits::COMMITS.to_string()], timeout)?;
-    if let Some(refusal) = left_in_home(&stage, "refusal")? {
+    if let Some(refusal) = left_in_home(&stage, "refusal", TEXT_BYTES)? {
         return Err(Failure::new(refusal).into());
     }
-    let lines = left_in_home(&stage, "commits")?.unwrap_or_default();
+    let lines = left_in_home(&stage, "commits", COMMIT_LIST_BYTES)?.unwrap_or_default();
     let commit = |(id, subject): (&str, &str)| Commit { id: id.into(), subject: subject.trim().into() };
     let is_id = |(id, _): &(&str, &str)| id.len() >= 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
     Ok(lines.split("\\x0a").filter_map(|line| line.split_once(' ')).filter(is_id).map(commit).collect())
@@ -94,10 +96,13 @@ fn run_git(
 }
 
 fn pack_source(context: &Context, stage: Stage) -> Result<Snapshot> {
-    let head = left_in_home(&stage, "commit")?;
+    let head = left_in_home(&stage, "commit", TEXT_BYTES)?;
     let (commit, seconds) = head.as_deref().and_then(|line| line.split_once(' ')).unzip();
     let committed_at = seconds.and_then(|seconds| DateTime::from_timestamp(seconds.parse().ok()?, 0));
-    let recipes = FoundRecipes { own: left_in_home(&stage, "own-recipe")?, base: left_in_home(&stage, "base-recipe")? };
+    let recipes = FoundRecipes {
+        own: left_in_home(&stage, "own-recipe", TEXT_BYTES)?,
+        base: left_in_home(&stage, "base-recipe", TEXT_BYTES)?,
+    };
 
     tree::remove(&stage.home())?;
     fs::create_dir(stage.home())?;
@@ -121,13 +126,11 @@ fn write_files(stage: &Stage, files: &BTreeMap<String, String>) -> Result<()> {
 }
 
 /// A file that the checkout wrote for us, escaped.
-fn left_in_home(stage: &Stage, name: &str) -> Result<Option<String>> {
+fn left_in_home(stage: &Stage, name: &str, most: u64) -> Result<Option<String>> {
     let path = stage.home().join(name);
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }
-    // A recipe is read just far enough to be refused for its size.
-    let most = if name == "commits" { COMMIT_LIST_BYTES } else { limits::BODY_BYTES + 1 };
     let mut bytes = Vec::new();
     open_untrusted(&path)?.take(most).read_to_end(&mut bytes)?;
     Ok(Some(escape(&bytes)))

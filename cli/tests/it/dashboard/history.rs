@@ -1,12 +1,14 @@
 //! The overview and a project's history, over real commits.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{assert_clean_console, names};
 use crate::hooks::service;
 use crate::support::browser::Browser;
 use crate::support::forge::Forge;
-use crate::support::service::Service;
+use crate::support::puppet::Puppet;
+use crate::support::service::{Service, answer};
 use crate::support::{items, recipe, text};
 
 fn found(service: &Service, query: &str) -> Vec<String> {
@@ -123,4 +125,61 @@ fn a_regression_shows_with_its_first_commit_until_it_is_waived() {
     browser.visit(&service.url);
     browser.wait_for("#projects tr", "github ≈ differs, waived");
     assert_clean_console(&browser);
+}
+
+#[test]
+fn only_a_check_that_could_see_a_fault_clears_it() {
+    let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
+    let mut isolated = service.worker("isolated", &[]);
+    let check = |build| service.ended(&service.submit(&recipe(build, "source.files = {}")));
+    let faulty = check("uname -n > out");
+    let standing = || {
+        let overview = service.get("/api/v1/overview");
+        (overview["regressions"][0]["since"].clone(), overview["causes"].clone(), found(&service, "cause=hostname"))
+    };
+    let regressed = standing();
+    assert_eq!((&regressed.0["check"], &regressed.1[0]["cause"]), (&faulty["id"], &json!("hostname")));
+
+    let fix_run = items(&faulty["runs"]).find(|run| run["purpose"] == "fix").unwrap();
+    let made = service.get(&format!("/api/v1/artifacts?sha256={}", text(&fix_run["artifacts"][0]["sha256"])));
+    assert_eq!(items(&made["items"]).find(|made| made["run"] == fix_run["id"]).unwrap()["is_altered"], true);
+
+    check("false");
+    assert_eq!(standing(), regressed, "a broken build");
+    assert_eq!(items(&service.get("/api/v1/checks?verdict=failed")["items"]).count(), 1);
+    service.ended(text(&service.post(&format!("/api/v1/checks/{}/rerun", text(&faulty["id"])), json!({}))["id"]));
+    let regressed_again = standing();
+    assert_eq!(regressed_again.0["ended_at"], regressed.0["ended_at"], "a rerun");
+
+    service
+        .post(&format!("/api/v1/workers/{}/drain", text(&service.get("/api/v1/workers")["items"][0]["id"])), json!({}));
+    isolated.0.kill().unwrap();
+    let _blind = service.worker("blind", &["--no-isolation"]);
+    assert_eq!(check("uname -n > out")["verdict"], "reproducible");
+    assert_eq!(standing(), regressed_again, "a worker that cannot vary the host's name");
+    let project = service.get("/api/v1/projects")["items"][0].take();
+    assert_eq!((&project["current"]["passes"], &project["current"]["untested"]), (&json!(false), &json!(["hostname"])));
+    let history = service.get(&format!("/api/v1/projects/{}/history", text(&project["id"])));
+    assert_eq!(history["sections"][0]["differs"], json!([null, null, true]));
+    assert_eq!(service.get("/api/v1/overview")["trend"][29]["reproducible"], 0);
+}
+
+#[test]
+fn the_history_follows_a_new_default_branch() {
+    let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
+    let puppet = Puppet::join(&service, "one", &[]);
+    let [main, trunk] = ["main", "trunk"].map(|branch| {
+        let request = service.request(Method::POST, &format!("/api/v1/checks?ref={branch}"));
+        let check = answer(request.body(recipe("touch out", "source.files = {}"))).ok()["id"].take();
+        (0..3).for_each(|_| puppet.finish(&puppet.lease(), "same"));
+        check
+    });
+    let project = format!("/api/v1/projects/{}", text(&service.get("/api/v1/projects")["items"][0]["id"]));
+    let listed = || {
+        Vec::from_iter(items(&service.get(&format!("{project}/history"))["items"]).map(|entry| entry["check"].clone()))
+    };
+    assert_eq!(listed(), [main]);
+    answer(service.request(Method::PUT, &format!("{project}/settings")).json(&json!({ "default_branch": "trunk" })))
+        .ok();
+    assert_eq!(listed(), [trunk]);
 }

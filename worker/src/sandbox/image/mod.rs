@@ -8,9 +8,9 @@ pub(super) mod graft;
 mod runtime;
 mod shelf;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use samebits_model::image::{self, Image};
@@ -91,6 +91,10 @@ impl Images {
             runtime: Runtime::of(&sandbox.program)?,
             _loan: loan,
         })
+    }
+
+    pub fn drop_idle(&self) -> io::Result<()> {
+        self.shelf.shrink_to(0)
     }
 
     fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, monitor: &Monitor) -> Result<u64> {

@@ -44,12 +44,12 @@ impl Shelf {
             // After a power cut, a half-written compiler would be blamed on the build.
             nix::unistd::syncfs(&filling)?;
             fs::rename(&draft, &ready)?;
-            self.make_room()?;
+            self.shrink_to(self.most_bytes)?;
         }
         Ok(Loan { folder: ready, _lock: in_use })
     }
 
-    fn make_room(&self) -> io::Result<()> {
+    pub fn shrink_to(&self, most_bytes: u64) -> io::Result<()> {
         let described = |place: PathBuf| {
             let bytes: u64 = fs::read_to_string(place.join("ready/bytes")).ok()?.parse().ok()?;
             Some((place.join("in-use").metadata().ok()?.modified().ok()?, bytes, place))
@@ -60,7 +60,7 @@ impl Shelf {
         let mut total: u64 = images.iter().map(|(_, bytes, _)| bytes).sum();
         for (_, bytes, place) in images {
             let in_use = File::open(place.join("in-use"))?;
-            if total > self.most_bytes && in_use.try_lock().is_ok() {
+            if total > most_bytes && in_use.try_lock().is_ok() {
                 // Another worker may have been quicker.
                 let _ = fs::rename(place.join("ready"), place.join("draft"));
                 discard(&place.join("draft"))?;

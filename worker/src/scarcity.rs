@@ -1,0 +1,22 @@
+//! Signs that the machine ran short, so that a build's failure is not the build's.
+
+use std::fs;
+use std::path::Path;
+
+use samebits_model::limits;
+
+/// With less room than this, a build may have failed, or written too little, for that reason.
+const FULL_DISK_BYTES: u64 = 8 * limits::MIB;
+const FEWEST_INODES: u64 = 100;
+
+pub fn is_disk_full(folder: &Path) -> bool {
+    nix::sys::statvfs::statvfs(folder).is_ok_and(|disk| {
+        let lacks_inodes = disk.files() > 0 && disk.files_available() < FEWEST_INODES;
+        lacks_inodes || disk.blocks_available() * disk.fragment_size() < FULL_DISK_BYTES
+    })
+}
+
+/// How many processes the kernel has ended for want of memory, in any container. It does not say whose they were.
+pub fn memory_kills() -> Option<u64> {
+    fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+}
