@@ -175,8 +175,5 @@ create table differences (
     ordinal integer not null,
     -- With both values and their byte ranges, as in a report.
     difference jsonb not null,
-    role text generated always as (difference ->> 'role') stored,
-    cause text generated always as (difference ->> 'cause') stored,
-    location jsonb generated always as (difference -> 'location') stored,
     primary key (comparison_id, ordinal)
 );

@@ -40,10 +40,11 @@ declare
     sections constant jsonb := jsonb_path_query_array(
         report, '$.sections.rows[*] ? (@.stability starts with "differs")'
     );
-    has_verdict constant boolean := new.verdict in ('reproducible', 'nondeterministic');
     is_on_trunk boolean;
     first_ended_at jsonb;
+    would_pass boolean;
     untested jsonb;
+    tells boolean;
 begin
     -- As for alerts: where hooks keep the history, a submission that names no ref is somebody's trial.
     select case when own_ref is null then settings ->> 'repository' is null
@@ -52,14 +53,22 @@ begin
     if is_on_trunk is not true then
         return;
     end if;
-    delete from history where project_id = new.project_id and position = place and (has_verdict or not is_telling)
-    returning case when verdict = new.verdict then entry -> 'ended_at' end into first_ended_at;
+    with roots as (select jsonb_path_query(report, '$.differences[*] ? (@.role == "root").id') #>> '{}' as id)
+    select report #>> '{against,matches}' is distinct from 'false' and (
+        new.verdict = 'reproducible'
+        or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and bool_and(waived ? id)) is true
+    ) into would_pass from roots;
 
+    -- Setting TZ or LC_ALL is a fix, while pinning HOME only hides a fault. A toolchain goes untested only by choice.
     select coalesce(jsonb_agg(distinct factor), '[]') into untested from (
-        select entry from history where project_id = new.project_id and is_telling and position < place order by position desc limit 1
-    ) before, jsonb_path_query(entry, '$.faults[*] ? (@.waived == false).factors[*]') factor
-    where report #>> array['factors', factor #>> '{}', 'effect'] = 'not-tested'
-      and factor <> '"toolchain"'; -- That one goes untested only by the recipe's choice.
+        select entry from history where project_id = new.project_id and is_telling and position <= place order by position desc limit 1
+    ) before, jsonb_path_query(entry, '$.faults[*] ? (@.waived == false).factors[*]') found, concat(found #>> '{}') factor
+    where would_pass and factor <> 'toolchain' and case report #>> array['factors', factor, 'effect']
+        when 'not-tested' then true when 'pinned' then factor not in ('timezone', 'locale') else false end;
+    tells := new.verdict in ('reproducible', 'nondeterministic') and untested = '[]';
+
+    delete from history where project_id = new.project_id and position = place and (tells or not is_telling)
+    returning case when verdict = new.verdict then entry -> 'ended_at' end into first_ended_at;
 
     with roots as (
         select root, ordinal, root ->> 'cause' as cause, waived ? (root ->> 'id') as is_waived
@@ -73,20 +82,13 @@ begin
     ), runs as (
         select id, host from jsonb_to_recordset(report -> 'runs') as run (id text, host text, outcome text, purpose text)
         where outcome = 'built' and purpose <> 'fix' and report #>> '{factors,host,effect}' in ('matters', 'no-effect')
-    ), alone as (
-        select report #>> '{against,matches}' is distinct from 'false' and (
-            new.verdict = 'reproducible'
-            or (new.verdict = 'nondeterministic' and report ->> 'shortfall' is null and (select bool_and(is_waived) from roots)) is true
-        ) as would_pass
-    ), standing as (
-        select would_pass and untested = '[]' as passes, has_verdict and (untested = '[]' or not would_pass) as is_telling from alone
     )
     insert into history (
         project_id, position, check_id, team_id, verdict, is_telling, passes, causes, hosts, disagreeing_hosts, places, entry,
         sections, has_all_sections
     )
     select
-        new.project_id, place, new.id, new.team_id, new.verdict, is_telling, passes,
+        new.project_id, place, new.id, new.team_id, new.verdict, tells, tells and would_pass,
         array(select distinct cause from roots where not is_waived),
         array(select distinct host from runs),
         array(select distinct host from roots join runs on root -> 'runs' ? runs.id where root -> 'factors' ? 'host'),
@@ -96,7 +98,7 @@ begin
         ),
         jsonb_build_object(
             'check', new.id, 'commit', new.commit, 'ended_at', coalesce(first_ended_at, to_jsonb(new.ended_at)),
-            'verdict', new.verdict, 'passes', passes, 'untested', case when has_verdict and not is_telling then untested else '[]' end,
+            'verdict', new.verdict, 'passes', tells and would_pass, 'untested', untested,
             'lack', coalesce(report ->> 'shortfall', case when report #>> '{against,matches}' = 'false' then report #>> '{against,summary}' end),
             'effects', (select coalesce(jsonb_object_agg(key, value -> 'effect'), '{}') from jsonb_each(report -> 'factors')),
             'faults', (select coalesce(jsonb_agg(fault order by is_waived, ordinal), '[]') from faults),
@@ -104,7 +106,6 @@ begin
         ),
         (select coalesce(jsonb_agg(section - 'variants'), '[]') from jsonb_array_elements(sections) section),
         jsonb_array_length(sections) = (report #> '{sections,unstable}')::integer
-    from standing
     on conflict do nothing;
 end $$;
 

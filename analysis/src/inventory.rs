@@ -10,6 +10,8 @@ use crate::limits::Limits;
 
 /// A longer run of hexadecimal digits in a name is a hash, which any new flag may change.
 const HASH_DIGITS: usize = 8;
+/// It holds nothing but a path of the machine that built, and Go's `-trimpath` is meant to drop it.
+const GO_ROOT: &[u8] = b"runtime.defaultGOROOT.str";
 
 /// Each name begins with `name`, as in `libring.a › about.o › ring_about`.
 pub fn inventory(name: &str, bytes: &[u8]) -> BTreeSet<String> {
@@ -26,7 +28,9 @@ fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &m
         match part.holds {
             Holds::Symbols(read) => {
                 let symbols = read(bytes, &layout, index).into_iter().filter(|symbol| symbol.is_object);
-                names.extend(symbols.filter_map(|symbol| bytes.get(symbol.name)).map(inner));
+                names.extend(
+                    symbols.filter_map(|symbol| bytes.get(symbol.name)).filter(|name| *name != GO_ROOT).map(inner),
+                );
             }
             Holds::File => {
                 let name = if part.kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };

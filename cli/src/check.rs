@@ -7,9 +7,9 @@ use samebits_worker::Depot;
 
 use crate::local::Workshop;
 use crate::recipe;
+use crate::sandbox::SandboxOptions;
 use crate::status::Status;
 use crate::terminal::Output;
-use crate::work::SandboxOptions;
 
 #[derive(Args)]
 pub struct Options {

@@ -6,8 +6,8 @@ use samebits_model::factor::Factor;
 use samebits_worker::Executor;
 use samebits_worker::tree::Scratch;
 
+use crate::sandbox::{NetworkOptions, SandboxOptions};
 use crate::terminal::{print_json, print_line};
-use crate::work::{NetworkOptions, SandboxOptions};
 
 #[derive(Args)]
 pub struct Options {

@@ -11,7 +11,7 @@ use samebits_model::report::Report;
 use crate::control::check_id;
 use crate::recipe::Choice;
 use crate::remote::{self, Connection};
-use crate::work::SandboxOptions;
+use crate::sandbox::SandboxOptions;
 
 #[derive(Args)]
 pub struct Finding {

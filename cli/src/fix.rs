@@ -1,4 +1,4 @@
-//! `samebits fix`, the one command that writes to the user's working tree.
+//! `samebits fix`, the one command that changes the user's files.
 
 use std::fs;
 use std::io::Write;
@@ -53,15 +53,18 @@ pub fn run(options: &Options) -> Result<Status> {
     terminal::write_fix(&mut anstream::stdout(), fix)?;
 
     // All that can be refused is refused before anything is written.
-    let edit = |change| {
-        let edited = samebits_remedy::edit_recipe(
-            &fs::read_to_string(&loaded.file)
-                .context("the fix changes the recipe, and there is none; `samebits init` writes one")?,
-            change,
-        );
-        edited.with_context(|| {
-            format!("{} is not TOML, so change it by hand; nothing was changed", loaded.file.display())
-        })
+    let edit = |change| -> Result<_> {
+        let file = loaded
+            .file
+            .as_ref()
+            .context("the fix changes the recipe, and there is none; `samebits init` writes one")?;
+        let edited = samebits_remedy::edit_recipe(&fs::read_to_string(file)?, change);
+        Ok((
+            file,
+            edited.with_context(|| {
+                format!("{} is not TOML, so change it by hand; nothing was changed", file.display())
+            })?,
+        ))
     };
     let old_build = fix.recipe.as_ref().and_then(|change| change.old_build.as_ref());
     ensure!(
@@ -74,8 +77,9 @@ pub fn run(options: &Options) -> Result<Status> {
         let source = options.source.as_ref().or(own);
         apply(patch, source.context("the source is not the recipe's folder; name a checkout of it with --source")?)?;
     }
-    recipe.map_or(Ok(()), |text| fs::write(&loaded.file, text))?;
-    print_line("\nThe fix is applied.").map(|()| status)
+    recipe.map_or(Ok(()), |(file, text)| fs::write(file, text))?;
+    let commit = report.commit.map(|commit| format!(" It was tried at commit {commit}, and on no other."));
+    print_line(format_args!("\nThe fix is applied.{}", commit.unwrap_or_default())).map(|()| status)
 }
 
 /// git applies all of a patch or none of it.

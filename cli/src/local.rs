@@ -1,6 +1,5 @@
 //! Drives an inquiry in this process, one task at a time and with no database.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::slice;
@@ -15,13 +14,13 @@ use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::recipe::{Recipe, Timeout};
 use samebits_model::report::Report;
 use samebits_model::study::Study;
-use samebits_model::task::Work;
+use samebits_model::task::{TaskResult, Work};
 use samebits_worker::tree::Scratch;
 use samebits_worker::{Executor, FolderDepot, Monitor, NetworkPolicy};
 
+use crate::sandbox::SandboxOptions;
 use crate::stop_flag;
 use crate::terminal::progress;
-use crate::work::SandboxOptions;
 
 const WORTH_TELLING: Duration = Duration::from_secs(10);
 
@@ -37,11 +36,20 @@ impl Workshop {
     pub fn open(sandbox: &SandboxOptions) -> Result<Self> {
         let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
         let executor = Executor::start(sandbox.settings(scratch.path(), NetworkPolicy::Host))?;
-        Ok(Self { executor, depot: FolderDepot(scratch.path().into()), stop, scratch })
+        Ok(Self { executor, depot: FolderDepot::new(scratch.path().into()), stop, scratch })
     }
 
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
+    }
+
+    pub fn perform(&self, work: &Work) -> Result<TaskResult> {
+        let completion = self.executor.perform(work, &self.depot, &Monitor::stopped_by(self.stop.clone()))?;
+        self.depot
+            .outlines
+            .borrow_mut()
+            .extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
+        Ok(completion.result)
     }
 
     pub fn inquire(&self, recipe: Recipe, study: Option<Study>) -> Result<Report> {
@@ -58,8 +66,7 @@ impl Workshop {
         study: Option<Study>,
         is_wanted: impl Fn(&Work) -> bool,
     ) -> Result<ControlFlow<Work, Report>> {
-        let Self { executor, depot, stop, .. } = self;
-        let machine = executor.machine();
+        let machine = self.executor.machine();
         let mut required = recipe.toolchains.iter().flat_map(|toolchain| &toolchain.requires);
         if let Some(label) = required.find(|label| !machine.labels.contains(*label)) {
             bail!(
@@ -77,13 +84,12 @@ impl Workshop {
             slots: 1,
             known_factors: Vec::new(),
         };
-        let mut outlines = HashMap::new();
         loop {
             let Next { tasks, report } = advance(&evidence);
             let wanted_runs = tasks.iter().filter(|task| matches!(task.work, Work::Build { .. })).count();
             let Some(task) = tasks.into_iter().next() else {
                 return Ok(ControlFlow::Continue(Report {
-                    sections: matrix(&report.runs, &outlines, REPORTED_ROWS),
+                    sections: matrix(&report.runs, &self.depot.outlines.borrow(), REPORTED_ROWS),
                     ..report
                 }));
             };
@@ -94,14 +100,13 @@ impl Workshop {
                 bail!("this machine cannot {}; that takes {missing}", task.work);
             }
             progress(format_args!("{}{}", task.work, time_left(&report, wanted_runs).unwrap_or_default()));
-            let completion = executor.perform(&task.work, depot, &Monitor::stopped_by(stop.clone()))?;
-            outlines.extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
+            let result = self.perform(&task.work)?;
             evidence.done.push(Done {
                 id: TaskId::generate(),
                 key: task.key,
                 work: task.work,
-                machine: machine.clone().within(completion.result.system.clone()),
-                result: completion.result,
+                machine: machine.clone().within(result.system.clone()),
+                result,
             });
         }
     }

@@ -21,6 +21,7 @@ mod recorded;
 mod remote;
 mod replay;
 mod reproducer;
+mod sandbox;
 mod serve;
 mod shell;
 mod status;

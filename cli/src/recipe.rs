@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use samebits_inquiry::rates;
 use samebits_model::digest::Digest;
-use samebits_model::event::clip;
 use samebits_model::limits;
 use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Source, Syntax, check_http_url};
+use samebits_model::text::clip;
 use samebits_worker::folder;
 use samebits_worker::tree::Scratch;
 use serde_json::json;
@@ -47,7 +47,8 @@ pub struct Choice {
 
 pub struct Loaded {
     pub recipe: Recipe,
-    pub file: PathBuf,
+    /// None for a recipe that was given as options.
+    pub file: Option<PathBuf>,
     pub folder: PathBuf,
     /// A local file or folder for `against`.
     given: Option<PathBuf>,
@@ -108,7 +109,7 @@ impl Loaded {
         read.with_context(|| format!("cannot read the recipe {} (`samebits init` writes one)", file.display()))?;
         let recipe =
             Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
-        Ok(Self { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file, given: None })
+        Ok(Self { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file: Some(file), given: None })
     }
 
     /// A recipe for a folder that has none, named after it.
@@ -120,7 +121,7 @@ impl Loaded {
         let keys = json!({ "name": clip(&name, limits::NAME_CHARACTERS), "build": build, "artifacts": artifacts });
         let recipe = Recipe::parse(keys.to_string().as_bytes(), Syntax::Json)
             .map_err(|error| RecipeError { line: None, ..error })?;
-        Ok(Self { recipe, file: folder.join(FILE_NAME), folder, given: None })
+        Ok(Self { recipe, file: None, folder, given: None })
     }
 
     /// The recipe with all that is local turned into uploads, by giving files to `keep`.

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::ops::ControlFlow;
-use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use samebits_model::report::{Report, Run};
@@ -23,11 +22,10 @@ pub fn from_server(workshop: &Workshop, client: &Client, report: &Report, run: &
 }
 
 /// A local check keeps no snapshot, so the source is fetched and prepared again.
-pub fn from_recipe(workshop: &Workshop, path: &Path, report: &Report, run: &Run) -> Result<Work> {
+pub fn from_recipe(workshop: &Workshop, choice: &Choice, report: &Report, run: &Run) -> Result<Work> {
     let is_of_the_source = run.purpose != Purpose::Fix && report.experiment.is_none() && report.bisection.is_none();
     ensure!(is_of_the_source, "that run is of a changed source, which only a server keeps");
-    let mut recipe =
-        Choice::at(path.into()).load()?.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
+    let mut recipe = choice.load()?.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
     let (project, name) = (&report.project, &recipe.name);
     ensure!(name == project, "the report is of {project}, but the recipe here is {name}; name another with --recipe");
     recipe.toolchains.retain(|toolchain| toolchain.name == run.toolchain);

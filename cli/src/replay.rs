@@ -18,11 +18,12 @@ use samebits_worker::{Audience, FolderDepot, Monitor};
 
 use crate::finding::Earlier;
 use crate::local::Workshop;
+use crate::recipe::Choice;
 use crate::recorded;
 use crate::remote::Connection;
+use crate::sandbox::SandboxOptions;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
-use crate::work::SandboxOptions;
 
 #[derive(Args)]
 pub struct Options {
@@ -97,7 +98,7 @@ fn find(options: &Options, workshop: &Workshop) -> Result<(Run, Work)> {
     match Earlier::named(&options.check)? {
         Earlier::Saved(report) => {
             let run = choose(&report, &options.run)?;
-            Ok((run.clone(), recorded::from_recipe(workshop, &options.recipe, &report, run)?))
+            Ok((run.clone(), recorded::from_recipe(workshop, &Choice::at(options.recipe.clone()), &report, run)?))
         }
         Earlier::OnServer(check) => {
             let client = options.connection.client()?;

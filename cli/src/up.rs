@@ -12,10 +12,11 @@ use samebits_server::postgres::Cluster;
 use samebits_worker::client::Client;
 use samebits_worker::daemon::Daemon;
 
+use crate::sandbox::{NetworkOptions, SandboxOptions};
 use crate::serve::{ADMIN_TOKEN_FILE, Opened, ServerOptions};
 use crate::tenure::CacheOptions;
 use crate::terminal::print_line;
-use crate::work::{self, NetworkOptions, SandboxOptions};
+use crate::work;
 use crate::{demo, places, stop_flag};
 
 #[derive(Args)]

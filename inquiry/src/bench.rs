@@ -11,7 +11,7 @@ use crate::builder::Builder;
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting};
 use crate::placement::Hosts;
-use crate::site::{Site, Sites, roots};
+use crate::site::{Site, Sites};
 
 const TIMEOUT_BUDGET: usize = 3;
 
@@ -144,7 +144,7 @@ impl<'e> Observation<'e> {
     }
 
     pub fn roots(&self) -> impl Iterator<Item = &'e Difference> {
-        self.compared.into_iter().flat_map(|compared| roots(compared.comparison))
+        self.compared.into_iter().flat_map(|compared| compared.comparison.roots())
     }
 }
 

@@ -1,21 +1,16 @@
 //! Turns what the inquiry has found into a report.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
-use std::path::{Component, Path, PathBuf};
 
-use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::factor::Factor;
-use samebits_model::plan::Supervision;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
 use samebits_model::task::{Purpose, Work};
-use samebits_model::text::counted;
+use samebits_model::text::{counted, list};
 
-use crate::builder::Builder;
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::survey::{Series, Survey};
-use crate::{differences, factors, rates};
+use crate::{differences, factors, rates, warnings};
 
 pub fn report(lab: &Lab, survey: &Survey, has_ended: bool) -> Report {
     let evidence = lab.evidence;
@@ -36,7 +31,7 @@ pub fn report(lab: &Lab, survey: &Survey, has_ended: bool) -> Report {
         factors: factors::findings(lab, survey, has_ended),
         differences: merged.differences,
         waived: merged.waived,
-        warnings: warnings(lab, survey).into_iter().chain(merged.notes).collect(),
+        warnings: warnings::of(lab, survey).into_iter().chain(merged.notes).collect(),
         against: survey.rebuild.clone(),
         ..Report::queued(evidence.check, evidence.recipe.name.clone(), evidence.created_at)
     };
@@ -160,81 +155,4 @@ fn run(lab: &Lab, done: &Done) -> Option<Run> {
         artifacts: done.artifacts().unwrap_or_default().to_vec(),
         failure,
     })
-}
-
-fn warnings(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
-    let mut warnings = BTreeSet::new();
-    if lab.evidence.recipe.network {
-        warnings.insert("The build could reach the network, so what it fetched may change between checks.".into());
-    }
-    for waiver in
-        lab.evidence.recipe.allow.iter().filter(|waiver| !waiver.holds_on(lab.evidence.created_at.date_naive()))
-    {
-        warnings.insert(format!("A waiver has expired: {}", waiver.reason));
-    }
-    for series in &survey.series {
-        if series
-            .baseline
-            .artifacts()
-            .is_some_and(|all| !all.is_empty() && all.iter().all(|artifact| artifact.size == 0))
-        {
-            warnings.insert(
-                "Every artifact is empty. A command that fails inside a pipeline does not fail the build.".into(),
-            );
-        }
-        if series.baseline.plan().is_some_and(|plan| plan.supervision == Supervision::RunningClock) {
-            warnings.insert(
-                "The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
-            );
-        }
-        if series.diagnosis.was_cut_short {
-            warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
-        }
-        warnings.extend(compiled_inputs(series));
-        if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
-            warnings.insert(format!(
-                "{} is a link to something that is not an artifact, so only its text was compared.",
-                link.path
-            ));
-        }
-    }
-    warnings
-}
-
-fn compiled_inputs(series: &Series) -> Option<String> {
-    let Builder { recipe, snapshot, .. } = series.builder;
-    let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
-    let script = series.baseline.script()?;
-    let is_removed = |path: &&str| script.relative(Path::new(path)).is_some_and(|path| globs.is_match(path));
-    let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
-    let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
-    let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();
-    Some(format!(
-        "Every run starts with {}{such_as}. What the build takes from them was never rebuilt.",
-        counted(count, "compiled file")
-    ))
-}
-
-fn link_to_nothing(artifacts: &[Artifact]) -> Option<&Artifact> {
-    let known: BTreeSet<_> = artifacts.iter().flat_map(|artifact| Path::new(&artifact.path).ancestors()).collect();
-    artifacts.iter().find(|artifact| {
-        artifact.link.as_ref().is_some_and(|target| {
-            let mut resolved = PathBuf::new();
-            for part in Path::new(&artifact.path).with_file_name(target).components() {
-                if part != Component::ParentDir || !resolved.pop() {
-                    resolved.push(part);
-                }
-            }
-            !known.contains(resolved.as_path())
-        })
-    })
-}
-
-/// `a`, `a and b`, `a, b and c`.
-pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let names: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    match names.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => names.concat(),
-    }
 }

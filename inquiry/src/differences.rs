@@ -8,7 +8,7 @@ use samebits_model::report::Waived;
 
 use crate::factors::{holds_everything, toolchain_sites};
 use crate::lab::{Compared, Lab};
-use crate::site::{Site, roots};
+use crate::site::Site;
 use crate::survey::{Series, Survey};
 
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Merged {
         }
         let runs: Vec<_> = compared.runs.iter().map(|run| run.id).collect();
         let mut listed_here = Vec::new();
-        for root in roots(compared.comparison) {
+        for root in compared.comparison.roots() {
             let (site, waived) = (Site::of(root), waive(root));
             let entry = (site.clone(), waived.is_some());
             if self.listed.contains(&entry) {

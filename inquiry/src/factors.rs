@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use samebits_model::factor::Factor;
 use samebits_model::recipe::pinning_variable;
 use samebits_model::report::{Effect, FactorFinding};
+use samebits_model::text::list;
 
 use crate::evidence::Done;
 use crate::lab::Lab;
@@ -94,7 +95,7 @@ fn scheduling(series: &Series) -> FactorFinding {
         if holds_everything(series) {
             return with(Effect::Matters);
         }
-        let unheld = crate::conclusion::list(unheld(series));
+        let unheld = list(unheld(series));
         return not_tested(&format!("the bytes differ with nothing varied, but {unheld} could not be held"));
     }
     if diagnosis.unexplained.is_empty() { with(Effect::NoEffect) } else { not_tested(UNEXPLAINED) }

@@ -23,6 +23,7 @@ pub mod standing;
 mod steps;
 mod study;
 mod survey;
+mod warnings;
 
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::task::Task;

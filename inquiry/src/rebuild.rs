@@ -8,9 +8,8 @@ use samebits_model::difference::Difference;
 use samebits_model::recipe::{Against, Origin};
 use samebits_model::report::Rebuild;
 use samebits_model::task::{Needs, Outcome, Work};
-use samebits_model::text::counted;
+use samebits_model::text::{counted, list};
 
-use crate::conclusion::list;
 use crate::evidence::Done;
 use crate::lab::{Lab, Waiting};
 use crate::survey::Series;

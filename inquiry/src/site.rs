@@ -28,16 +28,12 @@ impl Site {
 
     /// Never empty, so that unequal results cannot pass for equal even if the analysis found nothing.
     pub fn all_in(comparison: &Comparison) -> Sites {
-        let mut sites: Sites = roots(comparison).map(Self::of).collect();
+        let mut sites: Sites = comparison.roots().map(Self::of).collect();
         if sites.is_empty() {
             sites.insert(Self::Bytes { location: Vec::new(), cause: Cause::Content });
         }
         sites
     }
-}
-
-pub fn roots(comparison: &Comparison) -> impl Iterator<Item = &Difference> {
-    comparison.differences.iter().filter(|difference| difference.is_root())
 }
 
 /// Whether the bytes themselves speak for the factor: they hold its two values, or are of a kind that it makes and that

@@ -14,7 +14,7 @@ use crate::bench::{Observation, Set, allowance};
 use crate::evidence::Done;
 use crate::factors::holds_everything;
 use crate::lab::{Compared, Lab, Waiting, together};
-use crate::site::{Site, Sites, roots};
+use crate::site::{Site, Sites};
 use crate::survey::{Series, Survey};
 
 const MOST_PAIRS: usize = 12;
@@ -162,7 +162,7 @@ impl Retraced {
                     .first()
                     .is_some_and(|artifact| step.artifacts.iter().any(|path| path.ends_with(&artifact.name)))
             };
-            let reached: Vec<_> = roots(compared.comparison).filter(is_reached).collect();
+            let reached: Vec<_> = compared.comparison.roots().filter(is_reached).collect();
             (step.factors, step.runs) =
                 (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
             let causes = reached.iter().map(|root| root.cause);

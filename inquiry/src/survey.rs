@@ -73,7 +73,7 @@ fn pursue<'e>(lab: &Lab<'e>, survey: &mut Survey<'e>) -> Result<(), Stop> {
     if !is_complete {
         return Err(Stop::Waiting);
     }
-    unmatched_glob(recipe, &survey.series).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))?;
+    lacking_artifact(recipe, &survey.series).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))?;
 
     survey.rebuild = recipe.against.as_ref().and_then(|against| rebuild::judge(lab, against, &survey.series).ok());
     for series in &mut survey.series {
@@ -115,18 +115,22 @@ fn varied_runs<'e>(lab: &Lab<'e>, builder: &Builder<'e>, baseline: &Done) -> Vec
 }
 
 /// Toolchains that are compared only with themselves must each match every glob.
-fn unmatched_glob(recipe: &Recipe, series: &[Series]) -> Option<Failure> {
-    let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
+fn lacking_artifact(recipe: &Recipe, series: &[Series]) -> Option<Failure> {
     let group_size = if recipe.expect.is_some() { series.len() } else { 1 };
     series.chunks(group_size).find_map(|group| {
-        let runs = group.iter().flat_map(Series::surveyed);
-        let paths: BTreeSet<_> =
-            runs.flat_map(|run| run.artifacts().unwrap_or_default()).map(|artifact| &artifact.path).collect();
-        let matched: BTreeSet<_> = paths.into_iter().flat_map(|path| globs.matching(Path::new(path))).collect();
-        let (_, glob) = recipe.artifacts.iter().enumerate().find(|(index, _)| !matched.contains(index))?;
+        let glob = unmatched_glob(recipe, group.iter().flat_map(Series::surveyed))?;
         let message = format!("the build ended well, but made no file that matches `{glob}`");
         Some(Failure { log_tail: group[0].baseline.result.log_tail.clone(), ..Failure::new(message) })
     })
+}
+
+/// The first that matches in none of these runs.
+pub fn unmatched_glob<'r, 'e>(recipe: &'r Recipe, runs: impl Iterator<Item = &'e Done>) -> Option<&'r String> {
+    let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
+    let paths: BTreeSet<_> =
+        runs.flat_map(|run| run.artifacts().unwrap_or_default()).map(|artifact| &artifact.path).collect();
+    let matched: BTreeSet<_> = paths.into_iter().flat_map(|path| globs.matching(Path::new(path))).collect();
+    recipe.artifacts.iter().enumerate().find(|(index, _)| !matched.contains(index)).map(|(_, glob)| glob)
 }
 
 impl<'e> Series<'e> {

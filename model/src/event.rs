@@ -11,6 +11,7 @@ use crate::fix::Fix;
 use crate::ids::{CheckId, DeliveryId, ProjectId, WebhookId};
 use crate::report::{State, Verdict};
 use crate::section::{PlaceKind, breadcrumb};
+use crate::text::clip;
 
 /// These keep an event under the 20 kB that receivers expect, whatever a build holds.
 pub const FINDINGS_IN_EVENT: usize = 5;
@@ -201,15 +202,6 @@ impl Fix {
             runs: Vec::new(),
             ..*self
         }
-    }
-}
-
-/// At most `bytes` bytes, with an ellipsis where something was cut.
-pub fn clip(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        text.into()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(bytes - '…'.len_utf8())])
     }
 }
 

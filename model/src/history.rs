@@ -60,6 +60,8 @@ pub struct ListedProject {
     pub project: Project,
     /// The newest entry of its history.
     pub current: Option<Entry>,
+    /// The last entry that could tell how the project stands, if the newest could not.
+    pub last_telling: Option<Entry>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -42,7 +42,7 @@ pub struct User {
     pub full_name: &'static str,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileOrder {
     Sorted,
     Reversed,
@@ -88,7 +88,10 @@ impl Plan {
     pub fn on(&self, machine: &Machine) -> Self {
         let supervision = if machine.controls(Factor::Time) { self.supervision } else { Supervision::Off };
         let plan = Self { supervision, ..self.clone() };
-        Self { varied: self.varied.iter().copied().filter(|factor| plan.controls(*factor, machine)).collect(), ..plan }
+        let really_varies = |factor: &Factor| {
+            plan.controls(*factor, machine) && (*factor != Factor::Cpus || self.cpus(machine.cpus) != machine.cpus)
+        };
+        Self { varied: self.varied.iter().copied().filter(really_varies).collect(), ..plan }
     }
 
     /// Whether the factor has the value that this plan gives it, rather than whatever the machine does.
@@ -228,9 +231,10 @@ impl Plan {
         }
     }
 
-    /// How many of the machine's processors the build sees.
+    /// How many of the machine's processors the build sees. Most rounds leave it two or more, or no race could show.
     pub fn cpus(&self, available: u32) -> u32 {
-        self.pick(Factor::Cpus, &[available, 1, available.div_ceil(2)])
+        let some = available.div_ceil(2).max(2).min(available);
+        self.pick(Factor::Cpus, &[available, 1, some, some, some])
     }
 
     /// How many process ids are used up before the build starts.
@@ -320,6 +324,16 @@ mod tests {
                 assert_eq!(Factor::planned().filter(changed).collect::<Vec<_>>(), [varied]);
             }
         }
+    }
+
+    #[test]
+    fn most_varied_runs_can_race_even_on_two_processors() {
+        let machine = Machine { cpus: 2, ..Machine::default() };
+        let followed = [0, 1, 2, 3, 4].map(|round| plan(&[Factor::Cpus], round).on(&machine));
+        assert_eq!(
+            followed.map(|plan| (plan.cpus(2), plan.varies(Factor::Cpus))),
+            [(1, true), (2, false), (2, false), (2, false), (1, true)]
+        );
     }
 
     #[test]

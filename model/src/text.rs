@@ -1,6 +1,9 @@
-//! The one way in which a build's bytes become text that Postgres, JSON and terminals accept.
+//! Text that Postgres, JSON and terminals accept, from a build's bytes and from counts and lists.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 
 /// Keeps printable UTF-8, doubles `\`, and writes every other byte as `\xNN`. [`unescape`] reverses it.
 pub fn escape(bytes: &[u8]) -> String {
@@ -43,10 +46,29 @@ pub fn unescape(text: &str) -> Vec<u8> {
     bytes
 }
 
-/// A log as people read it: lines, tabs and backslashes stay, and what could steer a terminal does not.
+/// A log as people read it: lines, tabs and backslashes stay, and colours and what could steer a terminal do not.
 pub fn readable(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
+    let text = COLOUR.replace_all(&String::from_utf8_lossy(bytes), "").replace("\r\n", "\n").replace('\r', "\n");
     text.replace(|character| is_unprintable(character) && !matches!(character, '\n' | '\t'), "\u{fffd}")
+}
+
+/// At most `bytes` bytes, with an ellipsis where something was cut.
+pub fn clip(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(bytes - '…'.len_utf8())])
+    }
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let names: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 /// Control characters, the marks that reorder text on a screen, and the two code points that XML forbids.
@@ -76,6 +98,7 @@ mod tests {
     #[test]
     fn a_log_keeps_its_lines_but_no_terminal_codes() {
         assert_eq!(readable(b"a\\b\r\n\tc\x1b[2J\0"), "a\\b\n\tc\u{fffd}[2J\u{fffd}");
+        assert_eq!(readable(b"\x1b[01;31m\x1b[Kerror:\x1b[m\x1b[K no"), "error: no");
     }
 
     proptest! {

@@ -65,7 +65,9 @@ pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scr
 
     // Wrappers may stand between the script and the process, and the script may name any of them.
     let commands = || lineage[..depth].iter().rev().filter(|process| !is_inline_shell(process));
-    let by_command = commands().map(|process| (process.program(), Wanted::Command(process)));
+    let by_command = commands()
+        .flat_map(|process| spellings(process))
+        .map(|(name, arguments)| (name, Wanted::Command(name, arguments)));
     let by_output = output
         .filter(|_| commands().next().is_none())
         .map(|output| (lineage[0].program(), Wanted::Redirection(output.start)));
@@ -77,6 +79,15 @@ pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scr
     });
     let command = commands().next().unwrap_or(&lineage[0]).program().into();
     Some(located.unwrap_or(Caller { file: names.first().map(|name| name.to_string()), language, command, line: None }))
+}
+
+/// The kernel turns `mvn x` into `/bin/sh /usr/bin/mvn x`, with one more word between where `#!` has an argument.
+fn spellings(process: &Process) -> impl Iterator<Item = (&str, &[String])> {
+    let argv = &process.argv;
+    let is_script = move |index: &usize| argv[0].starts_with('/') && argv[*index].contains('/');
+    let script =
+        (1..argv.len().min(3)).find(is_script).map(|index| (line::base_name(&argv[index]), &argv[index + 1..]));
+    [(process.program(), argv.get(1..).unwrap_or_default())].into_iter().chain(script)
 }
 
 fn is_inline_shell(process: &Process) -> bool {

@@ -13,8 +13,8 @@ mod words;
 
 use std::collections::BTreeSet;
 
-use samebits_model::event::clip;
 use samebits_model::step::{Carrier, Invocation, Origins, Step};
+use samebits_model::text::clip;
 use samebits_model::trace::{Process, Trace, Version};
 
 use self::caller::Output;

@@ -5,10 +5,8 @@
 
 use std::collections::HashSet;
 
-use samebits_model::event::clip;
 use samebits_model::step::{Language, Line};
-use samebits_model::text::readable;
-use samebits_model::trace::Process;
+use samebits_model::text::{clip, readable};
 
 use crate::words::tokens;
 
@@ -18,7 +16,8 @@ const COMMAND_BYTES: usize = 4000;
 
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
-    Command(&'a Process),
+    /// A program's name, and its arguments.
+    Command(&'a str, &'a [String]),
     /// The shell wrote this text itself, so look for the line that sends it to the file.
     Redirection(&'a str),
 }
@@ -27,7 +26,7 @@ pub enum Wanted<'a> {
 pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str>) -> Option<(usize, Line)> {
     let output = wrote.map(base_name);
     let holders = match wanted {
-        Wanted::Command(process) => variables_holding(script, process.program()),
+        Wanted::Command(program, _) => variables_holding(script, program),
         Wanted::Redirection(_) => HashSet::new(),
     };
     let mut best: Option<(usize, Line)> = None;
@@ -40,11 +39,11 @@ pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str
         for offset in offsets {
             let command = &script[offset..offset + command_length(&script[offset..])];
             let score = match wanted {
-                Wanted::Command(process)
-                    if names_program(&holders, command, process.program()) && could_give(command, process) =>
+                Wanted::Command(program, arguments)
+                    if names_program(&holders, command, program) && could_give(command, arguments) =>
                 {
                     let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
-                    process.argv.iter().skip(1).filter(is_spelt).count()
+                    arguments.iter().filter(is_spelt).count()
                         + usize::from(names_output(text) || (language == Language::Make && names_output(rule)))
                 }
                 Wanted::Redirection(written) if text.split_once('>').is_some_and(|(_, after)| names_output(after)) => {
@@ -133,7 +132,7 @@ fn names_program(holders: &HashSet<&str>, command: &str, program: &str) -> bool 
 }
 
 /// Whether the command's other words could have become these arguments.
-fn could_give(command: &str, process: &Process) -> bool {
+fn could_give(command: &str, arguments: &[String]) -> bool {
     let expands = command.contains(['$', '*', '?', '[', '{', '`']) || command.len() >= COMMAND_BYTES;
     let is_literal =
         |word: &&str| word.chars().all(|character| character.is_alphanumeric() || "-_./=".contains(character));
@@ -141,9 +140,8 @@ fn could_give(command: &str, process: &Process) -> bool {
     let is_nested = command.contains(['"', '\'', '(', '`']);
     let mut literals = words(command).skip(1).filter(is_literal).filter(|_| !is_nested);
     // The run of a fix has options that the script does not spell yet.
-    let operands = process.argv.iter().filter(|word| !word.starts_with(['-', '@'])).count();
-    (expands || words(command).count() >= operands)
-        && literals.all(|word| process.argv.iter().any(|given| given == word))
+    let operands = arguments.iter().filter(|word| !word.starts_with(['-', '@'])).count();
+    (expands || words(command).count() > operands) && literals.all(|word| arguments.iter().any(|given| given == word))
 }
 
 fn variables_holding<'s>(script: &'s str, program: &str) -> HashSet<&'s str> {
@@ -156,7 +154,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split_whitespace().map(|word| word.trim_matches(['"', '\'', '>']))
 }
 
-fn base_name(path: &str) -> &str {
+pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
@@ -165,8 +163,8 @@ mod tests {
     use super::*;
 
     fn found<'s>(script: &'s str, language: Language, argv: &str, wrote: &str) -> Option<(u32, &'s str)> {
-        let process = Process { argv: argv.split(' ').map(String::from).collect(), ..Process::default() };
-        let (_, line) = find(script, language, Wanted::Command(&process), Some(wrote))?;
+        let argv: Vec<_> = argv.split(' ').map(String::from).collect();
+        let (_, line) = find(script, language, Wanted::Command(&argv[0], &argv[1..]), Some(wrote))?;
         Some((line.number, &script[line.offset..][..line.length]))
     }
 

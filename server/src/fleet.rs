@@ -1,17 +1,28 @@
-//! The part of the fleet that one check needs to know of, which does not grow with the fleet.
+//! The machines that can be given tasks.
 
+use samebits_model::ids::TeamId;
 use samebits_model::limits;
 use samebits_model::machine::Machine;
+use samebits_model::task::Needs;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
 use crate::checks::Check;
 use crate::error::Result;
 
+/// Workers that differ only in their host.
+struct Kind {
+    hosts: Vec<String>,
+    machine: Json<Machine>,
+}
+
+/// What one check needs to know, which does not grow with the fleet.
+///
 /// Of each kind of available worker: the hosts that the check has used or waits for, and enough others for all its runs.
 /// Those follow the check's own place on a ring of hashes, so they are the same each time and differ between checks.
 pub async fn for_check(executor: impl PgExecutor<'_>, check: Check) -> Result<Vec<Machine>> {
-    let kinds = sqlx::query!(
+    let kinds = sqlx::query_as!(
+        Kind,
         r#"with recursive kinds as (
                (select kind from workers order by kind limit 1)
                union all
@@ -42,10 +53,27 @@ pub async fn for_check(executor: impl PgExecutor<'_>, check: Check) -> Result<Ve
         limits::HOSTS as i32,
         limits::RUNS as i32
     );
-    let machines = kinds
-        .fetch_all(executor)
-        .await?
-        .into_iter()
-        .flat_map(|kind| kind.hosts.into_iter().map(move |host| Machine { host, ..kind.machine.0.clone() }));
-    Ok(machines.collect())
+    Ok(machines(kinds.fetch_all(executor).await?))
+}
+
+/// Every available machine that serves a team. For one check, [`for_check`] is enough and costs less.
+pub async fn for_team(executor: impl PgExecutor<'_>, team: TeamId) -> Result<Vec<Machine>> {
+    let kinds = sqlx::query_as!(
+        Kind,
+        r#"select array_agg(distinct host) as "hosts!",
+                  (select machine from workers where kind = available_workers.kind order by ring limit 1) as "machine!: Json<Machine>"
+           from available_workers where team_ids is null or $1 = any(team_ids) group by kind"#,
+        team.0
+    );
+    Ok(machines(kinds.fetch_all(executor).await?))
+}
+
+/// Why a queued task has not begun.
+pub fn awaited(needs: &Needs, fleet: &[Machine]) -> String {
+    needs.unmet_by(fleet).unwrap_or_else(|| "a free slot on a worker".into())
+}
+
+fn machines(kinds: Vec<Kind>) -> Vec<Machine> {
+    let each = |Kind { hosts, machine }| hosts.into_iter().map(move |host| Machine { host, ..machine.0.clone() });
+    kinds.into_iter().flat_map(each).collect()
 }

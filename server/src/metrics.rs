@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tracing::Instrument;
@@ -76,9 +76,7 @@ pub async fn render(app: &App, teams: &Teams) -> Result<String> {
             ("waiting_workers", "Workers that wait at this server for a task", app.idle.count()),
             ("busy_connections", "Connections to Postgres in use, of which one listens", busy),
         ] {
-            let gauge: Gauge = Gauge::default();
-            gauge.set(value as i64);
-            registry.register(name, help, gauge);
+            registry.register(name, help, ConstGauge::new(value as i64));
         }
     }
     let mut text = String::new();
@@ -129,9 +127,7 @@ async fn register_counts(app: &App, teams: &Teams, registry: &mut Registry) -> R
         ("open_checks", "Checks that have not ended", row.open),
         ("pending_deliveries", "Alerts and commit statuses that have yet to arrive", row.pending),
     ] {
-        let gauge: Gauge = Gauge::default();
-        gauge.set(value);
-        registry.register(name, help, gauge);
+        registry.register(name, help, ConstGauge::new(value));
     }
     Ok(())
 }

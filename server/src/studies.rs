@@ -2,9 +2,10 @@
 
 use chrono::Utc;
 use samebits_model::api::Page;
-use samebits_model::ids::{CheckId, TeamId};
+use samebits_model::ids::{CheckId, ProjectId, TeamId};
 use samebits_model::project::Trigger;
 use samebits_model::recipe::Recipe;
+use samebits_model::report::Report;
 use samebits_model::study::{Bisection, NewStudy, Study, StudySummary};
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -14,6 +15,7 @@ use crate::auth::Caller;
 use crate::checks::{self, Check, drive, start};
 use crate::error::{Error, Result};
 use crate::paging::Paging;
+use crate::projects::settings;
 use crate::{blobs, projects};
 
 /// What is studied.
@@ -47,13 +49,23 @@ pub async fn start(app: &App, caller: &Caller, wanted: NewStudy) -> Result<Check
     Ok(id)
 }
 
-/// For a check that has regressed. It is not held to the queue's cap, which must not keep that check from ending.
+/// For a check that has regressed, if its project wants that. It is not held to the queue's cap, which must not keep that check from ending.
 pub async fn bisect_regression(
     app: &App,
     transaction: &mut PgConnection,
     check: Check,
-    bisection: Bisection,
+    project: ProjectId,
+    mut bisection: Bisection,
+    report: &Report,
 ) -> Result<Option<CheckId>> {
+    if !settings::load(&mut *transaction, project).await?.bisect_regressions {
+        return Ok(None);
+    }
+    if let Some(rate) = report.rates.iter().find(|rate| rate.differing > 0) {
+        bisection.toolchain = Some(rate.toolchain.clone());
+        bisection.rate =
+            (f64::from(rate.differing) / f64::from(rate.runs) / 2.0).clamp(Bisection::RAREST, bisection.rate);
+    }
     let subject = subject_of(transaction, check).await?;
     let study = Study { experiment: None, bisection: Some(bisection), repository: None };
     if study.validate(&subject.recipe).is_err() {
@@ -101,7 +113,7 @@ pub async fn list(app: &App, team: TeamId, of: Option<CheckId>, paging: &Paging)
         }
     };
     let rows = sqlx::query!(
-        r#"select id, study as "study!: Json<Study>", state, summary from checks where id = any($1) order by id desc"#,
+        r#"select id, study as "study!: Json<Study>", studied_check_id, state, summary from checks where id = any($1) order by id desc"#,
         &ids
     );
     let summaries = rows.fetch_all(&app.pool).await?.into_iter().map(|row| {
@@ -110,7 +122,8 @@ pub async fn list(app: &App, team: TeamId, of: Option<CheckId>, paging: &Paging)
             id,
             url: app.check_link(id),
             kind: row.study.kind(),
-            state: row.state.parse().map_err(anyhow::Error::from)?,
+            check: row.studied_check_id.map(CheckId),
+            state: row.state.parse()?,
             summary: row.summary,
         })
     });

@@ -8,8 +8,8 @@ use samebits_model::ids::{TeamId, WorkerId};
 use samebits_model::machine::Machine;
 use samebits_model::protocol::{self, Registration};
 use samebits_model::recipe::check_name;
+use sqlx::PgPool;
 use sqlx::types::Json;
-use sqlx::{PgExecutor, PgPool};
 
 use crate::app::App;
 use crate::auth::Caller;
@@ -116,20 +116,6 @@ pub async fn set_draining(pool: &PgPool, admin: &Caller, worker: WorkerId, drain
         Signal::WorkerResumed.send(&mut transaction).await?;
     }
     Ok(transaction.commit().await?)
-}
-
-/// Every available machine that serves a team. For one check, [`crate::fleet::for_check`] is enough and costs less.
-pub async fn fleet(executor: impl PgExecutor<'_>, team: TeamId) -> Result<Vec<Machine>> {
-    let kinds = sqlx::query!(
-        r#"select array_agg(distinct host) as "hosts!",
-                  (select machine from workers where kind = available_workers.kind order by ring limit 1) as "machine!: Json<Machine>"
-           from available_workers where team_ids is null or $1 = any(team_ids) group by kind"#,
-        team.0
-    );
-    let kinds = kinds.fetch_all(executor).await?.into_iter();
-    Ok(kinds
-        .flat_map(|kind| kind.hosts.into_iter().map(move |host| Machine { host, ..kind.machine.0.clone() }))
-        .collect())
 }
 
 pub async fn list(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<Worker>> {

@@ -7,8 +7,8 @@ use samebits_model::workload::{QueuedCheck, Wait};
 use sqlx::PgPool;
 
 use crate::error::Result;
+use crate::fleet;
 use crate::paging::Paging;
-use crate::workers;
 
 /// Oldest first.
 pub async fn queue(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<QueuedCheck>> {
@@ -29,13 +29,13 @@ pub async fn queue(pool: &PgPool, team: TeamId, paging: &Paging) -> Result<Page<
            from tasks where check_id = any($1) and state in ('queued', 'leased') group by 1, 2, 3, 4, 5 order by 3, 4, 5"#,
         &checks.iter().map(|check| check.id).collect::<Vec<_>>()
     );
-    let (groups, fleet) = (groups.fetch_all(pool).await?, workers::fleet(pool, team).await?);
+    let (groups, fleet) = (groups.fetch_all(pool).await?, fleet::for_team(pool, team).await?);
 
     let queued = checks.into_iter().map(|check| {
         let (mut running, mut waiting) = (0, Vec::<Wait>::new());
         for group in groups.iter().filter(|group| group.check_id == check.id) {
             let needs = Needs { labels: group.labels.clone(), hosts: group.hosts.clone(), network: group.network };
-            let waiting_for = needs.unmet_by(&fleet).unwrap_or_else(|| "a free slot on a worker".into());
+            let waiting_for = fleet::awaited(&needs, &fleet);
             match waiting.iter_mut().find(|wait| wait.waiting_for == waiting_for) {
                 _ if group.is_running => running += group.tasks as u32,
                 Some(wait) => wait.tasks += group.tasks as u32,

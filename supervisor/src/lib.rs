@@ -10,6 +10,7 @@ mod x86_64;
 use std::io;
 use std::process::Command;
 
+use samebits_model::plan::FileOrder;
 use samebits_model::trace::TraceSettings;
 use serde::{Deserialize, Serialize};
 
@@ -25,19 +26,12 @@ pub struct Settings {
     pub unseeded_texts: Vec<String>,
     /// Folders whose files have names that we cannot hold. No path below one sways a seed.
     pub temporary_folders: Vec<String>,
-    pub order: Order,
+    pub order: FileOrder,
     pub kernel_release: String,
     pub kernel_version: String,
     /// Further programs that must see which of two new files is the newer.
     pub mtime_comparers: Vec<String>,
     pub trace: Option<TraceSettings>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Order {
-    Sorted,
-    Reversed,
-    Shuffled(u64),
 }
 
 /// Runs the command to its end and returns its status as a shell would. This process must have one thread.

@@ -4,7 +4,7 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use samebits_model::api::{CheckSummary, Page};
 use samebits_model::factor::Factor;
-use samebits_model::history::{Entry, ListedProject, Overview, Tally};
+use samebits_model::history::{ListedProject, Overview, Tally};
 use samebits_model::inspection::FoundArtifact;
 use samebits_model::limits::size;
 use samebits_model::report::{Effect, State, Verdict};
@@ -118,8 +118,12 @@ impl<'a> Grid<'a> {
         Self { viewer, projects }
     }
 
-    fn tile(entry: &Option<Entry>, factor: &Factor) -> Badge {
-        let effect = entry.as_ref().and_then(|entry| entry.effects.get(factor));
+    /// A fault stays in view until a check can tell, but an old pass does not stand in for a test.
+    fn tile(listed: &ListedProject, factor: &Factor) -> Badge {
+        let before = listed.last_telling.as_ref().and_then(|entry| entry.effects.get(factor));
+        let effect = before
+            .filter(|effect| **effect == Effect::Matters)
+            .or_else(|| listed.current.as_ref()?.effects.get(factor));
         Badge::of_effect(effect.unwrap_or(&Effect::NotTested)).tile()
     }
 }

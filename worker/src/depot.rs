@@ -1,5 +1,7 @@
 //! Where a task's blobs come from and go to.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -7,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use samebits_model::digest::Digest;
 use samebits_model::protocol::Lacking;
+use samebits_model::section::Section;
 use sha2::{Digest as _, Sha256};
 
 pub trait Depot {
@@ -26,11 +29,19 @@ pub trait Depot {
 }
 
 /// The depot of a check with no server. It must be on the same file system as the executor's scratch folder.
-pub struct FolderDepot(pub PathBuf);
+pub struct FolderDepot {
+    folder: PathBuf,
+    /// The sections of each artifact that has been opened.
+    pub outlines: RefCell<HashMap<Digest, Vec<Section>>>,
+}
 
 impl FolderDepot {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, outlines: RefCell::default() }
+    }
+
     pub fn path(&self, digest: Digest) -> PathBuf {
-        self.0.join(digest.to_string())
+        self.folder.join(digest.to_string())
     }
 }
 
@@ -40,8 +51,11 @@ impl Depot for FolderDepot {
     }
 
     fn lacking(&self, digests: &[Digest]) -> Result<Lacking> {
-        let blobs: Vec<_> = digests.iter().copied().filter(|digest| !self.path(*digest).exists()).collect();
-        Ok(Lacking { outlines: blobs.clone(), blobs })
+        let (digests, outlines) = (digests.iter().copied(), self.outlines.borrow());
+        Ok(Lacking {
+            outlines: digests.clone().filter(|digest| !outlines.contains_key(digest)).collect(),
+            blobs: digests.filter(|digest| !self.path(*digest).exists()).collect(),
+        })
     }
 
     fn store(&self, digest: Digest, file: &Path) -> Result<()> {

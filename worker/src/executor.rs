@@ -79,13 +79,14 @@ impl Executor {
             match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
                 Ok(done) => done,
                 Err(Ok(failure)) => {
-                    ensure!(!scarcity::is_disk_full(scratch.path()), "the worker's disk is full");
                     let is_starved = failure.exceeded.is_none() && scarcity::memory_kills() != kills;
                     ensure!(!is_starved, "the machine ran out of memory, and {failure}");
                     Outcome::Failed(failure).into()
                 }
                 Err(Err(trouble)) => return Err(trouble),
             };
+        // A build may ignore a failed write, so even one that ended well is no evidence.
+        ensure!(!scarcity::is_disk_full(scratch.path()), "the worker's disk is full");
         let log = match monitor.whole_log() {
             log if log.is_empty() => None,
             log => {

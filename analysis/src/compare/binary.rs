@@ -70,6 +70,7 @@ pub fn explain(
         return vec![Finding::new(Cause::Ordering, site, cause::summary(Cause::Ordering), sides.text(first, first))];
     }
 
+    let widened = string_by_string(bytes, &widened);
     let (mut findings, mut edits) = (Vec::new(), Vec::new());
     for (index, (at, is_text)) in widened.iter().enumerate() {
         if *is_text && !bytes.slice(at).same() {
@@ -107,6 +108,33 @@ pub fn edit(context: &Context, site: &Site, sides: Sides, at: &Ranges) -> Findin
     let mut finding = Finding::new(explained.cause, site, summary, values);
     finding.difference.shows = explained.shows;
     finding
+}
+
+/// Strings that look alike can be aligned one off. Where a row of them has as many on each side, they pair in order.
+fn string_by_string(bytes: Both<&[u8]>, changes: &[(Ranges, bool)]) -> Vec<(Ranges, bool)> {
+    let strings_in = |at: Ranges| {
+        bytes.with(at, |bytes, at| {
+            let strings =
+                records::ending_in(0, bytes, at).map(|at| at.start..at.end - usize::from(bytes[at.end - 1] == 0));
+            strings.filter(|at| !at.is_empty()).collect::<Vec<_>>()
+        })
+    };
+    let is_even = |at: &Ranges| strings_in(at.clone()).as_ref().map(Vec::len).same();
+    let adjoin = |(left, was_text): &(Ranges, bool), (right, is_text): &(Ranges, bool)| {
+        let gap = bytes.slice(&Ranges::between(left.ends(), right.starts()));
+        *was_text && *is_text && gap.all(|gap| gap.iter().all(|&byte| byte == 0))
+    };
+    let paired = |row: &[(Ranges, bool)]| {
+        let whole = Ranges::between(row[0].0.starts(), row[row.len() - 1].0.ends());
+        if row.iter().all(|(at, _)| is_even(at)) || !is_even(&whole) {
+            return row.to_vec();
+        }
+        let strings = strings_in(whole);
+        let pairs = strings.a.into_iter().zip(strings.b).map(|(a, b)| Both::new(a, b));
+        let changed: Vec<_> = pairs.filter(|at| !bytes.slice(at).same()).map(|at| (at, true)).collect();
+        if changed.is_empty() { row.to_vec() } else { changed }
+    };
+    changes.chunk_by(adjoin).flat_map(paired).collect()
 }
 
 fn strings_moved(bytes: Both<&[u8]>, changes: &[(Ranges, bool)]) -> bool {

@@ -150,3 +150,15 @@ fn numbers_in_bytes_are_decoded() {
     expect(&diff(&framed(&noise(16, 1)), &framed(&noise(16, 2))), &[RandomBytes], "out");
     expect(&diff(&framed(&[0; 7]), &framed(&[0xa5; 7])), &[Content], "out");
 }
+
+#[test]
+fn a_table_of_like_paths_differs_in_nothing_but_its_paths() {
+    let names = ["sqlite3", "backup", "callback", "error", "convert"];
+    for turn in 0..names.len() {
+        let table = |folder| {
+            let paths = names.iter().cycle().skip(turn).take(4).map(|name| format!("{folder}/{name}.go\0"));
+            format!("\x01\x02\x03\0{}\x04\x05\x06", String::from_iter(paths)).into_bytes()
+        };
+        assert_eq!(causes(&diff(&table("/build/quartz"), &table("/builds/job-4127/checkout/obsidian-tree"))), [Path]);
+    }
+}

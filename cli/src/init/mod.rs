@@ -11,15 +11,15 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use samebits_model::recipe::FILE_NAME;
 use samebits_model::task::{Failure, Outcome, Work};
+use samebits_worker::Depot;
 use samebits_worker::helper::read_trace;
-use samebits_worker::{Depot, Monitor};
 
 use self::kinds::{Guess, Products};
 use crate::local::Workshop;
 use crate::recipe::Loaded;
+use crate::sandbox::SandboxOptions;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
-use crate::work::SandboxOptions;
 
 /// Stands in the recipe until the real names are known.
 const UNKNOWN: &str = "name-what-the-build-makes";
@@ -63,8 +63,7 @@ fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<V
         ControlFlow::Break(work) => work,
         ControlFlow::Continue(report) => return Ok(Err(report.failure.unwrap_or(Failure::new(report.summary)))),
     };
-    let result =
-        workshop.executor.perform(&baseline, &workshop.depot, &Monitor::stopped_by(workshop.stop.clone()))?.result;
+    let result = workshop.perform(&baseline)?;
     let found = match (result.outcome, &guess.products, result.trace) {
         (Outcome::Failed(failure), ..) => return Ok(Err(Failure { log_tail: result.log_tail, ..failure })),
         (Outcome::Built { artifacts }, Products::Globs(glob), _) if !artifacts.is_empty() => vec![glob.to_string()],

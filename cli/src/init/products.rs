@@ -6,6 +6,7 @@ use std::path::Path;
 use samebits_model::trace::Trace;
 
 use super::kinds::Products;
+use crate::terminal::progress;
 
 const MOST: usize = 50;
 /// A library is a product even though the build goes on to link with it.
@@ -30,7 +31,14 @@ pub fn find(trace: &Trace, products: &Products) -> Vec<String> {
         };
         is_wanted && !is_hidden && !BY_PRODUCTS.contains(&extension)
     };
-    trace.left.iter().filter(is_product).take(MOST).map(|(path, _)| globset::escape(path)).collect()
+    let found: Vec<_> = trace.left.iter().filter(is_product).collect();
+    if found.len() > MOST {
+        progress(format_args!(
+            "only the first {MOST} of {} products are listed; add the rest to `artifacts`, as globs",
+            found.len()
+        ));
+    }
+    found.into_iter().take(MOST).map(|(path, _)| globset::escape(path)).collect()
 }
 
 /// Going up from its writer, a configurer comes before any make.

@@ -12,13 +12,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use samebits_model::factor::Factor;
 use samebits_model::image::Image;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Timeout, Variables};
 use samebits_model::report::{Report, Run};
 use samebits_model::step::Step;
 use samebits_model::task::{Outcome, Tracing, Work};
-use samebits_worker::Monitor;
 use samebits_worker::helper::read_trace;
 use serde::{Deserialize, Serialize};
 
@@ -112,13 +112,13 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
     ensure!(held.toolchain == varied.toolchain, "this step differs between toolchains, and not under two plans");
     let mut work = match finding.check.as_deref().filter(|check| !Path::new(check).is_file()) {
         Some(_) => recorded::from_server(workshop, &finding.connection.client()?, report, held)?,
-        None => recorded::from_recipe(workshop, &finding.recipe.path, report, held)?,
+        None => recorded::from_recipe(workshop, &finding.recipe, report, held)?,
     };
     let Work::Build { script, .. } = &mut work else { bail!("that task is not a run") };
     script.tracing = Tracing::Contents;
     let (env, timeout) = (script.env.clone(), script.timeout);
     progress("build once more, keeping what each step reads");
-    let result = workshop.executor.perform(&work, &workshop.depot, &Monitor::stopped_by(workshop.stop.clone()))?.result;
+    let result = workshop.perform(&work)?;
     if let Outcome::Failed(failure) = &result.outcome {
         bail!("on this machine {failure}:\n{}", result.log_tail);
     }
@@ -127,8 +127,7 @@ fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, o
 
     let input = export::write(&trace, step, &workshop.depot, out)?;
     let is_steady = report.rates.iter().all(|rate| rate.differing == rate.runs) && !varied.varied.is_empty();
-    let tries =
-        if is_steady && !varied.varied.contains(&samebits_model::factor::Factor::Aslr) { 1 } else { TRIES_BY_CHANCE };
+    let tries = if is_steady && !varied.varied.contains(&Factor::Aslr) { 1 } else { TRIES_BY_CHANCE };
     let sides = [held, varied].map(|run| Side { plan: run.plan.clone(), env: env.clone() });
     fs::write(
         out.join(MANIFEST),

@@ -8,7 +8,7 @@ use samebits_model::digest::Digest;
 use samebits_model::recipe::{Origin, check_inner_path};
 use samebits_model::task::{Outcome, Purpose, Script, Tracing, Work};
 use samebits_worker::tree::Scratch;
-use samebits_worker::{Depot, Monitor, folder};
+use samebits_worker::{Depot, folder};
 
 use super::{INPUTS, MANIFEST, Manifest, OUTPUT, STEP, Side};
 use crate::local::Workshop;
@@ -22,11 +22,10 @@ pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>)
     };
     let manifest: Manifest =
         serde_json::from_str(&read(MANIFEST)?).with_context(|| format!("{MANIFEST} is damaged"))?;
-    let perform = |work| workshop.executor.perform(&work, &workshop.depot, &Monitor::stopped_by(workshop.stop.clone()));
+    let perform = |work| workshop.perform(&work);
 
     let origin = Origin::Upload { sha256: pack_inputs(workshop, reproducer, &manifest, candidate)? };
-    let Outcome::Snapshot(snapshot) =
-        perform(Work::Fetch { origin, timeout: manifest.timeout, recipe: None })?.result.outcome
+    let Outcome::Snapshot(snapshot) = perform(Work::Fetch { origin, timeout: manifest.timeout, recipe: None })?.outcome
     else {
         bail!("the inputs cannot be unpacked")
     };
@@ -43,7 +42,7 @@ pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>)
             network: false,
             tracing: Tracing::Off,
         };
-        let result = perform(Work::Build { script, purpose: Purpose::Repeat, artifacts: vec![OUTPUT.into()] })?.result;
+        let result = perform(Work::Build { script, purpose: Purpose::Repeat, artifacts: vec![OUTPUT.into()] })?;
         let Outcome::Built { artifacts } = result.outcome else {
             progress(format_args!("the step failed: {}", result.log_tail.trim()));
             return Ok(None);

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use samebits_model::event::clip;
 use samebits_model::limits;
 use samebits_model::study::{Arm, Experiment, Study};
+use samebits_model::text::clip;
 
 use super::Subject;
 use crate::status::Status;

@@ -19,9 +19,9 @@ use crate::control::check_id;
 use crate::local::Workshop;
 use crate::recipe::Choice;
 use crate::remote::{self, Connection};
+use crate::sandbox::SandboxOptions;
 use crate::status::Status;
 use crate::submit::Following;
-use crate::work::SandboxOptions;
 
 /// What is studied, and where.
 #[derive(Args)]

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use samebits_model::event::clip;
 use samebits_model::fix::{Fix, FixKind};
 use samebits_model::report::Report;
 use samebits_model::step::{Invocation, Step};
-use samebits_model::text::readable;
+use samebits_model::text::{clip, readable};
 
 use super::{BOLD, DIM, GREEN, RED, YELLOW};
 

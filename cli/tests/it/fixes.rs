@@ -139,3 +139,21 @@ fn a_temporary_name_is_made_from_the_arguments() {
     assert_eq!(report["fixes"][0]["verified"], true, "{report:#}");
     assert!(text(&report["fixes"][0]["patch"]).contains("+unit=$(name="));
 }
+
+#[test]
+fn go_is_told_to_trim_its_paths() {
+    let program = "package main\nimport \"runtime\"\nfunc main() { println(runtime.GOROOT()) }";
+    let source =
+        folder(&[("samebits.toml", &recipe("go build -o out", "")), ("go.mod", "module out"), ("main.go", program)]);
+    let found = check_folder(source.path()).report["fixes"][0].take();
+    assert!(found["verified"] == true && text(&found["summary"]).contains("go -trimpath"), "{found:#}");
+}
+
+#[test]
+fn a_recipe_that_options_stand_in_for_is_never_rewritten() {
+    let written = recipe("make", "");
+    let source = folder(&[("samebits.toml", &written)]);
+    let (status, said) = fix(source.path(), &["--artifact", "out", "--", "uname -n > out"]);
+    assert!(status == 2 && said.contains("there is none"), "{said}");
+    assert_eq!(fs::read_to_string(source.path().join("samebits.toml")).unwrap(), written);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{check_folder, folder, items, recipe, text};
+use crate::support::{check, check_folder, folder, items, recipe, text};
 
 fn steps_of(files: &[(&str, &str)]) -> Value {
     check_folder(folder(files).path()).report["steps"].take()
@@ -86,4 +86,11 @@ fn one_writer_is_found_among_many_who_append_to_a_file_that_is_read_by_turns() {
 fn a_command_in_a_here_document_feeds_the_writer() {
     let steps = steps_of(&[("samebits.toml", &recipe("cat > out <<END\non $(uname -n)\nEND", "budget.runs = 2"))]);
     assert_eq!((programs(&steps), programs(&steps[0]["fed_by"])), (vec!["cat"], vec!["uname", "sh"]));
+}
+
+#[test]
+fn a_script_of_the_system_is_found_on_the_line_that_names_it() {
+    let report = check(&recipe("true\nldd /bin/sh > out", "")).report;
+    let ran_by = &report["steps"][0]["ran_by"];
+    assert_eq!((&ran_by["command"], &ran_by["line"]["number"]), (&json!("ldd"), &json!(2)), "{report:#}");
 }

@@ -13,17 +13,18 @@ use samebits_model::fix::{Fix, FixKind};
 use samebits_model::section::breadcrumb;
 use samebits_model::step::{Invocation, Step};
 use samebits_model::task::Snapshot;
+use samebits_model::text::list;
 use samebits_remedy::{Draft, Project, Remedy};
 
 use self::proof::{Finding, Proof};
-use crate::conclusion::list;
 use crate::lab::{Compared, Lab, Waiting};
-use crate::site::{Site, Sites, roots, suspects};
+use crate::site::{Site, Sites, suspects};
 use crate::steps::{self, Retraced};
 use crate::survey::Survey;
 
 const ATTEMPTS: usize = 5;
-const DAY: i64 = 24 * 3600;
+/// 1980-01-02, which a zip can hold in every time zone.
+const EARLIEST_DATE: i64 = 315_619_200;
 const NAMED: usize = 3;
 
 #[derive(Default)]
@@ -131,7 +132,7 @@ fn steady_sites(survey: &Survey) -> Sites {
 
 fn what_is_left(compared: &Compared) -> String {
     let mut places: Vec<_> =
-        roots(compared.comparison).map(|root| format!("{} ({})", breadcrumb(&root.location), root.cause)).collect();
+        compared.comparison.roots().map(|root| format!("{} ({})", breadcrumb(&root.location), root.cause)).collect();
     if places.len() > NAMED {
         let more = places.split_off(NAMED).len();
         places.push(format!("{more} more"));
@@ -139,11 +140,10 @@ fn what_is_left(compared: &Compared) -> String {
     format!("the build still differs in {}", list(places))
 }
 
-/// The commit's time. Without one, a day that is before the mtime of any source, for the tools that only clamp.
+/// The commit's time. Without one, a day before any real file's mtime, since some tools only clamp to it.
 fn fixed_date(lab: &Lab, source: &Snapshot) -> i64 {
     let declared = lab.evidence.recipe.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
-    let committed = source.committed_at.map(|time| time.timestamp());
-    declared.or(committed).unwrap_or((lab.evidence.created_at.timestamp() / DAY - 7) * DAY)
+    declared.or(source.committed_at.map(|time| time.timestamp())).unwrap_or(EARLIEST_DATE)
 }
 
 fn describe(draft: &Draft, evidence: String) -> Fix {

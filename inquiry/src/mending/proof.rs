@@ -8,13 +8,12 @@ use samebits_model::ids::TaskId;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Tracing, Work, Yield};
-use samebits_model::text::counted;
+use samebits_model::text::{counted, list};
 use samebits_remedy::Draft;
 
 use crate::bench::allowance;
 use crate::blame::EASILY_SWAYED;
 use crate::builder::{Builder, Stop};
-use crate::conclusion::list;
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting, together};
 use crate::placement::Hosts;
@@ -172,14 +171,25 @@ impl<'e> Trial<'_, 'e> {
 
     /// A worker that cannot vary a factor, or a fleet that has lost a host, proves nothing about it.
     fn ensure_covered(&self, runs: &[&Done]) -> Result<(), Halt<'e>> {
-        let covered = |runs: &mut dyn Iterator<Item = &Done>| {
-            let (factors, hosts): (Vec<_>, BTreeSet<_>) = runs.map(|run| (run.varied(), run.host())).unzip();
-            factors.into_iter().flatten().chain((hosts.len() > 1).then_some(Factor::Host)).collect::<BTreeSet<_>>()
-        };
-        match list(&covered(&mut self.series.surveyed()) - &covered(&mut runs.iter().copied())) {
-            missed if missed.is_empty() => Ok(()),
-            missed => Err(Halt::Found(Finding::Unproven(format!("its runs could not vary {missed}")))),
+        let Series { builder: Builder { recipe, .. }, diagnosis, .. } = self.series;
+        let unproven = |why: String| Err(Halt::Found(Finding::Unproven(why)));
+        let factors: BTreeSet<_> = runs.iter().flat_map(|run| run.varied()).collect();
+        let required =
+            recipe.vary.require.iter().copied().filter(|factor| Factor::planned().any(|planned| planned == *factor));
+        let missed = &self.series.surveyed().flat_map(|run| run.varied()).chain(required).collect() - &factors;
+        if !missed.is_empty() {
+            return unproven(format!("its runs could not vary {}", list(missed)));
         }
+        let hosts: BTreeSet<_> = runs.iter().map(|run| run.host()).collect();
+        let surveyed: BTreeSet<_> = self.series.surveyed().map(|run| run.host()).collect();
+        let wanted = surveyed.len().max(recipe.hosts as usize);
+        if hosts.len() < wanted {
+            return unproven(format!("its runs had {} of {wanted} hosts", hosts.len()));
+        }
+        if diagnosis.blamed.values().any(|set| set.contains(&Factor::Host)) && !surveyed.is_subset(&hosts) {
+            return unproven(format!("hosts matter, and it did not run on {}", list(&surveyed - &hosts)));
+        }
+        Ok(())
     }
 }
 

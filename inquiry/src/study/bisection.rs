@@ -12,12 +12,11 @@ use samebits_model::recipe::Toolchain;
 use samebits_model::report::Report;
 use samebits_model::study::{Bisection, BisectionAnswer, BisectionReport, Commit, CommitReport, CommitStanding};
 use samebits_model::task::{Failure, Outcome, Purpose, Work};
-use samebits_model::text::counted;
+use samebits_model::text::{counted, list};
 
 use super::belief::{Belief, Sample};
 use super::{Turns, builder_at, checkout_key, deviating, needs_for, percent, repository, toolchain, turn_name};
 use crate::builder::{Builder, Stop};
-use crate::conclusion::list;
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::rates::runs_to_catch;

@@ -8,14 +8,15 @@ use samebits_model::recipe::Toolchain;
 use samebits_model::report::Report;
 use samebits_model::study::{Arm, ArmFinding, ArmReport, Experiment, ExperimentAnswer, ExperimentReport};
 use samebits_model::task::Snapshot;
+use samebits_model::text::list;
 use statrs::stats_tests::{Alternative, fishers_exact};
 
 use super::{Turns, builder_at, deviating, flags, toolchain};
 use crate::builder::{Builder, Stop, fetch};
-use crate::conclusion::list;
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::rates::interval;
+use crate::survey::unmatched_glob;
 
 pub const SIGNIFICANCE: f64 = 0.05;
 
@@ -174,8 +175,10 @@ fn tally(lab: &Lab, name: &str, done: &[&Done]) -> ArmReport {
     let runs: Vec<_> = done.iter().filter(|run| lab.result(run).is_some()).map(|run| run.id).collect();
     let deviating = deviating(lab, done);
     let (low, high) = interval(deviating, runs.len() as u32);
-    let is_empty = |run: &&&Done| run.artifacts().is_some_and(<[_]>::is_empty);
     let failure = done.iter().find_map(|run| run.failure()).map(|failure| failure.message);
-    let failure = failure.or(done.iter().find(is_empty).map(|_| "the build made no artifact".into()));
+    let failure = failure.or_else(|| {
+        let glob = unmatched_glob(&lab.evidence.recipe, done.iter().copied()).filter(|_| !runs.is_empty())?;
+        Some(format!("the build made no file that matches `{glob}`"))
+    });
     ArmReport { name: name.into(), finding: ArmFinding::Running, runs, deviating, low, high, p_value: None, failure }
 }

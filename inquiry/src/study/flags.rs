@@ -6,10 +6,10 @@
 
 use samebits_model::limits;
 use samebits_model::study::{Arm, ArmFinding, ArmReport, Experiment, ExperimentReport};
+use samebits_model::text::list;
 
 use super::experiment::{SIGNIFICANCE, Setting, fisher};
 use crate::builder::Stop;
-use crate::conclusion::list;
 use crate::rates::runs_to_catch;
 
 /// The chance that any set at all passes by luck.

@@ -1,7 +1,8 @@
-//! Closer looks at a check: one level of its matrix, its artifacts' maps, one difference, and two runs.
+//! Closer looks at a check: one level of its matrix, its artifacts' maps, one difference, two runs, and the pass before it.
 
 use axum::Json;
 use axum::extract::State;
+use samebits_model::history::Entry;
 use samebits_model::ids::CheckId;
 use samebits_model::inspection::{ArtifactMap, DifferenceDetail, RunPair};
 use samebits_model::report::Matrix;
@@ -13,6 +14,7 @@ use crate::auth::Reader;
 use crate::checks::{self, comparison, read};
 use crate::error::Result;
 use crate::extract::{Path, Query};
+use crate::history;
 use crate::inspect::levels::{self, Level};
 use crate::inspect::pair::{self, Choice};
 use crate::inspect::{difference, map};
@@ -24,6 +26,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_difference))
         .routes(routes!(get_compared_difference))
         .routes(routes!(get_pair))
+        .routes(routes!(get_last_pass))
 }
 
 /// One level of the matrix: the artifacts, or the members or sections of one place. Those that differ come first.
@@ -87,4 +90,14 @@ async fn get_pair(
 ) -> Result<Json<RunPair>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     pair::load(&app.pool, check, &read::stored(&app.pool, check).await?, &choice).await.map(Json)
+}
+
+/// The default branch's last pass before this check, or null.
+#[utoipa::path(get, path = "/checks/{id}/last-pass", tag = "checks", params(("id" = CheckId, Path)), responses((status = OK, body = Option<Entry>)))]
+async fn get_last_pass(
+    State(app): State<App>,
+    Reader(caller): Reader,
+    Path(id): Path<CheckId>,
+) -> Result<Json<Option<Entry>>> {
+    history::pass_before(&app.pool, checks::find(&app.pool, &caller, id).await?.id).await.map(Json)
 }

@@ -6,10 +6,13 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use samebits_model::history::Entry;
 use samebits_model::ids::ProjectId;
 use samebits_model::limits::HOOK_BYTES;
 use samebits_model::project::HookReceipt;
+use samebits_model::report::Verdict;
 use samebits_web::ReadmeBadge;
+use sqlx::types::Json as Stored;
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -52,15 +55,15 @@ async fn get_badge(State(app): State<App>, Path(id): Path<ProjectId>) -> Result<
     if !settings.public_badge {
         return Err(Error::not_found("project"));
     }
-    let verdict = sqlx::query_scalar!(
-        "select verdict from checks
-         where project_id = $1 and state = 'finished' and rerun_of is null and (trigger ->> 'ref' = $2 or (trigger -> 'ref' is null and $3))
-         order by id desc limit 1",
-        id.0,
-        settings.default_ref(),
-        settings.repository.is_none()
+    let newest = sqlx::query_scalar!(
+        r#"select entry as "entry: Stored<Entry>" from history where project_id = $1 order by position desc limit 1"#,
+        id.0
     );
-    let verdict = verdict.fetch_optional(&app.pool).await?.flatten().as_deref().map(str::parse).transpose()?;
+    // A pass that could not test for the fault before it, or did not match, must not show as green.
+    let verdict = newest.fetch_optional(&app.pool).await?.map(|Stored(entry)| match entry.verdict {
+        Verdict::Reproducible if !entry.passes => Verdict::Inconclusive,
+        verdict => verdict,
+    });
     Ok(([(CONTENT_TYPE, "image/svg+xml"), (CACHE_CONTROL, "no-cache")], ReadmeBadge::new(verdict).render()?)
         .into_response())
 }

@@ -76,7 +76,8 @@ pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> 
 
 async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
     let row = sqlx::query!(
-        r#"select files as "files: Json<comparison::Files>", recipe_lookup as "lookup: Json<RecipeLookup>", created_at
+        r#"select files as "files: Json<comparison::Files>", recipe_lookup as "lookup: Json<RecipeLookup>", created_at,
+                  report is not null as "has_report!"
            from checks where id = $1"#,
         check.id.0
     );
@@ -88,6 +89,7 @@ async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
     if let Some(Json(lookup)) = row.lookup.filter(|_| evidence.done.is_empty()) {
         return look_up(evidence, lookup);
     }
+    let blank = Report::queued(check.id, evidence.recipe.name.clone(), row.created_at);
     match tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence)).await {
         Ok(next) => Ok(next),
         // The same evidence would break it again, so the check ends here.
@@ -95,8 +97,8 @@ async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
             tracing::error!(check = %check.id, %error, "the inquiry broke down");
             let summary =
                 "Our own trouble, not the build's: the inquiry broke down. The server's log says where.".into();
-            let report = Report { state: State::Errored, summary, ..read::stored(connection, check).await? };
-            Ok(Next { tasks: Vec::new(), report })
+            let so_far = if row.has_report { read::stored(connection, check).await? } else { blank };
+            Ok(Next { tasks: Vec::new(), report: Report { state: State::Errored, summary, ..so_far } })
         }
         Err(error) => Err(anyhow::Error::from(error).into()),
     }

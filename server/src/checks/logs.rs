@@ -7,6 +7,7 @@ use sqlx::PgPool;
 
 use super::Check;
 use crate::app::App;
+use crate::blobs;
 use crate::error::{Error, Result};
 
 const LONGEST_LOG: u64 = limits::LOG_BYTES + 2 * limits::LOG_END_BYTES;
@@ -29,18 +30,14 @@ pub async fn tasks(pool: &PgPool, check: Check) -> Result<Vec<TaskSummary>> {
     tasks.collect()
 }
 
-/// The last bytes of each task's log, for a page.
+/// The last bytes of each running task's log, for a page.
 pub async fn tails(pool: &PgPool, check: Check) -> Result<Vec<(TaskId, Vec<u8>)>> {
     let rows = sqlx::query!(
-        r#"select id, coalesce(
-               convert_to(result ->> 'log_tail', 'UTF8'),
-               (select substring(tail from greatest(length(tail) - 2000, 1)) from (
-                    select string_agg(bytes, '' order by start) as tail
-                    from (select start, bytes from log_chunks where task_id = tasks.id order by start desc limit 20) latest
-                ) joined),
-               ''
-           ) as "tail!"
-           from tasks where check_id = $1"#,
+        r#"select id, substring(tail from greatest(length(tail) - 2000, 1)) as "tail!" from tasks, lateral (
+               select string_agg(bytes, '' order by start) as tail
+               from (select start, bytes from log_chunks where task_id = tasks.id order by start desc limit 20) latest
+           ) joined
+           where check_id = $1 and state = 'leased' and tail is not null"#,
         check.id.0
     );
     Ok(rows.fetch_all(pool).await?.into_iter().map(|row| (row.id.into(), row.tail)).collect())
@@ -49,7 +46,7 @@ pub async fn tails(pool: &PgPool, check: Check) -> Result<Vec<(TaskId, Vec<u8>)>
 pub async fn read(app: &App, check: Check, task: TaskId, offset: u64) -> Result<Vec<u8>> {
     let offset = offset.min(LONGEST_LOG);
     let row = sqlx::query!(
-        "select result ->> 'log' as blob,
+        "select result ->> 'log' as blob, result ->> 'log_tail' as tail,
                 (select string_agg(substring(bytes from greatest($3 - start, 0)::integer + 1), '' order by start)
                  from log_chunks where task_id = tasks.id and start + length(bytes) > $3) as streamed
          from tasks where id = $1 and check_id = $2",
@@ -60,6 +57,10 @@ pub async fn read(app: &App, check: Check, task: TaskId, offset: u64) -> Result<
     let row = row.fetch_optional(&app.pool).await?.ok_or_else(|| Error::not_found("task"))?;
     let Some(blob) = row.blob else { return Ok(row.streamed.unwrap_or_default()) };
     let blob = blob.parse()?;
+    if !blobs::lacking(&app.pool, check.team, &[blob]).await?.is_empty() {
+        let left = format!("[samebits: only the end of this log is still kept]\n{}", row.tail.unwrap_or_default());
+        return Ok(left.bytes().skip(offset as usize).collect());
+    }
     let end = app.blobs.size(check.team, blob).await?.min(LONGEST_LOG);
     Ok(app.blobs.read(check.team, blob, offset..end).await?.into())
 }

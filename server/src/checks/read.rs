@@ -76,8 +76,7 @@ async fn pending(app: &App, check: Check) -> Result<Vec<Pending>> {
     let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, fleet::for_check(&app.pool, check).await?);
     let pending = tasks.into_iter().map(|task| {
         let needs = Needs { labels: task.labels, hosts: task.hosts, network: task.network };
-        let waiting_for =
-            task.host.is_none().then(|| needs.unmet_by(&fleet).unwrap_or_else(|| "a free slot on a worker".into()));
+        let waiting_for = task.host.is_none().then(|| fleet::awaited(&needs, &fleet));
         Pending { id: task.id.into(), description: task.description, host: task.host, waiting_for }
     });
     Ok(pending.collect())

@@ -19,6 +19,7 @@ use crate::checks::{Check, drive, own_recipe, start};
 use crate::error::{Error, Result};
 use crate::extract::header;
 use crate::projects::settings;
+use crate::projects::standings;
 
 const DELIVERY_HEADERS: [&str; 5] =
     ["x-forgejo-delivery", "x-gitea-delivery", "x-github-delivery", "webhook-id", "idempotency-key"];
@@ -54,9 +55,7 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
         return ignored("this was delivered before");
     }
     let Some(commit) = trigger.commit.clone() else {
-        sqlx::query!("delete from standings where project_id = $1 and ref = $2", project.0, trigger.r#ref)
-            .execute(&mut *transaction)
-            .await?;
+        standings::forget(&mut transaction, project, trigger.r#ref.as_deref()).await?;
         transaction.commit().await?;
         return ignored("the branch or tag was deleted");
     };

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use reqwest::{Response, StatusCode};
-use samebits_model::event::{Attempt, clip};
+use samebits_model::event::Attempt;
 use samebits_model::ids::DeliveryId;
+use samebits_model::text::clip;
 use serde_json::Value;
 use sqlx::types::Json;
 use tokio::task::JoinSet;
@@ -35,7 +36,7 @@ struct Claimed {
 }
 
 /// What one attempt means for its delivery.
-pub enum Verdict {
+pub enum Fate {
     Delivered,
     /// The lane stays closed for this long first.
     DeliveredSlowly(Duration),
@@ -95,7 +96,7 @@ async fn deliver(app: App, delivery: Claimed) {
     }
 }
 
-async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, Verdict)>) -> Result<()> {
+async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, Fate)>) -> Result<()> {
     let attempt = Attempt {
         at: Utc::now(),
         status: sent.as_ref().ok().map(|(response, _)| response.status().as_u16()),
@@ -103,12 +104,12 @@ async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, V
     };
     let asked_pause = sent.as_ref().ok().and_then(|(response, _)| retry_after(response));
     let pause = backoff(delivery.failures).max(asked_pause.unwrap_or_default()).min(LONGEST_PAUSE);
-    let (state, lane_pause) = match sent.map_or(Verdict::Retry, |(_, verdict)| verdict) {
-        Verdict::Delivered => ("delivered", None),
-        Verdict::DeliveredSlowly(gap) => ("delivered", Some(gap)),
+    let (state, lane_pause) = match sent.map_or(Fate::Retry, |(_, fate)| fate) {
+        Fate::Delivered => ("delivered", None),
+        Fate::DeliveredSlowly(gap) => ("delivered", Some(gap)),
         // `Retry-After` speaks for the receiver as a whole.
-        Verdict::Retry => ("pending", asked_pause.map(|_| pause)),
-        Verdict::GiveUp => ("failed", None),
+        Fate::Retry => ("pending", asked_pause.map(|_| pause)),
+        Fate::GiveUp => ("failed", None),
     };
     sqlx::query!(
         "with receiver_is_back as (
@@ -143,7 +144,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
     value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
-impl Verdict {
+impl Fate {
     /// Only 2xx succeeds; a redirect is a failure like any other.
     pub fn of(status: StatusCode) -> Self {
         if status.is_success() { Self::Delivered } else { Self::Retry }

@@ -1,15 +1,16 @@
 //! Decides what subscribers hear of.
 
 use chrono::Utc;
-use samebits_inquiry::standing::{News, Standing, fingerprint};
+use samebits_inquiry::standing::fingerprint;
 use samebits_model::difference::Difference;
-use samebits_model::event::{CheckNews, Event, EventData, EventType, FINDINGS_IN_EVENT, Finding, clip};
+use samebits_model::event::{CheckNews, Event, EventData, EventType, FINDINGS_IN_EVENT, Finding};
 use samebits_model::fix::Fix;
-use samebits_model::ids::{CheckId, ProjectId};
+use samebits_model::ids::ProjectId;
 use samebits_model::project::Trigger;
 use samebits_model::recipe::Recipe;
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Bisection;
+use samebits_model::text::clip;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
@@ -19,7 +20,7 @@ use super::status;
 use crate::app::App;
 use crate::checks::Check;
 use crate::error::Result;
-use crate::projects::settings;
+use crate::projects::standings;
 use crate::studies;
 
 const SUMMARY_BYTES: usize = 2000;
@@ -50,13 +51,13 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
 
     let (news, last_good_commit) = match report.state {
         State::Finished if !trigger.is_pull_request() => {
-            take_in(transaction, project, &trigger, row.position.into(), &row.recipe, report).await?
+            standings::take_in(transaction, project, &trigger, row.position.into(), &row.recipe, report).await?
         }
         _ => Default::default(),
     };
     let bisection = match last_good_commit.clone().zip(report.commit.clone()) {
         Some((good, bad)) if good != bad && !news.regressions.is_empty() => {
-            bisect_if_wanted(app, transaction, check, project, Bisection::between(good, bad), report).await?
+            studies::bisect_regression(app, transaction, check, project, Bisection::between(good, bad), report).await?
         }
         _ => None,
     };
@@ -99,25 +100,6 @@ fn news_of(app: &App, report: &Report, trigger: &Trigger, roots: &[&Difference])
     }
 }
 
-async fn bisect_if_wanted(
-    app: &App,
-    transaction: &mut PgConnection,
-    check: Check,
-    project: ProjectId,
-    mut bisection: Bisection,
-    report: &Report,
-) -> Result<Option<CheckId>> {
-    if !settings::load(&mut *transaction, project).await?.bisect_regressions {
-        return Ok(None);
-    }
-    if let Some(rate) = report.rates.iter().find(|rate| rate.differing > 0) {
-        bisection.toolchain = Some(rate.toolchain.clone());
-        bisection.rate =
-            (f64::from(rate.differing) / f64::from(rate.runs) / 2.0).clamp(Bisection::RAREST, bisection.rate);
-    }
-    studies::bisect_regression(app, transaction, check, bisection).await
-}
-
 /// A cancelled check must not wipe out what another has found of the same commit.
 async fn earlier_verdict(
     transaction: &mut PgConnection,
@@ -153,49 +135,6 @@ pub async fn report_lost_workers(app: &App) -> Result<()> {
         publish(&mut transaction, worker.team_ids.as_deref(), None, EventType::WorkerLost, data).await?;
     }
     Ok(transaction.commit().await?)
-}
-
-/// Updates the standing of the check's ref, and returns the news with the last good commit.
-async fn take_in<'r>(
-    transaction: &mut PgConnection,
-    project: ProjectId,
-    trigger: &Trigger,
-    position: CheckId,
-    recipe: &Recipe,
-    report: &'r Report,
-) -> Result<(News<'r>, Option<String>)> {
-    let settings = settings::load(&mut *transaction, project).await?;
-    let trunk_ref = settings.default_ref();
-    // Where hooks keep the default branch's history, a submission that names no ref is somebody's trial.
-    let own_ref = trigger
-        .r#ref
-        .clone()
-        .unwrap_or_else(|| if settings.repository.is_some() { String::new() } else { trunk_ref.clone() });
-    let own = sqlx::query_scalar!(
-        r#"insert into standings (project_id, ref, standing) values ($1, $2, $3)
-           on conflict (project_id, ref) do update set ref = excluded.ref returning standing as "standing: Json<Standing>""#,
-        project.0,
-        own_ref,
-        Json(Standing::default()) as _
-    );
-    let mut own = own.fetch_one(&mut *transaction).await?.0;
-    let trunk = sqlx::query_scalar!(
-        r#"select standing as "standing: Json<Standing>" from standings where project_id = $1 and ref = $2"#,
-        project.0,
-        trunk_ref
-    );
-    let trunk = trunk.fetch_optional(&mut *transaction).await?.map(|trunk| trunk.0);
-
-    let news = own.update(position, recipe, report, trunk.as_ref());
-    sqlx::query!(
-        "update standings set standing = $3 where project_id = $1 and ref = $2",
-        project.0,
-        own_ref,
-        Json(&own) as _
-    )
-    .execute(transaction)
-    .await?;
-    Ok((news, own.last_good_commit.or(trunk.and_then(|trunk| trunk.last_good_commit))))
 }
 
 /// `teams` is `None` for all of them.

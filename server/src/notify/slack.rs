@@ -1,8 +1,9 @@
 //! An event as a Slack message. Whatever came from a build is `plain_text`, which Slack neither formats nor links.
 
 use samebits_model::difference::Impact;
-use samebits_model::event::{CheckNews, Event, EventData, EventType, Finding, clip};
+use samebits_model::event::{CheckNews, Event, EventData, EventType, Finding};
 use samebits_model::fix::RecipeChange;
+use samebits_model::text::clip;
 use serde_json::{Value, json};
 
 /// Slack refuses a longer text in a block.

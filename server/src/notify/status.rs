@@ -2,17 +2,17 @@
 
 use anyhow::{Context, anyhow};
 use reqwest::{Response, StatusCode};
-use samebits_model::event::clip;
 use samebits_model::ids::{CheckId, ProjectId};
 use samebits_model::project::{FORGE_TOKEN, Forge, Repository, Trigger};
 use samebits_model::report::{Report, State};
+use samebits_model::text::clip;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 use url::Url;
 
 use super::deliveries::{self, Recipient};
-use super::dispatch::Verdict;
+use super::dispatch::Fate;
 use crate::app::App;
 use crate::error::Result;
 use crate::projects::{secrets, settings};
@@ -84,7 +84,7 @@ pub async fn announce(
     deliveries::enqueue(transaction, Recipient::ForgeOf(project), &lane, "commit.status", &status).await.map(drop)
 }
 
-pub async fn send(app: &App, project: ProjectId, payload: &Value) -> anyhow::Result<(Response, Verdict)> {
+pub async fn send(app: &App, project: ProjectId, payload: &Value) -> anyhow::Result<(Response, Fate)> {
     let status: Status = serde_json::from_value(payload.clone())?;
     let repository = settings::load(&app.pool, project).await?.repository.context("the project has no repository")?;
     let token = secrets::forge_token(app, project).await?.context("the project has no FORGE_TOKEN")?;
@@ -106,8 +106,8 @@ pub async fn send(app: &App, project: ProjectId, payload: &Value) -> anyhow::Res
     let response = request.json(&body).send().await?;
     // GitLab refuses `pending` over `pending`, which is all that we wanted anyway.
     let was_pending = is_gitlab && status.state == StatusState::Pending && response.status() == StatusCode::BAD_REQUEST;
-    let verdict = if was_pending { Verdict::Delivered } else { Verdict::of(response.status()) };
-    Ok((response, verdict))
+    let fate = if was_pending { Fate::Delivered } else { Fate::of(response.status()) };
+    Ok((response, fate))
 }
 
 fn endpoint(repository: &Repository, commit: &str) -> anyhow::Result<Url> {

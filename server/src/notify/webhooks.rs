@@ -13,7 +13,7 @@ use sqlx::PgPool;
 use url::Url;
 
 use super::deliveries::{self, Recipient};
-use super::dispatch::Verdict;
+use super::dispatch::Fate;
 use super::slack;
 use crate::app::App;
 use crate::auth::Caller;
@@ -102,12 +102,7 @@ pub async fn test(pool: &PgPool, id: WebhookId, by: &str) -> Result<DeliveryId> 
     .await
 }
 
-pub async fn send(
-    app: &App,
-    id: WebhookId,
-    delivery: DeliveryId,
-    event: &Value,
-) -> anyhow::Result<(Response, Verdict)> {
+pub async fn send(app: &App, id: WebhookId, delivery: DeliveryId, event: &Value) -> anyhow::Result<(Response, Fate)> {
     let webhook = sqlx::query!("select url, format, sealed_secret from webhooks where id = $1", id.0)
         .fetch_one(&app.pool)
         .await?;
@@ -130,15 +125,15 @@ pub async fn send(
         .send()
         .await
         .map_err(reqwest::Error::without_url)?;
-    let verdict = match response.status() {
-        StatusCode::GONE => set_enabled(&app.pool, id, false).await.map(|()| Verdict::GiveUp)?,
+    let fate = match response.status() {
+        StatusCode::GONE => set_enabled(&app.pool, id, false).await.map(|()| Fate::GiveUp)?,
         status if status.is_success() => {
             set_enabled(&app.pool, id, true).await?;
-            if is_slack { Verdict::DeliveredSlowly(SLACK_GAP) } else { Verdict::Delivered }
+            if is_slack { Fate::DeliveredSlowly(SLACK_GAP) } else { Fate::Delivered }
         }
-        _ => Verdict::Retry,
+        _ => Fate::Retry,
     };
-    Ok((response, verdict))
+    Ok((response, fate))
 }
 
 /// Disabling gives up all that was waiting for the receiver.

@@ -44,7 +44,7 @@ pub async fn show(visit: Visit, Reader(caller): Reader, Path(id): Path<CheckId>)
 
 async fn running_tails(app: &App, check: Check, report: &Report) -> Result<HashMap<TaskId, String>> {
     let tails = if report.pending.is_empty() { Vec::new() } else { logs::tails(&app.pool, check).await? };
-    Ok(tails.into_iter().filter(|(_, tail)| !tail.is_empty()).map(|(task, tail)| (task, readable(&tail))).collect())
+    Ok(tails.into_iter().map(|(task, tail)| (task, readable(&tail))).collect())
 }
 
 pub async fn task(

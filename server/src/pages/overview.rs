@@ -6,17 +6,17 @@ use crate::auth::Reader;
 use crate::checks::list::{self as checks, Owner};
 use crate::error::Result;
 use crate::extract::Query;
+use crate::fleet;
 use crate::history::overview::{self, Span};
 use crate::inspect::artifacts::{self, Wanted};
 use crate::paging::Paging;
 use crate::projects::list::{self as projects, Filter};
-use crate::workers;
 
 pub async fn show(visit: Visit, Reader(caller): Reader, Query(span): Query<Span>) -> Result<Html<String>> {
     let (viewer, overview) =
         (visit.viewer(&caller, caller.team).await?, overview::load(&visit.pool, caller.team, &span).await?);
     if overview.projects == 0 {
-        let has_worker = !workers::fleet(&visit.pool, caller.team).await?.is_empty();
+        let has_worker = !fleet::for_team(&visit.pool, caller.team).await?.is_empty();
         return render(&WelcomePage { viewer, has_worker, server_url: visit.link("") });
     }
     let projects = projects::search(&visit.pool, caller.team, &Filter::default(), &Paging::default()).await?;

@@ -32,6 +32,9 @@ pub struct Filter {
     pub factor: Option<Factor>,
     /// The whole name of an artifact, member, section or symbol that differs.
     pub section: Option<String>,
+    /// Only those whose last check that could tell did not pass.
+    #[serde(default)]
+    pub regressed: bool,
 }
 
 impl Filter {
@@ -60,15 +63,15 @@ async fn select(
     paging: &Paging,
 ) -> Result<Vec<ListedProject>> {
     let rows = sqlx::query!(
-        r#"select id, name, created_at, entry as "current?: Json<Entry>",
+        r#"select id, name, created_at, entry as "current?: Json<Entry>", nullif(found, entry) as "last_telling?: Json<Entry>",
                   (select id from checks where project_id = projects.id order by id desc limit 1) as latest
            from projects left join lateral (
                select verdict, entry from history where project_id = projects.id order by position desc limit 1
            ) newest on true left join lateral (
-               select causes, places, entry as found from history where project_id = projects.id and is_telling
+               select passes, causes, places, entry as found from history where project_id = projects.id and is_telling
                order by position desc limit 1
            ) telling on true
-           where team_id = $1 and ($2::uuid is null or id = $2) and name > $3
+           where team_id = $1 and ($2::uuid is null or id = $2) and name > $3 and (not $10 or not passes)
              and ($5::text is null or verdict = $5) and ($6::text is null or $6 = any(causes))
              and ($7::text is null or found -> 'effects' ->> $7 = 'matters') and ($8::text is null or $8 = any(places))
              and (strpos(lower(name), lower($9)) > 0 or found -> 'effects' ->> lower($9) = 'matters'
@@ -83,7 +86,8 @@ async fn select(
         filter.cause.map(|cause| cause.to_string()),
         filter.factor.map(|factor| factor.to_string()),
         filter.section,
-        filter.words()
+        filter.words(),
+        filter.regressed
     )
     .fetch_all(pool)
     .await?;
@@ -96,6 +100,7 @@ async fn select(
             created_at: row.created_at,
         },
         current: row.current.map(|entry| entry.0),
+        last_telling: row.last_telling.map(|entry| entry.0),
     });
     Ok(projects.collect())
 }

@@ -5,6 +5,7 @@ pub mod list;
 pub mod schedule;
 pub mod secrets;
 pub mod settings;
+pub mod standings;
 pub mod waivers;
 
 use samebits_model::ids::{ProjectId, TeamId};

@@ -9,9 +9,10 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
 
+use samebits_model::plan::FileOrder;
+
 use super::random::mix;
 use super::tracee::Call;
-use crate::Order;
 
 /// The position after the last entry.
 const END: u64 = i32::MAX as u64;
@@ -29,7 +30,7 @@ struct Entry {
 
 impl Listings {
     /// Answers `getdents64`. If it had to turn the call into a seek, it returns the result to give instead.
-    pub fn serve(&mut self, call: &Call, order: Order) -> io::Result<Option<i64>> {
+    pub fn serve(&mut self, call: &Call, order: FileOrder) -> io::Result<Option<i64>> {
         let (thread, descriptor, room) = (call.memory.0, call.argument(0) as u32, call.argument(2) as u32 as usize);
         let details = fs::read_to_string(format!("/proc/{thread}/fdinfo/{descriptor}"))?;
         let position: u64 = details
@@ -70,7 +71,7 @@ impl Listings {
     }
 }
 
-fn list(folder: &str, order: Order) -> io::Result<Vec<Entry>> {
+fn list(folder: &str, order: FileOrder) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -81,15 +82,15 @@ fn list(folder: &str, order: Order) -> io::Result<Vec<Entry>> {
         });
     }
     match order {
-        Order::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
-        Order::Reversed => {
+        FileOrder::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
+        FileOrder::Reversed => {
             entries.sort_unstable_by(|a, b| b.name.cmp(&a.name));
             // Or the middle one of an odd number would stay in its place.
             if let middle @ 1.. = entries.len() / 2 * (entries.len() % 2) {
                 entries.swap(middle, middle + 1);
             }
         }
-        Order::Shuffled(seed) => entries.sort_by_cached_key(|entry| mix(seed, &entry.name)),
+        FileOrder::Shuffled(seed) => entries.sort_by_cached_key(|entry| mix(seed.into(), &entry.name)),
     }
     // The C library passes over an entry whose inode is 0.
     let inode = |name| fs::metadata(format!("{folder}/{name}")).map_or(1, |found| found.ino());

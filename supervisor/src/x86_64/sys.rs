@@ -1,13 +1,14 @@
 //! All of the crate's unsafe code: thin wrappers around fork, seccomp, wait and ptrace.
 //!
-//! nix's own wrappers do not serve, because its `Signal` cannot name the real-time signals that threads use.
+//! nix's own do not serve for waiting and resuming, because its `Signal` cannot name the real-time signals that threads use.
 
 #![expect(unsafe_code, reason = "these system calls have no safe wrapper that fits")]
 
 use std::io;
-use std::mem::MaybeUninit;
 
 use libc::{c_int, c_uint, pid_t, sock_filter, user_regs_struct};
+use nix::sys::ptrace;
+use nix::unistd::Pid;
 
 /// `None` in the child. The process must have one thread.
 pub fn fork() -> io::Result<Option<pid_t>> {
@@ -53,25 +54,16 @@ pub fn request(request: Request, thread: pid_t, number: c_int) -> io::Result<()>
 }
 
 pub fn registers(thread: pid_t) -> io::Result<user_regs_struct> {
-    let mut registers = MaybeUninit::<user_regs_struct>::uninit();
-    // SAFETY: the kernel writes one whole `user_regs_struct` there, and we read it only if it did.
-    unsafe {
-        checked(libc::ptrace(libc::PTRACE_GETREGS, thread, 0usize, registers.as_mut_ptr()))?;
-        Ok(registers.assume_init())
-    }
+    Ok(ptrace::getregs(Pid::from_raw(thread))?)
 }
 
 pub fn set_registers(thread: pid_t, registers: &user_regs_struct) -> io::Result<()> {
-    // SAFETY: the kernel only reads one `user_regs_struct` from there.
-    checked(unsafe { libc::ptrace(libc::PTRACE_SETREGS, thread, 0usize, std::ptr::from_ref(registers)) }).map(drop)
+    Ok(ptrace::setregs(Pid::from_raw(thread), *registers)?)
 }
 
 /// The new thread of a fork or clone, or the former id of a thread that called exec.
 pub fn event_thread(thread: pid_t) -> io::Result<pid_t> {
-    let mut message: libc::c_ulong = 0;
-    // SAFETY: the kernel writes one unsigned long there.
-    checked(unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, thread, 0usize, &raw mut message) })?;
-    Ok(message as pid_t)
+    Ok(ptrace::getevent(Pid::from_raw(thread))? as pid_t)
 }
 
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {

@@ -46,7 +46,7 @@ pub fn fulfil(shift: &Shift, lease: &Lease) {
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(|| holder.keep_alive(ended));
         let completion = shift.daemon.executor.perform(&lease.work, &holder, &holder.monitor);
-        // A build may ignore a failed write, so even one that ended well is no evidence.
+        // The executor sees only how the disk is at the end.
         ensure!(!holder.saw_full_disk.load(Ordering::Relaxed), "the worker's disk is full");
         let completion = completion?;
         holder.insist(|| Ok(holder.request(Method::POST, "completion").json(&completion).call().map(drop)?))

@@ -1,29 +1,26 @@
 //! What this program does when it is started inside the sandbox, as `samebits __sandboxed STEP`.
 
 mod archive;
+mod artifacts;
 mod download;
 mod libllvm;
 mod traces;
 
 use std::env;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use memmap2::Mmap;
 use nix::sys::resource::{Resource, setrlimit};
-use samebits_analysis::Content;
 use samebits_model::artifact::Artifact;
-use samebits_model::difference::Comparison;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Clue;
 use samebits_model::limits;
-use samebits_model::protocol::Outline;
 use samebits_model::task::Yield;
-use samebits_model::text::unescape;
 use serde::{Deserialize, Serialize};
 
+pub use self::artifacts::map_file;
 pub use self::libllvm::print_bitcode;
 pub use self::traces::read_trace;
 use crate::sandbox::inside;
@@ -86,8 +83,8 @@ fn serve() -> Result<()> {
         Request::Unpack => to_json(archive::unpack(&archive)),
         Request::Download { url, sha256 } => to_json(download::download(&url, sha256, &archive)),
         Request::UnpackRelease => to_json(archive::unpack(&archive).and_then(|()| archive::lift_single_folder())),
-        Request::Outline { artifacts } => to_json(outline(&artifacts)),
-        Request::Compare { a, b, clues } => to_json(compare(&a, &b, &clues)),
+        Request::Outline { artifacts } => to_json(artifacts::outline(&artifacts)),
+        Request::Compare { a, b, clues } => to_json(artifacts::compare(&a, &b, &clues)),
         Request::Retrace { traces, artifacts, build, subdir } => {
             to_json(traces::retrace(&home, traces, &artifacts, &build, &subdir))
         }
@@ -98,48 +95,6 @@ fn serve() -> Result<()> {
 
 fn to_json(answer: Result<impl Serialize>) -> serde_json::Result<Vec<u8>> {
     serde_json::to_vec(&answer.map_err(|error| format!("{error:#}").replace(char::is_control, " ")))
-}
-
-fn outline(artifacts: &[Digest]) -> Result<Vec<Outline>> {
-    let (mut outlines, mut count) = (Vec::new(), 0);
-    for artifact in artifacts {
-        let sections = samebits_analysis::outline(&map_file(Path::new(&artifact.to_string()))?, &print_bitcode);
-        count += sections.len();
-        if count > limits::SECTIONS {
-            break;
-        }
-        outlines.push(Outline { artifact: *artifact, sections });
-    }
-    Ok(outlines)
-}
-
-fn compare(a: &[Artifact], b: &[Artifact], clues: &[Clue]) -> Result<Comparison> {
-    let load = |artifact: &Artifact| -> Result<Box<dyn AsRef<[u8]>>> {
-        Ok(match &artifact.link {
-            Some(target) => Box::new(unescape(target)),
-            None => Box::new(map_file(Path::new(&artifact.sha256.to_string()))?),
-        })
-    };
-    let contents = a.iter().chain(b).map(load).collect::<Result<Vec<_>>>()?;
-    let files = a.iter().chain(b).zip(&contents).map(|(artifact, bytes)| {
-        let bytes = bytes.as_ref().as_ref();
-        let content = match artifact.link {
-            Some(_) => Content::Link { target: bytes },
-            None => Content::Regular { bytes, executable: artifact.executable },
-        };
-        samebits_analysis::File { path: &artifact.path, content }
-    });
-    let files: Vec<_> = files.collect();
-    Ok(samebits_analysis::compare(&files[..a.len()], &files[a.len()..], clues, &print_bitcode))
-}
-
-#[expect(unsafe_code, reason = "artifacts can be larger than memory")]
-pub fn map_file(path: &Path) -> Result<Mmap> {
-    let cannot_read = || format!("cannot read {}", path.display());
-    let file = File::open(path).with_context(cannot_read)?;
-    // SAFETY: a map is sound while nobody changes the file. Blobs are never changed, and whoever compares files of
-    // their own while writing to them risks no more than this one short-lived process.
-    unsafe { Mmap::map(&file) }.with_context(cannot_read)
 }
 
 impl Request {

@@ -1,10 +1,10 @@
 //! What a plan asks of the supervisor.
 
 use chrono::Utc;
-use samebits_model::plan::{FileOrder, Supervision};
+use samebits_model::plan::Supervision;
 use samebits_model::task::Tracing;
 use samebits_model::trace::{self, TraceSettings};
-use samebits_supervisor::{Order, Settings};
+use samebits_supervisor::Settings;
 
 use super::Job;
 use super::environment::Folders;
@@ -39,11 +39,7 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
         seed: plan.seed(),
         unseeded_texts: [source, home].into_iter().chain(names).collect(),
         temporary_folders: vec![tmpdir, "/tmp/".into()],
-        order: match plan.file_order() {
-            FileOrder::Sorted => Order::Sorted,
-            FileOrder::Reversed => Order::Reversed,
-            FileOrder::Shuffled(round) => Order::Shuffled(round.into()),
-        },
+        order: plan.file_order(),
         kernel_release: release.into(),
         kernel_version: version.into(),
         mtime_comparers: job

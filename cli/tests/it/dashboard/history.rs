@@ -157,7 +157,9 @@ fn only_a_check_that_could_see_a_fault_clears_it() {
     let _blind = service.worker("blind", &["--no-isolation"]);
     assert_eq!(check("uname -n > out")["verdict"], "reproducible");
     assert_eq!(standing(), regressed_again, "a worker that cannot vary the host's name");
-    let project = service.get("/api/v1/projects")["items"][0].take();
+    service.ended(text(&service.post(&format!("/api/v1/checks/{}/rerun", text(&faulty["id"])), json!({}))["id"]));
+    assert_eq!(standing(), regressed_again, "a rerun on that worker");
+    let project = service.get("/api/v1/projects?regressed=true")["items"][0].take();
     assert_eq!((&project["current"]["passes"], &project["current"]["untested"]), (&json!(false), &json!(["hostname"])));
     let history = service.get(&format!("/api/v1/projects/{}/history", text(&project["id"])));
     assert_eq!(history["sections"][0]["differs"], json!([null, null, true]));

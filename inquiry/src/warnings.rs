@@ -1,0 +1,80 @@
+//! What weakens a verdict without changing it.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use samebits_model::artifact::{Artifact, ArtifactGlobs};
+use samebits_model::plan::Supervision;
+use samebits_model::text::{counted, list};
+
+use crate::builder::Builder;
+use crate::lab::Lab;
+use crate::survey::{Series, Survey};
+
+pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
+    let mut warnings = BTreeSet::new();
+    if lab.evidence.recipe.network {
+        warnings.insert("The build could reach the network, so what it fetched may change between checks.".into());
+    }
+    for waiver in
+        lab.evidence.recipe.allow.iter().filter(|waiver| !waiver.holds_on(lab.evidence.created_at.date_naive()))
+    {
+        warnings.insert(format!("A waiver has expired: {}", waiver.reason));
+    }
+    for series in &survey.series {
+        if series
+            .baseline
+            .artifacts()
+            .is_some_and(|all| !all.is_empty() && all.iter().all(|artifact| artifact.size == 0))
+        {
+            warnings.insert(
+                "Every artifact is empty. A command that fails inside a pipeline does not fail the build.".into(),
+            );
+        }
+        if series.baseline.plan().is_some_and(|plan| plan.supervision == Supervision::RunningClock) {
+            warnings.insert(
+                "The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
+            );
+        }
+        if series.diagnosis.was_cut_short {
+            warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
+        }
+        warnings.extend(compiled_inputs(series));
+        if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
+            warnings.insert(format!(
+                "{} is a link to something that is not an artifact, so only its text was compared.",
+                link.path
+            ));
+        }
+    }
+    warnings
+}
+
+fn compiled_inputs(series: &Series) -> Option<String> {
+    let Builder { recipe, snapshot, .. } = series.builder;
+    let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
+    let script = series.baseline.script()?;
+    let is_removed = |path: &&str| script.relative(Path::new(path)).is_some_and(|path| globs.is_match(path));
+    let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
+    let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
+    let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();
+    Some(format!(
+        "Every run starts with {}{such_as}. What the build takes from them was never rebuilt.",
+        counted(count, "compiled file")
+    ))
+}
+
+fn link_to_nothing(artifacts: &[Artifact]) -> Option<&Artifact> {
+    let known: BTreeSet<_> = artifacts.iter().flat_map(|artifact| Path::new(&artifact.path).ancestors()).collect();
+    artifacts.iter().find(|artifact| {
+        artifact.link.as_ref().is_some_and(|target| {
+            let mut resolved = PathBuf::new();
+            for part in Path::new(&artifact.path).with_file_name(target).components() {
+                if part != Component::ParentDir || !resolved.pop() {
+                    resolved.push(part);
+                }
+            }
+            !known.contains(resolved.as_path())
+        })
+    })
+}

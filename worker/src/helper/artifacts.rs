@@ -1,0 +1,59 @@
+//! Opens artifacts, which lie in the working folder under their hashes.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use memmap2::Mmap;
+use samebits_analysis::Content;
+use samebits_model::artifact::Artifact;
+use samebits_model::difference::Comparison;
+use samebits_model::digest::Digest;
+use samebits_model::factor::Clue;
+use samebits_model::limits;
+use samebits_model::protocol::Outline;
+use samebits_model::text::unescape;
+
+use super::print_bitcode;
+
+pub fn outline(artifacts: &[Digest]) -> Result<Vec<Outline>> {
+    let (mut outlines, mut count) = (Vec::new(), 0);
+    for artifact in artifacts {
+        let sections = samebits_analysis::outline(&map_file(Path::new(&artifact.to_string()))?, &print_bitcode);
+        count += sections.len();
+        if count > limits::SECTIONS {
+            break;
+        }
+        outlines.push(Outline { artifact: *artifact, sections });
+    }
+    Ok(outlines)
+}
+
+pub fn compare(a: &[Artifact], b: &[Artifact], clues: &[Clue]) -> Result<Comparison> {
+    let load = |artifact: &Artifact| -> Result<Box<dyn AsRef<[u8]>>> {
+        Ok(match &artifact.link {
+            Some(target) => Box::new(unescape(target)),
+            None => Box::new(map_file(Path::new(&artifact.sha256.to_string()))?),
+        })
+    };
+    let contents = a.iter().chain(b).map(load).collect::<Result<Vec<_>>>()?;
+    let files = a.iter().chain(b).zip(&contents).map(|(artifact, bytes)| {
+        let bytes = bytes.as_ref().as_ref();
+        let content = match artifact.link {
+            Some(_) => Content::Link { target: bytes },
+            None => Content::Regular { bytes, executable: artifact.executable },
+        };
+        samebits_analysis::File { path: &artifact.path, content }
+    });
+    let files: Vec<_> = files.collect();
+    Ok(samebits_analysis::compare(&files[..a.len()], &files[a.len()..], clues, &print_bitcode))
+}
+
+#[expect(unsafe_code, reason = "artifacts can be larger than memory")]
+pub fn map_file(path: &Path) -> Result<Mmap> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(cannot_read)?;
+    // SAFETY: a map is sound while nobody changes the file. Blobs are never changed, and whoever compares files of
+    // their own while writing to them risks no more than this one short-lived process.
+    unsafe { Mmap::map(&file) }.with_context(cannot_read)
+}
