@@ -13,7 +13,6 @@ use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
 use samebits_model::report::{Report, Run, SectionRow, Stability};
 use samebits_model::section::breadcrumb;
-use samebits_model::step::Step;
 use samebits_model::study::StudySummary;
 use samebits_model::task::Purpose;
 
@@ -84,15 +83,6 @@ impl CheckPage {
     /// The difference that the diagnosis tells of: the first that no waiver covers, if there is one.
     fn leading(&self) -> Option<&Difference> {
         self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())
-    }
-
-    /// An origin that reaches its artifact, and shares a factor with it or is the only one. Any other could be a wrong blame.
-    fn origin_of(&self, root: &Difference) -> Option<&Step> {
-        let reaches = |step: &&Step| root.location.first().is_some_and(|place| step.artifacts.contains(&place.name));
-        let mut reaching = self.report.steps.iter().filter(reaches);
-        let is_unblamed = |step: &&Step| step.factors.is_empty() || root.factors.is_empty();
-        let only = reaching.clone().next().filter(|step| is_unblamed(step) && reaching.clone().count() == 1);
-        reaching.find(|step| step.factors.iter().any(|factor| root.factors.contains(factor))).or(only)
     }
 
     fn values_tried(&self, factor: &Factor) -> &[String] {

@@ -34,6 +34,15 @@ fn init_tells_products_from_what_was_made_on_the_way() {
         initialised(&[("Cargo.toml", manifest), ("src/main.rs", "fn main() {}")]),
         json!(["target/release/tool"])
     );
+    let module = [("go.mod", "module tool\n"), ("main.go", "package main\nfunc main() {}\n")];
+    assert_eq!(initialised(&module), json!(["bin/tool"]));
+    let script =
+        "AC_INIT([app], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
+    let targets = "bin_PROGRAMS = app\napp_SOURCES = app.c one.c\n";
+    assert_eq!(
+        initialised(&[sources[0], sources[1], ("configure.ac", script), ("Makefile.am", targets)]),
+        json!(["app"])
+    );
 }
 
 #[test]

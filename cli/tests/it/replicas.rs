@@ -29,7 +29,7 @@ fn refusal(mut command: Command, first: &Service) -> String {
 }
 
 #[test]
-fn replicas_share_one_postgres_and_one_bucket() {
+fn on_s3_replicas_share_one_postgres_and_one_bucket() {
     let seaweed = Seaweed::start();
     let first = Service::start_in(folder(&[]), seaweed.samebits(), &["--workers", "0"]);
     let with_key = |mut command: Command| {

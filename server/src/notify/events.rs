@@ -94,7 +94,7 @@ fn news_of(app: &App, report: &Report, trigger: &Trigger, roots: &[&Difference])
         summary: clip(&report.summary, SUMMARY_BYTES),
         findings: roots.iter().take(FINDINGS_IN_EVENT).map(finding).collect(),
         more_findings: roots.len().saturating_sub(FINDINGS_IN_EVENT),
-        step: report.steps.first().filter(|_| !roots.is_empty()).map(|step| clip(&step.sentence(), STEP_BYTES)),
+        step: roots.iter().find_map(|root| report.origin_of(root)).map(|step| clip(&step.sentence(), STEP_BYTES)),
         fix: report.fixes.first().map(Fix::for_event),
         bisection_url: None,
     }

@@ -1,4 +1,5 @@
-//! A real S3 server on loopback.
+//! A real S3 server on loopback. Tests that use it begin with `on_s3_`,
+//! by which `scripts/test` leaves them out where it is missing.
 
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
