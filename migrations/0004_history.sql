@@ -62,7 +62,7 @@ begin
     -- Setting TZ or LC_ALL is a fix, while pinning HOME only hides a fault. A toolchain goes untested only by choice.
     select coalesce(jsonb_agg(distinct factor), '[]') into untested from (
         select entry from history where project_id = new.project_id and is_telling and position <= place order by position desc limit 1
-    ) before, jsonb_path_query(entry, '$.faults[*] ? (@.waived == false).factors[*]') found, concat(found #>> '{}') factor
+    ) before, jsonb_path_query(entry, '$.faults[*] ? (@.waived == false).factors[*]') blamed, concat(blamed #>> '{}') factor
     where would_pass and factor <> 'toolchain' and case report #>> array['factors', factor, 'effect']
         when 'not-tested' then true when 'pinned' then factor not in ('timezone', 'locale') else false end;
     tells := new.verdict in ('reproducible', 'nondeterministic') and untested = '[]';

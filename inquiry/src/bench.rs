@@ -140,6 +140,9 @@ impl<'e> Observation<'e> {
         };
         let mut set = run.varied();
         set.extend((run.host() != reference.host()).then_some(Factor::Host));
+        // On a smaller host a run can have fewer processors than the reference, with all of its own.
+        let cpus = |run: &Done| run.plan().map(|plan| plan.cpus(run.machine.cpus));
+        set.extend((!moved.is_empty() && cpus(run) != cpus(reference)).then_some(Factor::Cpus));
         Ok(Self { run, set, moved, compared })
     }
 

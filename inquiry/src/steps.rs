@@ -157,12 +157,7 @@ impl Retraced {
             for invocation in step.fed_by.iter_mut().chain([&mut step.invocation]) {
                 invocation.asked.retain(|question| question.factors().iter().any(|factor| varied.contains(factor)));
             }
-            let is_reached = |root: &&Difference| {
-                root.location
-                    .first()
-                    .is_some_and(|artifact| step.artifacts.iter().any(|path| path.ends_with(&artifact.name)))
-            };
-            let reached: Vec<_> = compared.comparison.roots().filter(is_reached).collect();
+            let reached: Vec<_> = compared.comparison.roots().filter(|root| step.reaches(root)).collect();
             (step.factors, step.runs) =
                 (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
             let causes = reached.iter().map(|root| root.cause);

@@ -311,8 +311,7 @@ impl Report {
 
     /// An origin that reaches its artifact, and shares a factor with it or is the only one. Any other could be a wrong blame.
     pub fn origin_of(&self, root: &Difference) -> Option<&Step> {
-        let reaches = |step: &&Step| root.location.first().is_some_and(|place| step.artifacts.contains(&place.name));
-        let mut reaching = self.steps.iter().filter(reaches);
+        let mut reaching = self.steps.iter().filter(|step| step.reaches(root));
         let is_unblamed = |step: &&Step| step.factors.is_empty() || root.factors.is_empty();
         let only = reaching.clone().next().filter(|step| is_unblamed(step) && reaching.clone().count() == 1);
         reaching.find(|step| step.factors.iter().any(|factor| root.factors.contains(factor))).or(only)

@@ -1,11 +1,13 @@
 //! The processes at which differences begin. All text here has passed through [`crate::text::escape`].
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+use crate::difference::Difference;
 use crate::factor::Factor;
 use crate::ids::TaskId;
 
@@ -129,6 +131,12 @@ impl Step {
         let place = self.invocation.ran_by.as_ref().map(|caller| format!(" ({})", caller.place())).unwrap_or_default();
         let fed = self.fed_by.first().map(|feeder| format!(", fed by `{}`", feeder.command_line())).unwrap_or_default();
         format!("{}{place} wrote {}{fed}.", self.invocation.program, self.wrote)
+    }
+
+    /// Whether what it wrote went into the artifact in which this lies. Its own paths begin above a `subdir`.
+    pub fn reaches(&self, difference: &Difference) -> bool {
+        let is_ours = |name: &String| self.artifacts.iter().any(|path| Path::new(path).ends_with(name));
+        difference.location.first().is_some_and(|artifact| is_ours(&artifact.name))
     }
 
     /// Its feeders, and then itself.

@@ -11,6 +11,7 @@ use crate::line::{self, Wanted};
 use crate::relative;
 
 const SHELLS: [&str; 7] = ["sh", "dash", "bash", "ash", "ksh", "mksh", "zsh"];
+const INTERPRETERS: [&str; 8] = ["awk", "env", "lua", "node", "perl", "python", "ruby", "tclsh"];
 const MAKES: [&str; 3] = ["make", "gmake", "bmake"];
 /// make also reads a dependency file for each object.
 const MOST_SCRIPTS: usize = 30;
@@ -84,7 +85,9 @@ pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scr
 /// The kernel turns `mvn x` into `/bin/sh /usr/bin/mvn x`, with one more word between where `#!` has an argument.
 fn spellings(process: &Process) -> impl Iterator<Item = (&str, &[String])> {
     let argv = &process.argv;
-    let is_script = move |index: &usize| argv[0].starts_with('/') && argv[*index].contains('/');
+    let program = process.program().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let is_interpreter = SHELLS.contains(&program) || INTERPRETERS.contains(&program);
+    let is_script = move |index: &usize| is_interpreter && argv[0].starts_with('/') && argv[*index].contains('/');
     let script =
         (1..argv.len().min(3)).find(is_script).map(|index| (line::base_name(&argv[index]), &argv[index + 1..]));
     [(process.program(), argv.get(1..).unwrap_or_default())].into_iter().chain(script)

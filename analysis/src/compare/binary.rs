@@ -121,8 +121,8 @@ fn string_by_string(bytes: Both<&[u8]>, changes: &[(Ranges, bool)]) -> Vec<(Rang
     };
     let is_even = |at: &Ranges| strings_in(at.clone()).as_ref().map(Vec::len).same();
     let adjoin = |(left, was_text): &(Ranges, bool), (right, is_text): &(Ranges, bool)| {
-        let gap = bytes.slice(&Ranges::between(left.ends(), right.starts()));
-        *was_text && *is_text && gap.all(|gap| gap.iter().all(|&byte| byte == 0))
+        let gap = bytes.with(Ranges::between(left.ends(), right.starts()), <[u8]>::get);
+        *was_text && *is_text && gap.all(|gap| gap.is_some_and(|gap| gap.iter().all(|&byte| byte == 0)))
     };
     let paired = |row: &[(Ranges, bool)]| {
         let whole = Ranges::between(row[0].0.starts(), row[row.len() - 1].0.ends());

@@ -162,3 +162,18 @@ fn a_table_of_like_paths_differs_in_nothing_but_its_paths() {
         assert_eq!(causes(&diff(&table("/build/quartz"), &table("/builds/job-4127/checkout/obsidian-tree"))), [Path]);
     }
 }
+
+#[test]
+fn any_mixture_of_text_and_bytes_is_explained() {
+    assert!(diff(b"aXbbbbYccccZdddd", b"a\x01bbbb\x02ccccWdddd").roots().next().is_some());
+    let letter = |byte: u8| b"abcdefgh/.0123\0\x01"[usize::from(byte % 16)];
+    for seed in 0..3000 {
+        let a: Vec<_> = noise(20 + seed as usize % 60, seed).into_iter().map(letter).collect();
+        let mut b = a.clone();
+        for edit in noise(3 * (1 + seed as usize % 5), !seed).chunks(3) {
+            let at = usize::from(edit[0]) % b.len();
+            b.splice(at..at + usize::from(edit[1] % 3 > 0), (edit[1] % 3 < 2).then(|| letter(edit[2])));
+        }
+        assert_eq!(diff(&a, &b).roots().next().is_some(), a != b, "seed {seed}");
+    }
+}

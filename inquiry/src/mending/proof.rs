@@ -114,7 +114,11 @@ impl<'e> Trial<'_, 'e> {
         let hosts = Hosts::new(lab.evidence, &unpatched.needs(), &baseline.machine);
         let held = ("held".to_owned(), BTreeSet::new(), 0, hosts.preferring(baseline.host()));
         let varied = (0..).zip(hosts.for_varied_runs(unpatched.recipe, &baseline.machine, count as usize));
-        let varied = varied.map(|(round, hosts)| (format!("vary/{round:03}"), unpatched.free_factors(), round, hosts));
+        let varied = varied.map(|(round, spread): (u32, _)| {
+            let as_surveyed = surveyed.get(round as usize).map(|run| run.host()).filter(|host| hosts.has(host));
+            let hosts = as_surveyed.map_or(spread, |host| vec![host.into()]);
+            (format!("vary/{round:03}"), unpatched.free_factors(), round, hosts)
+        });
         let plans: Vec<_> = [held].into_iter().chain(varied).collect();
 
         let missing = plans.iter().filter(|(name, ..)| lab.find(&self.builder.key(name)).is_none()).count();
@@ -186,8 +190,10 @@ impl<'e> Trial<'_, 'e> {
         if hosts.len() < wanted {
             return unproven(format!("its runs had {} of {wanted} hosts", hosts.len()));
         }
-        if diagnosis.blamed.values().any(|set| set.contains(&Factor::Host)) && !surveyed.is_subset(&hosts) {
-            return unproven(format!("hosts matter, and it did not run on {}", list(&surveyed - &hosts)));
+        let host_may_matter = diagnosis.blamed.values().any(|set| set.contains(&Factor::Host))
+            || !diagnosis.unexplained.is_subset(&diagnosis.unsteady);
+        if host_may_matter && !surveyed.is_subset(&hosts) {
+            return unproven(format!("the host may matter, and it did not run on {}", list(&surveyed - &hosts)));
         }
         Ok(())
     }
