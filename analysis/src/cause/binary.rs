@@ -23,6 +23,15 @@ pub fn explain(bytes: Both<&[u8]>, at: &Ranges, clues: &[Clue]) -> (Explained, O
             return (Explained { cause: Cause::Timestamp, at: word, shows }, Some(times.map(timestamp::format)));
         }
     }
+    let word = at.starts().map(|start| start..start + 2);
+    let years = bytes.with(word.clone(), |bytes, word| Some(Endian::Little.read(bytes.get(word)?) as i64)).complete();
+    let shows = years.map(|years| timestamp::shown_as_years(years, clues)).unwrap_or_default();
+    if at.lengths().same() && at.a.len() <= 2 && !shows.is_empty() {
+        return (
+            Explained { cause: Cause::Timestamp, at: word, shows },
+            years.map(|years| years.map(|year| year.to_string())),
+        );
+    }
     let is_random = at.lengths().same() && bytes.slice(at).all(looks_random);
     let cause = if is_random { Cause::RandomBytes } else { Cause::Content };
     (Explained { cause, at: at.clone(), shows: Vec::new() }, None)

@@ -126,7 +126,7 @@ fn clue_numbers(clue: &Clue) -> Option<Both<i64>> {
 }
 
 /// Patterns match bytes, not characters, and ignore white space.
-fn pattern(source: &str) -> Regex {
+pub fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).unicode(false).ignore_whitespace(true).build().expect("the patterns are fixed and tested")
 }
 

@@ -26,11 +26,13 @@ pub fn name_skeleton(name: &[u8]) -> Vec<u8> {
     let mut skeleton = Vec::with_capacity(name.len());
     let is_mangled = name.starts_with(b"_Z") || name.starts_with(b"_R") || name.starts_with(b"__Z");
     let name = without_llvm_suffix(name);
+    // Files that are named by a hash often lie in a folder named by its first two digits.
+    let is_fan_out = |run: &[u8]| run.len() == 2 && run.iter().all(u8::is_ascii_hexdigit) && name.contains(&b'/');
     for run in name.chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric()) {
         match without_rust_hash(run) {
             Some(stem) => skeleton.extend_from_slice(stem),
             None if is_mangled || !run[0].is_ascii_alphanumeric() => skeleton.extend_from_slice(run),
-            None if locale::has_digits(run) || looks_random(run) => skeleton.push(b'*'),
+            None if locale::has_digits(run) || looks_random(run) || is_fan_out(run) => skeleton.push(b'*'),
             None => skeleton.extend_from_slice(run),
         }
     }

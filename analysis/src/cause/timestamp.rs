@@ -69,7 +69,7 @@ pub(super) fn judge_word(change: &Change) -> Option<Cause> {
     let are_years = numbers.all(|year| (1990..2100).contains(&year))
         && (mentions(change.before(40).a, &["copyright", "(c)", "©", "year"])
             || locale::follows_month(change)
-            || planned(change.clues).any(|(_, times)| times.map(year_of) == numbers.map(Some)));
+            || !shown_as_years(numbers, change.clues).is_empty());
     let are_seconds = numbers.map(seconds).complete().is_some_and(|times| are_build_times(times, change.clues));
     (are_years || are_seconds).then_some(Cause::Timestamp)
 }
@@ -87,6 +87,12 @@ pub fn shown(times: Both<i64>, clues: &[Clue]) -> Vec<Factor> {
     let varied = planned(clues).filter(|&(_, planned)| !planned.same() && are_near(times, planned));
     let nearest = varied.min_by_key(|(_, planned)| (times.a - planned.a).abs() + (times.b - planned.b).abs());
     nearest.map(|(factor, _)| factor).into_iter().collect()
+}
+
+/// The varied factors whose planned years these are.
+pub fn shown_as_years(numbers: Both<i64>, clues: &[Clue]) -> Vec<Factor> {
+    let are_its_years = |(_, times): &(Factor, Both<i64>)| !numbers.same() && times.map(year_of) == numbers.map(Some);
+    planned(clues).filter(are_its_years).map(|(factor, _)| factor).collect()
 }
 
 pub(super) fn shown_in_text(change: &Change) -> Vec<Factor> {

@@ -1,14 +1,21 @@
 //! Shows that a differing value is the checksum or size of another differing file, by computing it: a wheel's
 //! `RECORD`, a package's `md5sums`, an image's manifest and the names of its blobs, a debug link.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use foldhash::{HashMap, HashMapExt};
-use samebits_model::difference::Cause;
+use regex::bytes::Regex;
+use samebits_model::difference::{Cause, Difference};
 use sha2::Digest;
 
 use crate::both::Both;
+use crate::cause::pattern;
 use crate::finding::{Finding, Key};
+
+/// A debug file is kept as `.build-id/12/3456….debug`.
+const BUILD_ID_FOLDER: &str = "build-id/";
 
 /// The ways in which other files may spell the checksums of one differing file.
 pub struct Digests {
@@ -42,30 +49,62 @@ pub fn are_wanted(findings: &[Finding]) -> bool {
     roots().any(is_digest) && roots().count() > 1
 }
 
+/// What each pair of differing words is, and the roots that it may follow from.
+type Known = HashMap<Both<Vec<u8>>, Vec<(Cause, Key)>>;
+
 pub fn attribute(findings: &mut [Finding], files: Vec<Digests>) {
-    let mut known: HashMap<Both<Vec<u8>>, (Cause, Key)> = HashMap::new();
+    let known = known(findings, files);
+    let mut parents: HashMap<Key, Key> =
+        findings.iter().filter_map(|found| Some((found.key, found.follows?))).collect();
+    for found in findings.iter_mut().filter(|found| found.is_root() && !known.is_empty()) {
+        let by_word = found.words.as_ref().and_then(|words| known.get(words));
+        let is_another = |(_, root): &&(Cause, Key)| {
+            std::iter::successors(Some(*root), |key| parents.get(key).copied()).all(|key| key != found.key)
+        };
+        let candidates = by_word.or_else(|| named_by_build_id(&found.difference, &known));
+        let Some(&(cause, root)) = candidates.into_iter().flatten().find(is_another) else { continue };
+        parents.insert(found.key, root);
+        found.follow(Some(root));
+        found.difference.cause = cause;
+        found.difference.summary =
+            format!("It is the {} of another file that differs.", cause.to_string().replace('-', " "));
+    }
+}
+
+fn known(findings: &[Finding], files: Vec<Digests>) -> Known {
+    let mut known = Known::new();
+    let mut add = |words, cause, root| known.entry(words).or_default().push((cause, root));
     for file in files {
         let spellings = file.spellings.a.into_iter().zip(file.spellings.b);
-        known.extend(spellings.map(|(a, b)| (Both::new(a, b), (Cause::Checksum, file.root))));
-        known.insert(file.sizes, (Cause::Size, file.root));
+        spellings.for_each(|(a, b)| add(Both::new(a, b), Cause::Checksum, file.root));
+        add(file.sizes, Cause::Size, file.root);
     }
     // A stripped program shares its build id with its debug file, which says why it differs.
     for found in findings.iter().filter(|found| found.cause() == Cause::BuildId) {
-        known.extend(found.words.clone().zip(found.follows.map(|root| (Cause::BuildId, root))));
+        let Some((id, root)) = found.words.as_ref().zip(found.follows) else { continue };
+        let Some(halves) = id.as_ref().map(|id| id.split_at_checked(2)).complete() else { continue };
+        add(id.clone(), Cause::BuildId, root);
+        add(halves.map(|(head, _)| [BUILD_ID_FOLDER.as_bytes(), head].concat()), Cause::BuildId, root);
+        add(halves.map(|(_, rest)| rest.to_vec()), Cause::BuildId, root);
     }
+    known
+}
 
-    let mut parents: HashMap<Key, Key> =
-        findings.iter().filter_map(|found| Some((found.key, found.follows?))).collect();
-    for found in findings.iter_mut().filter(|found| found.is_root()) {
-        let Some(&(cause, root)) = found.words.as_ref().and_then(|words| known.get(words)) else { continue };
-        let follows_itself =
-            std::iter::successors(Some(root), |key| parents.get(key).copied()).any(|key| key == found.key);
-        if !follows_itself {
-            parents.insert(found.key, root);
-            found.follow(Some(root));
-            found.difference.cause = cause;
-            found.difference.summary =
-                format!("It is the {} of another file that differs.", cause.to_string().replace('-', " "));
+/// For text in which a build id names a debug file, and whose other differing words are known too.
+fn named_by_build_id<'k>(difference: &Difference, known: &'k Known) -> Option<&'k Vec<(Cause, Key)>> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{BUILD_ID_FOLDER}\w\w|\w+|\W")));
+    let others = difference.more.iter().map(|example| Both::new(&example.a, &example.b));
+    let mut meanings = Vec::new();
+    for values in [Both::new(&difference.a, &difference.b)].into_iter().chain(others) {
+        let texts = values.map(|value| value.text.as_ref()).complete()?;
+        let words = texts.map(|text| WORD.find_iter(text.as_bytes()).map(|word| word.as_bytes()).collect::<Vec<_>>());
+        if words.a.len() != words.b.len() {
+            return None;
+        }
+        for (a, b) in words.a.into_iter().zip(words.b).filter(|(a, b)| a != b) {
+            meanings.push(known.get(&Both::new(a.to_vec(), b.to_vec()))?);
         }
     }
+    let is_all_seen = difference.count == 1 + difference.more.len() as u64 && difference.shows.is_empty();
+    meanings.into_iter().rfind(|meaning| is_all_seen && meaning[0].0 == Cause::BuildId)
 }

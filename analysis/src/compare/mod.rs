@@ -32,8 +32,8 @@ pub fn file_sets(
     if digests::are_wanted(&findings) && !context.is_out_of_time() {
         context = context.again_with_digests();
         findings = files::compare(&context, files);
-        digests::attribute(&mut findings, context.take_digests());
     }
+    digests::attribute(&mut findings, context.take_digests());
     (findings, context.into_notes())
 }
 

@@ -134,6 +134,21 @@ fn a_stripped_program_follows_its_debug_file() {
 }
 
 #[test]
+fn names_made_of_a_build_id_follow_from_it() {
+    let script = format!(
+        r#"mkdir $V; cd $V; V=x
+        {PROGRAM}gcc -g -Wl,--build-id p.c -o p
+        name=root/.build-id/$(readelf -n p | sed -n 's|.*Build ID: \(..\)|\1/|p').debug
+        mkdir -p "${{name%/*}}"; objcopy --only-keep-debug p "$name"; objcopy -S --add-gnu-debuglink="$name" p root/p
+        md5sum root/p "$name" >root/sums; tar --mtime=@0 --sort=name -cf ../out root"#
+    );
+    let comparison = built(&script, "one", "another");
+    expect(&comparison, &[Path], ".debug");
+    expect_derived(&comparison, BuildId, ".gnu_debuglink");
+    expect_derived(&comparison, BuildId, "sums");
+}
+
+#[test]
 fn link_order_is_one_reordering() {
     let script = r##"for n in add sub mul; do
             echo "#include <stdio.h>

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{check_folder, factors_with, folder, items, text};
+use crate::support::{check, check_folder, factors_with, folder, items, recipe, text};
 
 /// How a build can see each factor, by more than one way where there are several.
 const PROBES: [(&str, &str); 18] = [
@@ -58,4 +58,13 @@ fn all_the_ways_to_count_processors_agree() {
         "n=$(nproc); [ $n = $(getconf _NPROCESSORS_ONLN) ]; [ $n = $(grep -c ^processor /proc/cpuinfo) ]; touch out";
     let checked = crate::support::check(&crate::support::recipe(build, ""));
     assert_eq!(checked.report["factors"]["cpus"]["effect"], "no-effect", "{}", checked.report["summary"]);
+}
+
+#[test]
+fn a_year_in_code_is_a_timestamp() {
+    let source = r#"source.files."a.c" = "int year(void) { const int now = YEAR; return now; }""#;
+    let report = check(&recipe("cc -O2 -g -ffile-prefix-map=$PWD=. -DYEAR=$(date +%Y) -c a.c -o out", source)).report;
+    let roots = items(&report["differences"]).filter(|difference| difference["role"] == "root");
+    let found: Vec<_> = roots.map(|root| (text(&root["cause"]), text(&root["factors"][0]))).collect();
+    assert_eq!(found, [("timestamp", "time"); 2]);
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use samebits_model::difference::{Cause, CodeChange, CodeChangeKind, Instruction, InstructionRow};
+use samebits_model::factor::Factor;
 
 use super::{Code, Decoded, Pair};
 use crate::align::tokens::{Step, steps};
@@ -49,10 +50,10 @@ impl Pair<'_> {
             .map(|&offsets| texts(offsets).map(|text| text.unwrap_or_else(|| "(no instruction)".to_owned())));
         let values = shown.map_or_else(|| sides.hex(&at), |texts| sides.described(&at, texts));
         let mut finding = match (self.times(&differing), &operands) {
-            (Some(times), _) => {
-                let values = sides.described(&at, times.map(timestamp::format));
+            (Some((times, shows)), _) => {
+                let values = sides.described(&at, times);
                 let mut finding = Finding::new(Cause::Timestamp, site, cause::summary(Cause::Timestamp), values);
-                finding.difference.shows = timestamp::shown(times, self.programs.containers.context.clues);
+                finding.difference.shows = shows;
                 finding
             }
             (None, Some(operands)) => {
@@ -112,15 +113,20 @@ impl Pair<'_> {
         rows
     }
 
-    /// The two times, if all that differs is constants that are the times of the two builds.
-    fn times(&self, differing: &[Both<Option<usize>>]) -> Option<Both<i64>> {
+    /// The two times and the factors that they show, if all that differs is constants that are the builds' times or years.
+    fn times(&self, differing: &[Both<Option<usize>>]) -> Option<(Both<String>, Vec<Factor>)> {
+        let clues = self.programs.containers.context.clues;
         let times = differing.iter().map(|offsets| {
             let constants =
                 self.code.with(offsets.complete()?, |code, offset| code.decode(offset).constant).complete()?;
             let times = constants.map(|(value, _)| value as i64);
-            timestamp::are_build_times(times, self.programs.containers.context.clues).then_some(times)
+            if timestamp::are_build_times(times, clues) {
+                return Some((times.map(timestamp::format), timestamp::shown(times, clues)));
+            }
+            let shows = timestamp::shown_as_years(times, clues);
+            (!shows.is_empty()).then(|| (times.map(|year| year.to_string()), shows))
         });
-        times.collect::<Option<Vec<_>>>()?.first().copied()
+        times.collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 }
 
