@@ -267,7 +267,7 @@ impl Needs {
             self.network.then(|| " that can give a task the network".into()),
         ];
         let wants: String = wants.into_iter().flatten().collect();
-        Some(format!("a worker{wants}{}", if fleet.is_empty() { " (none is online)" } else { "" }))
+        Some(format!("a worker{wants}{}", if fleet.is_empty() { " (none is online, or all are drained)" } else { "" }))
     }
 }
 

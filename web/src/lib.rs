@@ -55,4 +55,5 @@ pub struct SignInPage<'a> {
 pub struct ErrorPage<'a> {
     pub title: &'a str,
     pub detail: &'a str,
+    pub may_be_forbidden: bool,
 }

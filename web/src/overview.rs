@@ -4,7 +4,7 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use samebits_model::api::{CheckSummary, Page};
 use samebits_model::factor::Factor;
-use samebits_model::history::{ListedProject, Overview, Tally};
+use samebits_model::history::{Entry, ListedProject, Overview, Tally};
 use samebits_model::inspection::FoundArtifact;
 use samebits_model::limits::size;
 use samebits_model::report::{Effect, State, Verdict};
@@ -113,9 +113,21 @@ impl OverviewPage {
     }
 }
 
+impl SearchPage {
+    fn filters_by(&self, name: &str) -> bool {
+        let value = self.viewer.parameter(name);
+        !value.is_empty() && (name != "regressed" || value == "true")
+    }
+}
+
 impl<'a> Grid<'a> {
     fn new(viewer: &'a Viewer, projects: &'a [ListedProject]) -> Self {
         Self { viewer, projects }
+    }
+
+    /// The check from which `tile` takes its faults, if that is not the last.
+    fn earlier_fault(listed: &ListedProject) -> Option<&Entry> {
+        listed.last_telling.as_ref().filter(|entry| entry.verdict == Verdict::Nondeterministic)
     }
 
     /// A fault stays in view until a check can tell, but an old pass does not stand in for a test.

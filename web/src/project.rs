@@ -119,12 +119,12 @@ impl WaiversPage {
     }
 }
 
-/// A check by its commit, or else by its day.
+/// A check by its commit, or else by its time in UTC.
 pub(crate) fn label(entry: &Entry) -> String {
     entry
         .commit
         .as_deref()
-        .map_or_else(|| entry.ended_at.format("%b %-d").to_string(), |commit| short_commit(commit).into())
+        .map_or_else(|| entry.ended_at.format("%b %-d %H:%M").to_string(), |commit| short_commit(commit).into())
 }
 
 fn home(project: &Project) -> String {

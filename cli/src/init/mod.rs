@@ -43,7 +43,7 @@ pub fn run(Options { folder, sandbox }: &Options) -> Result<Status> {
     loaded.recipe.prepare.clone_from(&guess.prepare);
     let name = loaded.recipe.name.clone();
 
-    progress(format_args!("this looks like a {} project; building it once", guess.kind));
+    progress(format_args!("building this {} project once", guess.kind));
     let tried = try_it(&Workshop::open(sandbox)?, loaded, &guess)?;
     let text = to_toml(&name, &guess, tried.as_ref().unwrap_or(&known));
     fs::write(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;

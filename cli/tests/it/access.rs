@@ -52,7 +52,7 @@ fn a_token_is_stored_hashed_and_its_revocation_ends_its_sessions() {
     let link = admin(&["token", "link", &id]);
     let signed_in = http_client().get(link.trim()).send().unwrap();
     let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().to_owned();
-    assert!(cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax"));
+    assert!(cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax") && cookie.contains("Max-Age=1209600"));
     assert_eq!(answer(http_client().get(link.trim())).status, 401);
 
     let statuses = || {

@@ -170,7 +170,7 @@ fn a_drained_worker_gets_nothing_until_it_is_resumed() {
     assert_eq!(listed().unwrap()["draining"], true);
     let check = service.submit(&recipe("touch out", NO_FILES));
     let waiting = service.get(&format!("/api/v1/checks/{check}?wait=2"));
-    assert_eq!(waiting["pending"][0]["waiting_for"], "a worker (none is online)");
+    assert_eq!(waiting["pending"][0]["waiting_for"], "a worker (none is online, or all are drained)");
 
     answer(service.request(Method::DELETE, &route)).ok();
     assert_eq!(service.ended(&check)["verdict"], "reproducible");

@@ -112,7 +112,7 @@ fn sigterm_lets_a_build_finish_and_the_log_is_json() {
     assert_eq!(worker.0.wait().unwrap().code(), Some(0));
     let report = service.report(&check);
     assert_eq!(Vec::from_iter(items(&report["runs"]).map(|run| text(&run["outcome"]))), ["built"]);
-    assert_eq!(report["pending"][0]["waiting_for"], "a worker on leaving (none is online)");
+    assert_eq!(report["pending"][0]["waiting_for"], "a worker on leaving (none is online, or all are drained)");
 
     let lines: Vec<Value> = fs::read_to_string(log).unwrap().lines().map(|line| line.parse().unwrap()).collect();
     assert!(lines.iter().any(|line| line["message"] == "joined the server" && line["host"] == "leaving"), "{lines:?}");

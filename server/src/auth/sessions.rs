@@ -1,5 +1,7 @@
 //! Browsers: one-time links, cookies, and the defence against requests that another site makes them send.
 
+use std::time::Duration;
+
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use axum_extra::extract::CookieJar;
@@ -15,7 +17,7 @@ use crate::extract::header;
 
 const COOKIE: &str = "samebits_session";
 const LINK_LIFE: TimeDelta = TimeDelta::hours(24);
-const SESSION_LIFE: TimeDelta = TimeDelta::days(14);
+const SESSION_LIFE: Duration = Duration::from_hours(14 * 24);
 
 pub async fn issue_link(app: &App, token: TokenId) -> Result<SignInLink> {
     let expires_at = Utc::now() + LINK_LIFE;
@@ -38,9 +40,8 @@ pub async fn redeem_link(app: &App, code: &str) -> Result<TokenId> {
 pub async fn begin(app: &App, token: TokenId) -> Result<CookieJar> {
     let secret = store(app, token, false, Utc::now() + SESSION_LIFE).await?;
     let is_https = app.config.public_url.scheme() == "https";
-    let cookie =
-        Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_https).permanent();
-    Ok(CookieJar::new().add(cookie))
+    let cookie = Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_https);
+    Ok(CookieJar::new().add(cookie.max_age(SESSION_LIFE.try_into().map_err(anyhow::Error::from)?)))
 }
 
 pub async fn end(app: &App, jar: CookieJar) -> Result<CookieJar> {

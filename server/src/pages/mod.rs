@@ -36,8 +36,11 @@ use crate::teams;
 
 const TEAMS_IN_MENU: i64 = 100;
 /// One page for both, so that nobody learns from it what there is.
-const UNKNOWN_OR_FORBIDDEN: ErrorPage =
-    ErrorPage { title: "Not Found", detail: "there is no such page, or your token may not see it" };
+const UNKNOWN_OR_FORBIDDEN: ErrorPage = ErrorPage {
+    title: "Not Found",
+    detail: "there is no such page, or your token may not see it",
+    may_be_forbidden: true,
+};
 
 /// A request for a page.
 pub struct Visit {
@@ -113,7 +116,10 @@ pub async fn show_problems(request: Request, next: Next) -> Response {
         StatusCode::NOT_FOUND | StatusCode::FORBIDDEN if way_back.is_some() => {
             (StatusCode::NOT_FOUND, render(&UNKNOWN_OR_FORBIDDEN)).into_response()
         }
-        status => (status, render(&ErrorPage { title: &problem.title, detail: &problem.detail })).into_response(),
+        status => {
+            (status, render(&ErrorPage { title: &problem.title, detail: &problem.detail, may_be_forbidden: false }))
+                .into_response()
+        }
     }
 }
 

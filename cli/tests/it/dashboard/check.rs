@@ -38,7 +38,7 @@ fn from_sign_in_through_a_live_check_to_the_differing_function_and_the_fix() {
     browser.fill("#recipe", WEIGHTS);
     browser.click("button.primary");
 
-    browser.wait_for("#summary", "Waiting for a worker (none is online)");
+    browser.wait_for("#summary", "Waiting for a worker (none is online, or all are drained)");
     browser.evaluate("window.wasNeverReloaded = true");
     let _worker = service.worker("one", &[]);
     let check = service.get("/api/v1/checks")["items"][0]["id"].take();

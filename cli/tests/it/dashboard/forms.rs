@@ -47,7 +47,7 @@ fn a_recipe_is_corrected_and_files_are_uploaded_and_compared() {
     browser.wait_for("#state", "queued");
     let comparison = browser.evaluate("location.href");
     browser.visit(&format!("{}/workers", service.url));
-    browser.wait_for("#queue", "1 task, for a worker (none is online)");
+    browser.wait_for("#queue", "1 task, for a worker (none is online, or all are drained)");
     browser.click("#workers button");
     browser.wait_for("#queue", "Nothing is queued or running");
     browser.visit(text(&comparison));

@@ -146,6 +146,9 @@ fn only_a_check_that_could_see_a_fault_clears_it() {
 
     check("false");
     assert_eq!(standing(), regressed, "a broken build");
+    assert!(
+        service.get("/").as_str().unwrap().contains(&format!("differed at <a href=\"/checks/{}", text(&faulty["id"])))
+    );
     assert_eq!(items(&service.get("/api/v1/checks?verdict=failed")["items"]).count(), 1);
     service.ended(text(&service.post(&format!("/api/v1/checks/{}/rerun", text(&faulty["id"])), json!({}))["id"]));
     let regressed_again = standing();
