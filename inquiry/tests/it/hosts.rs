@@ -49,10 +49,11 @@ fn the_diagnosis_moves_when_its_host_leaves() {
 
 #[test]
 fn a_smaller_host_does_not_hide_that_the_count_of_processors_matters() {
-    for small in ["two", "three"] {
+    // Where the small host gave the first difference, a held run is made there too, and it does differ.
+    for (small, blamed) in [("two", &[Factor::Cpus][..]), ("three", &[Factor::Cpus, Factor::Host])] {
         let sized = |host| Machine { cpus: if host == small { 2 } else { 4 }, ..machine(host) };
         let fleet = ["one", "two", "three"].map(sized).into();
         let report = inquire(evidence("runs = 3", fleet), |plan, machine| Some(vec![plan.cpus(machine.cpus).into()]));
-        assert_eq!(report.factors_with(Effect::Matters).collect::<Vec<_>>(), [Factor::Cpus], "{small} is small");
+        assert_eq!(report.factors_with(Effect::Matters).collect::<Vec<_>>(), blamed, "{small} is small");
     }
 }
