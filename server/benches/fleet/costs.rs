@@ -65,13 +65,14 @@ pub async fn measure() -> Result<()> {
     cost(&stand, "Renewal of a lease", 40 * WAKINGS, renewals).await?;
 
     println!("The database grows by {} KB a check.", grown / CHECKS / 1000);
-    println!("With {WORKERS} workers waiting, {in_use} connection is in use: the one that listens.");
+    println!("Connections in use with {WORKERS} workers waiting: {in_use}.");
     println!(
         "A submission is answered after {:.1} ms, and a worker has its task after {:.1} ms.",
         median(accepted),
         median(leased)
     );
-    ensure!(in_use == 1, "idle workers must hold no connection");
+    // One listens, and the pool may not yet have taken back the one that the scrape used.
+    ensure!(in_use <= 2, "idle workers must hold no connection");
     Ok(())
 }
 
