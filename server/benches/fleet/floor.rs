@@ -16,11 +16,7 @@ use crate::stand::{CONNECTIONS, Stand};
 type Step = (&'static str, &'static [&'static str], Option<&'static str>);
 
 const LEASE: &str = "md5(:lease)::uuid";
-const SIGN_IN: &[Step] = &[
-    ("from tokens where secret_hash", &[":secret"], Some("token_")),
-    ("select name, role, team_ids from tokens", &[":token_id"], None),
-    ("select id from teams where name", &[":default"], None),
-];
+const SIGN_IN: Step = ("as named_team", &[":secret", "null", ":default"], Some("token_"));
 const HOLD: Step = ("workers.id as worker, analysis", &[LEASE, ":token_id"], Some("held_"));
 const PIN: Step = ("insert into pins", &[":held_check_id", ":held_team_id", ":digests"], None);
 const REQUESTS: [&[Step]; 3] = [
@@ -87,7 +83,7 @@ fn script() -> Result<String> {
         "\\if :turn = 0\nselect id as worker from workers where name = 'worker-' || :client_id \\gset\n\\endif\n\
          \\set turn :turn + 1\n\\set lease random(1, 1000000000000000000)\n",
     );
-    for (words, arguments, prefix) in REQUESTS.into_iter().flat_map(|steps| SIGN_IN.iter().chain(steps)) {
+    for (words, arguments, prefix) in REQUESTS.into_iter().flat_map(|steps| [&SIGN_IN].into_iter().chain(steps)) {
         let takes_as_many = |query: &str| !query.contains(&format!("${}", arguments.len() + 1));
         let found: Vec<_> = recorded.iter().filter(|query| query.contains(words) && takes_as_many(query)).collect();
         let [query] = found[..] else { anyhow::bail!("{} of the server's queries have `{words}`", found.len()) };

@@ -77,8 +77,10 @@ async fn find_lacking(
     Holder(held): Holder,
     Input(digests): Input<Vec<Digest>>,
 ) -> Result<Json<Lacking>> {
-    let blobs = blobs::pin(&app.pool, held.check, &digests).await?;
-    Ok(Json(Lacking { blobs, outlines: outlines::lacking(&app.pool, held.check.team, held.analysis, &digests).await? }))
+    let mut connection = app.pool.acquire().await?;
+    let blobs = blobs::pin(&mut *connection, held.check, &digests).await?;
+    let outlines = outlines::lacking(&mut *connection, held.check.team, held.analysis, &digests).await?;
+    Ok(Json(Lacking { blobs, outlines }))
 }
 
 /// Downloads one of the task's inputs.

@@ -17,7 +17,6 @@ use uuid::Uuid;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::extract::{Query, header};
-use crate::teams;
 
 pub struct Caller {
     pub token: TokenId,
@@ -44,24 +43,34 @@ impl Caller {
     }
 
     async fn with_role(parts: &mut Parts, app: &App, needed: Role) -> Result<Self> {
-        let token = match header(&parts.headers, "authorization").and_then(|value| value.split_once(' ')) {
-            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => tokens::find(app, secret).await?,
-            _ => sessions::token_of(app, parts).await?,
-        };
-        let row =
-            sqlx::query!("select name, role, team_ids from tokens where id = $1", token.0).fetch_one(&app.pool).await?;
-        let (role, teams): (Role, _) = (row.role.parse()?, Teams(row.team_ids));
+        let (secret_hash, session) =
+            match header(&parts.headers, "authorization").and_then(|value| value.split_once(' ')) {
+                Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => (Some(hash(secret)), None),
+                _ => (None, Some(sessions::token_of(app, parts).await?.0)),
+            };
+        let Query(choice) = Query::<TeamChoice>::from_request_parts(parts, app).await?;
+        let named = choice.team.as_deref().or(header(&parts.headers, TEAM_HEADER));
+        // One statement, since every request of every worker begins with it.
+        let row = sqlx::query!(
+            "select id, name, role, team_ids, (select id from teams where name = $3) as named_team
+             from tokens where (secret_hash = $1 or id = $2) and revoked_at is null",
+            secret_hash,
+            session,
+            named.unwrap_or(DEFAULT_TEAM)
+        );
+        let row = row.fetch_optional(&app.pool).await?.ok_or_else(tokens::unknown)?;
+        let (token, role, teams): (_, Role, _) = (TokenId(row.id), row.role.parse()?, Teams(row.team_ids));
         app.rate_limiter.admit(token, role, app.config.requests_per_minute)?;
         if !role.includes(needed) {
             return Err(Error::forbidden(format!("this needs a token with the role {needed}, and yours has {role}")));
         }
 
-        let Query(choice) = Query::<TeamChoice>::from_request_parts(parts, app).await?;
-        let named = choice.team.as_deref().or(header(&parts.headers, TEAM_HEADER));
         let team = match (named, teams.ids()) {
             (None, Some([first, ..])) => TeamId(*first),
-            _ => teams::find(&app.pool, &teams, named.unwrap_or(DEFAULT_TEAM))
-                .await?
+            _ => row
+                .named_team
+                .map(TeamId)
+                .filter(|team| teams.includes(*team))
                 .ok_or_else(|| Error::not_found("team"))?,
         };
         Ok(Self { token, name: row.name, role, teams, team, names_team: named.is_some() })

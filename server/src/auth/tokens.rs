@@ -15,7 +15,11 @@ pub const PREFIX: &str = "sbt_";
 
 pub async fn find(app: &App, secret: &str) -> Result<TokenId> {
     let id = sqlx::query_scalar!("select id from tokens where secret_hash = $1 and revoked_at is null", hash(secret));
-    id.fetch_optional(&app.pool).await?.map(TokenId).ok_or_else(|| unauthorized("this token is unknown or revoked"))
+    id.fetch_optional(&app.pool).await?.map(TokenId).ok_or_else(unknown)
+}
+
+pub(super) fn unknown() -> Error {
+    unauthorized("this token is unknown or revoked")
 }
 
 pub async fn issue(pool: &PgPool, issuer: &Caller, wanted: &NewToken) -> Result<IssuedToken> {

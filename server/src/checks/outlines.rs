@@ -10,12 +10,17 @@ use samebits_model::protocol::Outline;
 use samebits_model::report::{Matrix, Run};
 use samebits_model::section::{Place, Section};
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgExecutor, PgPool};
 
 use crate::blobs::{as_text, from_text};
 use crate::error::Result;
 
-pub async fn lacking(pool: &PgPool, team: TeamId, analysis: i32, artifacts: &[Digest]) -> Result<Vec<Digest>> {
+pub async fn lacking(
+    executor: impl PgExecutor<'_>,
+    team: TeamId,
+    analysis: i32,
+    artifacts: &[Digest],
+) -> Result<Vec<Digest>> {
     let lacking = sqlx::query_scalar!(
         r#"select wanted as "wanted!" from unnest($3::text[]) wanted
            where not exists (select from outlines where team_id = $1 and analysis = $2 and artifact_sha256 = wanted)"#,
@@ -23,7 +28,7 @@ pub async fn lacking(pool: &PgPool, team: TeamId, analysis: i32, artifacts: &[Di
         analysis,
         &as_text(artifacts)
     );
-    from_text(lacking.fetch_all(pool).await?)
+    from_text(lacking.fetch_all(executor).await?)
 }
 
 /// Each outline is a transaction of its own, so two runs that share artifacts cannot deadlock.

@@ -73,11 +73,7 @@ impl Held {
     }
 
     pub async fn complete(&self, app: &App, mut completion: Completion) -> Result<()> {
-        let work = read::work(&app.pool, self.check, self.task).await?;
-        check_fit(&work, &completion)?;
-        if let Some(missing) = blobs::pin(&app.pool, self.check, &completion.result.outputs()).await?.first() {
-            return Err(Error::invalid("result", format!("the blob {missing} was not uploaded")));
-        }
+        let work = self.vet(&mut *app.pool.acquire().await?, &completion).await?;
         outlines::store(&app.pool, self.check.team, self.analysis, &completion.outlines).await?;
 
         let _turn = app.reporting.acquire().await;
@@ -101,6 +97,16 @@ impl Held {
         app.metrics.completions.inc();
         tracing::debug!(check = %self.check.id, task = %self.task, worker = %self.worker, "completed");
         Ok(())
+    }
+
+    /// Gives the task's work, if the result fits it and its blobs have come.
+    async fn vet(&self, connection: &mut PgConnection, completion: &Completion) -> Result<Work> {
+        let work = read::work(&mut *connection, self.check, self.task).await?;
+        check_fit(&work, completion)?;
+        match blobs::pin(connection, self.check, &completion.result.outputs()).await?.first() {
+            Some(missing) => Err(Error::invalid("result", format!("the blob {missing} was not uploaded"))),
+            None => Ok(work),
+        }
     }
 
     pub async fn release(&self, app: &App, trouble: Option<&str>) -> Result<()> {
