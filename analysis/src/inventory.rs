@@ -1,11 +1,11 @@
-//! The names of a file's members and symbols, at any depth.
+//! The names of a file's members and symbols, at any depth, and the modes that its members are unpacked with.
 
 use std::collections::BTreeSet;
 
 use samebits_model::section::PlaceKind;
 use samebits_model::text::escape;
 
-use crate::format::{self, Holds};
+use crate::format::{self, Holds, Meaning};
 use crate::limits::Limits;
 
 /// A longer run of hexadecimal digits in a name is a hash, which any new flag may change.
@@ -34,6 +34,10 @@ fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &m
             }
             Holds::File => {
                 let name = if part.kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };
+                // Nobody unpacks a static library, and `ar D` is meant to level its modes.
+                let modes = part.fields.iter().filter(|field| field.meaning == Meaning::Mode && layout.format != "ar");
+                let modes = modes.filter_map(|field| field.number(bytes));
+                names.extend(modes.map(|mode| format!("the mode {:o} of {name}", mode & 0o7777)));
                 list(&name, &part.plain(bytes, allowance).unwrap_or_default(), depth - 1, allowance, names);
             }
             _ => {}

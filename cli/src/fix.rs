@@ -39,7 +39,9 @@ pub fn run(options: &Options) -> Result<Status> {
         let why = match report.verdict {
             Some(Verdict::Nondeterministic) if report.fixes.is_empty() => "no fix was found",
             Some(Verdict::Nondeterministic) => "the fix is not verified (--partial applies it anyway)",
-            _ => "no difference was found",
+            Some(Verdict::Reproducible | Verdict::Inconclusive) => "no difference was found",
+            Some(Verdict::Failed) => "the build failed",
+            None => "the check has no verdict",
         };
         writeln!(std::io::stderr(), "\nNothing was changed, because {why}.")?;
         return Ok(Status::of(&report));
@@ -54,10 +56,9 @@ pub fn run(options: &Options) -> Result<Status> {
 
     // All that can be refused is refused before anything is written.
     let edit = |change| -> Result<_> {
-        let file = loaded
-            .file
-            .as_ref()
-            .context("the fix changes the recipe, and there is none; `samebits init` writes one")?;
+        let file = loaded.file.as_ref().context(
+            "the fix changes the recipe, and there is none; `samebits init` writes one from the same arguments",
+        )?;
         let edited = samebits_remedy::edit_recipe(&fs::read_to_string(file)?, change);
         Ok((
             file,

@@ -31,6 +31,7 @@ mod submit;
 mod tenure;
 mod terminal;
 mod up;
+mod verify_blobs;
 mod work;
 
 use std::io::ErrorKind;
@@ -92,7 +93,7 @@ enum Command {
     /// Build for a server
     Worker(work::Options),
     /// Read every stored blob, and compare it with its hash
-    VerifyBlobs(storage::VerifyOptions),
+    VerifyBlobs(verify_blobs::Options),
     /// Make shell completions, man pages or the schema of a recipe
     #[command(subcommand)]
     Generate(generate::Generated),
@@ -149,7 +150,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Up(options) => up::run(&options).map(done),
         Command::Server(options) => serve::run(&options).map(done),
         Command::Worker(options) => work::run(options).map(done),
-        Command::VerifyBlobs(options) => storage::verify(&options),
+        Command::VerifyBlobs(options) => verify_blobs::run(&options),
         Command::Team(command) => admin::team(&command).map(done),
         Command::Token(command) => admin::token(&command).map(done),
     }

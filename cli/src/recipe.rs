@@ -71,13 +71,7 @@ impl Choice {
     pub fn load(&self) -> Result<Loaded> {
         let loaded = match &self.command[..] {
             [] => Loaded::read(if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() })?,
-            // One word is shell text, as in `-- 'make && make dist'`.
-            [text] => Loaded::unwritten(&self.path, text, &self.artifact)?,
-            words => Loaded::unwritten(
-                &self.path,
-                &Vec::from_iter(words.iter().map(|word| shell::word(word))).join(" "),
-                &self.artifact,
-            )?,
+            words => Loaded::unwritten(&self.path, &shell::command(words), &self.artifact)?,
         };
         let mut recipe = loaded.recipe;
         recipe.runs =

@@ -34,10 +34,7 @@ pub fn from_recipe(workshop: &Workshop, choice: &Choice, report: &Report, run: &
     for toolchain in &mut recipe.toolchains {
         toolchain.image = run.image.as_ref().map(ToString::to_string);
     }
-    if let Some(source) = recipe.source.as_mut().filter(|source| source.git.is_some()) {
-        source.rev.clone_from(&report.commit);
-    }
-    match workshop.drive(recipe, None, |work| matches!(work, Work::Build { .. }))? {
+    match workshop.drive(recipe.at_commit(report.commit.clone()), None, |work| matches!(work, Work::Build { .. }))? {
         ControlFlow::Break(work) => Ok(with_plan_of(run, work)),
         ControlFlow::Continue(report) => bail!("{}", report.summary),
     }

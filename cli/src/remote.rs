@@ -30,7 +30,7 @@ pub struct Connection {
     /// Better given in the environment, where other users cannot see it
     #[arg(long, env = "SAMEBITS_TOKEN", hide_env_values = true)]
     token: Option<String>,
-    /// Read the token from this file instead
+    /// Read the token from this file. A token wins over the variable, and this option over a token
     #[arg(long, env = "SAMEBITS_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
     /// The team to act for, if the token has several
@@ -41,7 +41,10 @@ pub struct Connection {
 impl Connection {
     pub fn client(&self) -> Result<Client> {
         let server = self.server.as_ref().context("there is no server; set SAMEBITS_URL, or pass --server")?;
-        let token = match &self.token_file {
+        // `up` has people export the file's name, and a token that they then give for one command must count.
+        let exported = std::env::var_os("SAMEBITS_TOKEN_FILE").map(PathBuf::from);
+        let has_token = self.token.as_ref().is_some_and(|token| !token.is_empty());
+        let token = match self.token_file.as_ref().filter(|_| !has_token || self.token_file != exported) {
             Some(file) => {
                 fs::read_to_string(file).with_context(|| format!("cannot read the token in {}", file.display()))?
             }

@@ -1,8 +1,6 @@
 //! `samebits replay`
 
-use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +10,7 @@ use samebits_model::artifact::Artifact;
 use samebits_model::limits;
 use samebits_model::report::{Report, Run};
 use samebits_model::task::{Outcome, Work};
-use samebits_model::text::{readable, unescape};
+use samebits_model::text::{readable, unescape_path};
 use samebits_worker::client::Call;
 use samebits_worker::{Audience, FolderDepot, Monitor};
 
@@ -118,12 +116,11 @@ fn choose<'r>(report: &'r Report, name: &str) -> Result<&'r Run> {
 }
 
 fn keep(artifacts: &[Artifact], depot: &FolderDepot, out: &Path) -> Result<()> {
-    let path = |text: &str| PathBuf::from(OsString::from_vec(unescape(text)));
     for artifact in artifacts {
-        let file = out.join(path(&artifact.path));
+        let file = out.join(unescape_path(&artifact.path));
         fs::create_dir_all(file.parent().unwrap_or(out))?;
         match &artifact.link {
-            Some(target) => symlink(path(target), file)?,
+            Some(target) => symlink(unescape_path(target), file)?,
             // Not `fs::copy`, which would bring along a set-user-id bit that the build had set.
             None => {
                 let mode = if artifact.executable { 0o777 } else { 0o666 };

@@ -9,3 +9,11 @@ pub fn word(text: &str) -> String {
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "'\"'\"'"))
 }
+
+/// One word alone is shell text already, as in `-- 'make && make dist'`.
+pub fn command(words: &[String]) -> String {
+    match words {
+        [text] => text.clone(),
+        _ => Vec::from_iter(words.iter().map(|text| word(text))).join(" "),
+    }
+}

@@ -35,9 +35,12 @@ impl Status {
                 BisectionAnswer::Failed => Self::BuildFailed,
             };
         }
+        let unmatched = report.against.as_ref().filter(|rebuild| !rebuild.matches);
         match report.verdict {
             _ if report.passes() => Self::Same,
-            _ if report.against.as_ref().is_some_and(|rebuild| !rebuild.matches) => Self::Different,
+            _ if unmatched.is_some_and(|rebuild| rebuild.run.is_some()) => Self::Different,
+            // The given files could not be had, so nothing was compared with them.
+            Some(Verdict::Reproducible) if unmatched.is_some() => Self::Inconclusive,
             Some(Verdict::Nondeterministic) if report.is_waived() && report.shortfall.is_some() => Self::Inconclusive,
             Some(Verdict::Reproducible | Verdict::Nondeterministic) => Self::Different,
             Some(Verdict::Failed) => Self::BuildFailed,

@@ -1,17 +1,12 @@
-//! Where a server keeps blobs and for how long, and `samebits verify-blobs`.
+//! Where a server keeps blobs and for how long.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
 use clap::Args;
 use samebits_model::limits::GIB;
 use samebits_server::{Retention, Storage};
 use url::Url;
-
-use crate::places;
-use crate::status::Status;
-use crate::terminal::print_line;
 
 #[derive(Args)]
 #[command(next_help_heading = "Storage")]
@@ -36,28 +31,6 @@ pub struct RetentionOptions {
     /// How long a dropped blob's bytes stay in the store; a backup must take less
     #[arg(long, env = "SAMEBITS_REMOVAL_HOURS", value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u64).range(0..=8760))]
     removal_hours: u64,
-}
-
-#[derive(Args)]
-pub struct VerifyOptions {
-    #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
-    database_url: String,
-    /// The server's data folder [default: ~/.local/share/samebits]
-    #[arg(long, env = "SAMEBITS_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-    #[command(flatten)]
-    store: StoreOptions,
-}
-
-pub fn verify(options: &VerifyOptions) -> Result<Status> {
-    let storage = options.store.storage(&places::data_folder(options.data.as_deref())?);
-    let audit =
-        tokio::runtime::Runtime::new()?.block_on(samebits_server::audit_blobs(&options.database_url, &storage))?;
-    for path in &audit.damaged {
-        print_line(format_args!("damaged: {path}"))?;
-    }
-    print_line(format_args!("{} sound, {} damaged", audit.sound, audit.damaged.len()))?;
-    Ok(if audit.damaged.is_empty() { Status::Same } else { Status::Different })
 }
 
 impl StoreOptions {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use samebits_model::factor::Factor;
 
 use crate::bench::{Observation, Set};
+use crate::evidence::Done;
 use crate::lab::Compared;
 use crate::site::{Site, Sites};
 
@@ -18,6 +19,8 @@ pub struct Diagnosis<'e> {
     pub blamed: BTreeMap<Site, Set>,
     /// Varied in a run that changed nothing.
     pub cleared: Set,
+    /// The runs that changed nothing.
+    pub quiet: Vec<&'e Done>,
     /// Moved when nothing was varied.
     pub unsteady: Sites,
     /// Moved, with no factor to blame. This takes in `unsteady`.
@@ -36,9 +39,11 @@ pub struct Blame {
 }
 
 pub fn conclude<'e>(observations: &[Observation<'e>], unsteady: Sites, confirmed: &[Blame]) -> Diagnosis<'e> {
+    let quiet = || observations.iter().filter(|seen| seen.moved.is_empty());
     let mut diagnosis = Diagnosis {
         comparisons: observations.iter().filter_map(|seen| seen.compared).collect(),
-        cleared: observations.iter().filter(|seen| seen.moved.is_empty()).flat_map(|seen| seen.set.clone()).collect(),
+        cleared: quiet().flat_map(|seen| seen.set.clone()).collect(),
+        quiet: quiet().map(|seen| seen.run).collect(),
         ..Diagnosis::default()
     };
     for site in observations.iter().flat_map(|seen| &seen.moved).collect::<BTreeSet<_>>() {

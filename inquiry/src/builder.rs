@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, Image};
@@ -54,9 +54,8 @@ impl<'e> Builder<'e> {
     /// For the recipe as it stands. It must be [prepared](Self::prepared) before it runs.
     pub fn new(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Self {
         let recipe = &lab.evidence.recipe;
-        let declared_date = toolchain.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
-        let source_date =
-            declared_date.and_then(|seconds| DateTime::<Utc>::from_timestamp(seconds, 0)).max(source.committed_at);
+        let declared_date = toolchain.source_date_epoch().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
+        let source_date = declared_date.max(source.committed_at);
         Self {
             recipe,
             scope: String::new(),
@@ -118,8 +117,16 @@ impl<'e> Builder<'e> {
         let mut run = self.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
         if let Some(failure) = run.failure().filter(|failure| run.controls(Factor::Time) && failure.exceeded.is_none())
         {
+            let supervised = self.clone();
             self.held.supervision = if failure.timed_out { Supervision::RunningClock } else { Supervision::Off };
-            run = self.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
+            run = self.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
+            // One failure may be chance, and is too little to leave four factors untested for.
+            if !failure.timed_out && run.failure().is_none() {
+                let again = supervised.run(lab, "third-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
+                if again.failure().is_none() {
+                    return Ok((supervised, again));
+                }
+            }
         }
         match run.failure() {
             Some(failure) => Err(self.named_in(Stop::Failed(failure))),

@@ -44,8 +44,13 @@ pub fn holds_everything(series: &Series) -> bool {
 
 fn unheld<'a>(series: &'a Series) -> impl Iterator<Item = Factor> + 'a {
     let clock_runs = series.baseline.plan().is_some_and(|plan| plan.clock_runs());
+    // Two workers can share a host and not a PATH, and a host can be upgraded during a check.
+    let has_other_tools =
+        |[a, b]: [&Done; 2]| a.host() == b.host() && a.machine.differing_tools(&b.machine).next().is_some();
+    let tools_changed = series.diagnosis.comparisons.iter().any(|compared| has_other_tools(compared.runs));
     Factor::planned()
         .filter(move |factor| !series.baseline.controls(*factor) || (*factor == Factor::Time && clock_runs))
+        .chain(tools_changed.then_some(Factor::Toolchain))
 }
 
 fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
@@ -56,7 +61,7 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
     let runs: Vec<_> = lab.runs_of(&builder.toolchain.name).collect();
     let sites: Vec<_> =
         diagnosis.blamed.iter().filter(|(_, set)| set.contains(&factor)).map(|(site, _)| site).collect();
-    let tried = tried(baseline, &runs, factor);
+    let (harmless, tried) = (tried(baseline, &diagnosis.quiet, factor), tried(baseline, &runs, factor));
     if !sites.is_empty() {
         let reason = match factor {
             Factor::Host => host_contrast(baseline, &runs),
@@ -81,8 +86,8 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
         _ if !baseline.controls(factor) => not_tested("the build fails under the supervisor, so it ran without"),
         _ if tried.len() < 2 && factor == Factor::Host => not_tested("only one host that can build this is online"),
         _ if !diagnosis.unexplained.is_empty() => FactorFinding { tried, ..not_tested(UNEXPLAINED) },
-        _ if diagnosis.cleared.contains(&factor) && tried.len() > 1 => {
-            FactorFinding { effect: Effect::NoEffect, tried, reason: None }
+        _ if diagnosis.cleared.contains(&factor) && harmless.len() > 1 => {
+            FactorFinding { effect: Effect::NoEffect, tried: harmless, reason: None }
         }
         _ => not_tested("no run showed what it does apart from the factors that matter"),
     }
@@ -116,8 +121,10 @@ fn toolchain(lab: &Lab, survey: &Survey) -> FactorFinding {
         return FactorFinding { tried, ..not_tested(UNEXPLAINED) };
     }
     let apart = survey.across.iter().any(|compared| compared.runs[0].host() != compared.runs[1].host());
-    let reason = apart.then(|| "no host has both toolchains, so each is counted together with its host".into());
-    FactorFinding { effect: Effect::Matters, tried, reason }
+    let by_host = apart.then_some("no host has both toolchains, so each is counted together with its host");
+    let by_prepare =
+        lab.evidence.recipe.prepare.as_ref().map(|_| "each is counted together with its own run of `prepare`");
+    FactorFinding { effect: Effect::Matters, tried, reason: by_host.or(by_prepare).map(String::from) }
 }
 
 /// The values that the factor really had, the baseline's first.

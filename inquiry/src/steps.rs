@@ -7,18 +7,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
-use samebits_model::step::{Invocation, Origins, Step};
+use samebits_model::step::{Origins, Step};
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Work};
 
 use crate::bench::{Observation, Set, allowance};
 use crate::evidence::Done;
-use crate::factors::holds_everything;
+use crate::factors::{holds_everything, toolchain_sites};
 use crate::lab::{Compared, Lab, Waiting, together};
 use crate::site::{Site, Sites};
 use crate::survey::{Series, Survey};
 
 const MOST_PAIRS: usize = 12;
 const MOST_REPEATS: u32 = 30;
+
+/// The factors that were shown to move each site of one pair of runs.
+type Movers = BTreeMap<Site, Set>;
 
 #[derive(Default)]
 pub struct Retraced {
@@ -30,13 +33,23 @@ pub struct Retraced {
 
 pub fn retrace<'e>(lab: &Lab<'e>, survey: &Survey<'e>, source: &Snapshot) -> Result<Retraced, Waiting> {
     let within = together(survey.series.iter().map(|series| plainest_pairs(lab, series)))?;
-    let across = survey.across.iter().map(|compared| (*compared, Set::from([Factor::Toolchain])));
+    let by_toolchain: Movers =
+        toolchain_sites(survey).into_iter().map(|site| (site, [Factor::Toolchain].into())).collect();
+    let across = survey.across.iter().map(|compared| (*compared, by_toolchain.clone()));
     let pairs: Vec<_> = within.into_iter().flatten().chain(across).take(MOST_PAIRS).collect();
     let found = together(pairs.iter().map(|(compared, _)| origins(lab, compared, source)))?;
 
     let mut retraced = Retraced::default();
-    for ((compared, factors), origins) in pairs.iter().zip(found) {
-        retraced.add(compared, origins, |_| factors.clone());
+    for ((compared, movers), origins) in pairs.iter().zip(found) {
+        retraced.add(compared, origins, |roots| {
+            // An artifact whose differences all follow from another's has no root of its own.
+            let sites = if roots.is_empty() {
+                Site::all_in(compared.comparison)
+            } else {
+                roots.iter().map(|root| Site::of(root)).collect()
+            };
+            sites.iter().filter_map(|site| movers.get(site)).flatten().copied().collect()
+        });
     }
     for (step, _) in &mut retraced.steps {
         step.advice = samebits_remedy::advice(step);
@@ -86,8 +99,7 @@ pub fn origins(lab: &Lab, compared: &Compared, source: &Snapshot) -> Result<Orig
     })
 }
 
-/// Each with the factors that were shown to move what differs in it.
-fn plainest_pairs<'e>(lab: &Lab<'e>, series: &Series<'e>) -> Result<Vec<(Compared<'e>, Set)>, Waiting> {
+fn plainest_pairs<'e>(lab: &Lab<'e>, series: &Series<'e>) -> Result<Vec<(Compared<'e>, Movers)>, Waiting> {
     let diagnosis = &series.diagnosis;
     let is_traced = |compared: &Compared| compared.runs.iter().all(|run| run.result.trace.is_some());
     let (mut traced, untraced): (Vec<_>, Vec<_>) = diagnosis.comparisons.iter().copied().partition(is_traced);
@@ -101,7 +113,7 @@ fn plainest_pairs<'e>(lab: &Lab<'e>, series: &Series<'e>) -> Result<Vec<(Compare
 
     let (mut covered, mut pairs) = (BTreeSet::new(), Vec::new());
     for compared in traced {
-        let (set, mut factors, mut is_news) = (apart(&compared), Set::new(), false);
+        let (set, mut movers, mut is_news) = (apart(&compared), Movers::new(), false);
         for site in Site::all_in(compared.comparison) {
             let blamed = match diagnosis.blamed.get(&site) {
                 _ if set.is_empty() && holds_everything(series) => Set::from([Factor::Scheduling]),
@@ -110,9 +122,9 @@ fn plainest_pairs<'e>(lab: &Lab<'e>, series: &Series<'e>) -> Result<Vec<(Compare
             for factor in blamed.iter().copied().map(Some).chain([None]) {
                 is_news |= covered.insert((site.clone(), factor));
             }
-            factors.extend(blamed);
+            movers.insert(site, blamed);
         }
-        pairs.extend(is_news.then_some((compared, factors)));
+        pairs.extend(is_news.then_some((compared, movers)));
     }
     Ok(pairs)
 }
@@ -161,7 +173,7 @@ impl Retraced {
             (step.factors, step.runs) =
                 (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
             let causes = reached.iter().map(|root| root.cause);
-            match self.steps.iter_mut().find(|(known, _)| is_same(&known.invocation, &step.invocation)) {
+            match self.steps.iter_mut().find(|(known, _)| known.invocation.is_like(&step.invocation)) {
                 // What moves with everything held moves in every pair, whatever was varied there.
                 Some((known, _)) if known.factors == [Factor::Scheduling] => {}
                 Some((known, known_causes)) => {
@@ -174,10 +186,6 @@ impl Retraced {
     }
 }
 
-pub fn is_same(a: &Invocation, b: &Invocation) -> bool {
-    a.program == b.program && a.ran_by == b.ran_by
-}
-
 fn merge(known: &mut Step, step: Step) {
     fn join<T: Ord>(known: &mut Vec<T>, more: Vec<T>) {
         *known = known.drain(..).chain(more).collect::<BTreeSet<_>>().into_iter().collect();
@@ -186,7 +194,7 @@ fn merge(known: &mut Step, step: Step) {
     join(&mut known.artifacts, step.artifacts);
     join(&mut known.invocation.asked, step.invocation.asked);
     for feeder in step.fed_by {
-        match known.fed_by.iter_mut().find(|other| is_same(other, &feeder)) {
+        match known.fed_by.iter_mut().find(|other| other.is_like(&feeder)) {
             Some(other) => join(&mut other.asked, feeder.asked),
             None => known.fed_by.push(feeder),
         }

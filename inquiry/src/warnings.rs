@@ -5,11 +5,16 @@ use std::path::{Component, Path, PathBuf};
 
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::plan::Supervision;
+use samebits_model::task::Purpose;
 use samebits_model::text::{counted, list};
 
 use crate::builder::Builder;
+use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::survey::{Series, Survey};
+
+const MISSED_GIT: &str = "The build asked git about its repository, and this source has no .git. What a checkout would \
+    do with the answer was not tested; a `[source]` with `git` tests it.";
 
 pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
@@ -36,6 +41,15 @@ pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
                 "The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
             );
         }
+        if series.baseline.result.missed_git {
+            warnings.insert(MISSED_GIT.into());
+        }
+        let failed = |run: &Done| run.purpose() == Some(Purpose::Baseline) && run.failure().is_some();
+        if series.builder.held.supervision == Supervision::Full
+            && lab.runs_of(&series.builder.toolchain.name).any(failed)
+        {
+            warnings.insert("The baseline failed once, and built when it was repeated.".into());
+        }
         if series.diagnosis.was_cut_short {
             warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
         }
@@ -59,7 +73,7 @@ fn compiled_inputs(series: &Series) -> Option<String> {
     let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
     let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();
     Some(format!(
-        "Every run starts with {}{such_as}. What the build takes from them was never rebuilt.",
+        "Every run starts with {}{such_as}. What the build uses without rebuilding it goes untested.",
         counted(count, "compiled file")
     ))
 }

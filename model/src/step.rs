@@ -1,7 +1,6 @@
 //! The processes at which differences begin. All text here has passed through [`crate::text::escape`].
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -133,10 +132,9 @@ impl Step {
         format!("{}{place} wrote {}{fed}.", self.invocation.program, self.wrote)
     }
 
-    /// Whether what it wrote went into the artifact in which this lies. Its own paths begin above a `subdir`.
+    /// Whether what it wrote went into the artifact in which this lies.
     pub fn reaches(&self, difference: &Difference) -> bool {
-        let is_ours = |name: &String| self.artifacts.iter().any(|path| Path::new(path).ends_with(name));
-        difference.location.first().is_some_and(|artifact| is_ours(&artifact.name))
+        difference.location.first().is_some_and(|artifact| self.artifacts.contains(&artifact.name))
     }
 
     /// Its feeders, and then itself.
@@ -146,6 +144,11 @@ impl Step {
 }
 
 impl Invocation {
+    /// The same program, run from the same place.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.program == other.program && self.ran_by == other.ran_by
+    }
+
     pub fn command_line(&self) -> String {
         let shown =
             |word: &String| if word.is_empty() || word.contains(' ') { format!("'{word}'") } else { word.clone() };

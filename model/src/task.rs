@@ -192,6 +192,9 @@ pub struct TaskResult {
     /// The blob that holds a run's trace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Digest>,
+    /// A traced run asked git about a repository that the source lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missed_git: bool,
     /// For a task that ran in an image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub system: Option<System>,

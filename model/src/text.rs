@@ -1,6 +1,9 @@
 //! Text that Postgres, JSON and terminals accept, from a build's bytes and from counts and lists.
 
+use std::ffi::OsString;
 use std::fmt::{Display, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -44,6 +47,10 @@ pub fn unescape(text: &str) -> Vec<u8> {
         rest = after;
     }
     bytes
+}
+
+pub fn unescape_path(text: &str) -> PathBuf {
+    OsString::from_vec(unescape(text)).into()
 }
 
 /// A log as people read it: lines, tabs and backslashes stay, and colours and what could steer a terminal do not.

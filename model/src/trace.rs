@@ -14,6 +14,9 @@ use crate::step::Question;
 /// In the folder that a traced run leaves. Kept contents lie beside it, each under its hash.
 pub const FILE_NAME: &str = "trace.json";
 
+/// An empty file beside it, if the build asked git about a repository that the source lacks.
+pub const MISSED_GIT: &str = "missed-git";
+
 /// Counts the events of a run, so it orders them.
 pub type Moment = u64;
 

@@ -5,13 +5,12 @@
 //! the inputs of two processes that are known to correspond. What never reaches an artifact is never looked at.
 
 mod caller;
+mod flags;
 mod inputs;
 mod line;
 mod matching;
 mod walk;
 mod words;
-
-use std::collections::BTreeSet;
 
 use samebits_model::step::{Carrier, Invocation, Origins, Step};
 use samebits_model::text::clip;
@@ -19,8 +18,9 @@ use samebits_model::trace::{Process, Trace, Version};
 
 use self::caller::Output;
 pub use self::caller::Scripts;
+pub use self::flags::flags;
 use self::walk::{Origin, Walk};
-use self::words::{steady_command, unrooted};
+use self::words::steady_command;
 
 /// One thing as it was in each of the two runs.
 type Two<T> = [T; 2];
@@ -30,7 +30,7 @@ const STEPS: usize = 20;
 const LOCATED: usize = 500;
 const FEEDERS: usize = 8;
 const CARRIERS: usize = 32;
-const ARTIFACTS: usize = 20;
+const ARTIFACTS: usize = 100;
 const ARGUMENTS: usize = 200;
 const ARGUMENT_BYTES: usize = 1000;
 
@@ -43,12 +43,9 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
         let wrote = relative(trace, &trace.files[walk.version(origin)].path);
         let invocation =
             invocation(trace, origin.process[origin.side], Some(Output { path: wrote, start: origin.start }), scripts);
-        let is_alike = |step: &&mut Step| {
-            step.invocation.program == invocation.program && step.invocation.ran_by == invocation.ran_by
-        };
         let has_room = steps.len() < STEPS;
-        match steps.iter_mut().find(is_alike) {
-            Some(step) => step.similar += 1,
+        match steps.iter_mut().find(|step| step.invocation.is_like(&invocation)) {
+            Some(step) => add_similar(step, &walk, origin),
             None if has_room => steps.push(Step { invocation, wrote: wrote.into(), ..context(&walk, origin, scripts) }),
             None => unlisted += 1,
         }
@@ -74,26 +71,11 @@ pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, &'t Versi
     })
 }
 
-/// The options that decide what compilers and linkers make, each after its program.
-pub fn flags(trace: &Trace) -> BTreeSet<String> {
-    let mut flags = BTreeSet::new();
-    for process in &trace.processes {
-        for [before, word] in process.argv.array_windows() {
-            let is_flag = ["-O", "-g", "-f", "-m", "-W", "-std=", "-C", "-Z", "-D", "-U", "-I", "--cfg="]
-                .iter()
-                .any(|start| word.starts_with(start))
-                || ["-C", "-Z", "--cfg"].contains(&before.as_str());
-            // A macro's value may be the very thing that a fix changes.
-            let word = unrooted(trace, word.split('=').next().filter(|_| word.starts_with("-D")).unwrap_or(word));
-            // cargo derives hashes from the other flags, and names folders after them.
-            let is_derived =
-                ["metadata=", "extra-filename=", "/build/", "/tmp/", "$TMPDIR"].iter().any(|name| word.contains(name));
-            if is_flag && !is_derived && (word.starts_with("-I") || !word.contains('/')) {
-                flags.insert(format!("{} {word}", process.program()));
-            }
-        }
-    }
-    flags
+fn add_similar(step: &mut Step, walk: &Walk, origin: &Origin) {
+    step.similar += 1;
+    let further = walk.artifacts(origin).into_iter().filter(|artifact| !step.artifacts.contains(artifact));
+    let further: Vec<_> = further.take(ARTIFACTS - step.artifacts.len()).collect();
+    step.artifacts.extend(further);
 }
 
 /// What fed an origin, and what it fed.

@@ -54,6 +54,13 @@ impl<'a> Case<'a> {
         self.command(invocation).filter(|command| is_one_of(&command.caller.command, names))
     }
 
+    /// One remedy for all the calls of these programs, since a line may have several.
+    pub fn each_call(&self, names: &[&str], mend: impl Fn(&Invocation, Command) -> Remedy) -> Option<Vec<Remedy>> {
+        let calls = self.step.invocations().filter(|invocation| is_one_of(&invocation.program, names));
+        let remedies = calls.filter_map(|call| Some(mend(call, self.command_of(call, names)?)));
+        remedies.reduce(Remedy::and).map(|remedy| vec![remedy])
+    }
+
     pub fn script(&self, caller: &Caller) -> Option<&'a str> {
         match &caller.file {
             Some(file) => self.project.scripts.get(file).map(String::as_str),

@@ -55,3 +55,14 @@ pub fn remedies(project: &Project, step: &Step, factor: Factor, causes: &BTreeSe
     }
     remedies
 }
+
+impl Remedy {
+    fn and(mut self, mut other: Self) -> Self {
+        if !self.summary.contains(&other.summary) {
+            self.summary += &format!("; {}", other.summary);
+        }
+        other.edits.retain(|edit| !self.edits.contains(edit));
+        self.edits.extend(other.edits);
+        self
+    }
+}

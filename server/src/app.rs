@@ -11,7 +11,6 @@ use samebits_model::api::DEFAULT_TEAM;
 use samebits_model::ids::CheckId;
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{Connection, PgPool};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -22,6 +21,7 @@ use crate::blobs::store::Storage;
 use crate::metrics::Metrics;
 use crate::notify::outbound::Outbound;
 use crate::queue::idle::Idle;
+use crate::queue::turns::Turns;
 use crate::signals::Signals;
 use crate::vault::Vault;
 use crate::{installation, teams};
@@ -57,8 +57,7 @@ pub struct Shared {
     pub vault: Vault,
     pub outbound: Outbound,
     pub rate_limiter: RateLimiter,
-    /// Reports on one check queue for its lock, and must leave connections for everyone else.
-    pub reporting: Semaphore,
+    pub reporting: Turns,
 }
 
 impl App {
@@ -73,7 +72,7 @@ impl App {
             vault,
             outbound: Outbound::new(&config.outbound_allow)?,
             rate_limiter: RateLimiter::default(),
-            reporting: Semaphore::new(config.connections as usize / 2),
+            reporting: Turns::new(config.connections as usize / 2),
             idle: Idle::default(),
             metrics: Metrics::default(),
             signals: Signals::default(),

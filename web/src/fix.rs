@@ -9,14 +9,12 @@ use crate::Badge;
 #[derive(Template)]
 #[template(path = "parts/fix.html")]
 pub struct FixView<'a> {
-    /// Its place among the report's, which keeps ids apart.
-    number: usize,
     fix: &'a Fix,
 }
 
 impl<'a> FixView<'a> {
-    pub fn new(number: usize, fix: &'a Fix) -> Self {
-        Self { number, fix }
+    pub fn new(fix: &'a Fix) -> Self {
+        Self { fix }
     }
 
     /// Each line with its end, and its class.
@@ -42,7 +40,7 @@ mod tests {
         let (summary, evidence) = Default::default();
         let fix =
             Fix { summary, kind: FixKind::Source, patch, recipe: None, verified: false, evidence, runs: Vec::new() };
-        let html = FixView::new(0, &fix).to_string();
+        let html = FixView::new(&fix).to_string();
         assert!(html.contains("-a &#60;b&#62;&#13;\n</span>") && html.contains("not verified"), "{html}");
     }
 }

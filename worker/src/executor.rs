@@ -75,7 +75,7 @@ impl Executor {
         let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
         let (image, system) = entered.map_err(|error| anyhow!("{error:#}"))?.unzip();
         let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
-        let Product { outcome, outlines, trace } =
+        let Product { outcome, outlines, trace, missed_git } =
             match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
                 Ok(done) => done,
                 Err(Ok(failure)) => {
@@ -97,7 +97,16 @@ impl Executor {
         };
         let seconds = clock.elapsed().as_millis() as f64 / 1000.0;
         Ok(Completion {
-            result: TaskResult { outcome, started_at, seconds, log, log_tail: monitor.log_tail(), trace, system },
+            result: TaskResult {
+                outcome,
+                started_at,
+                seconds,
+                log,
+                log_tail: monitor.log_tail(),
+                trace,
+                missed_git,
+                system,
+            },
             outlines,
         })
     }

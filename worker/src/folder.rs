@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
 
-use crate::snapshot::Packer;
+use crate::snapshot::{Packer, is_compiled};
 
 /// Writes the folder to `archive`, less `.git` and what git ignores. The archive's own folder is left out too.
 pub fn pack(folder: &Path, archive: &Path) -> Result<()> {
@@ -32,7 +32,10 @@ pub fn pack(folder: &Path, archive: &Path) -> Result<()> {
     }
     for path in paths {
         let metadata = path.symlink_metadata()?;
-        packer.add(path.strip_prefix(&folder)?, &path, &metadata, metadata.mtime().max(0) as u64)?;
+        // What an earlier build left must look stale, or make would skip the very steps that are to be tested.
+        let is_left_over = metadata.is_file() && is_compiled(&path).unwrap_or(false);
+        let mtime = if is_left_over { 0 } else { metadata.mtime().max(0) as u64 };
+        packer.add(path.strip_prefix(&folder)?, &path, &metadata, mtime)?;
     }
     packer.finish()
 }

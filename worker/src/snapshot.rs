@@ -149,7 +149,7 @@ fn mtime(metadata: &Metadata) -> (i64, i64) {
     (metadata.mtime(), metadata.mtime_nsec())
 }
 
-fn is_compiled(path: &Path) -> io::Result<bool> {
+pub fn is_compiled(path: &Path) -> io::Result<bool> {
     let mut magic = Vec::new();
     File::open(path)?.take(4).read_to_end(&mut magic)?;
     Ok(COMPILED_MAGIC.contains(&&magic[..]))

@@ -36,8 +36,7 @@ pub fn append(file: &Path, report: &Report) -> io::Result<()> {
 }
 
 fn difference(root: &Difference, prefix: &str, waiver: Option<&Waived>) -> Vec<String> {
-    let factors: Vec<_> = root.factors.iter().map(ToString::to_string).collect();
-    let moved_by = if factors.is_empty() { String::new() } else { format!(", moved by {}", factors.join(" and ")) };
+    let moved_by = crate::terminal::moved_by(root);
     let mut blocks = vec![
         format!("### {prefix}{}", prose(&breadcrumb(&root.location))),
         format!("**{}** in {}{moved_by}. {}", root.cause, root.impact, prose(&root.summary)),

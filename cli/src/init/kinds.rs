@@ -11,7 +11,7 @@ pub struct Guess {
 }
 
 pub enum Products {
-    Globs(&'static str),
+    Globs(Vec<String>),
     /// Whatever a trial build leaves at or below this folder.
     Below(&'static str),
     /// The same, but not in its subfolders.
@@ -50,7 +50,12 @@ fn debian(_: &Path) -> Guess {
     let build = "mkdir -p packages/source\n\
                  find . -mindepth 1 -maxdepth 1 ! -name packages -exec mv -t packages/source {} +\n\
                  cd packages/source\ndpkg-buildpackage --build=binary --no-sign";
-    Guess { kind: "Debian", prepare: None, build: build.into(), products: Products::Globs("packages/*.deb") }
+    Guess {
+        kind: "Debian",
+        prepare: None,
+        build: build.into(),
+        products: Products::Globs(vec!["packages/*.deb".into()]),
+    }
 }
 
 fn python(folder: &Path) -> Guess {
@@ -64,7 +69,7 @@ fn python(folder: &Path) -> Guess {
         kind: "Python",
         prepare: Some(format!("python3 -m pip download --dest \"$HOME/wheels\" {}", needs.join(" "))),
         build: "python3 -m pip wheel --no-deps --no-index --find-links \"$HOME/wheels\" --wheel-dir dist .".into(),
-        products: Products::Globs("dist/*.whl"),
+        products: Products::Globs(vec!["dist/*.whl".into()]),
     }
 }
 
@@ -84,14 +89,14 @@ fn maven(_: &Path) -> Guess {
         kind: "Maven",
         prepare: Some("mvn --batch-mode -DskipTests package clean".into()),
         build: "mvn --batch-mode --offline -DskipTests package".into(),
-        products: Products::Globs("**/target/*.[jwe]ar"),
+        products: Products::Globs(vec!["**/target/*.[jwe]ar".into()]),
     }
 }
 
 fn npm(folder: &Path) -> Guess {
     let install = if folder.join("package-lock.json").is_file() { "npm ci" } else { "npm install" };
     let build = "npm run build --if-present\nnpm pack --offline".into();
-    Guess { kind: "npm", prepare: Some(install.into()), build, products: Products::Globs("*.tgz") }
+    Guess { kind: "npm", prepare: Some(install.into()), build, products: Products::Globs(vec!["*.tgz".into()]) }
 }
 
 fn cmake(_: &Path) -> Guess {

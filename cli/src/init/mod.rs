@@ -18,6 +18,7 @@ use self::kinds::{Guess, Products};
 use crate::local::Workshop;
 use crate::recipe::Loaded;
 use crate::sandbox::SandboxOptions;
+use crate::shell;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
 
@@ -29,16 +30,35 @@ pub struct Options {
     /// The project's folder
     #[arg(default_value = ".")]
     folder: PathBuf,
+    /// Instead of a guess: the command that builds it
+    #[arg(last = true, requires = "artifact")]
+    command: Vec<String>,
+    /// What that command makes; a file, folder or glob
+    #[arg(long, value_name = "GLOB", requires = "command")]
+    artifact: Vec<String>,
     #[command(flatten)]
     sandbox: SandboxOptions,
 }
 
-pub fn run(Options { folder, sandbox }: &Options) -> Result<Status> {
+pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<Status> {
     let file = folder.join(FILE_NAME);
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
     ensure!(file.symlink_metadata().is_err(), "{} already exists", file.display());
-    let guess = kinds::guess(folder).with_context(|| format!("{} has none of {}", folder.display(), kinds::marks()))?;
-    let known = vec![if let Products::Globs(glob) = guess.products { glob } else { UNKNOWN }.to_owned()];
+    let guess = match &command[..] {
+        [] => kinds::guess(folder).with_context(|| {
+            let (folder, marks) = (folder.display(), kinds::marks());
+            format!(
+                "{folder} has none of {marks}; say how it is built, as in `samebits init --artifact out -- ./build.sh`"
+            )
+        })?,
+        words => Guess {
+            kind: "custom",
+            prepare: None,
+            build: shell::command(words),
+            products: Products::Globs(artifact.clone()),
+        },
+    };
+    let known = if let Products::Globs(globs) = &guess.products { globs.clone() } else { vec![UNKNOWN.into()] };
     let mut loaded = Loaded::unwritten(folder, &guess.build, &known)?;
     loaded.recipe.prepare.clone_from(&guess.prepare);
     let name = loaded.recipe.name.clone();
@@ -66,7 +86,7 @@ fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<V
     let result = workshop.perform(&baseline)?;
     let found = match (result.outcome, &guess.products, result.trace) {
         (Outcome::Failed(failure), ..) => return Ok(Err(Failure { log_tail: result.log_tail, ..failure })),
-        (Outcome::Built { artifacts }, Products::Globs(glob), _) if !artifacts.is_empty() => vec![glob.to_string()],
+        (Outcome::Built { artifacts }, Products::Globs(globs), _) if !artifacts.is_empty() => globs.clone(),
         (_, products, Some(trace)) => products::find(&read_trace(&workshop.depot.path(trace))?, products),
         _ => Vec::new(),
     };
@@ -75,7 +95,8 @@ fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<V
 }
 
 fn to_toml(name: &str, guess: &Guess, artifacts: &[String]) -> String {
-    let value = |text: &str| toml::Value::from(text);
+    // A quote just before the three that end a long string would look like a mistake.
+    let value = |text: &str| toml::Value::from(if text.contains('\n') { format!("{text}\n") } else { text.into() });
     let prepare = guess.prepare.as_deref().map(|prepare| format!("prepare = {}\n", value(prepare))).unwrap_or_default();
     let artifacts = toml::Value::from(artifacts.to_vec());
     format!("name = {}\n{prepare}build = {}\nartifacts = {artifacts}\n", value(name), value(&guess.build))

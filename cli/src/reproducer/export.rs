@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use samebits_model::recipe::check_inner_path;
 use samebits_model::step::Step;
-use samebits_model::text::unescape;
+use samebits_model::text::{unescape, unescape_path};
 use samebits_model::trace::{Process, Trace, Version};
 use samebits_worker::FolderDepot;
 
@@ -47,7 +47,7 @@ pub fn write(trace: &Trace, step: &Step, depot: &FolderDepot, out: &Path) -> Res
     fs::create_dir_all(out.join(INPUTS))?;
     let mut main_input = None;
     for (name, file) in exporter.inputs(index) {
-        let (Some(sha256), path) = (file.sha256, out.join(INPUTS).join(bytes_as_path(&name))) else { continue };
+        let (Some(sha256), path) = (file.sha256, out.join(INPUTS).join(unescape_path(&name))) else { continue };
         fs::create_dir_all(path.parent().unwrap_or(out))?;
         let size = fs::copy(depot.path(sha256), &path).with_context(|| format!("cannot keep {name}"))?;
         let is_program = fs::metadata(&path)?.permissions().mode() & 0o100 != 0;
@@ -93,7 +93,7 @@ impl<'t> Exporter<'t> {
         self.roots
             .iter()
             .find_map(inside)
-            .filter(|name| check_inner_path(&bytes_as_path(name).to_string_lossy()).is_ok())
+            .filter(|name| check_inner_path(&unescape_path(name).to_string_lossy()).is_ok())
     }
 
     /// Still escaped.
@@ -157,8 +157,4 @@ impl<'t> Exporter<'t> {
             None => shell::word(text),
         }
     }
-}
-
-fn bytes_as_path(escaped: &str) -> PathBuf {
-    <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(unescape(escaped)).into()
 }

@@ -69,8 +69,7 @@ fn write_root(out: &mut impl Write, root: &Difference, verbose: bool) -> io::Res
     let place = if verbose { breadcrumb(&root.location) } else { short_breadcrumb(&root.location) };
     writeln!(out, "\n{BOLD}{place}{line}{BOLD:#}{}", source.unwrap_or_default())?;
 
-    let factors: Vec<_> = root.factors.iter().map(ToString::to_string).collect();
-    let moved_by = if factors.is_empty() { String::new() } else { format!(", moved by {}", factors.join(" and ")) };
+    let moved_by = super::moved_by(root);
     let count = if root.count > 1 { format!(" in {} places", root.count) } else { String::new() };
     let summary = if verbose { root.summary.clone() } else { keep_start(&root.summary, WIDTH) };
     writeln!(out, "  {YELLOW}{}{YELLOW:#}{count}{moved_by}. {summary}", root.cause)?;

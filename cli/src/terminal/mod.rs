@@ -12,7 +12,9 @@ use std::path::PathBuf;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use clap::Args;
+use samebits_model::difference::Difference;
 use samebits_model::report::Report;
+use samebits_model::text::list;
 use serde::Serialize;
 
 pub use self::steps::write_fix;
@@ -64,6 +66,11 @@ impl Output {
 
 pub fn print_report(out: &mut impl Write, report: &Report) -> io::Result<()> {
     report::write(out, report, false)
+}
+
+/// Such as ", moved by time and timezone".
+pub fn moved_by(root: &Difference) -> String {
+    if root.factors.is_empty() { String::new() } else { format!(", moved by {}", list(&root.factors)) }
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

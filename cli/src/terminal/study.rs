@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use samebits_model::study::{ArmFinding, BisectionReport, CommitStanding, ExperimentReport};
+use samebits_model::text::counted;
 
 use super::{BOLD, DIM, GREEN, RED, YELLOW};
 
@@ -46,10 +47,10 @@ pub fn write_bisection(out: &mut impl Write, bisection: &BisectionReport) -> io:
         };
         let mark = if bisection.first_bad.contains(&entry.commit.id) { '→' } else { ' ' };
         let (gap, id) = (if index == 0 { "\n" } else { "" }, entry.commit.id.get(..12).unwrap_or_default());
-        let (position, standing, runs) = (entry.position, entry.standing, entry.runs.len());
+        let (position, standing, runs) = (entry.position, entry.standing, counted(entry.runs.len(), "run"));
         writeln!(
             out,
-            "{gap}{mark} {position:>5}  {id}  {colour}{standing:7}{colour:#} {runs:>3} runs  {DIM}{}{DIM:#}",
+            "{gap}{mark} {position:>5}  {id}  {colour}{standing:7}{colour:#} {runs:>8}  {DIM}{}{DIM:#}",
             entry.commit.subject
         )?;
     }

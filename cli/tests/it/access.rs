@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::service::{Service, answer, http_client};
-use crate::support::{items, recipe, shell, text};
+use crate::support::{folder, items, recipe, shell, text};
 
 #[test]
 fn a_team_sees_nothing_of_another_and_its_workers_build_for_it_alone() {
@@ -99,4 +99,16 @@ fn another_site_cannot_use_a_browsers_cookie_or_its_sign_in() {
         .header("cookie", &cookie)
         .header("origin", &service.url);
     assert_eq!((answer(own).status, text(&service.report(&check)["state"])), (303, "cancelled"));
+}
+
+#[test]
+fn a_token_for_one_command_wins_over_an_exported_file() {
+    let (service, files) = (Service::start(), folder(&[]));
+    let file = files.path().join("token");
+    std::fs::write(&file, &service.admin).unwrap();
+    let mut create = service.command("no-such-token");
+    create.args(["team", "create", "new"]).env("SAMEBITS_TOKEN_FILE", &file);
+    assert!(!create.output().unwrap().status.success());
+    let mut create = service.command("no-such-token");
+    assert!(create.args(["team", "create", "new", "--token-file"]).arg(&file).output().unwrap().status.success());
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crate::support::{check, check_folder, factors_with, folder, is_running, items, recipe, samebits, stderr, text};
+use crate::support::{
+    check, check_folder, factors_with, folder, is_running, items, recipe, samebits, shell, stderr, text,
+};
 
 #[test]
 fn each_example_has_the_fault_that_it_says() {
@@ -203,4 +205,23 @@ fn a_wrong_recipe_or_a_missing_label_is_wrong_usage() {
         assert_eq!(output.status.code(), Some(2));
         assert!(stderr(&output).contains(message) && output.stdout.is_empty(), "{}", stderr(&output));
     }
+}
+
+#[test]
+fn objects_that_an_earlier_build_left_are_made_again() {
+    let program = "const char *when = __TIME__ __DATE__; int main(void) {}";
+    let source = folder(&[
+        ("samebits.toml", &recipe("make", "budget.runs = 0")),
+        ("Makefile", "out: out.o\n"),
+        ("out.c", program),
+    ]);
+    shell(source.path(), "touch -d yesterday out.c; make");
+    assert_eq!(check_folder(source.path()).report["verdict"], "nondeterministic");
+}
+
+#[test]
+fn a_build_that_asks_git_in_vain_is_pointed_out() {
+    let warnings = |build| check(&recipe(build, "")).report["warnings"].to_string();
+    assert!(warnings("(git describe 2>/dev/null && date || echo unknown) > out").contains("this source has no .git"));
+    assert_eq!(warnings("git --version > out"), "[]");
 }

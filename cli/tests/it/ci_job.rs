@@ -53,7 +53,7 @@ fn the_rebuild_is_held_against_what_the_job_built() {
         let against = ["--against", &format!("{}/files/good/tool", site.url), "--against-sha256", &sha256.to_string()];
         reported(samebits().arg("check").arg(source.path()).args(against)).status
     };
-    assert_eq!([download(Digest::of("same\n")), download(Digest::of("other"))], [0, 1]);
+    assert_eq!([download(Digest::of("same\n")), download(Digest::of("other"))], [0, 4]);
 }
 
 #[test]

@@ -56,6 +56,16 @@ fn init_overwrites_nothing_and_says_when_its_guess_does_not_build() {
 }
 
 #[test]
+fn init_takes_the_command_of_a_project_that_it_does_not_know() {
+    let project = folder(&[("a b", "text")]);
+    let init =
+        |arguments: &[&str]| samebits().arg("init").args(arguments).current_dir(project.path()).output().unwrap();
+    assert!(stderr(&init(&[])).contains("samebits init --artifact"));
+    assert!(init(&["--artifact", "out", "--", "cp", "a b", "out"]).status.success());
+    assert_eq!(check_folder(project.path()).report["verdict"], "reproducible");
+}
+
+#[test]
 fn a_command_and_an_artifact_need_no_recipe() {
     let project = folder(&[("a b", "text")]);
     let output = samebits()

@@ -157,3 +157,18 @@ fn a_recipe_that_options_stand_in_for_is_never_rewritten() {
     assert!(status == 2 && said.contains("there is none"), "{said}");
     assert_eq!(fs::read_to_string(source.path().join("samebits.toml")).unwrap(), written);
 }
+
+#[test]
+fn a_fix_keeps_the_modes_that_a_build_chose() {
+    let build = "mkdir pack\necho secret > pack/key\nchmod 600 pack/key\n\
+                 tar cf out pack --owner=0 --group=0 --mtime=@0 --sort=name";
+    let report = check(&recipe(build, "")).report;
+    let found = &report["fixes"][0];
+    assert!(found["verified"] == true && text(&found["summary"]).contains("umask 022"), "{report:#}");
+}
+
+#[test]
+fn every_call_on_a_line_is_mended_whatever_its_options() {
+    let report = check(&recipe("echo \"$(date +%Y) $(date -Iseconds) $(hostname -f)\" > out", "")).report;
+    assert_eq!(report["fixes"][0]["verified"], true, "{report:#}");
+}

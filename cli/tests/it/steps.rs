@@ -94,3 +94,14 @@ fn a_script_of_the_system_is_found_on_the_line_that_names_it() {
     let ran_by = &report["steps"][0]["ran_by"];
     assert_eq!((&ran_by["command"], &ran_by["line"]["number"]), (&json!("ldd"), &json!(2)), "{report:#}");
 }
+
+#[test]
+fn a_step_answers_only_for_the_artifacts_that_it_reaches() {
+    let build = "mkdir -p debug\nuname -n > debug/app\nuname -r > app";
+    let recipe = format!(
+        "name = 'a'\nbuild = {build:?}\nartifacts = ['app', 'debug']\nsource = {{ subdir = 'in', files = {{ 'in/a' = '' }} }}"
+    );
+    let steps = check(&recipe).report["steps"].take();
+    let found: Value = items(&steps).map(|step| json!([step["artifacts"], step["factors"]])).collect();
+    assert_eq!(found, json!([[["debug/app"], ["hostname"]], [["app"], ["kernel"]]]));
+}

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::fix::{Fix, FixKind};
+use samebits_model::recipe::Toolchain;
 use samebits_model::section::breadcrumb;
 use samebits_model::step::{Invocation, Step};
 use samebits_model::task::Snapshot;
@@ -98,9 +99,8 @@ pub fn mend<'e>(
 /// An origin that is still there gets its next remedy, and a new one its first.
 fn reconsider(concerns: &mut Vec<Concern>, project: &Project, left: &Retraced) {
     for (step, causes) in &left.steps {
-        let is_about = |concern: &Concern, factor: &Factor| {
-            concern.factor == *factor && steps::is_same(&concern.origin, &step.invocation)
-        };
+        let is_about =
+            |concern: &Concern, factor: &Factor| concern.factor == *factor && concern.origin.is_like(&step.invocation);
         let unknown = step.factors.iter().filter(|factor| !concerns.iter().any(|concern| is_about(concern, factor)));
         let new: Vec<_> = unknown.filter_map(|factor| Concern::new(project, step, *factor, causes)).collect();
         let is_left = |concern: &&mut Concern| step.factors.iter().any(|factor| is_about(concern, factor));
@@ -142,7 +142,7 @@ fn what_is_left(compared: &Compared) -> String {
 
 /// The commit's time. Without one, a day before any real file's mtime, since some tools only clamp to it.
 fn fixed_date(lab: &Lab, source: &Snapshot) -> i64 {
-    let declared = lab.evidence.recipe.env.get("SOURCE_DATE_EPOCH").and_then(|seconds| seconds.parse().ok());
+    let declared = lab.evidence.recipe.effective_toolchains().iter().find_map(Toolchain::source_date_epoch);
     declared.or(source.committed_at.map(|time| time.timestamp())).unwrap_or(EARLIEST_DATE)
 }
 

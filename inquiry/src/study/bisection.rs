@@ -97,8 +97,9 @@ impl<'e> Search<'_, 'e> {
         let is_settled = confidence >= if self.changed.is_some() { 1.0 - 1e-9 } else { self.bisection.confidence };
         let unbuilt = records.iter().filter(|record| record.is_open && record.runs.is_empty()).count();
         let spent = self.lab.evidence.done.iter().filter(|done| done.script().is_some()).count() + unbuilt;
-        let next = belief.next(self.width());
-        if !is_settled && spent < limits::STUDY_RUNS as usize {
+        let affordable = (limits::STUDY_RUNS as usize).saturating_sub(spent);
+        if !is_settled && affordable > 0 {
+            let next = belief.next(self.width().min(affordable));
             next.chunk_by(|a, b| a == b).for_each(|same| self.run_more(same[0], same.len()));
             if !self.lab.is_idle() {
                 return Err(Stop::Waiting);

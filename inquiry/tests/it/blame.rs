@@ -107,3 +107,20 @@ fn a_factor_that_mattered_last_time_is_tried_first() {
     let (informed, misled) = (runs(vec![Factor::Umask]), runs(vec![Factor::Time]));
     assert!(informed[2..4].iter().any(|run| run.varied == [Factor::Umask]) && informed.len() < misled.len());
 }
+
+#[test]
+fn a_baseline_that_fails_by_chance_leaves_no_factor_untested() {
+    let mut builds = 0;
+    let report = on_one_host("", |plan| {
+        builds += 1;
+        (builds > 1).then(|| vec![plan.varies(Factor::Time).into()])
+    });
+    assert_eq!(blamed(&report), [Factor::Time]);
+    assert_eq!(report.warnings, ["The baseline failed once, and built when it was repeated."]);
+}
+
+#[test]
+fn a_factor_is_cleared_only_for_values_that_were_seen_to_change_nothing() {
+    let report = on_one_host("runs = 5", |plan| Some(vec![plan.varies(Factor::Umask).into()]));
+    assert_eq!(report.factors[&Factor::Hostname].tried, ["alder", "birch-22"]);
+}

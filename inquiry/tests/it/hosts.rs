@@ -57,3 +57,22 @@ fn a_smaller_host_does_not_hide_that_the_count_of_processors_matters() {
         assert_eq!(report.factors_with(Effect::Matters).collect::<Vec<_>>(), blamed, "{small} is small");
     }
 }
+
+#[test]
+fn tools_that_change_under_one_host_name_are_not_taken_for_a_race() {
+    let with_compiler = |version: &str| Machine { tools: [("cc".into(), version.into())].into(), ..machine("one") };
+    let mut evidence = evidence("", vec![with_compiler("old")]);
+    let report = loop {
+        if let Some(report) = step(&mut evidence, &mut |_, machine| Some(vec![(machine.tools["cc"] == "new").into()])) {
+            break report;
+        }
+        if evidence.done.len() == 2 {
+            evidence.fleet = vec![with_compiler("new")];
+        }
+    };
+    let scheduling = &report.factors[&Factor::Scheduling];
+    assert_eq!(
+        scheduling.reason.as_deref(),
+        Some("the bytes differ with nothing varied, but toolchain could not be held")
+    );
+}

@@ -71,8 +71,16 @@ pub fn step(evidence: &mut Evidence, build: &mut impl FnMut(&Plan, &Machine) -> 
 
 pub fn finish(evidence: &mut Evidence, task: &Task, machine: Machine, outcome: Outcome) {
     let started_at = evidence.created_at;
-    let result =
-        TaskResult { outcome, started_at, seconds: 1.0, log: None, log_tail: String::new(), trace: None, system: None };
+    let result = TaskResult {
+        outcome,
+        started_at,
+        seconds: 1.0,
+        log: None,
+        log_tail: String::new(),
+        trace: None,
+        missed_git: false,
+        system: None,
+    };
     evidence.done.push(Done {
         id: TaskId::generate(),
         key: task.key.clone(),

@@ -137,13 +137,18 @@ impl Recipe {
 
     /// The toolchains to build with, each with the recipe's own `env` beneath its own. There is always one.
     pub fn effective_toolchains(&self) -> Vec<Toolchain> {
-        let default = [Toolchain { name: "default".into(), ..Toolchain::default() }];
-        let declared = if self.toolchains.is_empty() { &default[..] } else { &self.toolchains };
-        let with_env = |toolchain: &Toolchain| {
-            let env = self.env.clone().into_iter().chain(toolchain.env.clone()).collect();
-            Toolchain { env, ..toolchain.clone() }
+        let with_env = |toolchain: Toolchain| Toolchain {
+            env: self.env.clone().into_iter().chain(toolchain.env).collect(),
+            ..toolchain
         };
-        declared.iter().map(with_env).collect()
+        self.toolchains_or_default().into_iter().map(with_env).collect()
+    }
+
+    fn toolchains_or_default(&self) -> Vec<Toolchain> {
+        match self.toolchains[..] {
+            [] => vec![Toolchain { name: "default".into(), ..Toolchain::default() }],
+            _ => self.toolchains.clone(),
+        }
     }
 }
 
@@ -151,6 +156,10 @@ impl Toolchain {
     /// All that a worker must have to build with it.
     pub fn labels(&self) -> Vec<String> {
         self.requires.iter().cloned().chain(self.image.as_ref().map(|_| crate::image::LABEL.into())).collect()
+    }
+
+    pub fn source_date_epoch(&self) -> Option<i64> {
+        self.env.get("SOURCE_DATE_EPOCH")?.parse().ok()
     }
 }
 

@@ -8,7 +8,8 @@ impl Recipe {
         let Some(base) = base else {
             return Self { allow: Vec::new(), vary: Vary { skip: Vec::new(), ..self.vary }, ..self };
         };
-        let mut toolchains = base.toolchains.clone();
+        let mut toolchains =
+            if self.toolchains.is_empty() { base.toolchains.clone() } else { base.toolchains_or_default() };
         toolchains.retain(|theirs| self.toolchains.iter().all(|ours| ours.name != theirs.name));
         self.toolchains.extend(toolchains);
         // These make a difference vanish without mending it. Setting TZ or LC_ALL is a real fix.
@@ -30,5 +31,20 @@ impl Recipe {
             expect: self.expect.or(base.expect),
             ..self
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::recipe::{Recipe, Syntax};
+
+    #[test]
+    fn a_first_toolchain_does_not_push_the_default_out() {
+        let recipe = |extra: &str| {
+            Recipe::parse(format!("name = 'a'\nbuild = 'b'\nartifacts = ['c']\n{extra}").as_bytes(), Syntax::Toml)
+                .unwrap()
+        };
+        let held = recipe("toolchain = [{ name = 'lenient' }]").held_to(Some(&recipe("")));
+        assert_eq!(Vec::from_iter(held.toolchains.iter().map(|toolchain| &toolchain.name)), ["lenient", "default"]);
     }
 }

@@ -10,10 +10,11 @@ const SOURCE_DATE_EPOCH: &str = "SOURCE_DATE_EPOCH";
 
 pub fn date(case: &Case) -> Proposals {
     case.is_one_of(&[Time, Timezone])?;
-    let date = case.program(&["date"])?;
-    let has_date = date.argv.iter().any(|word| ["-d", "--date", "-r", "-ud"].iter().any(|flag| word.starts_with(flag)));
-    let flags = if has_date { "-u".into() } else { format!("-u -d {}", epoch(case)) };
-    Some(vec![case.command_of(date, &["date"])?.give(&flags)])
+    case.each_call(&["date"], |date, command| {
+        let has_date =
+            date.argv.iter().any(|word| ["-d", "--date", "-r", "-ud"].iter().any(|flag| word.starts_with(flag)));
+        command.give(&if has_date { "-u".into() } else { format!("-u -d {}", epoch(case)) })
+    })
 }
 
 pub fn maven(case: &Case) -> Proposals {
@@ -25,7 +26,8 @@ pub fn maven(case: &Case) -> Proposals {
 /// A compiler prints that date in UTC, so for it this mends the time zone too.
 pub fn source_date_epoch(case: &Case) -> Proposals {
     case.is_one_of(if case.program(&COMPILERS).is_some() { &[Time, FileMtime, Timezone] } else { &[Time, FileMtime] })?;
-    let is_set = case.project.recipe.env.contains_key(SOURCE_DATE_EPOCH);
+    let is_set =
+        case.project.recipe.effective_toolchains().iter().all(|toolchain| toolchain.source_date_epoch().is_some());
     (!is_set).then(|| case.set_default(&case.step.invocation, SOURCE_DATE_EPOCH, &case.project.date.to_string()))
 }
 

@@ -8,13 +8,13 @@ use crate::case::{Case, begin_build};
 /// Keeps the fields that are the same on every machine of a kind.
 pub fn uname(case: &Case) -> Proposals {
     case.is_one_of(&[Hostname, Kernel])?;
-    let uname = case.program(&["uname"])?;
-    let command = case.command_of(uname, &["uname"])?;
-    let letters: String =
-        uname.argv.iter().skip(1).filter(|word| !word.starts_with("--")).map(String::as_str).collect();
-    let kept = letters.replace('a', "sm").replace(['-', 'n', 'r', 'v'], "");
-    let text = if kept.is_empty() { "echo unknown".into() } else { format!("uname -{kept}") };
-    Some(vec![command.replace(format!("replace `{}` with `{text}`", command.text), text)])
+    case.each_call(&["uname"], |uname, command| {
+        let letters: String =
+            uname.argv.iter().skip(1).filter(|word| !word.starts_with("--")).map(String::as_str).collect();
+        let kept = letters.replace('a', "sm").replace(['-', 'n', 'r', 'v'], "");
+        let text = if kept.is_empty() { "echo unknown".into() } else { format!("uname -{kept}") };
+        command.replace(format!("replace `{}` with `{text}`", command.text), text)
+    })
 }
 
 pub fn fixed_answer(case: &Case) -> Proposals {
@@ -24,10 +24,11 @@ pub fn fixed_answer(case: &Case) -> Proposals {
         Cpus => (&["nproc", "getconf"], "1"),
         _ => return None,
     };
-    let asker = case.program(names)?;
-    let wants_number = asker.program == "id" && !asker.argv.iter().skip(1).any(|word| word.contains('n'));
-    let (command, text) = (case.command_of(asker, names)?, format!("echo {}", if wants_number { "0" } else { answer }));
-    Some(vec![command.replace(format!("replace `{}` with `{text}`", command.text), text)])
+    case.each_call(names, |asker, command| {
+        let wants_number = asker.program == "id" && !asker.argv.iter().skip(1).any(|word| word.contains('n'));
+        let text = format!("echo {}", if wants_number { "0" } else { answer });
+        command.replace(format!("replace `{}` with `{text}`", command.text), text)
+    })
 }
 
 /// The checkout's own modes come from the umask too, and a copy may keep them.

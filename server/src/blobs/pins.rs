@@ -13,14 +13,15 @@ pub async fn pin(executor: impl PgExecutor<'_>, check: Check, digests: &[Digest]
     if digests.is_empty() {
         return Ok(Vec::new());
     }
+    // The inner selects hide the list's length, for which Postgres would plan each call anew.
     let lacking = sqlx::query_scalar!(
         r#"with held as (
-               select sha256 from unnest($3::text[]) wanted,
+               select sha256 from unnest((select $3::text[])) wanted,
                    lateral (select sha256 from blobs where team_id = $2 and sha256 = wanted and not is_damaged for key share) blob
            ), pinned as (
                insert into pins (check_id, team_id, sha256) select $1, $2, sha256 from held order by sha256 on conflict do nothing
            )
-           select unnest($3::text[]) as "lacking!" except select sha256 from held"#,
+           select unnest((select $3::text[])) as "lacking!" except select sha256 from held"#,
         check.id.0,
         check.team.0,
         &as_text(digests)

@@ -146,8 +146,10 @@ async fn record_differences(
 }
 
 async fn load_artifacts(connection: &mut PgConnection, check: Check) -> Result<HashMap<Uuid, Vec<Artifact>>> {
+    // Run by run, since a plan for a plain join can read every check's artifacts.
     let rows = sqlx::query!(
-        "select run_id, path, sha256, size, executable, link from artifacts join tasks on tasks.id = run_id
+        "select run_id, path, sha256, size, executable, link
+         from tasks, lateral (select * from artifacts where run_id = tasks.id offset 0) own
          where check_id = $1 order by run_id, ordinal",
         check.id.0
     );

@@ -22,7 +22,7 @@ pub async fn lacking(
     artifacts: &[Digest],
 ) -> Result<Vec<Digest>> {
     let lacking = sqlx::query_scalar!(
-        r#"select wanted as "wanted!" from unnest($3::text[]) wanted
+        r#"select wanted as "wanted!" from unnest((select $3::text[])) wanted
            where not exists (select from outlines where team_id = $1 and analysis = $2 and artifact_sha256 = wanted)"#,
         team.0,
         analysis,

@@ -76,7 +76,7 @@ impl Held {
         let work = self.vet(&mut *app.pool.acquire().await?, &completion).await?;
         outlines::store(&app.pool, self.check.team, self.analysis, &completion.outlines).await?;
 
-        let _turn = app.reporting.acquire().await;
+        let _turn = app.reporting.wait(self.check.id).await;
         let mut transaction = app.pool.begin().await?;
         self.lock(&mut transaction).await?;
         let mut refusal = None;

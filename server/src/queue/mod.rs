@@ -4,4 +4,5 @@ mod beat;
 pub mod claim;
 pub mod idle;
 pub mod lease;
+pub mod turns;
 pub mod upkeep;

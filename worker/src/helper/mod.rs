@@ -2,6 +2,7 @@
 
 mod archive;
 mod artifacts;
+mod audit;
 mod download;
 mod libllvm;
 mod traces;
@@ -88,7 +89,7 @@ fn serve() -> Result<()> {
         Request::Retrace { traces, artifacts, build, subdir } => {
             to_json(traces::retrace(&home, traces, &artifacts, &build, &subdir))
         }
-        Request::Audit { originals, patched } => to_json(traces::audit(&originals, &patched)),
+        Request::Audit { originals, patched } => to_json(audit::audit(&originals, &patched)),
     };
     Ok(fs::write(home.join(ANSWER_FILE), answer?)?)
 }

@@ -49,6 +49,7 @@ pub struct Product {
     pub outcome: Outcome,
     pub outlines: Vec<Outline>,
     pub trace: Option<Digest>,
+    pub missed_git: bool,
 }
 
 pub fn perform(context: &Context, work: &Work) -> Result<Product> {
@@ -82,7 +83,7 @@ pub fn perform(context: &Context, work: &Work) -> Result<Product> {
 
 impl From<Outcome> for Product {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, outlines: Vec::new(), trace: None }
+        Self { outcome, outlines: Vec::new(), trace: None, missed_git: false }
     }
 }
 

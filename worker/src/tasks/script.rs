@@ -21,14 +21,15 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
         run(context, script, "the build", |path| script.relative(path).is_some_and(|path| globs.is_match(path)))?;
     let found =
         artifacts::collect(&working_folder(&stage, script)?, &globs, script.plan.on(context.machine).file_mtime())?;
-    if let Some(pattern) = found.unmatched(patterns) {
+    if let Some(pattern) = found.unmatched(patterns).filter(|_| !context.monitor.is_interactive()) {
         context.monitor.note(&format!("nothing matches `{pattern}`; {}", found.describe_others()));
     }
     let lacking = found.store(context.depot)?;
     let outlines =
         analyse::outline(context, lacking.outlines.iter().filter_map(|digest| found.files.get_key_value(digest)))?;
     let trace = trace::keep(context, &stage, script.tracing)?;
-    Ok(Product { outcome: Outcome::Built { artifacts: found.artifacts }, outlines, trace })
+    let missed_git = trace.is_some() && trace::missed_git(&stage);
+    Ok(Product { outcome: Outcome::Built { artifacts: found.artifacts }, outlines, trace, missed_git })
 }
 
 fn run(context: &Context, script: &Script, what: &str, is_stale: impl Fn(&Path) -> bool) -> Result<Stage> {

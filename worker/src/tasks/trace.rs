@@ -8,7 +8,7 @@ use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::step::Origins;
 use samebits_model::task::{Tracing, Yield};
-use samebits_model::trace::FILE_NAME;
+use samebits_model::trace::{FILE_NAME, MISSED_GIT};
 
 use super::analyse::TIMEOUT;
 use super::{Context, open_untrusted};
@@ -34,6 +34,10 @@ pub fn keep(context: &Context, stage: &Stage, tracing: Tracing) -> Result<Option
     let packed = stage.private("trace");
     zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&packed)?, 1)?;
     context.depot.keep(&packed).map(Some)
+}
+
+pub fn missed_git(stage: &Stage) -> bool {
+    stage.var_tmp().join(TRACE_FOLDER).join(MISSED_GIT).symlink_metadata().is_ok()
 }
 
 pub fn retrace(

@@ -52,8 +52,8 @@ fn from_sign_in_through_a_live_check_to_the_differing_function_and_the_fix() {
     browser.wait_for("#step", "run by Makefile:3");
     browser.wait_for(".chain", "fed it find");
     browser.wait_for("#fix", "✓ verified");
-    browser.click("#copy-patch-0");
-    browser.wait_for("#copy-patch-0", "Copied");
+    browser.click("#copy-patch");
+    browser.wait_for("#copy-patch", "Copied");
     assert!(browser.clipboard().contains("sort") && browser.clipboard() == text(&report["fixes"][0]["patch"]));
     browser.click("#copy-replay");
     browser.wait_for("#copy-replay", "Copied");

@@ -18,7 +18,7 @@ use std::path::Path;
 use libc::pid_t;
 use samebits_model::limits;
 use samebits_model::text::escape;
-use samebits_model::trace::{FILE_NAME, Moment, Process, Trace, TraceSettings};
+use samebits_model::trace::{FILE_NAME, MISSED_GIT, Moment, Process, Trace, TraceSettings};
 
 use self::files::Written;
 use self::streams::{Pipe, Source};
@@ -136,6 +136,10 @@ impl<'s> Tracer<'s> {
             return Ok(());
         }
         fs::create_dir_all(&self.settings.output)?;
+        let has_repository = Path::new(&self.settings.folders.source).join(".git").exists();
+        if !has_repository && self.trace.processes.iter().any(questions::is_about_a_repository) {
+            File::create(self.settings.output.join(MISSED_GIT))?;
+        }
         let mut file = BufWriter::new(File::create(self.settings.output.join(FILE_NAME))?);
         serde_json::to_writer(&mut file, &self.trace)?;
         file.flush()

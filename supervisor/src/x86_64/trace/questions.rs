@@ -1,6 +1,7 @@
 //! Tells what a process wants to know from the call that it makes, or the file that it opens.
 
 use samebits_model::step::Question;
+use samebits_model::trace::Process;
 
 use crate::x86_64::tracee::Call;
 
@@ -41,4 +42,10 @@ pub fn of_call(call: &Call) -> Option<Question> {
 
 pub fn of_path(path: &[u8]) -> Option<Question> {
     FILES.iter().find(|(start, _)| path.starts_with(start.as_bytes())).map(|(_, question)| *question)
+}
+
+pub fn is_about_a_repository(process: &Process) -> bool {
+    let enquiries =
+        ["branch", "describe", "log", "ls-files", "rev-list", "rev-parse", "show", "status", "symbolic-ref", "tag"];
+    process.program() == "git" && process.argv.iter().any(|word| enquiries.contains(&word.as_str()))
 }

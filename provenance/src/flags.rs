@@ -1,0 +1,32 @@
+//! What a fix must not cost a build.
+
+use std::collections::BTreeSet;
+
+use samebits_model::trace::Trace;
+
+use crate::words::unrooted;
+
+/// Their options look like a compiler's, and a fix may well do away with them.
+const INFORMANTS: [&str; 4] = ["date", "hostname", "id", "uname"];
+
+/// The options that decide what compilers and linkers make, each after its program.
+pub fn flags(trace: &Trace) -> BTreeSet<String> {
+    let mut flags = BTreeSet::new();
+    for process in trace.processes.iter().filter(|process| !INFORMANTS.contains(&process.program())) {
+        for [before, word] in process.argv.array_windows() {
+            let is_flag = ["-O", "-g", "-f", "-m", "-W", "-std=", "-C", "-Z", "-D", "-U", "-I", "--cfg="]
+                .iter()
+                .any(|start| word.starts_with(start))
+                || ["-C", "-Z", "--cfg"].contains(&before.as_str());
+            // A macro's value may be the very thing that a fix changes.
+            let word = unrooted(trace, word.split('=').next().filter(|_| word.starts_with("-D")).unwrap_or(word));
+            // cargo derives hashes from the other flags, and names folders after them.
+            let is_derived =
+                ["metadata=", "extra-filename=", "/build/", "/tmp/", "$TMPDIR"].iter().any(|name| word.contains(name));
+            if is_flag && !is_derived && (word.starts_with("-I") || !word.contains('/')) {
+                flags.insert(format!("{} {word}", process.program()));
+            }
+        }
+    }
+    flags
+}
