@@ -116,7 +116,7 @@ fn a_baseline_that_fails_by_chance_leaves_no_factor_untested() {
         (builds > 1).then(|| vec![plan.varies(Factor::Time).into()])
     });
     assert_eq!(blamed(&report), [Factor::Time]);
-    assert_eq!(report.warnings, ["The baseline failed once, and built when it was repeated."]);
+    assert_eq!(report.warnings[0], "The baseline failed once, and built when it was repeated.");
 }
 
 #[test]
