@@ -40,7 +40,9 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         let has_data = !matches!(kind, b'1'..=b'6');
         let data =
             reader.take(if is_extension { size } else { overrides.size.unwrap_or(size) * u64::from(has_data) })?;
-        reader.opaque("padding", (data.len().wrapping_neg() % BLOCK) as u64, Meaning::Padding)?;
+        // Some image layers end with their last member's last byte.
+        let padding = (data.len().wrapping_neg() % BLOCK).min(reader.rest().len());
+        reader.opaque("padding", padding as u64, Meaning::Padding)?;
         let mut fields = reader.finish();
         if !is_extension {
             fields.append(&mut extensions);

@@ -42,6 +42,13 @@ fn every_packer_shows_times_modes_order_and_content() {
 }
 
 #[test]
+fn a_tar_may_end_with_no_padding() {
+    let comparison =
+        built("printf abc >f; tar --mtime=@$V -cf whole f; head -c 515 whole >out", "1700000000", "1800000000");
+    expect(&comparison, &[Timestamp], "mtime");
+}
+
+#[test]
 fn a_tar_records_its_owner() {
     let comparison = built(&format!("{TREE} list | tar --owner=$V -cf out -T -"), "ann:1000", "bob:1001");
     assert_eq!(values(expect(&comparison, &[Ownership], "user")), ("ann", "bob"));
