@@ -36,13 +36,12 @@ pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
 /// Moves a [locked](lock) check on after one more of its tasks has ended.
 ///
 /// The inquiry replays all the evidence, so asking it after every result would cost the square of a check's size. A large
-/// check is asked when it has nothing left to run, when a quarter of it is news, or by upkeep a few seconds later.
+/// check is asked when it has nothing left to run, or by upkeep a few seconds later.
 pub async fn take_result(app: &App, connection: &mut PgConnection, check: Check) -> Result<()> {
     let deferred = sqlx::query!(
         "update checks set unheeded_tasks = unheeded_tasks + 1,
                            catch_up_at = coalesce(catch_up_at, now() + (heeded_tasks + wanted_tasks) * interval '25 ms')
-         where id = $1 and heeded_tasks + wanted_tasks > $2
-           and unheeded_tasks + 1 < least(wanted_tasks, (heeded_tasks + wanted_tasks) / 4)",
+         where id = $1 and heeded_tasks + wanted_tasks > $2 and unheeded_tasks + 1 < wanted_tasks",
         check.id.0,
         SMALL_CHECK_TASKS
     );
