@@ -30,5 +30,6 @@ pub fn inquire(recipe: &recipe::Choice, sandbox: &SandboxOptions) -> Result<Repo
     let is_upload = loaded.recipe.source.as_ref().is_some_and(|source| source.upload.is_some());
     ensure!(!is_upload, "source.upload names a blob on a server; use `samebits submit`, or leave the source out");
     let workshop = Workshop::open(sandbox)?;
-    workshop.inquire(loaded.with_uploads(workshop.scratch(), |archive| workshop.depot.keep(archive))?, None)
+    let recipe = loaded.clone().with_uploads(workshop.scratch(), |archive| workshop.depot.keep(archive))?;
+    loaded.explain_failure(workshop.inquire(recipe, None)?)
 }

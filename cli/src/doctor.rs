@@ -24,8 +24,8 @@ pub fn run(options: &Options) -> Result<()> {
     let scratch = Scratch::inside(&std::env::temp_dir())?;
     let mut settings = options.sandbox.settings(scratch.path(), options.network.policy()?);
     settings.images.allowed.get_or_insert_default();
-    let limits = Vec::from_iter(settings.limits.each().map(|limit| limit.to_string()));
     let executor = Executor::start(settings)?;
+    let limits = Vec::from_iter(executor.limits().each().map(|limit| limit.to_string()));
     let machine = executor.machine();
     if options.json {
         return print_json(machine);

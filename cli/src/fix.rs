@@ -12,6 +12,7 @@ use samebits_model::report::Verdict;
 use samebits_model::text::readable;
 
 use crate::finding::Finding;
+use crate::source;
 use crate::status::Status;
 use crate::terminal::{self, print_line};
 
@@ -74,9 +75,10 @@ pub fn run(options: &Options) -> Result<Status> {
     );
     let recipe = fix.recipe.as_ref().map(edit).transpose()?;
     if let Some(patch) = &fix.patch {
-        let own = loaded.recipe.source.is_none().then_some(&loaded.folder);
-        let source = options.source.as_ref().or(own);
-        apply(patch, source.context("the source is not the recipe's folder; name a checkout of it with --source")?)?;
+        let own = if loaded.recipe.source.is_none() { Some(loaded.folder.clone()) } else { loaded.local_repository() };
+        let source = options.source.clone().or(own);
+        let source = source.context("the source is not the recipe's folder; name a checkout of it with --source")?;
+        apply(patch, &source::root_of(&source)?)?;
     }
     recipe.map_or(Ok(()), |(file, text)| fs::write(file, text))?;
     let commit = report.commit.map(|commit| format!(" It was tried at commit {commit}, and on no other."));
@@ -88,6 +90,8 @@ fn apply(patch: &str, folder: &Path) -> Result<()> {
     let git_apply = |options: &[&str]| -> Result<Output> {
         let mut git = Command::new("git");
         git.args(["apply", "--whitespace=nowarn"]).args(options).current_dir(folder);
+        // Inside another repository, git would read the patch's paths from the top of that one.
+        git.env("GIT_CEILING_DIRECTORIES", folder.canonicalize()?.parent().unwrap_or(folder));
         let git = git.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut git = git.with_context(|| format!("cannot run git in {}", folder.display()))?;
         git.stdin.take().context("git has no input")?.write_all(patch.as_bytes())?;

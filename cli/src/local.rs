@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -12,11 +12,11 @@ use chrono::Utc;
 use samebits_inquiry::{Done, Evidence, Next, REPORTED_ROWS, advance, matrix};
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::recipe::{Recipe, Timeout};
-use samebits_model::report::Report;
+use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Study;
 use samebits_model::task::{TaskResult, Work};
 use samebits_worker::tree::Scratch;
-use samebits_worker::{Executor, FolderDepot, Monitor, NetworkPolicy};
+use samebits_worker::{Executor, FolderDepot, Monitor, NetworkPolicy, Settings};
 
 use crate::sandbox::SandboxOptions;
 use crate::stop_flag;
@@ -35,7 +35,8 @@ pub struct Workshop {
 impl Workshop {
     pub fn open(sandbox: &SandboxOptions) -> Result<Self> {
         let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
-        let executor = Executor::start(sandbox.settings(scratch.path(), NetworkPolicy::Host))?;
+        let settings = Settings { reports_versions: false, ..sandbox.settings(scratch.path(), NetworkPolicy::Host) };
+        let executor = Executor::start(settings)?;
         Ok(Self { executor, depot: FolderDepot::new(scratch.path().into()), stop, scratch })
     }
 
@@ -84,15 +85,17 @@ impl Workshop {
             slots: 1,
             known_factors: Vec::new(),
         };
+        let mut has_told_verdict = false;
         loop {
             let Next { tasks, report } = advance(&evidence);
             let wanted_runs = tasks.iter().filter(|task| matches!(task.work, Work::Build { .. })).count();
             let Some(task) = tasks.into_iter().next() else {
-                return Ok(ControlFlow::Continue(Report {
-                    sections: matrix(&report.runs, &self.depot.outlines.borrow(), REPORTED_ROWS),
-                    ..report
-                }));
+                return Ok(ControlFlow::Continue(self.with_sections(report)));
             };
+            if report.verdict == Some(Verdict::Nondeterministic) && !has_told_verdict {
+                progress("two runs differ, so the build is nondeterministic; Ctrl-C prints what is known so far");
+                has_told_verdict = true;
+            }
             if is_wanted(&task.work) {
                 return Ok(ControlFlow::Break(task.work));
             }
@@ -100,7 +103,18 @@ impl Workshop {
                 bail!("this machine cannot {}; that takes {missing}", task.work);
             }
             progress(format_args!("{}{}", task.work, time_left(&report, wanted_runs).unwrap_or_default()));
-            let result = self.perform(&task.work)?;
+            let result = match self.perform(&task.work) {
+                Err(_) if self.stop.load(Ordering::Relaxed) => {
+                    return Ok(ControlFlow::Continue(
+                        self.with_sections(report).abandoned(State::Cancelled, "Interrupted."),
+                    ));
+                }
+                Err(trouble) if report.verdict.is_some() => {
+                    let why = format!("Our own trouble, not the build's: {trouble:#}.");
+                    return Ok(ControlFlow::Continue(self.with_sections(report).abandoned(State::Errored, &why)));
+                }
+                result => result?,
+            };
             evidence.done.push(Done {
                 id: TaskId::generate(),
                 key: task.key,
@@ -109,6 +123,10 @@ impl Workshop {
                 result,
             });
         }
+    }
+
+    fn with_sections(&self, report: Report) -> Report {
+        Report { sections: matrix(&report.runs, &self.depot.outlines.borrow(), REPORTED_ROWS), ..report }
     }
 }
 

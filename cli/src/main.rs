@@ -24,6 +24,7 @@ mod reproducer;
 mod sandbox;
 mod serve;
 mod shell;
+mod source;
 mod status;
 mod storage;
 mod study;

@@ -9,13 +9,16 @@ use clap::Args;
 use samebits_inquiry::rates;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
-use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Source, Syntax, check_http_url};
+use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Syntax, check_http_url};
+use samebits_model::report::{Report, Verdict};
 use samebits_model::text::clip;
 use samebits_worker::folder;
 use samebits_worker::tree::Scratch;
 use serde_json::json;
 
 use crate::shell;
+use crate::source::left_out::LeftOut;
+use crate::source::{self, Listing};
 
 #[derive(Args)]
 pub struct Choice {
@@ -45,6 +48,7 @@ pub struct Choice {
     against_sha256: Option<Digest>,
 }
 
+#[derive(Clone)]
 pub struct Loaded {
     pub recipe: Recipe,
     /// None for a recipe that was given as options.
@@ -101,8 +105,7 @@ impl Loaded {
         let mut bytes = Vec::new();
         let read = File::open(&file).and_then(|file| file.take(limits::BODY_BYTES + 1).read_to_end(&mut bytes));
         read.with_context(|| format!("cannot read the recipe {} (`samebits init` writes one)", file.display()))?;
-        let recipe =
-            Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        let recipe = Recipe::parse_file(&bytes).map_err(|error| anyhow!("{}: {error}", file.display()))?;
         Ok(Self { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file: Some(file), given: None })
     }
 
@@ -120,6 +123,7 @@ impl Loaded {
 
     /// The recipe with all that is local turned into uploads, by giving files to `keep`.
     pub fn with_uploads(self, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
+        let repository = self.local_repository();
         let (mut recipe, own) = (self.recipe, Scratch::inside(scratch)?);
         if let Some(given) = &self.given {
             ensure!(
@@ -137,11 +141,45 @@ impl Loaded {
             copied.with_context(|| format!("cannot read {}", given.display()))?;
             recipe.against = Some(Against { upload: Some(keep(&file)?), name, ..Against::default() });
         }
-        if recipe.source.is_none() {
-            let archive = own.path().join("source.tar.zst");
-            folder::pack(&self.folder, &archive)?;
-            recipe.source = Some(Source::uploaded(keep(&archive)?));
-        }
+        let folder = match (&recipe.source, repository) {
+            (None, _) => self.folder,
+            (Some(source), Some(repository)) => {
+                let clone = own.path().join("clone");
+                source::clone_at(&repository, source.rev.as_deref().unwrap_or("HEAD"), &clone)?;
+                let folder = clone.join(source.subdir.as_deref().unwrap_or_default());
+                ensure!(
+                    folder.is_dir() && folder.canonicalize()?.starts_with(clone.canonicalize()?),
+                    "`subdir` names no folder of the source"
+                );
+                folder
+            }
+            (Some(_), None) => return Ok(recipe),
+        };
+        recipe.source = Some(Listing::of(&folder, &recipe.include)?.upload(&recipe, own.path(), keep)?);
         Ok(recipe)
+    }
+
+    /// The path in `source.git`, which counts from the recipe's folder.
+    pub fn local_repository(&self) -> Option<PathBuf> {
+        Some(self.folder.join(self.recipe.source.as_ref()?.local_repository()?))
+    }
+
+    /// The files of the recipe's folder that a build did not get, and those of them that its log misses.
+    pub fn left_out(&self, log: &str) -> Result<LeftOut> {
+        if self.recipe.source.is_some() {
+            return Ok(LeftOut::default());
+        }
+        Ok(LeftOut::find(&Listing::of(&self.folder, &self.recipe.include)?, &self.recipe, log))
+    }
+
+    /// Adds to the report of a failed build what it may have missed.
+    pub fn explain_failure(&self, mut report: Report) -> Result<Report> {
+        if let Some(failure) = report.failure.as_mut().filter(|_| report.verdict == Some(Verdict::Failed))
+            && let Some(advice) = self.left_out(&failure.log_tail)?.advice(&self.recipe)
+        {
+            failure.message = format!("{}. {advice}", failure.message);
+            report.summary = format!("{} {advice}.", report.summary);
+        }
+        Ok(report)
     }
 }

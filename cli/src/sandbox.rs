@@ -26,13 +26,13 @@ pub struct SandboxOptions {
     /// Build with no sandbox: recipes can then do all that this user can, and fewer factors are tested
     #[arg(long, env = "SAMEBITS_NO_ISOLATION")]
     no_isolation: bool,
-    /// End a build that uses more memory than this
+    /// End a build that uses more memory than this [default: its slot's share of the machine]
     #[arg(long, env = "SAMEBITS_MEMORY_GIB", value_name = "GIB", value_parser = gibibytes)]
     memory_gib: Option<u64>,
-    /// End a build that has more processes and threads than this at once
+    /// End a build that has more processes and threads than this at once [default: its slot's share]
     #[arg(long, env = "SAMEBITS_PROCESSES", value_name = "N", value_parser = clap::value_parser!(u64).range(8..))]
     processes: Option<u64>,
-    /// End a build whose source, HOME and temporary files take more than this
+    /// End a build whose source, HOME and temporary files take more than this [default: its slot's share]
     #[arg(long, env = "SAMEBITS_DISK_GIB", value_name = "GIB", value_parser = gibibytes)]
     disk_gib: Option<u64>,
     /// Build in this image, or in all whose names begin so if it ends in * [default: none on a worker, and else all]
@@ -69,6 +69,8 @@ impl SandboxOptions {
             network,
             isolate: !self.no_isolation,
             limits: Limits { memory: self.memory_gib, processes: self.processes, disk: self.disk_gib },
+            slots: 1,
+            reports_versions: true,
             images: ImagePolicy {
                 engine: self.engine.clone(),
                 allowed: self.allow_image.clone(),

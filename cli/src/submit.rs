@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use samebits_model::api::Accepted;
+use samebits_model::report::Report;
 use samebits_worker::client::{Call, Client};
 
 use crate::recipe;
@@ -35,7 +36,8 @@ pub struct Following {
 pub fn run(options: &Options) -> Result<Status> {
     options.following.check()?;
     let (loaded, client) = (options.recipe.load()?, options.connection.client()?);
-    options.following.conclude(&client, &submit(&client, loaded, options.r#ref.as_deref())?)
+    let accepted = submit(&client, loaded.clone(), options.r#ref.as_deref())?;
+    options.following.conclude_with(&client, &accepted, |report| loaded.explain_failure(report))
 }
 
 pub fn submit(client: &Client, loaded: recipe::Loaded, full_ref: Option<&str>) -> Result<Accepted> {
@@ -50,9 +52,18 @@ impl Following {
     }
 
     pub fn conclude(&self, client: &Client, accepted: &Accepted) -> Result<Status> {
+        self.conclude_with(client, accepted, Ok)
+    }
+
+    fn conclude_with(
+        &self,
+        client: &Client,
+        accepted: &Accepted,
+        amend: impl FnOnce(Report) -> Result<Report>,
+    ) -> Result<Status> {
         if self.wait {
             progress(&accepted.url);
-            return self.output.report(&remote::follow(client, accepted.id)?);
+            return self.output.report(&amend(remote::follow(client, accepted.id)?)?);
         }
         if self.output.json { print_json(accepted) } else { print_line(&accepted.url) }.map(|()| Status::Same)
     }

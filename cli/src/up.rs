@@ -84,6 +84,7 @@ fn daemons(options: &Options, opened: &Opened, data: &Path, stop: &Arc<AtomicBoo
     let runs = work::fresh_folder(&data.join("runs"))?;
     let daemon = |number| {
         let mut settings = options.sandbox.settings(&runs, options.network.policy()?);
+        settings.slots = options.workers;
         settings.hide.push(data.into());
         work::daemon(
             settings,

@@ -43,6 +43,7 @@ pub fn run(options: Options) -> Result<()> {
     let data = places::data_folder(Some(options.data.as_deref().unwrap_or(temporary.path())))?;
     let (_claim, tenure) = (places::claim(&data)?, options.tenure.tenure(&data)?);
     let mut settings = options.sandbox.settings(&fresh_folder(&data.join("runs"))?, options.network.policy()?);
+    settings.slots = options.slots;
     settings.hide.extend(options.connection.token_file.into_iter().chain([data]));
     daemon(settings, client, options.name, options.slots, stop)?.run(&tenure)
 }

@@ -38,7 +38,7 @@ pub struct Blame {
     pub is_shown: bool,
 }
 
-pub fn conclude<'e>(observations: &[Observation<'e>], unsteady: Sites, confirmed: &[Blame]) -> Diagnosis<'e> {
+pub fn conclude<'e>(observations: &[Observation<'e>], mut unsteady: Sites, confirmed: &[Blame]) -> Diagnosis<'e> {
     let quiet = || observations.iter().filter(|seen| seen.moved.is_empty());
     let mut diagnosis = Diagnosis {
         comparisons: observations.iter().filter_map(|seen| seen.compared).collect(),
@@ -47,6 +47,14 @@ pub fn conclude<'e>(observations: &[Observation<'e>], unsteady: Sites, confirmed
         ..Diagnosis::default()
     };
     for site in observations.iter().flat_map(|seen| &seen.moved).collect::<BTreeSet<_>>() {
+        // For a program that waits for it, the clock runs even in a held run.
+        if site.is_timestamp()
+            && observations.iter().any(|seen| seen.run.result.coverage.clock_ran)
+            && unsteady.remove(site)
+        {
+            diagnosis.blamed.insert(site.clone(), Set::from([Factor::Time]));
+            continue;
+        }
         let blames: Vec<_> = confirmed.iter().filter(|blame| blame.site == *site).collect();
         if unsteady.contains(site) || !observations.iter().all(|seen| fits(seen, site, &blames)) {
             diagnosis.unexplained.insert(site.clone());

@@ -7,8 +7,8 @@ use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, Image};
 use samebits_model::plan::{Plan, Supervision};
-use samebits_model::recipe::{Origin, Recipe, Source, Toolchain, pinning_variable};
-use samebits_model::task::{Failure, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
+use samebits_model::recipe::{LocalFolder, Origin, Recipe, Source, Toolchain, pinning_variable};
+use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
 
 use crate::evidence::Done;
 use crate::lab::{Lab, Waiting};
@@ -24,6 +24,7 @@ pub struct Builder<'e> {
     pub snapshot: &'e Snapshot,
     pub held: Plan,
     pub tracing: Tracing,
+    pub leftovers: Leftovers,
     /// The toolchain's, once this is [prepared](Self::prepared).
     pub image: Option<Image>,
     /// The hosts that allow that image, if some do not.
@@ -55,7 +56,11 @@ impl<'e> Builder<'e> {
     pub fn new(lab: &Lab<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Self {
         let recipe = &lab.evidence.recipe;
         let declared_date = toolchain.source_date_epoch().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
-        let source_date = declared_date.max(source.committed_at);
+        // A study may build commits beside the folder that was uploaded.
+        let folder =
+            recipe.source.as_ref().and_then(|source| source.folder.clone()).filter(|_| source.commit.is_none());
+        let LocalFolder { committed_at, leftovers } = folder.unwrap_or_default();
+        let source_date = declared_date.max(source.committed_at).max(committed_at);
         Self {
             recipe,
             scope: String::new(),
@@ -65,6 +70,7 @@ impl<'e> Builder<'e> {
             snapshot: source,
             held: Plan { source_date, ..Plan::held(lab.evidence.created_at, Supervision::Full) },
             tracing: Tracing::Off,
+            leftovers: Leftovers::Suspected(leftovers),
             image: None,
             allowing_hosts: Vec::new(),
         }
@@ -86,7 +92,12 @@ impl<'e> Builder<'e> {
             lab.ask(format!("prepare/{name}/{}", Digest::of(format!("{}{env:?}", self.snapshot.sha256))), || {
                 // It talks to the world, which needs the real time and real randomness.
                 let plan = Plan { supervision: Supervision::Off, ..self.held.clone() };
-                let script = Script { network: true, tracing: Tracing::Off, ..self.script(command, plan) };
+                let script = Script {
+                    network: true,
+                    tracing: Tracing::Off,
+                    leftovers: Leftovers::default(),
+                    ..self.script(command, plan)
+                };
                 (Needs { network: true, ..self.needs() }, Work::Prepare { script })
             })?;
         Ok(Self { snapshot: snapshot_of(done).map_err(|stop| self.named_in(stop))?, ..self })
@@ -112,26 +123,45 @@ impl<'e> Builder<'e> {
         Ok(())
     }
 
-    /// A build that fails under the supervisor gets a second try: with a running clock if it hung, and else without us.
+    /// Returns the builder for the further runs too, which need not find out again what the baseline did.
     pub fn baseline(mut self, lab: &Lab<'e>, hosts: Vec<String>) -> Result<(Self, &'e Done), Stop> {
-        let mut run = self.run(lab, "baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
-        if let Some(failure) = run.failure().filter(|failure| run.controls(Factor::Time) && failure.exceeded.is_none())
-        {
-            let supervised = self.clone();
-            self.held.supervision = if failure.timed_out { Supervision::RunningClock } else { Supervision::Off };
-            run = self.run(lab, "second-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts.clone())?;
-            // One failure may be chance, and is too little to leave four factors untested for.
-            if !failure.timed_out && run.failure().is_none() {
-                let again = supervised.run(lab, "third-baseline", Purpose::Baseline, BTreeSet::new(), 0, hosts)?;
-                if again.failure().is_none() {
-                    return Ok((supervised, again));
+        let (supervision, run) = self.first_that_builds(lab, &hosts)?;
+        if let Some(failure) = run.failure() {
+            return Err(self.named_in(Stop::Failed(failure)));
+        }
+        self.held.supervision = supervision;
+        if let (Leftovers::Suspected(suspected), Some(generated)) = (&self.leftovers, &run.result.generated) {
+            self.leftovers = Leftovers::Known { suspected: suspected.clone(), generated: generated.clone() };
+        }
+        Ok((self, run))
+    }
+
+    /// A build that fails under the supervisor is tried with less of it, to tell its fault from ours.
+    fn first_that_builds(&self, lab: &Lab<'e>, hosts: &[String]) -> Result<(Supervision, &'e Done), Waiting> {
+        let attempt = |name, supervision| {
+            let builder = Self { held: Plan { supervision, ..self.held.clone() }, ..self.clone() };
+            Ok((supervision, builder.run(lab, name, Purpose::Baseline, BTreeSet::new(), 0, hosts.to_vec())?))
+        };
+        let first = attempt("baseline", Supervision::Full)?;
+        match first.1.failure() {
+            None => return Ok(first),
+            Some(failure) if failure.exceeded.is_some() || !first.1.controls(Factor::Time) => return Ok(first),
+            Some(failure) if failure.timed_out => return attempt("second-baseline", Supervision::RunningClock),
+            Some(_) => {}
+        }
+        let unsupervised = attempt("second-baseline", Supervision::Off)?;
+        if unsupervised.1.failure().is_none() {
+            // One failure may be chance, or the frozen clock's doing. It is too little to leave four factors untested for.
+            for (name, supervision) in
+                [("third-baseline", Supervision::Full), ("fourth-baseline", Supervision::RunningClock)]
+            {
+                let supervised = attempt(name, supervision)?;
+                if supervised.1.failure().is_none() {
+                    return Ok(supervised);
                 }
             }
         }
-        match run.failure() {
-            Some(failure) => Err(self.named_in(Stop::Failed(failure))),
-            None => Ok((self, run)),
-        }
+        Ok(unsupervised)
     }
 
     pub fn run(
@@ -182,6 +212,11 @@ impl<'e> Builder<'e> {
             timeout: self.recipe.timeout,
             network: self.recipe.network,
             tracing: self.tracing,
+            leftovers: self.leftovers.clone(),
+            compiled_by_prepare: match self.tracing {
+                Tracing::Off => Vec::new(),
+                _ => self.snapshot.compiled_by_prepare.clone(),
+            },
         }
     }
 

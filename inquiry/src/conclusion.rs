@@ -10,7 +10,7 @@ use samebits_model::text::{counted, list};
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::survey::{Series, Survey};
-use crate::{differences, factors, rates, warnings};
+use crate::{coverage, differences, factors, rates, warnings};
 
 pub fn report(lab: &Lab, survey: &Survey, has_ended: bool) -> Report {
     let evidence = lab.evidence;
@@ -59,14 +59,13 @@ fn verdict(lab: &Lab, survey: &Survey, report: &Report, has_ended: bool) -> (Opt
     let differs_across = |series: &Series| {
         lab.evidence.recipe.expect.is_some() && lab.differ(survey.series[0].baseline, series.baseline)
     };
-    // A glob may yet turn out to match in no run, so the verdict waits for the first comparison.
-    let is_settled = has_ended || !report.differences.is_empty();
+    let is_settled = has_ended || survey.has_every_artifact;
     if is_settled && survey.series.iter().any(|series| differs_within(series) || differs_across(series)) {
         return (
             Some(Verdict::Nondeterministic),
             format!(
                 "Nondeterministic: {}.{}{untested}",
-                explanation(report, has_ended),
+                explanation(survey, report, has_ended),
                 rates::how_often(&report.rates)
             ),
         );
@@ -91,7 +90,7 @@ fn verdict(lab: &Lab, survey: &Survey, report: &Report, has_ended: bool) -> (Opt
     )
 }
 
-fn explanation(report: &Report, has_ended: bool) -> String {
+fn explanation(survey: &Survey, report: &Report, has_ended: bool) -> String {
     let moving: BTreeSet<_> = report.roots().flat_map(|root| root.factors.iter()).collect();
     let is_explained = report.roots().all(|root| !root.factors.is_empty());
     let waived = match &report.shortfall {
@@ -101,6 +100,11 @@ fn explanation(report: &Report, has_ended: bool) -> String {
     };
     let found = match (moving.is_empty(), is_explained) {
         (true, _) if !has_ended => "the bytes differ, and the search for the factor goes on".into(),
+        (true, _)
+            if let Some(daemon) = survey.series.iter().find_map(|series| series.baseline.result.coverage.daemon()) =>
+        {
+            format!("the bytes differ, and no factor can be blamed, because {daemon}")
+        }
         (true, _) => "the bytes differ, and no factor that was varied explains it".into(),
         (false, true) => format!("the bytes depend on {}", list(moving)),
         (false, false) => format!("the bytes depend on {}, and some differences are unexplained", list(moving)),
@@ -108,7 +112,7 @@ fn explanation(report: &Report, has_ended: bool) -> String {
     format!("{found}{waived}")
 }
 
-/// What the recipe asked for and did not get.
+/// What went untested, though the recipe did not accept that.
 fn shortfall(lab: &Lab, survey: &Survey, report: &Report) -> Option<String> {
     let recipe = &lab.evidence.recipe;
     if let Some(failure) =
@@ -125,7 +129,10 @@ fn shortfall(lab: &Lab, survey: &Survey, report: &Report) -> Option<String> {
     }
     let is_untested = |factor: &&Factor| !matches!(report.factors[*factor].effect, Effect::NoEffect | Effect::Matters);
     let missing = list(recipe.vary.require.iter().filter(is_untested));
-    (!missing.is_empty()).then(|| format!("the recipe requires {missing}, which went untested"))
+    if !missing.is_empty() {
+        return Some(format!("the recipe requires {missing}, which went untested"));
+    }
+    coverage::shortfall(survey)
 }
 
 pub fn runs(lab: &Lab) -> Vec<Run> {

@@ -53,6 +53,12 @@ pub fn diagnose<'e>(lab: &Lab<'e>, builder: &Builder<'e>, baseline: &'e Done, va
     Diagnosis { was_cut_short: search.bench.has_run_out, ..conclude(&all, search.unsteady, &search.confirmed) }
 }
 
+/// What differs in these runs, with no factor blamed.
+pub fn without_experiments<'e>(lab: &Lab<'e>, baseline: &'e Done, varied: &[&'e Done]) -> Diagnosis<'e> {
+    let surveyed: Vec<_> = varied.iter().filter_map(|run| Observation::of(lab, baseline, run).ok()).collect();
+    conclude(&surveyed, Sites::new(), &[])
+}
+
 impl<'e> Search<'_, 'e> {
     fn explain(&mut self, witness: &Observation, surveyed: &[Observation]) -> Result<(), Unanswered> {
         if self.open(&witness.moved).is_empty() {
@@ -149,7 +155,8 @@ impl<'e> Search<'_, 'e> {
         let shown = sites_where(&|root, factor| root.shows.contains(&factor));
         // With the real clock, a stamp of the minute could move in this run and not in its neighbour.
         let clock_is_frozen = seen.run.controls(Factor::Time)
-            && seen.run.plan().is_some_and(|plan| plan.supervision == Supervision::Full);
+            && seen.run.plan().is_some_and(|plan| plan.supervision == Supervision::Full)
+            && !(self.bench.reference.result.coverage.clock_ran && seen.moved.iter().any(Site::is_timestamp));
         let spoken_for = if clock_is_frozen { &sites_where(&speaks_for) & steady } else { &shown & steady };
 
         let mut confirmed = &seen.moved - &self.unsteady;

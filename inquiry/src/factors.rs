@@ -7,11 +7,13 @@ use samebits_model::recipe::pinning_variable;
 use samebits_model::report::{Effect, FactorFinding};
 use samebits_model::text::list;
 
+use crate::coverage;
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::site::{Site, Sites};
 use crate::survey::{Series, Survey};
 
+const UNTESTED_WORK: &str = "part of the build ran where no factor is varied";
 const UNEXPLAINED: &str = "a difference is still unexplained, and this factor may have a share in it";
 
 pub fn findings(lab: &Lab, survey: &Survey, has_ended: bool) -> BTreeMap<Factor, FactorFinding> {
@@ -43,13 +45,16 @@ pub fn holds_everything(series: &Series) -> bool {
 }
 
 fn unheld<'a>(series: &'a Series) -> impl Iterator<Item = Factor> + 'a {
-    let clock_runs = series.baseline.plan().is_some_and(|plan| plan.clock_runs());
+    let coverage = &series.baseline.result.coverage;
+    let clock_runs = series.baseline.plan().is_some_and(|plan| plan.clock_runs())
+        || (coverage.clock_ran && series.diagnosis.unsteady.iter().any(Site::may_hold_a_time));
+    let is_held = move |factor| series.baseline.controls(factor) && coverage.gap_in(factor).is_none();
     // Two workers can share a host and not a PATH, and a host can be upgraded during a check.
     let has_other_tools =
         |[a, b]: [&Done; 2]| a.host() == b.host() && a.machine.differing_tools(&b.machine).next().is_some();
     let tools_changed = series.diagnosis.comparisons.iter().any(|compared| has_other_tools(compared.runs));
     Factor::planned()
-        .filter(move |factor| !series.baseline.controls(*factor) || (*factor == Factor::Time && clock_runs))
+        .filter(move |factor| !is_held(*factor) || (*factor == Factor::Time && clock_runs))
         .chain(tools_changed.then_some(Factor::Toolchain))
 }
 
@@ -80,10 +85,9 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
             reason: Some(format!("the recipe sets {variable}")),
         };
     }
-    let obstacle = runs.iter().find_map(|run| run.machine.untestable.get(&factor));
-    match obstacle {
-        Some(reason) if tried.len() < 2 || !baseline.machine.controls(factor) => not_tested(reason),
-        _ if !baseline.controls(factor) => not_tested("the build fails under the supervisor, so it ran without"),
+    let obstacle = if factor == Factor::Host { None } else { coverage::why_not_varied(series, factor) };
+    match obstacle.or_else(|| coverage::untested_work(series).map(|_| UNTESTED_WORK.into())) {
+        Some(reason) => not_tested(&reason),
         _ if tried.len() < 2 && factor == Factor::Host => not_tested("only one host that can build this is online"),
         _ if !diagnosis.unexplained.is_empty() => FactorFinding { tried, ..not_tested(UNEXPLAINED) },
         _ if diagnosis.cleared.contains(&factor) && harmless.len() > 1 => {
@@ -96,6 +100,9 @@ fn of_series(lab: &Lab, series: &Series, factor: Factor) -> FactorFinding {
 fn scheduling(series: &Series) -> FactorFinding {
     let with = |effect| FactorFinding { effect, tried: Vec::new(), reason: None };
     let diagnosis = &series.diagnosis;
+    if series.uses_daemon() {
+        return not_tested(UNTESTED_WORK);
+    }
     if diagnosis.unsteady.iter().any(|site| *site != Site::Failure) {
         if holds_everything(series) {
             return with(Effect::Matters);

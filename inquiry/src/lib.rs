@@ -8,6 +8,7 @@ mod blame;
 mod builder;
 mod clues;
 mod conclusion;
+mod coverage;
 mod diagnosis;
 mod differences;
 mod evidence;
@@ -32,6 +33,7 @@ pub use self::evidence::{Done, Evidence};
 use self::lab::Lab;
 pub use self::matrix::matrix;
 use self::mending::Mending;
+use self::survey::Series;
 
 /// The rows of the matrix that a report holds.
 pub const REPORTED_ROWS: std::ops::Range<usize> = 0..200;
@@ -59,6 +61,9 @@ fn check(lab: &Lab) -> Report {
     let mut report = conclusion::report(lab, &survey, lab.is_idle());
     let Some(source) = source.filter(|_| report.verdict == Some(Verdict::Nondeterministic)) else { return report };
 
+    if survey.series.iter().any(Series::uses_daemon) {
+        return report;
+    }
     if let Ok(retraced) = steps::retrace(lab, &survey, source) {
         let mending = if report.is_waived() { None } else { mending::mend(lab, &survey, source, &retraced).ok() };
         let Mending { fix, setback } = mending.unwrap_or_default();

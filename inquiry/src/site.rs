@@ -26,6 +26,15 @@ impl Site {
         }
     }
 
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self, Self::Bytes { cause: Cause::Timestamp, .. })
+    }
+
+    /// A duration is a number like any other, so it has the cause `content`.
+    pub fn may_hold_a_time(&self) -> bool {
+        matches!(self, Self::Bytes { cause: Cause::Timestamp | Cause::Content, .. })
+    }
+
     /// Never empty, so that unequal results cannot pass for equal even if the analysis found nothing.
     pub fn all_in(comparison: &Comparison) -> Sites {
         let mut sites: Sites = comparison.roots().map(Self::of).collect();

@@ -10,7 +10,7 @@ use samebits_model::report::Rebuild;
 use samebits_model::task::{Failure, Purpose, Snapshot, Tracing};
 
 use crate::builder::{Builder, Stop, fetch};
-use crate::diagnosis::{Diagnosis, diagnose};
+use crate::diagnosis::{Diagnosis, diagnose, without_experiments};
 use crate::evidence::Done;
 use crate::lab::{Compared, Lab, Waiting, together};
 use crate::placement::Hosts;
@@ -24,6 +24,8 @@ pub struct Survey<'e> {
     pub failure: Option<Failure>,
     /// One for each toolchain, once all the baselines have built.
     pub series: Vec<Series<'e>>,
+    /// Every glob has matched in some run, so the check can no longer fail for want of an artifact.
+    pub has_every_artifact: bool,
     /// Each toolchain's baseline against the first's, where they should be equal and are not.
     pub across: Vec<Compared<'e>>,
     pub rebuild: Option<Rebuild>,
@@ -70,14 +72,23 @@ fn pursue<'e>(lab: &Lab<'e>, survey: &mut Survey<'e>) -> Result<(), Stop> {
         let varied = answers.into_iter().flatten().collect();
         survey.series.push(Series { builder, baseline, varied, diagnosis: Diagnosis::default() });
     }
+    survey.has_every_artifact = lacking_artifact(recipe, &survey.series).is_none();
     if !is_complete {
+        // Whoever cancels the check now still learns what differs.
+        for series in &mut survey.series {
+            series.diagnosis = without_experiments(lab, series.baseline, &series.varied);
+        }
         return Err(Stop::Waiting);
     }
     lacking_artifact(recipe, &survey.series).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))?;
 
     survey.rebuild = recipe.against.as_ref().and_then(|against| rebuild::judge(lab, against, &survey.series).ok());
     for series in &mut survey.series {
-        series.diagnosis = diagnose(lab, &series.builder, series.baseline, &series.varied);
+        series.diagnosis = if series.uses_daemon() {
+            without_experiments(lab, series.baseline, &series.varied)
+        } else {
+            diagnose(lab, &series.builder, series.baseline, &series.varied)
+        };
     }
     if let (Some(_), [first, others @ ..]) = (recipe.expect, &survey.series[..]) {
         let compared = together(others.iter().map(|series| lab.compare(first.baseline, series.baseline)))?;
@@ -134,6 +145,11 @@ pub fn unmatched_glob<'r, 'e>(recipe: &'r Recipe, runs: impl Iterator<Item = &'e
 }
 
 impl<'e> Series<'e> {
+    /// A daemon keeps state between runs, such as a cache. So no experiment shows what a factor does, and no fix can be proved.
+    pub fn uses_daemon(&self) -> bool {
+        self.surveyed().any(|run| run.result.coverage.daemon().is_some())
+    }
+
     /// The baseline, and the varied runs.
     pub fn surveyed(&self) -> impl Iterator<Item = &'e Done> {
         [self.baseline].into_iter().chain(self.varied.iter().copied())

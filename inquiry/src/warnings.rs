@@ -8,13 +8,13 @@ use samebits_model::plan::Supervision;
 use samebits_model::task::Purpose;
 use samebits_model::text::{counted, list};
 
-use crate::builder::Builder;
 use crate::evidence::Done;
 use crate::lab::Lab;
 use crate::survey::{Series, Survey};
 
-const MISSED_GIT: &str = "The build asked git about its repository, and this source has no .git. What a checkout would \
-    do with the answer was not tested; a `[source]` with `git` tests it.";
+const MISSED_GIT: &str = "The build asked git about its repository, and this source has no .git. What it would do in a \
+    checkout was not tested.";
+const NAMED_FILES: usize = 5;
 
 pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
@@ -38,7 +38,7 @@ pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
         }
         if series.baseline.plan().is_some_and(|plan| plan.supervision == Supervision::RunningClock) {
             warnings.insert(
-                "The build hung on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
+                "The build hung or failed on a frozen clock, so the held clock ran too, from the same start in every run.".into(),
             );
         }
         if series.baseline.result.missed_git {
@@ -54,6 +54,7 @@ pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
             warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
         }
         warnings.extend(compiled_inputs(series));
+        warnings.extend(removed_leftovers(series));
         if let Some(link) = link_to_nothing(series.baseline.artifacts().unwrap_or_default()) {
             warnings.insert(format!(
                 "{} is a link to something that is not an artifact, so only its text was compared.",
@@ -65,10 +66,8 @@ pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
 }
 
 fn compiled_inputs(series: &Series) -> Option<String> {
-    let Builder { recipe, snapshot, .. } = series.builder;
-    let globs = ArtifactGlobs::new(&recipe.artifacts).ok()?;
-    let script = series.baseline.script()?;
-    let is_removed = |path: &&str| script.relative(Path::new(path)).is_some_and(|path| globs.is_match(path));
+    let snapshot = series.builder.snapshot;
+    let is_removed = |path: &&str| series.baseline.result.generated.iter().flatten().any(|generated| generated == path);
     let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
     let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
     let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();
@@ -76,6 +75,20 @@ fn compiled_inputs(series: &Series) -> Option<String> {
         "Every run starts with {}{such_as}. What the build uses without rebuilding it goes untested.",
         counted(count, "compiled file")
     ))
+}
+
+/// That artifacts are built afresh goes without saying.
+fn removed_leftovers(series: &Series) -> Option<String> {
+    let (globs, script) = (ArtifactGlobs::new(&series.builder.recipe.artifacts).ok()?, series.baseline.script()?);
+    let is_artifact = |path: &&String| script.relative(Path::new(path)).is_some_and(|path| globs.is_match(path));
+    let removed: Vec<_> = series.baseline.result.generated.iter().flatten().filter(|path| !is_artifact(path)).collect();
+    (!removed.is_empty()).then(|| {
+        format!(
+            "The runs started without {} that the build makes again, such as {}. Name any that is source in `include`.",
+            counted(removed.len(), "file"),
+            list(removed.iter().take(NAMED_FILES))
+        )
+    })
 }
 
 fn link_to_nothing(artifacts: &[Artifact]) -> Option<&Artifact> {

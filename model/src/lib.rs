@@ -3,6 +3,7 @@
 pub mod address;
 pub mod api;
 pub mod artifact;
+pub mod coverage;
 pub mod difference;
 pub mod digest;
 pub mod event;

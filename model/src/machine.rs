@@ -22,6 +22,9 @@ pub struct Machine {
     pub tools: BTreeMap<String, String>,
     /// The factors that it can neither hold nor vary, and why.
     pub untestable: BTreeMap<Factor, String>,
+    /// Those of them that take another value in each run all the same.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub varies_anyway: BTreeSet<Factor>,
     /// Whether it can give the network to a fetch, a `prepare` or a build that asks for it.
     pub network: bool,
     /// The patterns of the images that it builds in.

@@ -39,7 +39,7 @@ pub struct Report {
     /// Why the build failed, or why a run that was needed did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// What the recipe asked for and did not get. With nothing differing, it makes the verdict `inconclusive`.
+    /// What went untested, though the recipe did not accept that. With nothing differing, it makes the verdict `inconclusive`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<String>,
     /// Every build that was made. Those whose purpose is `fix` are of a patched source, and count for no verdict.
@@ -96,7 +96,7 @@ pub enum Verdict {
     Reproducible,
     Nondeterministic,
     Failed,
-    /// Nothing differed, but less was tested than the recipe asks for.
+    /// Nothing differed, but something went untested.
     Inconclusive,
 }
 
@@ -289,6 +289,19 @@ impl Report {
         let is_excused = self.state == State::Finished && self.is_waived() && self.shortfall.is_none();
         (self.verdict == Some(Verdict::Reproducible) || is_excused)
             && self.against.as_ref().is_none_or(|rebuild| rebuild.matches)
+    }
+
+    /// Ends a check before its time. A verdict that was already known stands.
+    pub fn abandoned(mut self, state: State, why: &str) -> Self {
+        self.summary = match self.verdict {
+            Some(verdict) => format!("{why} The build is {verdict}, but the diagnosis is incomplete."),
+            None => why.into(),
+        };
+        let how = if state == State::Cancelled { "cancelled" } else { "given up" };
+        for finding in self.factors.values_mut().filter(|finding| finding.effect == Effect::NotTested) {
+            finding.reason = Some(format!("the check was {how}"));
+        }
+        Self { state, ..self }
     }
 
     /// The runs of the source as it is.

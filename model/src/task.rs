@@ -10,6 +10,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use crate::artifact::Artifact;
+use crate::coverage::Coverage;
 use crate::difference::Comparison;
 use crate::digest::Digest;
 use crate::factor::Clue;
@@ -162,6 +163,27 @@ pub struct Script {
     /// It takes the supervisor.
     #[serde(default)]
     pub tracing: Tracing,
+    #[serde(default)]
+    pub leftovers: Leftovers,
+    /// As in the [`Snapshot`], if a traced run is to find out whether one reaches an artifact.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compiled_by_prepare: Vec<String>,
+}
+
+/// The files that an earlier build left in the source, and that a run starts without. Paths are escaped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Leftovers {
+    /// The worker finds out which of these, and of the files that match `artifacts`, the build makes again.
+    Suspected(Vec<String>),
+    /// A baseline has found that out.
+    Known { suspected: Vec<String>, generated: Vec<String> },
+}
+
+impl Default for Leftovers {
+    fn default() -> Self {
+        Self::Suspected(Vec::new())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display)]
@@ -195,6 +217,11 @@ pub struct TaskResult {
     /// A traced run asked git about a repository that the source lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missed_git: bool,
+    #[serde(default)]
+    pub coverage: Coverage,
+    /// The files of the source that a run started without, because the build makes them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generated: Option<Vec<String>>,
     /// For a task that ran in an image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub system: Option<System>,
@@ -224,6 +251,9 @@ pub struct Snapshot {
     pub compiled_count: u64,
     /// The first few of them. Those in HOME begin with `~/`.
     pub compiled_examples: Vec<String>,
+    /// Those that `prepare` made from the project's own code, named in the same way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compiled_by_prepare: Vec<String>,
     #[serde(default)]
     pub recipes: FoundRecipes,
 }

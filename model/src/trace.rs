@@ -26,6 +26,8 @@ pub struct TraceSettings {
     pub output: PathBuf,
     pub folders: Folders,
     pub keeps_contents: bool,
+    /// Whether [`Trace::left`] takes in HOME too.
+    pub lists_home: bool,
 }
 
 /// As the build sees them.
@@ -47,7 +49,7 @@ pub struct Trace {
     pub files: Vec<Version>,
     /// What was written to each pipe.
     pub pipes: Vec<Vec<Writing>>,
-    /// What the build wrote and left in the source folder, by relative path.
+    /// What the build wrote and left in the source folder, by relative path. A path in HOME begins with `~/`.
     pub left: BTreeMap<String, usize>,
 }
 

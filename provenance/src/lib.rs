@@ -9,6 +9,7 @@ mod flags;
 mod inputs;
 mod line;
 mod matching;
+mod reach;
 mod walk;
 mod words;
 
@@ -19,6 +20,7 @@ use samebits_model::trace::{Process, Trace, Version};
 use self::caller::Output;
 pub use self::caller::Scripts;
 pub use self::flags::flags;
+pub use self::reach::{inputs_of, made_from_own_code};
 use self::walk::{Origin, Walk};
 use self::words::steady_command;
 

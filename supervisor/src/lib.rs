@@ -8,6 +8,7 @@
 mod x86_64;
 
 use std::io;
+use std::path::PathBuf;
 use std::process::Command;
 
 use samebits_model::plan::FileOrder;
@@ -16,9 +17,13 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
+    /// If false, the tree is only traced, and gets the kernel's own answers.
+    pub holds: bool,
     /// The wall clock at the start, in Unix seconds.
     pub time: i64,
     pub clock_runs: bool,
+    /// What a program that checks certificates sees instead of `time`. `None` if there is no network.
+    pub certificate_time: Option<i64>,
     /// A real mtime after this second is the build's own doing, and is shown on the build's clock.
     pub new_files_after: i64,
     pub seed: u64,
@@ -31,6 +36,8 @@ pub struct Settings {
     pub kernel_version: String,
     /// Further programs that must see which of two new files is the newer.
     pub mtime_comparers: Vec<String>,
+    /// Where the coverage goes when the command has ended.
+    pub coverage_file: PathBuf,
     pub trace: Option<TraceSettings>,
 }
 

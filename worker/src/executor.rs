@@ -33,7 +33,12 @@ pub struct Settings {
     pub labels: BTreeSet<String>,
     pub network: NetworkPolicy,
     pub isolate: bool,
+    /// Each that is left out is derived from the machine and `slots`.
     pub limits: Limits,
+    /// How many builds may run on this machine at once.
+    pub slots: u32,
+    /// Whether to run each tool for its version. Only a fleet compares them, and it costs half a second.
+    pub reports_versions: bool,
     pub images: ImagePolicy,
 }
 
@@ -61,6 +66,10 @@ impl Executor {
         self.sandbox.exposed()
     }
 
+    pub fn limits(&self) -> Limits {
+        self.sandbox.limits()
+    }
+
     pub(crate) fn drop_idle_images(&self) -> io::Result<()> {
         self.toolchains.images.drop_idle()
     }
@@ -75,7 +84,7 @@ impl Executor {
         let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
         let (image, system) = entered.map_err(|error| anyhow!("{error:#}"))?.unzip();
         let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
-        let Product { outcome, outlines, trace, missed_git } =
+        let Product { outcome, outlines, trace, missed_git, coverage, generated } =
             match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
                 Ok(done) => done,
                 Err(Ok(failure)) => {
@@ -105,6 +114,8 @@ impl Executor {
                 log_tail: monitor.log_tail(),
                 trace,
                 missed_git,
+                coverage,
+                generated,
                 system,
             },
             outlines,

@@ -38,6 +38,8 @@ struct Log {
     start: Vec<u8>,
     end: VecDeque<u8>,
     dropped: u64,
+    /// How much has come since the last attempt began.
+    latest_bytes: usize,
 }
 
 impl Monitor {
@@ -74,6 +76,18 @@ impl Monitor {
         self.append(&self.secrets.mask(format!("samebits: {message}\n").as_bytes()));
     }
 
+    /// As [`note`](Self::note), and what follows is the [latest log](Self::latest_log).
+    pub fn begin_attempt(&self, message: &str) {
+        self.note(message);
+        self.lock().latest_bytes = 0;
+    }
+
+    /// The end of what was printed since the last attempt began.
+    pub fn latest_log(&self) -> String {
+        let (whole, latest) = (self.whole_log(), self.lock().latest_bytes);
+        readable(&whole[whole.len().saturating_sub(latest.min(TAIL_BYTES))..])
+    }
+
     /// At most `limit` bytes from `offset` on, of the part of the log that will never be cut.
     pub fn log_from(&self, offset: usize, limit: usize) -> Vec<u8> {
         self.lock().start.iter().skip(offset).take(limit).copied().collect()
@@ -91,8 +105,7 @@ impl Monitor {
     }
 
     pub fn log_tail(&self) -> String {
-        let whole = self.whole_log();
-        let text = readable(&whole[whole.len().saturating_sub(TAIL_BYTES)..]);
+        let text = self.latest_log();
         let lines: Vec<_> = text.lines().collect();
         lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
     }
@@ -102,6 +115,7 @@ impl Monitor {
             let _ = io::stderr().write_all(readable(bytes).as_bytes());
         }
         let mut log = self.lock();
+        log.latest_bytes += bytes.len();
         let room = limits::LOG_BYTES as usize - log.start.len();
         let (start, end) = bytes.split_at(room.min(bytes.len()));
         log.start.extend(start);

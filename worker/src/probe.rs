@@ -17,7 +17,7 @@ use samebits_model::text::readable;
 
 use crate::executor::Settings;
 use crate::monitor::Monitor;
-use crate::sandbox::{Job, Root, Sandbox};
+use crate::sandbox::{Job, NetworkPolicy, Root, Sandbox, locales};
 use crate::tree::Scratch;
 
 const SCRIPT: &str = include_str!("probe.sh");
@@ -35,20 +35,23 @@ struct Contents {
 }
 
 pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) -> Result<Machine> {
-    let contents = Contents::of(sandbox, &settings.scratch, None).context(CANNOT_ISOLATE)?;
+    let contents = Contents::of(sandbox, &settings.scratch, None, settings.reports_versions).context(CANNOT_ISOLATE)?;
     if sandbox.locales.is_ok() && !contents.loads_locales {
-        sandbox.locales = Err("the C library does not load the locales that were compiled for it".into());
+        sandbox.locales = Err(locales::NOT_INSTALLED.into());
     }
 
-    let network =
-        try_job(sandbox, &settings.scratch, Job { network: true, ..Job::shell("true", Duration::from_secs(60)) });
+    let network = match settings.network {
+        NetworkPolicy::Host => Ok(String::new()),
+        _ => try_job(sandbox, &settings.scratch, Job { network: true, ..Job::shell("true", Duration::from_secs(60)) }),
+    };
     if let Err(error) = &network {
         tracing::warn!(
             "this worker takes no task that needs the network; it needs slirp4netns, iproute2 and /dev/net/tun: {error:#}"
         );
     }
-    let supervisor =
-        try_supervisor(sandbox, settings).err().map(|error| format!("the supervisor cannot run here: {error:#}"));
+    let supervisor = try_supervisor(sandbox, settings).err().map(|error| {
+        format!("the supervisor cannot run here ({error:#}); it needs x86-64, and ptrace must be allowed")
+    });
     let system = nix::sys::utsname::uname()?;
     let architecture = system.machine().to_string_lossy().into_owned();
     let labels = settings.labels.iter().chain(contents.tools.keys()).chain([&architecture]);
@@ -59,6 +62,7 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) ->
         path: sandbox.path().into(),
         labels: labels.cloned().chain((!images.is_empty()).then(|| image::LABEL.into())).collect(),
         untestable: untestable(sandbox, settings, &contents, supervisor),
+        varies_anyway: (has_aslr() && !sandbox.can_hold_aslr).then_some(Factor::Aslr).into_iter().collect(),
         images: images.into(),
         network: network.is_ok(),
         architecture,
@@ -68,12 +72,13 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) ->
 
 /// The factors that rest on the kernel and the sandbox are as the machine has them.
 pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root: &Arc<Root>) -> Result<System> {
-    let contents = Contents::of(sandbox, scratch, Some(root.clone())).map_err(|error| match error.downcast_ref() {
-        Some(Failure { exceeded: None, .. }) => {
-            Failure::new(format!("the image needs a /bin/sh that runs on {}: {error}", machine.architecture)).into()
-        }
-        _ => error,
-    })?;
+    let contents =
+        Contents::of(sandbox, scratch, Some(root.clone()), true).map_err(|error| match error.downcast_ref() {
+            Some(Failure { exceeded: None, .. }) => {
+                Failure::new(format!("the image needs a /bin/sh that runs on {}: {error}", machine.architecture)).into()
+            }
+            _ => error,
+        })?;
     let no_locales = "the image has no glibc that loads this worker's locales";
     let mut untestable = machine.untestable.clone();
     for (factor, is_testable, reason) in [
@@ -92,9 +97,14 @@ pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root:
 }
 
 impl Contents {
-    fn of(sandbox: &Sandbox, scratch: &Path, image: Option<Arc<Root>>) -> Result<Self> {
+    fn of(sandbox: &Sandbox, scratch: &Path, image: Option<Arc<Root>>, versions: bool) -> Result<Self> {
         let mut job = Job { image, ..Job::shell(SCRIPT, Duration::from_secs(120)) };
-        job.argv.extend(["probe", LOCALES[1].language].into_iter().chain(TIMEZONES).map(String::from));
+        job.argv.extend(
+            ["probe", if versions { "versions" } else { "names" }, LOCALES[1].language]
+                .into_iter()
+                .chain(TIMEZONES)
+                .map(String::from),
+        );
         let printed = try_job(sandbox, scratch, job)?;
         let facts = |kind| printed.lines().filter_map(move |line| line.strip_prefix(kind));
         let tools = facts("tool ").filter_map(|line| line.split_once(' ')).take(MOST_TOOLS);
@@ -131,6 +141,10 @@ fn host_name(nodename: &str) -> String {
     }
 }
 
+fn has_aslr() -> bool {
+    fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() != "0")
+}
+
 fn untestable(
     sandbox: &Sandbox,
     settings: &Settings,
@@ -138,19 +152,22 @@ fn untestable(
     supervisor_trouble: Option<String>,
 ) -> BTreeMap<Factor, String> {
     use Factor::*;
-    let has_aslr = fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() != "0");
     let obstacles: [(&[Factor], bool, &str); 8] = [
         (&Factor::SUPERVISED, supervisor_trouble.is_some(), supervisor_trouble.as_deref().unwrap_or_default()),
         (
             &[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale],
             !settings.isolate,
-            "builds run without isolation here",
+            "builds run without isolation here (leave out --no-isolation)",
         ),
         (&[Locale], sandbox.locales.is_err(), sandbox.locales.as_ref().err().map_or("", String::as_str)),
         (&[Timezone], !contents.has_zones, "the time zones are not installed (Debian: `apt install tzdata`)"),
-        (&[Cpus], sandbox.cpu_count() < 2, "there is only one processor"),
+        (&[Cpus], sandbox.cpu_count() < 2, "there is only one processor (use a machine with two or more)"),
         (&[Aslr], !sandbox.can_hold_aslr, "this system forbids turning address randomisation off"),
-        (&[Aslr], !has_aslr, "address randomisation is off for the whole system"),
+        (
+            &[Aslr],
+            !has_aslr(),
+            "address randomisation is off for the whole system (`sysctl kernel.randomize_va_space=2`)",
+        ),
         (&[Heap], !contents.tools.contains_key("glibc"), "the C library is not glibc"),
     ];
     let present = obstacles.into_iter().rev().filter(|(_, is_present, _)| *is_present);

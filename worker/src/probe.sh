@@ -1,5 +1,5 @@
 #!/bin/sh
-# probe.sh LOCALE ZONE...: prints the tools that a build would find, whether LOCALE loads, and the missing time zones.
+# probe.sh versions|names LOCALE ZONE...: prints the tools that a build would find, whether LOCALE loads, and the missing time zones.
 # It asks for nothing but a shell, which may be all that an image has.
 
 report() {
@@ -10,10 +10,14 @@ report() {
     fi
 }
 
-for tool in cc c++ gcc g++ clang clang++ ld ar make cmake ninja rustc cargo javac python3 node git tar xz; do
-    report "$tool" "$tool" --version &
+for tool in cc c++ gcc g++ clang clang++ ld ar make cmake ninja rustc cargo go javac python3 node git tar xz; do
+    case $1-$tool in
+    names-*) ! command -v "$tool" >/dev/null || echo "tool $tool installed" ;;
+    *-go) report go go version & ;;
+    *) report "$tool" "$tool" --version & ;;
+    esac
 done
-report go go version &
+shift
 report glibc getconf GNU_LIBC_VERSION &
 # It warns of any part that does not load.
 [ "$(LC_ALL=$1 locale charmap 2>&1)" != UTF-8 ] || echo "locale loads"

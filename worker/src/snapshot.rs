@@ -8,7 +8,7 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::AT_FDCWD;
@@ -22,10 +22,12 @@ use samebits_model::text::escape;
 use tar::{EntryType, Header};
 
 use crate::depot::Depot;
+use crate::git_index::GitFile;
 use crate::monitor::Monitor;
 use crate::sandbox::Stage;
 use crate::tree;
 
+const LARGEST_GIT_INDEX: u64 = 512 * limits::MIB;
 const COMPILED_EXAMPLES: usize = 100;
 /// ELF, ar, LLVM bitcode, Java classes and Wasm.
 const COMPILED_MAGIC: [&[u8]; 5] = [b"\x7fELF", b"!<ar", b"BC\xc0\xde", b"\xca\xfe\xba\xbe", b"\0asm"];
@@ -74,17 +76,18 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
         committed_at: None,
         compiled_count,
         compiled_examples: compiled,
+        compiled_by_prepare: Vec::new(),
         recipes: FoundRecipes::default(),
     })
 }
 
-/// Lays the snapshot out in one pass, with the plan's umask and mtime, less the source files that `is_stale` names.
+/// Lays the snapshot out in one pass, with the plan's umask and mtime. `visit` is given the path of each source file.
 pub fn lay_out(
     snapshot: Digest,
     stage: &Stage,
     depot: &dyn Depot,
     plan: &Plan,
-    is_stale: impl Fn(&Path) -> bool,
+    visit: &mut dyn FnMut(&Path),
 ) -> Result<()> {
     let blob = stage.private("snapshot-in");
     depot.fetch(snapshot, &blob)?;
@@ -102,9 +105,10 @@ pub fn lay_out(
             path.file_name().is_some() && path.parent().is_some_and(|parent| folders.contains(parent)),
             "the snapshot is malformed"
         );
-        if !kind.is_dir() && path.strip_prefix(&source).is_ok_and(&is_stale) {
-            continue;
-        }
+        let in_source = path.strip_prefix(&source).ok().filter(|_| !kind.is_dir());
+        in_source.into_iter().for_each(&mut *visit);
+        let is_small = entry.size() <= LARGEST_GIT_INDEX;
+        let git_file = if in_source.is_some() && is_small { GitFile::at(&path) } else { None };
         if kind.is_dir() {
             fs::create_dir(&path)?;
             folders.insert(path);
@@ -112,8 +116,16 @@ pub fn lay_out(
             symlink(target, &path)?;
             links.push(path);
         } else {
-            let (mut file, time) = (File::create_new(&path)?, time(entry.header().mtime()?));
-            io::copy(&mut entry, &mut file)?;
+            let mut file = File::create_new(&path)?;
+            let time = if let Some(git_file) = git_file {
+                let mut bytes = Vec::new();
+                entry.read_to_end(&mut bytes)?;
+                file.write_all(&git_file.adapt(bytes, plan.file_mtime()))?;
+                time(0)
+            } else {
+                io::copy(&mut entry, &mut file)?;
+                time(entry.header().mtime()?)
+            };
             file.set_permissions(mode(entry.header().mode()? & 0o100 != 0))?;
             stage.hand_over_open(&file)?;
             futimens(&file, &time, &time)?;
@@ -124,6 +136,23 @@ pub fn lay_out(
     for path in links.iter().chain(&folders) {
         stage.hand_over(path)?;
         utimensat(AT_FDCWD, path, &time(0), &time(0), UtimensatFlags::NoFollowSymlink)?;
+    }
+    Ok(())
+}
+
+/// Removes files from a source that was just laid out, and that nothing has run in.
+pub fn remove_files(stage: &Stage, paths: &BTreeSet<PathBuf>, plan: &Plan) -> Result<()> {
+    let time = TimeSpec::new(plan.file_mtime(), 0);
+    for path in paths.iter().map(|path| stage.source().join(path)) {
+        // The list may come from another worker, so it may lead through a link or upwards.
+        let is_inside = |folder: &&Path| {
+            folder.starts_with(stage.source()) && folder.canonicalize().is_ok_and(|real| real == *folder)
+        };
+        if let Some(folder) = path.parent().filter(is_inside)
+            && fs::remove_file(&path).is_ok()
+        {
+            utimensat(AT_FDCWD, folder, &time, &time, UtimensatFlags::NoFollowSymlink)?;
+        }
     }
     Ok(())
 }

@@ -7,14 +7,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+const SCRATCH_PREFIX: &str = "samebits-scratch-";
+
 /// A folder that is removed on drop, even if a build left parts of it read-only.
 pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn inside(parent: &Path) -> Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("samebits-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
+        let folder = tempfile::Builder::new()
+            .prefix(SCRATCH_PREFIX)
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent);
         Ok(Self(folder.with_context(|| format!("cannot make a folder in {}", parent.display()))?.keep()))
+    }
+
+    pub fn is_at(path: &Path) -> bool {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes()))
     }
 
     pub fn path(&self) -> &Path {

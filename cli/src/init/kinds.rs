@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use crate::source::Listing;
+
 pub struct Guess {
     pub kind: &'static str,
     pub prepare: Option<String>,
@@ -37,8 +39,10 @@ const MARKS: [(&str, Guesser); 13] = [
     ("makefile", |_| make("")),
 ];
 
-pub fn guess(folder: &Path) -> Option<Guess> {
-    MARKS.iter().find(|(mark, _)| folder.join(mark).is_file()).map(|(_, guess)| guess(folder))
+/// A mark that is source comes before one that a build may have generated, such as an untracked `configure`.
+pub fn guess(folder: &Path, source: &Listing) -> Option<Guess> {
+    let present = || MARKS.iter().filter(|(mark, _)| folder.join(mark).is_file());
+    present().find(|(mark, _)| source.has(mark)).or_else(|| present().next()).map(|(_, guess)| guess(folder))
 }
 
 pub fn marks() -> String {

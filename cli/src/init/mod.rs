@@ -9,8 +9,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use samebits_model::recipe::FILE_NAME;
+use samebits_model::recipe::{FILE_NAME, Recipe};
 use samebits_model::task::{Failure, Outcome, Work};
+use samebits_model::text::list;
 use samebits_worker::Depot;
 use samebits_worker::helper::read_trace;
 
@@ -19,11 +20,14 @@ use crate::local::Workshop;
 use crate::recipe::Loaded;
 use crate::sandbox::SandboxOptions;
 use crate::shell;
+use crate::source::Listing;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
 
 /// Stands in the recipe until the real names are known.
 const UNKNOWN: &str = "name-what-the-build-makes";
+/// A build stops at the first file that it misses, so each try finds few.
+const MOST_ADDITIONS: usize = 8;
 
 #[derive(Args)]
 pub struct Options {
@@ -45,7 +49,7 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
     ensure!(file.symlink_metadata().is_err(), "{} already exists", file.display());
     let guess = match &command[..] {
-        [] => kinds::guess(folder).with_context(|| {
+        [] => kinds::guess(folder, &Listing::of(folder, &[])?).with_context(|| {
             let (folder, marks) = (folder.display(), kinds::marks());
             format!(
                 "{folder} has none of {marks}; say how it is built, as in `samebits init --artifact out -- ./build.sh`"
@@ -61,11 +65,24 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
     let known = if let Products::Globs(globs) = &guess.products { globs.clone() } else { vec![UNKNOWN.into()] };
     let mut loaded = Loaded::unwritten(folder, &guess.build, &known)?;
     loaded.recipe.prepare.clone_from(&guess.prepare);
-    let name = loaded.recipe.name.clone();
 
     progress(format_args!("building this {} project once", guess.kind));
-    let tried = try_it(&Workshop::open(sandbox)?, loaded, &guess)?;
-    let text = to_toml(&name, &guess, tried.as_ref().unwrap_or(&known));
+    let workshop = Workshop::open(sandbox)?;
+    let mut tried = try_it(&workshop, loaded.clone(), &guess)?;
+    for _ in 0..MOST_ADDITIONS {
+        let Err(failure) = &tried else { break };
+        let missed = loaded.left_out(&failure.log_tail)?.missed;
+        if missed.is_empty() {
+            break;
+        }
+        progress(format_args!(
+            "the build misses {}, which git does not track; adding that to `include`",
+            list(&missed)
+        ));
+        loaded.recipe.include.extend(missed);
+        tried = try_it(&workshop, loaded.clone(), &guess)?;
+    }
+    let text = to_toml(&loaded.recipe, tried.as_ref().unwrap_or(&known));
     fs::write(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
     print_line(format_args!("{text}\nWrote {}.", file.display()))?;
     match tried {
@@ -79,6 +96,8 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
 /// Gives the recipe's `artifacts`.
 fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<Vec<String>, Failure>> {
     let recipe = loaded.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
+    let subdir =
+        recipe.source.as_ref().and_then(|source| source.subdir.clone()).map_or(String::new(), |subdir| subdir + "/");
     let baseline = match workshop.drive(recipe, None, |work| matches!(work, Work::Build { .. }))? {
         ControlFlow::Break(work) => work,
         ControlFlow::Continue(report) => return Ok(Err(report.failure.unwrap_or(Failure::new(report.summary)))),
@@ -87,17 +106,22 @@ fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<V
     let found = match (result.outcome, &guess.products, result.trace) {
         (Outcome::Failed(failure), ..) => return Ok(Err(Failure { log_tail: result.log_tail, ..failure })),
         (Outcome::Built { artifacts }, Products::Globs(globs), _) if !artifacts.is_empty() => globs.clone(),
-        (_, products, Some(trace)) => products::find(&read_trace(&workshop.depot.path(trace))?, products),
+        (_, products, Some(trace)) => products::find(&read_trace(&workshop.depot.path(trace))?, &subdir, products),
         _ => Vec::new(),
     };
     let nothing = || Failure::new("the build ended well, but no product was seen; name its files in `artifacts`");
     Ok(Some(found).filter(|found| !found.is_empty()).ok_or_else(nothing))
 }
 
-fn to_toml(name: &str, guess: &Guess, artifacts: &[String]) -> String {
+fn to_toml(recipe: &Recipe, artifacts: &[String]) -> String {
     // A quote just before the three that end a long string would look like a mistake.
     let value = |text: &str| toml::Value::from(if text.contains('\n') { format!("{text}\n") } else { text.into() });
-    let prepare = guess.prepare.as_deref().map(|prepare| format!("prepare = {}\n", value(prepare))).unwrap_or_default();
-    let artifacts = toml::Value::from(artifacts.to_vec());
-    format!("name = {}\n{prepare}build = {}\nartifacts = {artifacts}\n", value(name), value(&guess.build))
+    let keys = [
+        ("name", Some(value(&recipe.name))),
+        ("prepare", recipe.prepare.as_deref().map(value)),
+        ("build", Some(value(&recipe.build))),
+        ("artifacts", Some(artifacts.to_vec().into())),
+        ("include", (!recipe.include.is_empty()).then(|| recipe.include.clone().into())),
+    ];
+    keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?))).collect()
 }

@@ -15,10 +15,10 @@ const BY_PRODUCTS: [&str; 11] = ["o", "lo", "la", "lai", "d", "log", "status", "
 /// What these write is for the rest of the build.
 const CONFIGURERS: [&str; 4] = ["configure", "config.status", "autoreconf", "cmake"];
 
-/// What was written and never read again, and libraries.
-pub fn find(trace: &Trace, products: &Products) -> Vec<String> {
+/// What was written and never read again, and libraries. `subdir` is empty, or ends with a slash.
+pub fn find(trace: &Trace, subdir: &str, products: &Products) -> Vec<String> {
     let read: HashSet<_> = trace.processes.iter().flat_map(|process| &process.reads).map(|read| read.file).collect();
-    let is_product = |(path, file): &(&String, &usize)| {
+    let is_product = |(path, file): &(&str, &usize)| {
         let extension = Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
         let is_hidden = path.split('/').any(|part| (part.starts_with('.') && part != ".libs") || part == "CMakeFiles");
         let is_library = LIBRARIES.contains(&extension) || path.contains(".so.");
@@ -31,7 +31,12 @@ pub fn find(trace: &Trace, products: &Products) -> Vec<String> {
         };
         is_wanted && !is_hidden && !BY_PRODUCTS.contains(&extension)
     };
-    let found: Vec<_> = trace.left.iter().filter(is_product).collect();
+    let found: Vec<_> = trace
+        .left
+        .iter()
+        .filter_map(|(path, file)| Some((path.strip_prefix(subdir)?, file)))
+        .filter(is_product)
+        .collect();
     if found.len() > MOST {
         progress(format_args!(
             "only the first {MOST} of {} products are listed; add the rest to `artifacts`, as globs",

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use samebits_model::digest::Digest;
 use samebits_model::recipe::{Origin, check_inner_path};
-use samebits_model::task::{Outcome, Purpose, Script, Tracing, Work};
+use samebits_model::task::{Leftovers, Outcome, Purpose, Script, Tracing, Work};
 use samebits_worker::tree::Scratch;
 use samebits_worker::{Depot, folder};
 
@@ -31,6 +31,8 @@ pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>)
     };
     let output = |Side { plan, env }: &Side| -> Result<Option<Digest>> {
         let script = Script {
+            leftovers: Leftovers::default(),
+            compiled_by_prepare: Vec::new(),
             command: read(STEP)?,
             toolchain: "default".into(),
             image: manifest.image.clone(),

@@ -65,10 +65,17 @@ impl Subject {
         let ends = study.bisection.iter_mut().flat_map(|bisection| [&mut bisection.good, &mut bisection.bad]);
         let arms = study.experiment.iter_mut().flat_map(|experiment| &mut experiment.arms);
         let revs: Vec<_> = ends.chain(arms.filter_map(|arm| arm.rev.as_mut())).collect();
-        if loaded.recipe.source.is_none() && !revs.is_empty() {
-            let repository = repository::upload(&loaded.folder, revs, scratch, &keep)?;
+        let folder =
+            if loaded.recipe.source.is_none() { Some(loaded.folder.clone()) } else { loaded.local_repository() };
+        if let Some(folder) = folder.filter(|_| !revs.is_empty()) {
+            let mut repository = repository::upload(&folder, revs, scratch, &keep)?;
+            if let Some(source) = &loaded.recipe.source {
+                repository.subdir.clone_from(&source.subdir);
+            }
             // A bisection never builds the working tree.
-            loaded.recipe.source = study.bisection.is_some().then(|| Source::uploaded(repository.upload));
+            if study.bisection.is_some() {
+                loaded.recipe.source = Some(Source::uploaded(repository.upload));
+            }
             study.repository = Some(repository);
         }
         study.validate(&loaded.recipe).map_err(|(field, message)| anyhow!("{field}: {message}"))?;

@@ -1,13 +1,15 @@
 //! Copies commits out of the user's repository, which is only ever read.
 
+use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use samebits_model::digest::Digest;
 use samebits_model::study::UploadedRepository;
 use samebits_worker::folder;
 use samebits_worker::tree::Scratch;
+
+use crate::source::git::{Git, git, resolve};
 
 /// Each of `revs` may be anything that git understands, such as `HEAD~20`, and is replaced by its commit.
 pub fn upload(
@@ -16,36 +18,28 @@ pub fn upload(
     scratch: &Path,
     keep: impl Fn(&Path) -> Result<Digest>,
 ) -> Result<UploadedRepository> {
-    let place = |question| git(folder, &["rev-parse", question]);
+    let place = |question| git(folder, &["rev-parse", question]).text();
     let origin =
         place("--absolute-git-dir").with_context(|| format!("{} is not in a git repository", folder.display()))?;
     let mut wanted = Vec::new();
     for rev in revs {
-        let commit =
-            git(folder, &["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{rev}^{{commit}}")]);
-        let commit = commit.ok().with_context(|| format!("the repository has no commit called {rev}"))?;
+        let commit = resolve(folder, rev)?;
         wanted.push(format!("{commit}:refs/heads/{commit}-wanted"));
-        *rev = git(folder, &["rev-parse", "--short=12", &commit])?;
+        *rev = git(folder, &["rev-parse", "--short=12", &commit]).text()?;
     }
 
     let own = Scratch::inside(scratch)?;
     let (copy, archive) = (own.path().join("repository"), own.path().join("repository.tar.zst"));
     let format = format!("--object-format={}", place("--show-object-format")?);
-    git(own.path(), &["init", "--quiet", "--bare", "--template=", &format, "repository"])?;
-    let fetch = ["--git-dir=.", "fetch", "--quiet", "--update-shallow", "--", &origin];
-    git(&copy, &fetch.into_iter().chain(wanted.iter().map(String::as_str)).collect::<Vec<_>>())?;
+    git(own.path(), &["init", "--quiet", "--bare", "--template=", &format, "repository"]).run()?;
+    let fetch = git(&copy, &["fetch", "--quiet", "--update-shallow", "--no-write-fetch-head", "--", &origin]);
+    wanted.iter().fold(fetch.env("GIT_DIR", "."), Git::arg).run()?;
+    if folder.join(place("--git-common-dir")?).join("lfs/objects").is_dir() {
+        // It fails if any LFS file is missing here. Then only the commits that have that file cannot be checked out.
+        let _ = git(&copy, &["lfs", "fetch", "--all", &format!("file://{origin}")]).env("GIT_DIR", ".").run();
+        let _ = fs::remove_dir_all(copy.join("lfs/logs"));
+    }
     folder::pack_whole(&copy, &archive)?;
     let subdir = Some(place("--show-prefix")?.trim_end_matches('/').to_owned()).filter(|subdir| !subdir.is_empty());
     Ok(UploadedRepository { upload: keep(&archive)?, subdir })
-}
-
-fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let output = Command::new("git")
-        .args(arguments)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()
-        .context("cannot run git")?;
-    ensure!(output.status.success(), "git: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
 }

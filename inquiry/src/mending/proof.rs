@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use samebits_model::coverage::Gap;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
@@ -81,8 +82,8 @@ fn put_to_the_test<'e>(
     let trials = together(survey.series.iter().zip(recipe.effective_toolchains()).map(|(series, toolchain)| {
         let builder = Builder::new(lab, toolchain, source);
         let held = Plan { supervision: series.builder.held.supervision, ..builder.held.clone() };
-        let builder =
-            Builder { scope: scope.into(), command: recipe.build.clone(), tracing: Tracing::Hashes, held, ..builder };
+        let (command, leftovers) = (recipe.build.clone(), series.builder.leftovers.clone());
+        let builder = Builder { scope: scope.into(), command, tracing: Tracing::Hashes, held, leftovers, ..builder };
         Ok::<_, Stop>(Trial { lab, series, builder: builder.patched(lab, draft.patch.as_deref())?.prepared(lab)? })
     }))?;
 
@@ -183,6 +184,12 @@ impl<'e> Trial<'_, 'e> {
         let missed = &self.series.surveyed().flat_map(|run| run.varied()).chain(required).collect() - &factors;
         if !missed.is_empty() {
             return unproven(format!("its runs could not vary {}", list(missed)));
+        }
+        let counts = |gap: &&Gap| {
+            gap.factor().is_none_or(|factor| factor != Factor::Random && !recipe.vary.skip.contains(&factor))
+        };
+        if let Some(gap) = runs.iter().flat_map(|run| &run.result.coverage.gaps).find(counts) {
+            return unproven(gap.to_string());
         }
         let hosts: BTreeSet<_> = runs.iter().map(|run| run.host()).collect();
         let surveyed: BTreeSet<_> = self.series.surveyed().map(|run| run.host()).collect();

@@ -79,6 +79,8 @@ pub fn finish(evidence: &mut Evidence, task: &Task, machine: Machine, outcome: O
         log_tail: String::new(),
         trace: None,
         missed_git: false,
+        coverage: Default::default(),
+        generated: None,
         system: None,
     };
     evidence.done.push(Done {
@@ -97,6 +99,7 @@ pub fn snapshot() -> Snapshot {
         committed_at: None,
         compiled_count: 0,
         compiled_examples: Vec::new(),
+        compiled_by_prepare: Vec::new(),
         recipes: Default::default(),
     }
 }

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 
 pub use self::against::Against;
 pub use self::parse::{RecipeError, Syntax};
-pub use self::source::{Origin, Source, check_git_url, check_http_url, check_revision};
+pub use self::source::{LocalFolder, Origin, Source, check_git_url, check_http_url, check_revision};
 pub use self::validate::{check_inner_path, check_name};
 pub use self::waiver::Waiver;
 use crate::factor::Factor;
@@ -38,6 +38,10 @@ pub struct Recipe {
     pub build: String,
     /// Globs or folders.
     pub artifacts: Vec<String>,
+    /// Globs or folders that are source although git does not track them. One that begins with `/` starts at the top of
+    /// the checkout.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub include: Vec<String>,
     /// At least this many for each toolchain.
     #[serde(default = "default_runs")]
     pub runs: u32,
@@ -120,7 +124,7 @@ pub struct Timeout(pub Duration);
 impl Recipe {
     /// With its branch or tag replaced by the commit that a check found it at, if it came that far.
     pub fn at_commit(mut self, commit: Option<String>) -> Self {
-        if let Some((source, commit)) = self.source.as_mut().zip(commit) {
+        if let Some((source, commit)) = self.source.as_mut().filter(|source| source.git.is_some()).zip(commit) {
             source.rev = Some(commit);
         }
         self

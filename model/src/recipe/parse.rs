@@ -7,6 +7,7 @@ use serde_path_to_error::Segment;
 
 use super::Recipe;
 use super::locate::{Key, line_at, line_of};
+use super::validate::Place;
 use crate::limits;
 use crate::text::escape;
 
@@ -34,6 +35,15 @@ impl Syntax {
 
 impl Recipe {
     pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Self, RecipeError> {
+        Self::parse_from(bytes, syntax, Place::Request)
+    }
+
+    /// For a file in a checkout, whose `source.git` may be a path. Workers must never get that path.
+    pub fn parse_file(bytes: &[u8]) -> Result<Self, RecipeError> {
+        Self::parse_from(bytes, Syntax::of(bytes), Place::File)
+    }
+
+    fn parse_from(bytes: &[u8], syntax: Syntax, place: Place) -> Result<Self, RecipeError> {
         let text = decode(bytes)?;
         let document = match syntax {
             Syntax::Toml => read_toml(&text)?,
@@ -51,13 +61,13 @@ impl Recipe {
             let (key, message) = explain(&error);
             located(key, message)
         })?;
-        recipe.validate().map_err(|(key, message)| located(key, message))?;
+        recipe.validate(place).map_err(|(key, message)| located(key, message))?;
         Ok(recipe)
     }
 
     /// For a recipe that was put together, not read.
     pub fn check(&self) -> Result<(), String> {
-        self.validate().map_err(|(key, message)| format!("{key}: {message}"))
+        self.validate(Place::Request).map_err(|(key, message)| format!("{key}: {message}"))
     }
 }
 

@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
 use super::locate::Key;
-use super::validate::{Checked, at, check_inner_path, require};
+use super::validate::{Checked, Place, at, check_inner_path, require};
 use crate::digest::Digest;
 
 /// Exactly one of `git`, `url`, `upload` and `files`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    /// An `https`, `http` or `git` URL.
+    /// An `https`, `http` or `git` URL. In a recipe on disk, also the path of a repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub git: Option<String>,
     /// A branch, tag or commit. Left out, the default branch.
@@ -36,6 +37,21 @@ pub struct Source {
     /// The folder of the source in which to build.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subdir: Option<String>,
+    /// Set by `samebits check` and `submit`, for the folder that they upload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<LocalFolder>,
+}
+
+/// What is known of an upload that was made from a folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LocalFolder {
+    /// The time of its HEAD, if it is a git checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub committed_at: Option<DateTime<Utc>>,
+    /// The escaped paths of files that an earlier build may have left.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<String>,
 }
 
 /// A valid [`Source`], by kind.
@@ -63,13 +79,23 @@ impl Source {
         }
     }
 
-    pub(super) fn validate(&self, key: &Key) -> Checked {
+    /// The repository's path, if `git` is no URL.
+    pub fn local_repository(&self) -> Option<&Path> {
+        let git = self.git.as_deref()?;
+        let has_no_scheme = !git.split('/').next().unwrap_or_default().contains(':');
+        git.strip_prefix("file://").or((has_no_scheme && !git.is_empty()).then_some(git)).map(Path::new)
+    }
+
+    pub(super) fn validate(&self, key: &Key, place: Place) -> Checked {
         let kinds = [self.git.is_some(), self.url.is_some(), self.upload.is_some(), self.files.is_some()];
         let is_one = kinds.iter().filter(|given| **given).count() == 1;
         require(is_one, key.clone(), "give exactly one of `git`, `url`, `upload` and `files`")?;
         require(self.rev.is_none() || self.git.is_some(), key.field("rev"), "goes only with `git`")?;
         require(self.sha256.is_some() == self.url.is_some(), key.field("sha256"), "`url` and `sha256` go together")?;
-        at(key.field("git"), self.git.as_deref().map_or(Ok(()), check_git_url))?;
+        if place == Place::Request || self.local_repository().is_none() {
+            at(key.field("git"), self.git.as_deref().map_or(Ok(()), check_git_url))?;
+        }
+        require(self.folder.is_none() || self.upload.is_some(), key.field("folder"), "goes only with `upload`")?;
         at(key.field("rev"), self.rev.as_deref().map_or(Ok(()), check_revision))?;
         at(key.field("url"), self.url.as_deref().map_or(Ok(()), check_http_url))?;
         at(

@@ -9,12 +9,29 @@ use crate::limits;
 
 pub(super) type Checked = Result<(), (Key, String)>;
 
+/// Where a recipe was read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    /// It reaches workers as it is, so it may name no path of theirs.
+    Request,
+    File,
+}
+
 impl Recipe {
-    pub(super) fn validate(&self) -> Checked {
+    pub(super) fn validate(&self, place: Place) -> Checked {
         at(Key::top("name"), check_name(&self.name))?;
         at(Key::top("build"), check_command(&self.build))?;
         at(Key::top("prepare"), self.prepare.as_deref().map_or(Ok(()), check_command))?;
         self.validate_artifacts()?;
+        let include = Key::top("include");
+        require(
+            self.include.len() <= limits::ARTIFACT_GLOBS,
+            include.clone(),
+            format!("at most {} are allowed", limits::ARTIFACT_GLOBS),
+        )?;
+        for (index, pattern) in self.include.iter().enumerate() {
+            at(include.index(index), check_glob(pattern.trim_start_matches('/')))?;
+        }
         require(
             (2..=limits::RUNS).contains(&self.runs),
             Key::top("runs"),
@@ -44,7 +61,7 @@ impl Recipe {
             waiver.check().map_err(|(field, message)| (Key::top("allow").index(index).field(field), message))?;
         }
         self.against.as_ref().map_or(Ok(()), |against| against.validate(&Key::top("against")))?;
-        self.source.as_ref().map_or(Ok(()), |source| source.validate(&Key::top("source")))
+        self.source.as_ref().map_or(Ok(()), |source| source.validate(&Key::top("source"), place))
     }
 
     fn validate_artifacts(&self) -> Checked {
@@ -52,8 +69,7 @@ impl Recipe {
         let count_fits = (1..=limits::ARTIFACT_GLOBS).contains(&self.artifacts.len());
         require(count_fits, key.clone(), format!("name from 1 to {} files, folders or globs", limits::ARTIFACT_GLOBS))?;
         for (index, pattern) in self.artifacts.iter().enumerate() {
-            at(key.index(index), check_inner_path(pattern))?;
-            at(key.index(index), artifact_glob(pattern).map(drop).map_err(|error| error.to_string()))?;
+            at(key.index(index), check_glob(pattern))?;
         }
         Ok(())
     }
@@ -100,6 +116,11 @@ pub fn check_name(name: &str) -> Result<(), String> {
         return Err(format!("must be 1 to {} characters on one line", limits::NAME_CHARACTERS));
     }
     Ok(())
+}
+
+fn check_glob(pattern: &str) -> Result<(), String> {
+    check_inner_path(pattern)?;
+    artifact_glob(pattern).map(drop).map_err(|error| error.to_string())
 }
 
 fn check_command(command: &str) -> Result<(), String> {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use samebits_inquiry::{Evidence, Next};
 use samebits_model::ids::TaskId;
 use samebits_model::recipe::Source;
-use samebits_model::report::{Effect, Report, State};
+use samebits_model::report::{Report, State};
 use samebits_model::task::{Needs, RecipeLookup, Task, Work};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
@@ -125,19 +125,11 @@ pub async fn cancel(app: &App, check: Check, by: &str) -> Result<()> {
 /// Ends a [locked](lock) check before its inquiry has. A verdict that was already known stands.
 pub async fn abandon(app: &App, connection: &mut PgConnection, check: Check, state: State, why: &str) -> Result<()> {
     let unheeded = sqlx::query_scalar!("select unheeded_tasks from checks where id = $1", check.id.0);
-    let mut report = match unheeded.fetch_one(&mut *connection).await? {
+    let report = match unheeded.fetch_one(&mut *connection).await? {
         0 => read::stored(&mut *connection, check).await?,
         _ => inquire(connection, check).await?.report,
     };
-    report.summary = match report.verdict {
-        Some(verdict) => format!("{why} The build is {verdict}, but the diagnosis is incomplete."),
-        None => why.into(),
-    };
-    for finding in report.factors.values_mut().filter(|finding| finding.effect == Effect::NotTested) {
-        finding.reason =
-            Some(format!("the check was {}", if state == State::Cancelled { "cancelled" } else { "given up" }));
-    }
-    end(app, connection, check, Report { state, ..report }).await
+    end(app, connection, check, report.abandoned(state, why)).await
 }
 
 async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report: Report) -> Result<()> {

@@ -62,10 +62,8 @@ fn choose(
     stored: Option<Recipe>,
     stand_in: Recipe,
 ) -> Result<Recipe, String> {
-    let parse = |text: &String| {
-        let bytes = unescape(text);
-        Recipe::parse(&bytes, Syntax::of(&bytes)).map_err(|error| format!("{}: {error}", lookup.path))
-    };
+    let parse =
+        |text: &String| Recipe::parse_file(&unescape(text)).map_err(|error| format!("{}: {error}", lookup.path));
     let own = found.own.as_ref().map(parse).transpose()?.or(stored.clone());
     let mut recipe =
         own.ok_or_else(|| format!("the commit has no {}, and the project no stored recipe", lookup.path))?;

@@ -1,97 +1,222 @@
 //! What happens at the start, and for some at the end, of each call that the filter stops.
 
 use std::io;
+use std::rc::Rc;
 
 use libc::pid_t;
+use samebits_model::coverage::Gap;
 
-use super::clock::{self, StatLayout};
-use super::random::Device;
-use super::tracee::Call;
-use super::{Supervisor, sys};
-
-/// The length of each field of `utsname`.
-const NAME_BYTES: usize = 65;
+use super::clock::{self, Deadline, Reading, SECOND, monotonic_now};
+use super::mtimes::Stat;
+use super::open::Open;
+use super::program::Program;
+use super::sockets::{self, Address};
+use super::tracee::{self, Call, Stop};
+use super::{Resume, Supervisor, kernel, random_device, waits};
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
-    Stat {
-        address: u64,
-        layout: &'static StatLayout,
-    },
+    Stat(Stat),
     Uname,
-    Restore,
     /// The call was replaced, and this is to be its result.
     Answer(i64),
-    Open(Device),
+    RandomDevice {
+        flags: i32,
+    },
+    /// It began at this monotonic time.
+    Wait {
+        since: i128,
+    },
+    Listen,
+    Connect(Address),
 }
 
 impl Supervisor<'_> {
-    /// Returns whether we must see the call's end.
-    pub(super) fn begin_call(&mut self, id: pid_t) -> io::Result<bool> {
-        let (call, clock, order) = (Call::of(id)?, self.clock, self.settings.order);
-        let thread = self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?;
-        if let Some((tracer, process)) = self.tracer.as_mut().zip(thread.process) {
-            thread.pending = tracer.begin_call(process, &call).ok().flatten();
+    pub(super) fn begin_call(&mut self, id: pid_t) -> io::Result<Resume> {
+        let stop = Stop::of(id)?;
+        let call = stop.call;
+        if call.number == libc::SYS_ptrace {
+            return self.begin_attach(&stop);
         }
-        let now = || clock.now(thread.compares_mtimes);
-        let stat = |index, layout| Some(Unfinished::Stat { address: call.argument(index), layout });
-        let unfinished = match call.number() {
-            libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat => stat(1, &clock::STAT),
-            libc::SYS_newfstatat => stat(2, &clock::STAT),
-            libc::SYS_statx => {
-                // Every time is shown as the mtime, which the kernel leaves out unless it is asked for.
-                let [folder, path, flags, wanted] = std::array::from_fn(|index| call.argument(index));
-                call.replace(libc::SYS_statx, [folder, path, flags, wanted | u64::from(libc::STATX_MTIME)])?;
-                Some(Unfinished::Stat { address: call.registers.r8, layout: &clock::STATX })
+        let open = Open::of(&call)?;
+        let mut pending = None;
+        if let (Some(process), Some(tracer)) = (self.thread(id)?.process, &mut self.tracer) {
+            match tracer.begin_call(process, &call, open.as_ref()) {
+                Ok(begun) => pending = begun,
+                Err(error) => self.coverage.note_trace_error(&error),
             }
-            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => {
-                clock::tell(&call, now()).map(|()| None)?
-            }
-            libc::SYS_futex => clock::move_deadline(&call, 3, 0, now())?,
-            libc::SYS_clock_nanosleep => clock::move_deadline(&call, 2, 0, now())?,
-            libc::SYS_timer_settime | libc::SYS_timerfd_settime => clock::move_deadline(&call, 2, 2, now())?,
-            libc::SYS_getrandom => thread.random.serve(&call).map(|()| None)?,
-            libc::SYS_open => Device::open(&call, 0, &mut thread.random)?.map(Unfinished::Open),
-            libc::SYS_openat => Device::open(&call, 1, &mut thread.random)?.map(Unfinished::Open),
-            libc::SYS_getdents64 => self.listings.serve(&call, order)?.map(Unfinished::Answer),
-            libc::SYS_uname => Some(Unfinished::Uname),
-            libc::SYS_ptrace => return Err(io::ErrorKind::Unsupported.into()),
-            _ => None,
-        };
-        thread.unfinished = unfinished.map(|unfinished| (call, unfinished));
-        Ok(thread.unfinished.is_some() || thread.pending.is_some())
+        }
+        let unfinished = self.answer(&stop, open).unwrap_or_else(|error| {
+            self.coverage.note_error(id, Some(call.number), &error);
+            None
+        });
+        if unfinished.is_none() && pending.is_none() {
+            return Ok(Resume::Continue);
+        }
+        self.thread(id)?.in_call = Some((stop, unfinished, pending));
+        Ok(Resume::UntilCallEnds)
     }
 
     pub(super) fn end_call(&mut self, id: pid_t) -> io::Result<()> {
-        let thread = self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?;
-        let result = sys::registers(id)?.rax as i64;
-        if let (Some(tracer), Some(process), Some(pending)) = (&mut self.tracer, thread.process, thread.pending.take())
-        {
-            let _ = tracer.end_call(process, id, pending, result);
-        }
-        let (Some((call, unfinished)), compares_mtimes) = (thread.unfinished.take(), thread.compares_mtimes) else {
+        let thread = self.thread(id)?;
+        let (Some((stop, unfinished, pending)), process) = (thread.in_call.take(), thread.process) else {
             return Ok(());
         };
-        if call.number() == libc::SYS_statx {
-            call.restore(result)?;
+        let result = tracee::result(id, stop.call.abi)?;
+        if let (Some(tracer), Some(process), Some(pending)) = (&mut self.tracer, process, pending)
+            && let Err(error) = tracer.end_call(process, id, pending, result)
+        {
+            self.coverage.note_trace_error(&error);
+        }
+        if let Some(unfinished) = unfinished
+            && let Err(error) = self.finish(&stop, unfinished, result)
+        {
+            self.coverage.note_error(id, Some(stop.call.number), &error);
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, stop: &Stop, open: Option<Open>) -> io::Result<Option<Unfinished>> {
+        let call = &stop.call;
+        if call.number == libc::SYS_clone {
+            // LeakSanitizer's helper asks not to be traced, and all its stopped calls would then fail.
+            return stop.change(0, call.arguments[0] & !(libc::CLONE_UNTRACED as u64)).map(|()| None);
+        }
+        if !self.settings.holds {
+            return Ok(None);
+        }
+        let program = self.thread(call.thread())?.program.clone();
+        if let Some(open) = open {
+            if self.settings.certificate_time.is_some() && sockets::holds_certificates(&open.path) {
+                self.note_certificate_use(&program, call, &program.has_certificates)?;
+            }
+            return Ok(
+                random_device::may_be_named(&open.path).then_some(Unfinished::RandomDevice { flags: open.flags })
+            );
+        }
+        if let Some(stat) = Stat::of(call) {
+            if call.number == libc::SYS_statx {
+                // Every time is shown as the mtime, which the kernel leaves out unless it is asked for.
+                stop.change(3, call.arguments[3] | u64::from(libc::STATX_MTIME))?;
+            }
+            return Ok(Some(Unfinished::Stat(stat)));
+        }
+        match call.number {
+            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => {
+                self.tell_time(stop, &program).map(|()| None)
+            }
+            libc::SYS_getrandom => stop.answer(self.thread(call.thread())?.random.serve(call)?).map(|()| None),
+            libc::SYS_getdents | libc::SYS_getdents64 => self.list(stop),
+            libc::SYS_uname => Ok(Some(Unfinished::Uname)),
+            libc::SYS_bind | libc::SYS_listen => Ok(Some(Unfinished::Listen)),
+            libc::SYS_connect => Ok(self.sockets.outside_peer(call)?.map(Unfinished::Connect)),
+            libc::SYS_futex
+            | libc::SYS_nanosleep
+            | libc::SYS_clock_nanosleep
+            | libc::SYS_timer_settime
+            | libc::SYS_timerfd_settime
+            | libc::SYS_select
+            | libc::SYS_pselect6
+            | libc::SYS_poll
+            | libc::SYS_ppoll
+            | libc::SYS_epoll_wait
+            | libc::SYS_epoll_pwait => self.begin_wait(stop, &program),
+            _ => Ok(None),
+        }
+    }
+
+    fn finish(&mut self, stop: &Stop, unfinished: Unfinished, result: i64) -> io::Result<()> {
+        let call = &stop.call;
+        let thread = self.threads.get_mut(&call.thread()).ok_or(io::ErrorKind::NotFound)?;
+        if call.number == libc::SYS_statx {
+            stop.restore(result)?;
         }
         match unfinished {
-            Unfinished::Stat { .. } | Unfinished::Uname if result != 0 => Ok(()),
-            Unfinished::Stat { address, layout } => {
-                self.clock.amend_stat(call.memory, address, layout, compares_mtimes)
-            }
-            Unfinished::Uname => {
-                let mut fields = [[0; NAME_BYTES]; 2];
-                for (field, text) in
-                    fields.iter_mut().zip([&self.settings.kernel_release, &self.settings.kernel_version])
-                {
-                    field.iter_mut().zip(text.bytes().take(NAME_BYTES - 1)).for_each(|(slot, byte)| *slot = byte);
+            Unfinished::Answer(answer) => stop.restore(if result < 0 { result } else { answer }),
+            Unfinished::Wait { since } => {
+                if waits::has_slept(call.number, result, since) {
+                    thread.woke_at = monotonic_now();
                 }
-                call.memory.write(call.argument(0) + 2 * NAME_BYTES as u64, fields.as_flattened())
+                stop.restore(result)
             }
-            Unfinished::Restore => call.restore(result),
-            Unfinished::Answer(answer) => call.restore(if result < 0 { result } else { answer }),
-            Unfinished::Open(device) => call.restore(result).and(device.keep_filled()),
+            Unfinished::Connect(peer) if result == 0 || result == -i64::from(libc::EINPROGRESS) => {
+                let program = thread.program.clone();
+                self.connected(&program, call, &peer)
+            }
+            _ if result < 0 => Ok(()),
+            Unfinished::Stat(stat) => self.mtimes.amend(call, &stat, thread.program.compares_mtimes),
+            Unfinished::Uname => kernel::amend_uname(call, self.settings),
+            Unfinished::RandomDevice { flags } => {
+                random_device::replace(&mut self.events, stop, flags, result as u64, &mut thread.random)
+            }
+            Unfinished::Listen => self.sockets.note_server(call),
+            Unfinished::Connect(_) => Ok(()),
+        }
+    }
+
+    fn tell_time(&mut self, stop: &Stop, program: &Rc<Program>) -> io::Result<()> {
+        let id = stop.call.thread();
+        if !self.settings.clock_runs {
+            let woke_at = self.thread(id)?.woke_at;
+            self.waits.note_read(program, id, woke_at);
+        }
+        if program.checks_certificates() && !sockets::is_downloader(&program.name) {
+            self.coverage.lock().add(Gap::Certificates { program: program.name.clone() });
+        }
+        let reading = self.clock_of(program);
+        stop.answer(clock::tell(&stop.call, reading.now())?)?;
+        program.vdso.map_or(Ok(()), |vdso| vdso.repeat(id, reading))
+    }
+
+    fn clock_of(&self, program: &Program) -> Reading {
+        let planned = match self.settings.certificate_time {
+            Some(time) if program.checks_certificates() => {
+                self.mtimes.clock(false).moved_by(i128::from(time - self.settings.time) * SECOND)
+            }
+            _ => self.mtimes.clock(program.compares_mtimes),
+        };
+        let Some(since) = self.waits.since(program) else { return planned };
+        self.coverage.lock().clock_ran = true;
+        planned.running_since(since)
+    }
+
+    fn begin_wait(&mut self, stop: &Stop, program: &Program) -> io::Result<Option<Unfinished>> {
+        let wait = Unfinished::Wait { since: monotonic_now() };
+        let Some(deadline) = Deadline::of(&stop.call)? else {
+            return Ok(self.waits.is_undecided(program).then_some(wait));
+        };
+        deadline.move_to_real_clock(stop, self.clock_of(program).now())?;
+        let sets_timer = matches!(stop.call.number, libc::SYS_timer_settime | libc::SYS_timerfd_settime);
+        if sets_timer && !self.settings.clock_runs {
+            self.waits.start(program);
+        }
+        Ok(Some(wait))
+    }
+
+    /// The position lives in the kernel, so the call becomes a seek.
+    fn list(&mut self, stop: &Stop) -> io::Result<Option<Unfinished>> {
+        let served = self.listings.serve(&stop.call, self.settings.order)?;
+        let Some(position) = served.position else { return stop.answer(served.result).map(|()| None) };
+        stop.replace(libc::SYS_lseek, &[stop.call.arguments[0], position, libc::SEEK_SET as u64])?;
+        Ok(Some(Unfinished::Answer(served.result)))
+    }
+
+    fn connected(&mut self, program: &Program, call: &Call, peer: &Address) -> io::Result<()> {
+        if let Some(address) = peer.as_daemon(call, &program.name) {
+            self.coverage.lock().add(Gap::Daemon { program: program.name.clone(), address });
+        } else if self.settings.certificate_time.is_some() {
+            program.has_certificates.update(|has| has || peer.is_https());
+            self.note_certificate_use(program, call, &program.has_connected)?;
+        }
+        Ok(())
+    }
+
+    /// Sets one of the two signs that a program checks certificates.
+    fn note_certificate_use(&self, program: &Program, call: &Call, sign: &std::cell::Cell<bool>) -> io::Result<()> {
+        sign.set(true);
+        match program.vdso {
+            Some(vdso) if program.checks_certificates() => vdso.forget_answer(call.thread()),
+            _ => Ok(()),
         }
     }
 }

@@ -12,11 +12,10 @@ use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
 use samebits_model::plan::FileOrder;
 
 use super::random::mix;
-use super::tracee::Call;
+use super::tracee::{Call, descriptor};
 
 /// The position after the last entry.
 const END: u64 = i32::MAX as u64;
-const HEADER_BYTES: usize = 19;
 
 /// The listings that are part-way through, by device, inode, descriptor and position. Any thread may go on with one.
 #[derive(Default)]
@@ -28,27 +27,33 @@ struct Entry {
     kind: u8,
 }
 
+pub struct Served {
+    pub result: i64,
+    /// Where the caller must move the folder's file position.
+    pub position: Option<u64>,
+}
+
 impl Listings {
-    /// Answers `getdents64`. If it had to turn the call into a seek, it returns the result to give instead.
-    pub fn serve(&mut self, call: &Call, order: FileOrder) -> io::Result<Option<i64>> {
-        let (thread, descriptor, room) = (call.memory.0, call.argument(0) as u32, call.argument(2) as u32 as usize);
-        let details = fs::read_to_string(format!("/proc/{thread}/fdinfo/{descriptor}"))?;
+    /// Fills the buffer of a `getdents` or `getdents64`.
+    pub fn serve(&mut self, call: &Call, order: FileOrder) -> io::Result<Served> {
+        let (thread, number, room) = (call.thread(), call.arguments[0] as u32, call.arguments[2] as u32 as usize);
+        let details = fs::read_to_string(format!("/proc/{thread}/fdinfo/{number}"))?;
         let position: u64 = details
             .split_whitespace()
             .nth(1)
             .and_then(|position| position.parse().ok())
             .ok_or(io::ErrorKind::InvalidData)?;
         if position == END {
-            return call.answer(0).map(|()| None);
+            return Ok(Served { result: 0, position: None });
         }
-        let folder = format!("/proc/{thread}/fd/{descriptor}");
-        let key = |position| fs::metadata(&folder).map(|found| (found.dev(), found.ino(), descriptor, position));
+        let folder = descriptor(thread, number.into());
+        let key = |position| fs::metadata(&folder).map(|found| (found.dev(), found.ino(), number, position));
         let begun = if position > 0 { self.0.remove(&key(position)?) } else { None };
         let entries = begun.map_or_else(|| list(&folder, order), Ok)?;
 
         let (mut records, mut next) = (Vec::new(), position as usize);
         while let Some(entry) = entries.get(next) {
-            let record = entry.record(next as u64 + 1);
+            let record = entry.record(call, next as u64 + 1);
             if records.len() + record.len() > room {
                 break;
             }
@@ -59,15 +64,11 @@ impl Listings {
         if !is_finished {
             self.0.insert(key(next as u64)?, entries);
             if records.is_empty() {
-                return call.answer((-libc::EINVAL).into()).map(|()| None);
+                return Ok(Served { result: (-libc::EINVAL).into(), position: None });
             }
         }
-        call.memory.write(call.argument(1), &records)?;
-        call.replace(
-            libc::SYS_lseek,
-            [descriptor.into(), if is_finished { END } else { next as u64 }, libc::SEEK_SET as u64, 0],
-        )?;
-        Ok(Some(records.len() as i64))
+        call.memory.write(call.arguments[1], &records)?;
+        Ok(Served { result: records.len() as i64, position: Some(if is_finished { END } else { next as u64 }) })
     }
 }
 
@@ -112,18 +113,19 @@ fn kind(kind: FileType) -> u8 {
 }
 
 impl Entry {
-    /// As the kernel's `linux_dirent64`.
-    fn record(&self, next_position: u64) -> Vec<u8> {
-        let length = (HEADER_BYTES + self.name.len() + 1).next_multiple_of(8);
-        let mut record = [
-            &self.inode.to_ne_bytes()[..],
-            &next_position.to_ne_bytes(),
-            &(length as u16).to_ne_bytes(),
-            &[self.kind],
-            &self.name,
-        ]
-        .concat();
+    /// `getdents64` has the kind before the name, and `getdents` has it in the last byte.
+    fn record(&self, call: &Call, next_position: u64) -> Vec<u8> {
+        let mut record = call.layout.encode(&[self.inode as i64, next_position as i64]);
+        let length = (record.len() + self.name.len() + 4).next_multiple_of(call.layout.word_bytes());
+        record.extend((length as u16).to_ne_bytes());
+        if call.number == libc::SYS_getdents64 {
+            record.push(self.kind);
+        }
+        record.extend(&self.name);
         record.resize(length, 0);
+        if call.number == libc::SYS_getdents {
+            record[length - 1] = self.kind;
+        }
         record
     }
 }

@@ -1,29 +1,50 @@
 //! Follows every thread of the tree, and hands each stop to the module whose call it is.
 
+mod abi;
 mod calls;
 mod clock;
+mod detach;
+mod events;
 mod exec;
 mod filter;
+mod gaps;
+mod inject;
+mod kernel;
 mod listing;
+mod mtimes;
+mod notified;
+mod open;
+mod program;
 mod random;
+mod random_device;
+mod sockets;
 mod sys;
 mod trace;
 mod tracee;
+mod vdso;
+mod waits;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
+use std::rc::Rc;
+use std::{fs, mem};
 
 use libc::{c_int, pid_t};
 
 use self::calls::Unfinished;
-use self::clock::Clock;
+use self::events::{CALL_STOP, Events};
+use self::gaps::SharedCoverage;
 use self::listing::Listings;
+use self::mtimes::Mtimes;
+use self::program::Program;
 use self::random::{Seeds, Stream};
+use self::sockets::Sockets;
 use self::sys::Request;
 use self::trace::{Pending, Tracer};
-use self::tracee::Call;
+use self::tracee::{Stop, status_field};
+use self::waits::Waits;
 use crate::Settings;
 
 const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
@@ -33,158 +54,206 @@ const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACEVFORK
     | libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_EXITKILL;
-const END_OF_CALL: c_int = libc::SIGTRAP | 0x80;
-/// The status of a build that we cannot follow. The inquiry runs a failed baseline again without us.
-const GAVE_UP: i32 = 125;
+const CANNOT_START: i32 = 125;
 
 struct Supervisor<'s> {
     settings: &'s Settings,
-    clock: Clock,
+    events: Events,
+    mtimes: Mtimes,
+    waits: Waits,
     seeds: Seeds<'s>,
     listings: Listings,
+    sockets: Sockets,
     tracer: Option<Tracer<'s>>,
+    coverage: SharedCoverage,
     threads: HashMap<pid_t, Thread>,
     /// New threads that stopped before their parent did. They wait until we know whose they are.
     unclaimed: HashSet<pid_t>,
-    gave_up: bool,
+    /// Threads that we are to detach from, each with the threads that wait to attach to it.
+    detaching: HashMap<pid_t, Vec<pid_t>>,
 }
 
 struct Thread {
+    program: Rc<Program>,
     random: Stream,
-    compares_mtimes: bool,
-    unfinished: Option<(Call, Unfinished)>,
-    /// Its index in the trace.
+    /// Its program's index in the trace.
     process: Option<usize>,
-    pending: Option<Pending>,
+    /// A call whose end we wait for, with what is then left to amend and to trace.
+    in_call: Option<(Stop, Option<Unfinished>, Option<Pending>)>,
+    /// When it last came out of a sleep, on the monotonic clock.
+    woke_at: i128,
+    cannot_detach: bool,
+}
+
+/// How a stopped thread goes on.
+enum Resume {
+    Continue,
+    UntilCallEnds,
+    WithSignal(c_int),
+    /// Job control: it stays stopped until someone sends SIGCONT.
+    Listen,
+    /// Another event will resume it.
+    Later,
 }
 
 pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
     let (mut gate, mut open_gate) = io::pipe()?;
     let Some(root) = sys::fork()? else {
         drop(open_gate);
-        // In a group of its own, the build's `kill 0` spares us.
-        let filter = filter::program(settings.trace.is_some());
+        let filter = filter::for_ptrace(settings);
         let started = gate.read_exact(&mut [0]).and_then(|()| sys::install_filter(&filter));
+        // In a group of its own, the build's `kill 0` spares us.
         let error = started.err().unwrap_or_else(|| command.process_group(0).exec());
         eprintln!("samebits: cannot start the build under the supervisor: {error}");
-        process::exit(GAVE_UP);
+        process::exit(CANNOT_START);
     };
     sys::request(Request::Seize, root, OPTIONS)?;
     open_gate.write_all(&[0])?;
 
-    let threads = HashMap::from([(root, Thread::new(Stream::root(settings.seed), false))]);
-    let (clock, seeds) = (Clock::new(settings), Seeds::new(settings));
     let mut supervisor = Supervisor {
         settings,
-        clock,
-        seeds,
+        events: Events::default(),
+        mtimes: Mtimes::new(settings),
+        waits: Waits::default(),
+        seeds: Seeds::new(settings),
         listings: Listings::default(),
+        sockets: Sockets::default(),
         tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
-        threads,
+        coverage: SharedCoverage::default(),
+        threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(settings.seed), None))]),
         unclaimed: HashSet::new(),
-        gave_up: false,
+        detaching: HashMap::new(),
     };
-    while !supervisor.gave_up {
-        let (thread, status) = sys::wait_for_any()?;
+    loop {
+        let (thread, status) = supervisor.events.next()?;
         if libc::WIFSTOPPED(status) {
             supervisor.stopped(thread, status);
         } else if thread == root {
-            // The build has ended well or badly by itself, whatever becomes of its trace.
-            if let Some(Err(error)) = supervisor.tracer.map(Tracer::finish) {
-                eprintln!("samebits: cannot write the trace: {error}");
-            }
+            supervisor.write_results();
             return Ok(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) });
         } else {
             supervisor.ended(thread);
         }
     }
-    Ok(GAVE_UP)
 }
 
 impl Supervisor<'_> {
-    /// A thread can be killed at any moment, or pass a bad pointer. Either way its call is left to the kernel.
     fn stopped(&mut self, thread: pid_t, status: c_int) {
         let (event, signal) = (status >> 16, libc::WSTOPSIG(status));
-        let (mut request, mut deliver) = (Request::Continue, 0);
-        match event {
-            libc::PTRACE_EVENT_SECCOMP => match self.begin_call(thread) {
-                Ok(true) => request = Request::UntilCallEnds,
-                Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
-                    self.give_up("it has closed its memory to us")
-                }
-                // A configure script would take its failure for an answer, and build something else.
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => self.give_up("it uses ptrace"),
-                Ok(false) | Err(_) => {}
-            },
-            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => drop(self.spawned(thread)),
-            libc::PTRACE_EVENT_EXEC => drop(self.executed(thread)),
+        let handled = match event {
+            libc::PTRACE_EVENT_SECCOMP => self.begin_call(thread),
+            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => self.spawned(thread),
+            libc::PTRACE_EVENT_EXEC => self.executed(thread),
             libc::PTRACE_EVENT_STOP if !self.threads.contains_key(&thread) => {
                 self.unclaimed.insert(thread);
-                return;
+                Ok(Resume::Later)
             }
-            // Job control: it stays stopped until someone sends SIGCONT.
-            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => request = Request::Listen,
-            libc::PTRACE_EVENT_STOP => {}
-            _ if signal == END_OF_CALL => drop(self.end_call(thread)),
-            _ => deliver = signal,
-        }
-        let _ = sys::request(request, thread, deliver);
-    }
-
-    fn spawned(&mut self, parent: pid_t) -> io::Result<()> {
-        let child = sys::event_thread(parent)?;
-        let parent = self.thread(parent)?;
-        let state = Thread { process: parent.process, ..Thread::new(parent.random.child(), parent.compares_mtimes) };
-        self.threads.insert(child, state);
-        if self.unclaimed.remove(&child) { sys::request(Request::Continue, child, 0) } else { Ok(()) }
-    }
-
-    fn executed(&mut self, process: pid_t) -> io::Result<()> {
-        let before = self.threads.remove(&sys::event_thread(process)?);
-        let before = before.unwrap_or_else(|| Thread::new(Stream::root(0), false));
-        let thread = Thread {
-            process: self.tracer.as_mut().and_then(|tracer| tracer.executed(process, before.process)),
-            ..Thread::new(
-                self.seeds.for_program(&before.random, process),
-                clock::compares_mtimes(process, self.settings),
-            )
+            libc::PTRACE_EVENT_STOP if self.detaching.contains_key(&thread) => {
+                let detached = self.detach(thread);
+                self.end_attach(thread);
+                detached.map(|()| Resume::Later)
+            }
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => Ok(Resume::Listen),
+            libc::PTRACE_EVENT_STOP => Ok(Resume::Continue),
+            _ if signal == CALL_STOP => self.end_call(thread).map(|()| Resume::Continue),
+            _ => Ok(Resume::WithSignal(signal)),
         };
-        let thread = self.threads.entry(process).insert_entry(thread).into_mut();
-        if let Err(error) = exec::prepare(process, &mut thread.random)
-            && error.raw_os_error() != Some(libc::ESRCH)
-        {
-            self.give_up(error);
-        }
-        Ok(())
+        let resume = handled.unwrap_or_else(|error| {
+            self.coverage.note_error(thread, None, &error);
+            Resume::Continue
+        });
+        self.resume(thread, resume);
     }
 
-    /// Going on would leave a program with the real clock, while the report said that time was tested.
-    fn give_up(&mut self, why: impl std::fmt::Display) {
-        eprintln!("samebits: the supervisor cannot follow a program: {why}");
-        self.gave_up = true;
+    /// These requests fail only for a thread that has been killed meanwhile.
+    fn resume(&self, thread: pid_t, resume: Resume) {
+        let (request, signal) = match resume {
+            Resume::Continue => (Request::Continue, 0),
+            Resume::UntilCallEnds => (Request::UntilCallEnds, 0),
+            Resume::WithSignal(signal) => (Request::Continue, signal),
+            Resume::Listen => (Request::Listen, 0),
+            Resume::Later => return,
+        };
+        // Any other stop uses up the interrupt that was asked for.
+        if self.detaching.contains_key(&thread) {
+            let _ = sys::request(Request::Interrupt, thread, 0);
+        }
+        let _ = sys::request(request, thread, signal);
+    }
+
+    fn spawned(&mut self, parent: pid_t) -> io::Result<Resume> {
+        let child = sys::event_message(parent)? as pid_t;
+        let parent = self.thread(parent)?;
+        let state = Thread::new(parent.program.clone(), parent.random.child(), parent.process);
+        self.threads.insert(child, state);
+        if self.unclaimed.remove(&child) {
+            self.resume(child, Resume::Continue);
+        }
+        Ok(Resume::Continue)
+    }
+
+    fn executed(&mut self, process: pid_t) -> io::Result<Resume> {
+        let before = self.threads.remove(&(sys::event_message(process)? as pid_t));
+        let before = before.unwrap_or_else(|| Thread::new(Rc::default(), Stream::root(0), None));
+        let command_line = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
+        let mut seed = self.seeds.for_program(&before.random, process, &command_line);
+        let vdso = if self.settings.holds { exec::prepare(process, &mut seed.random) } else { Ok(None) };
+        let program = Program {
+            command: seed.command,
+            name: program::name(&command_line),
+            compares_mtimes: mtimes::is_comparer(&program::executable(process), self.settings),
+            vdso: vdso.as_ref().ok().copied().flatten(),
+            siblings: before.program.children.clone(),
+            ..Program::default()
+        };
+        if program.name == "sleep" {
+            program.siblings.last_sleep.set(clock::monotonic_now());
+        } else if seed.is_first {
+            program.siblings.new_commands.update(|count| count + 1);
+        }
+        let traced = self.tracer.as_mut().and_then(|tracer| tracer.executed(process, before.process, &command_line));
+        self.threads.insert(process, Thread::new(Rc::new(program), seed.random, traced));
+        vdso.map(|_| Resume::Continue)
     }
 
     /// A parent that is killed in the middle of a fork never claims its child.
     fn ended(&mut self, thread: pid_t) {
         self.threads.remove(&thread);
         self.unclaimed.remove(&thread);
+        self.end_attach(thread);
         let is_orphan = |child: &pid_t| {
-            let status = std::fs::read_to_string(format!("/proc/{child}/status")).unwrap_or_default();
-            status.contains("\nPPid:\t1\n") && status.contains(&format!("\nTgid:\t{child}\n"))
+            status_field(*child, "PPid").ok() == Some(1) && status_field(*child, "Tgid").ok() == Some(*child)
         };
-        for orphan in self.unclaimed.extract_if(is_orphan) {
-            self.threads.insert(orphan, Thread::new(Stream::root(orphan as u64), false));
-            let _ = sys::request(Request::Continue, orphan, 0);
+        for orphan in self.unclaimed.extract_if(is_orphan).collect::<Vec<_>>() {
+            self.threads.insert(orphan, Thread::new(Rc::default(), Stream::root(orphan as u64), None));
+            self.resume(orphan, Resume::Continue);
+        }
+    }
+
+    /// The build has ended well or badly by itself, whatever becomes of these files.
+    fn write_results(self) {
+        let mut coverage = mem::take(&mut *self.coverage.lock());
+        match self.tracer.map(Tracer::finish) {
+            Some(Ok(asked)) if !self.coverage.is_trace_partial() => coverage.asked = asked,
+            Some(Err(error)) => eprintln!("samebits: cannot write the trace: {error}"),
+            _ => {}
+        }
+        let file = &self.settings.coverage_file;
+        let written = fs::create_dir_all(file.with_file_name(""))
+            .and_then(|()| Ok(serde_json::to_vec(&coverage)?))
+            .and_then(|json| fs::write(file, json));
+        if let Err(error) = written {
+            eprintln!("samebits: cannot write {}: {error}", file.display());
         }
     }
 
     fn thread(&mut self, thread: pid_t) -> io::Result<&mut Thread> {
-        self.threads.get_mut(&thread).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+        self.threads.get_mut(&thread).ok_or_else(|| io::Error::other("its start was not seen"))
     }
 }
 
 impl Thread {
-    fn new(random: Stream, compares_mtimes: bool) -> Self {
-        Self { random, compares_mtimes, unfinished: None, process: None, pending: None }
+    fn new(program: Rc<Program>, random: Stream, process: Option<usize>) -> Self {
+        Self { program, random, process, in_call: None, woke_at: 0, cannot_detach: false }
     }
 }

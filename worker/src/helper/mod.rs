@@ -22,6 +22,7 @@ use samebits_model::task::Yield;
 use serde::{Deserialize, Serialize};
 
 pub use self::artifacts::map_file;
+pub(crate) use self::download::UNAVAILABLE;
 pub use self::libllvm::print_bitcode;
 pub use self::traces::read_trace;
 use crate::sandbox::inside;
@@ -63,6 +64,11 @@ pub(crate) enum Request {
         originals: [Yield; 2],
         patched: Yield,
     },
+    /// These two are about the trace in HOME.
+    MadeFromOwnCode,
+    InputsOf {
+        artifacts: Vec<String>,
+    },
 }
 
 /// Must be called while the process has one thread, with the arguments that follow [`COMMAND`].
@@ -80,6 +86,7 @@ fn serve() -> Result<()> {
     setrlimit(Resource::RLIMIT_DATA, MEMORY_BYTES, MEMORY_BYTES)?;
     let home = PathBuf::from(env::var_os("HOME").context("HOME is not set")?);
     let archive = home.join(ARCHIVE_FILE);
+    let trace = || read_trace(&home.join(samebits_model::trace::FILE_NAME));
     let answer = match serde_json::from_slice(&fs::read(home.join(REQUEST_FILE))?)? {
         Request::Unpack => to_json(archive::unpack(&archive)),
         Request::Download { url, sha256 } => to_json(download::download(&url, sha256, &archive)),
@@ -90,6 +97,12 @@ fn serve() -> Result<()> {
             to_json(traces::retrace(&home, traces, &artifacts, &build, &subdir))
         }
         Request::Audit { originals, patched } => to_json(audit::audit(&originals, &patched)),
+        Request::MadeFromOwnCode => to_json(trace().map(|trace| {
+            Vec::from_iter(samebits_provenance::made_from_own_code(&trace).into_iter().map(String::from))
+        })),
+        Request::InputsOf { artifacts } => {
+            to_json(trace().map(|trace| samebits_provenance::inputs_of(&trace, &artifacts)))
+        }
     };
     Ok(fs::write(home.join(ANSWER_FILE), answer?)?)
 }
@@ -103,7 +116,7 @@ impl Request {
         match self {
             Self::Unpack | Self::UnpackRelease => "unpacking the source",
             Self::Download { .. } => "the download",
-            Self::Outline { .. } | Self::Compare { .. } | Self::Retrace { .. } | Self::Audit { .. } => "the analysis",
+            _ => "the analysis",
         }
     }
 }

@@ -117,6 +117,8 @@ fn close_inherited_descriptors() -> io::Result<()> {
 
 pub fn enter() -> Result<ExitCode> {
     let launch = read_launch()?;
+    // When memory runs out, the kernel then ends a process of the job before the worker.
+    fs::write("/proc/self/oom_score_adj", "1000").context("cannot set oom_score_adj")?;
     if let Some(identity) = &launch.identity {
         give_up_root(identity).context("cannot give up root")?;
     }

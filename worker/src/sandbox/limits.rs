@@ -13,7 +13,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use nix::sys::statvfs::fstatvfs;
+use nix::sys::statvfs::{fstatvfs, statvfs};
 use nix::unistd::Pid;
 use samebits_model::limits;
 use samebits_model::task::Resource;
@@ -57,6 +57,14 @@ impl Limits {
     pub fn each(&self) -> impl Iterator<Item = Limit> {
         let all = [(Resource::Memory, self.memory), (Resource::Processes, self.processes), (Resource::Disk, self.disk)];
         all.into_iter().filter_map(|(resource, most)| Some(Limit { resource, most: most? }))
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            memory: self.memory.or(other.memory),
+            processes: self.processes.or(other.processes),
+            disk: self.disk.or(other.disk),
+        }
     }
 
     pub(super) fn ensure_measurable(&self) -> Result<()> {
@@ -118,7 +126,12 @@ impl Watched {
     fn is_over(&self, Limit { resource, most }: Limit) -> bool {
         match resource {
             Resource::Processes => self.processes().iter().map(|(_, threads)| threads).sum::<u64>() > most,
-            Resource::Disk => self.disk_bytes() > most,
+            // A job cannot have more than its whole disk holds, and that figure takes no walk.
+            Resource::Disk => {
+                let disk =
+                    statvfs(&self.folder).map(|disk| (disk.blocks() - disk.blocks_free()) * disk.fragment_size());
+                !disk.is_ok_and(|used| used <= most) && self.disk_bytes() > most
+            }
             // The first figure is cheap, but counts shared pages again for each process. The second does so only in the
             // moment between a `vfork` and its `exec`, so it is taken twice.
             Resource::Memory => {

@@ -8,6 +8,7 @@ mod image;
 pub mod inside;
 mod limits;
 pub mod locales;
+mod machine_share;
 mod mounts;
 mod network;
 mod process;
@@ -36,6 +37,7 @@ pub use self::image::{ImagePolicy, Images, Root};
 use self::inside::{Input, Launch};
 pub use self::limits::Limits;
 use self::limits::Watch;
+use self::locales::Locales;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
@@ -59,7 +61,7 @@ pub struct Sandbox {
     limits: Limits,
     cpus: Vec<usize>,
     next_cpu: AtomicUsize,
-    pub locales: Result<PathBuf, String>,
+    pub locales: Result<Locales, String>,
     pub can_hold_aslr: bool,
 }
 
@@ -83,6 +85,7 @@ pub struct Job {
 impl Sandbox {
     pub fn new(settings: &Settings) -> Result<Self> {
         settings.limits.ensure_measurable()?;
+        let share = Limits::share_of_machine(settings.slots, &settings.scratch)?;
         let affinity = sched_getaffinity(Pid::from_raw(0))?;
         Ok(Self {
             program: std::env::current_exe().context("cannot find this program's own file")?,
@@ -90,10 +93,10 @@ impl Sandbox {
             run_as: (settings.isolate && Uid::effective().is_root()).then_some(UNPRIVILEGED_ID),
             exposure: Exposure::new(settings)?,
             network: settings.network.clone(),
-            limits: settings.limits,
+            limits: settings.limits.or(share),
             cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
             next_cpu: AtomicUsize::new(std::process::id() as usize),
-            locales: locales::compile(&settings.cache).map_err(|error| format!("{error:#}")),
+            locales: Locales::new(&settings.cache).map_err(|error| format!("{error:#}")),
             can_hold_aslr: inside::can_hold_aslr(),
         })
     }
@@ -151,6 +154,10 @@ impl Sandbox {
 
     pub fn path(&self) -> &str {
         &self.exposure.path
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
     pub fn cpu_count(&self) -> u32 {

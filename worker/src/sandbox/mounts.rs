@@ -10,6 +10,7 @@ use anyhow::Result;
 use samebits_model::plan::{Supervision, User};
 
 use super::image::graft::{self, Graft};
+use super::locales::Locales;
 use super::{Job, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, Stage, locales, network};
 
 const ZONES: &str = "/usr/share/zoneinfo";
@@ -30,7 +31,7 @@ pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) ->
     arguments.own_folders(sandbox, job);
     match &job.image {
         Some(image) => arguments.additions_to_image(sandbox, image)?,
-        None => arguments.shown_folders(sandbox)?,
+        None => arguments.shown_folders(sandbox),
     }
     arguments.mount("--ro-bind", &sandbox.program, PROGRAM_INSIDE);
     arguments.identity(job)?;
@@ -93,7 +94,7 @@ impl Arguments<'_> {
         }
     }
 
-    fn shown_folders(&mut self, sandbox: &Sandbox) -> Result<()> {
+    fn shown_folders(&mut self, sandbox: &Sandbox) {
         let exposure = &sandbox.exposure;
         for folder in exposure.system.iter().chain(&exposure.toolchains) {
             match folder.read_link() {
@@ -110,14 +111,10 @@ impl Arguments<'_> {
                 self.mount("--ro-bind", "/dev/null", secret)
             }
         }
-        if let Ok(compiled) = &sandbox.locales {
-            self.push(["--tmpfs", locales::SYSTEM_FOLDER]);
-            for entry in fs::read_dir(locales::SYSTEM_FOLDER)?.chain(fs::read_dir(compiled)?) {
-                let entry = entry?;
-                self.mount("--ro-bind-try", entry.path(), Path::new(locales::SYSTEM_FOLDER).join(entry.file_name()));
-            }
+        if let Ok(Locales { merged, .. }) = &sandbox.locales {
+            self.mount("--ro-bind", locales::SYSTEM_FOLDER, locales::SYSTEM_FOLDER_INSIDE);
+            self.mount("--ro-bind", merged, locales::SYSTEM_FOLDER);
         }
-        Ok(())
     }
 
     /// Few images have time zones or locales, and a missing one silently acts as UTC or C.
@@ -125,8 +122,8 @@ impl Arguments<'_> {
         if image.has_room_for(ZONES) {
             self.mount("--ro-bind-try", ZONES, ZONES);
         }
-        if let Some(compiled) = sandbox.locales.as_ref().ok().filter(|_| image.has_folder(locales::SYSTEM_FOLDER)) {
-            for entry in fs::read_dir(compiled)? {
+        if let Some(ours) = sandbox.locales.as_ref().ok().filter(|_| image.has_folder(locales::SYSTEM_FOLDER)) {
+            for entry in fs::read_dir(&ours.compiled)? {
                 let entry = entry?;
                 self.mount("--ro-bind", entry.path(), Path::new(locales::SYSTEM_FOLDER).join(entry.file_name()));
             }

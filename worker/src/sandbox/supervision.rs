@@ -1,6 +1,8 @@
 //! What a plan asks of the supervisor.
 
 use chrono::Utc;
+use samebits_model::coverage;
+use samebits_model::factor::Factor;
 use samebits_model::plan::Supervision;
 use samebits_model::task::Tracing;
 use samebits_model::trace::{self, TraceSettings};
@@ -23,16 +25,23 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
     let names = [plan.hostname(), plan.user().name, release].map(String::from);
     let pinned =
         |variable, planned: &String| job.env.get(variable).filter(|folder| folder.len() > 1).unwrap_or(planned).clone();
+    let (holds, output) = (plan.supervision != Supervision::Off, folders.var_tmp.join(TRACE_FOLDER));
     let trace = (job.tracing != Tracing::Off).then(|| TraceSettings {
-        output: folders.var_tmp.join(TRACE_FOLDER),
+        output: output.clone(),
         folders: trace::Folders {
             source: source.clone(),
             home: pinned("HOME", &home),
             tmpdir: pinned("TMPDIR", &tmpdir),
         },
         keeps_contents: job.tracing == Tracing::Contents,
+        lists_home: !holds,
     });
-    (plan.supervision != Supervision::Off).then(|| Settings {
+    // A held clock must be the same in every run, so it takes the check's time.
+    let real_time = if plan.varies(Factor::Time) { Utc::now() } else { plan.epoch };
+    (holds || trace.is_some()).then(|| Settings {
+        holds,
+        certificate_time: job.network.then_some(real_time.timestamp()),
+        coverage_file: output.join(coverage::FILE_NAME),
         time: plan.time(),
         clock_runs: plan.clock_runs(),
         new_files_after: plan.held_time().min(Utc::now().timestamp() - 1),

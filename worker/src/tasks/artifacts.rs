@@ -28,11 +28,11 @@ pub struct Found {
     others: Vec<String>,
 }
 
-pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64) -> Result<Found> {
+pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: &BTreeSet<PathBuf>) -> Result<Found> {
     let mut found = Found::default();
     let (mut matches, mut bytes) = (Vec::new(), 0);
     tree::walk(folder, &mut |relative, metadata| {
-        if !metadata.is_file() && !metadata.is_symlink() {
+        if (!metadata.is_file() && !metadata.is_symlink()) || except.contains(relative) {
             return Ok(());
         }
         let name = escape(relative.as_os_str().as_bytes());

@@ -1,12 +1,17 @@
 #!/bin/sh
-# Begins checkout.sh and history.sh: clones $1 into this folder, and defines `resolve`.
+# Begins checkout.sh and history.sh: clones $1 into this folder, and defines `refuse` and `resolve`.
 # $1 is a URL, or "upload" for the bare repository in ~/repository.
 set -eu
 url=$1
+server=$(printf %s "$url" | cut -d / -f 1-3)
+
+refuse() {
+    printf %s "$1" >"$HOME/refusal"
+    exit 1
+}
 
 # The token goes to the source's own server alone, and is never written to a file.
 if [ -n "${SOURCE_TOKEN:-}" ]; then
-    server=$(printf %s "$url" | cut -d / -f 1-3)
     # shellcheck disable=SC2016
     git config --global "credential.$server.helper" '!f() { printf "username=x-access-token\npassword=%s\n" "$SOURCE_TOKEN"; }; f'
 fi

@@ -14,6 +14,7 @@ use samebits_model::study::Commit;
 use samebits_model::task::{Failure, FoundRecipes, RecipeLookup, Repository, Snapshot};
 use samebits_model::text::escape;
 
+use super::retry::{Download, retrying};
 use super::{Context, open_untrusted};
 use crate::helper::Request;
 use crate::sandbox::{Job, Stage};
@@ -33,35 +34,28 @@ pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, 
         Origin::Files { files } => write_files(&stage, files)?,
         Origin::Upload { sha256 } => context.unpack_upload(&stage, *sha256, timeout)?,
         Origin::Url { url, sha256 } => {
-            context.ask_helper::<()>(&stage, &Request::Download { url: url.clone(), sha256: *sha256 }, timeout)?;
+            context.download(&stage, url, *sha256, timeout)?;
             context.ask_helper(&stage, &Request::UnpackRelease, timeout)?
         }
         Origin::Git { url, rev } => {
             let recipes = lookup.into_iter().flat_map(|lookup| [&lookup.path].into_iter().chain(&lookup.base_branch));
             let arguments: Vec<_> =
                 [rev.as_deref().unwrap_or("HEAD")].into_iter().chain(recipes.map(String::as_str)).collect();
-            run_git(context, &stage, &Repository::Url(url.clone()), CHECKOUT, &arguments, timeout)?
+            return checkout(context, &Repository::Url(url.clone()), &arguments, timeout);
         }
-    }
-    if matches!(origin, Origin::Files { .. } | Origin::Git { .. }) {
-        snapshot::level_mtimes(&stage.source())?;
     }
     pack_source(context, stage)
 }
 
-pub fn checkout(context: &Context, repository: &Repository, rev: &str, timeout: Duration) -> Result<Snapshot> {
-    let stage = context.stage()?;
-    run_git(context, &stage, repository, CHECKOUT, &[rev], timeout)?;
+/// `arguments` are those of `checkout.sh`, from the revision on.
+pub fn checkout(context: &Context, repository: &Repository, arguments: &[&str], timeout: Duration) -> Result<Snapshot> {
+    let stage = run_git(context, repository, CHECKOUT, arguments, timeout)?;
     snapshot::level_mtimes(&stage.source())?;
     pack_source(context, stage)
 }
 
 pub fn history(context: &Context, repository: &Repository, ends: [&str; 2], timeout: Duration) -> Result<Vec<Commit>> {
-    let stage = context.stage()?;
-    run_git(context, &stage, repository, HISTORY, &[ends[0], ends[1], &limits::COMMITS.to_string()], timeout)?;
-    if let Some(refusal) = left_in_home(&stage, "refusal", TEXT_BYTES)? {
-        return Err(Failure::new(refusal).into());
-    }
+    let stage = run_git(context, repository, HISTORY, &[ends[0], ends[1], &limits::COMMITS.to_string()], timeout)?;
     let lines = left_in_home(&stage, "commits", COMMIT_LIST_BYTES)?.unwrap_or_default();
     let commit = |(id, subject): (&str, &str)| Commit { id: id.into(), subject: subject.trim().into() };
     let is_id = |(id, _): &(&str, &str)| id.len() >= 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
@@ -69,6 +63,19 @@ pub fn history(context: &Context, repository: &Repository, ends: [&str; 2], time
 }
 
 fn run_git(
+    context: &Context,
+    repository: &Repository,
+    script: &str,
+    arguments: &[&str],
+    timeout: Duration,
+) -> Result<Stage> {
+    retrying(context.monitor, Download::Source, || {
+        let stage = context.stage()?;
+        run_git_once(context, &stage, repository, script, arguments, timeout).map(|()| stage)
+    })
+}
+
+fn run_git_once(
     context: &Context,
     stage: &Stage,
     repository: &Repository,
@@ -92,7 +99,11 @@ fn run_git(
         ..Job::shell(script, timeout)
     };
     job.argv.extend(["git", url].iter().chain(arguments).map(|word| word.to_string()));
-    Ok(context.sandbox.run(stage, &job, context.monitor)?.ensure_success("fetching the source")?)
+    let exit = context.sandbox.run(stage, &job, context.monitor)?;
+    if let Some(refusal) = left_in_home(stage, "refusal", TEXT_BYTES)? {
+        return Err(Failure::new(refusal).into());
+    }
+    Ok(exit.ensure_success("fetching the source")?)
 }
 
 fn pack_source(context: &Context, stage: Stage) -> Result<Snapshot> {
@@ -122,7 +133,7 @@ fn write_files(stage: &Stage, files: &BTreeMap<String, String>) -> Result<()> {
         // A recipe has no way to give a mode, and a script that cannot be run is never what it means.
         fs::set_permissions(&path, Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }))?;
     }
-    Ok(())
+    snapshot::level_mtimes(&stage.source())
 }
 
 /// A file that the checkout wrote for us, escaped.

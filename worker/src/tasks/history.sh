@@ -1,9 +1,5 @@
 #!/bin/sh
 # URL GOOD BAD MOST, after clone.sh: writes "COMMIT SUBJECT" to ~/commits for GOOD and each first parent from there to BAD.
-refuse() {
-    printf %s "$1" >"$HOME/refusal"
-    exit 0
-}
 good=$(resolve "$2") || refuse "the repository has no commit called $2"
 bad=$(resolve "$3") || refuse "the repository has no commit called $3"
 [ "$good" != "$bad" ] || refuse "$2 and $3 are the same commit"

@@ -2,9 +2,13 @@
 
 mod analyse;
 mod artifacts;
+mod build;
 mod fetch;
+mod generated;
 mod patch;
+mod prepare;
 mod receive;
+mod retry;
 mod script;
 mod trace;
 
@@ -19,6 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::Utc;
 use nix::fcntl::OFlag;
+use samebits_model::coverage::Coverage;
 use samebits_model::digest::Digest;
 use samebits_model::machine::Machine;
 use samebits_model::plan::{Plan, Supervision};
@@ -26,6 +31,7 @@ use samebits_model::protocol::Outline;
 use samebits_model::task::{Failure, Outcome, Work};
 use serde::de::DeserializeOwned;
 
+use self::retry::{Download, retrying};
 use crate::depot::Depot;
 use crate::helper::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
 use crate::monitor::Monitor;
@@ -50,6 +56,8 @@ pub struct Product {
     pub outlines: Vec<Outline>,
     pub trace: Option<Digest>,
     pub missed_git: bool,
+    pub coverage: Coverage,
+    pub generated: Option<Vec<String>>,
 }
 
 pub fn perform(context: &Context, work: &Work) -> Result<Product> {
@@ -61,9 +69,9 @@ pub fn perform(context: &Context, work: &Work) -> Result<Product> {
             Outcome::Built { artifacts: receive::receive(context, origin, name.as_deref(), timeout.0)? }
         }
         Work::Resolve { image } => Outcome::Resolved(context.toolchains.resolve(context, image)?),
-        Work::Prepare { script } => Outcome::Snapshot(script::prepare(context, script)?),
+        Work::Prepare { script } => Outcome::Snapshot(prepare::prepare(context, script)?),
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
-        Work::Build { script, artifacts, .. } => return script::build(context, script, artifacts),
+        Work::Build { script, artifacts, .. } => return build::build(context, script, artifacts),
         Work::Retrace { traces, artifacts, source, build, subdir } => {
             Outcome::Retraced(trace::retrace(context, *traces, artifacts, *source, build, subdir.as_deref())?)
         }
@@ -72,7 +80,7 @@ pub fn perform(context: &Context, work: &Work) -> Result<Product> {
             Outcome::Audited { losses: trace::audit(context, originals, patched, &work.inputs())? }
         }
         Work::Checkout { repository, rev, timeout } => {
-            Outcome::Snapshot(fetch::checkout(context, repository, rev, timeout.0)?)
+            Outcome::Snapshot(fetch::checkout(context, repository, &[rev], timeout.0)?)
         }
         Work::History { repository, good, bad, timeout } => {
             Outcome::Listed { commits: fetch::history(context, repository, [good, bad], timeout.0)? }
@@ -83,7 +91,14 @@ pub fn perform(context: &Context, work: &Work) -> Result<Product> {
 
 impl From<Outcome> for Product {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, outlines: Vec::new(), trace: None, missed_git: false }
+        Self {
+            outcome,
+            outlines: Vec::new(),
+            trace: None,
+            missed_git: false,
+            coverage: Coverage::default(),
+            generated: None,
+        }
     }
 }
 
@@ -94,7 +109,7 @@ impl Context<'_> {
 
     fn stage_with(&self, snapshot: Digest) -> Result<Stage> {
         let stage = self.stage()?;
-        snapshot::lay_out(snapshot, &stage, self.depot, &Plan::held(Utc::now(), Supervision::Off), |_| false)?;
+        snapshot::lay_out(snapshot, &stage, self.depot, &Plan::held(Utc::now(), Supervision::Off), &mut |_| ())?;
         Ok(stage)
     }
 
@@ -115,9 +130,17 @@ impl Context<'_> {
         self.ask_helper(stage, &Request::Unpack, timeout)
     }
 
+    /// The file then lies in HOME as [`ARCHIVE_FILE`].
+    fn download(&self, stage: &Stage, url: &str, sha256: Digest, timeout: Duration) -> Result<()> {
+        let request = Request::Download { url: url.into(), sha256 };
+        retrying(self.monitor, Download::Source, || self.ask_helper(stage, &request, timeout))
+    }
+
     /// Has a sandboxed copy of this program deal with foreign bytes, in the stage's source folder.
     fn ask_helper<T: DeserializeOwned>(&self, stage: &Stage, request: &Request, timeout: Duration) -> Result<T> {
         let request_file = stage.home().join(REQUEST_FILE);
+        // An earlier attempt's helper could have left a link here.
+        let _ = fs::remove_file(&request_file);
         fs::write(&request_file, serde_json::to_vec(request)?)?;
         stage.hand_over(&request_file)?;
         let (network, env) = (matches!(request, Request::Download { .. }), self.monitor.secrets().for_source());

@@ -18,7 +18,7 @@ pub fn apply(context: &Context, source: Digest, patch: &str) -> Result<Snapshot>
     let file = stage.tmpdir().join("patch");
     fs::write(&file, patch)?;
     stage.hand_over(&file)?;
-    let job = Job::shell(r#"git apply --whitespace=nowarn <"$TMPDIR/patch""#, TIMEOUT);
+    let job = Job::shell(include_str!("patch.sh"), TIMEOUT);
     if context.sandbox.run(&stage, &job, context.monitor)?.ensure_success("git").is_err() {
         let said = context.monitor.log_tail().trim().replace("error: ", "").replace('\n', "; ");
         return Err(Failure::new(format!("the patch does not apply ({said})")).into());

@@ -1,5 +1,6 @@
 //! Takes in files that were built elsewhere, as if a run had made them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::recipe::Origin;
 
 use super::{Context, artifacts};
-use crate::helper::{ARCHIVE_FILE, Request};
+use crate::helper::ARCHIVE_FILE;
 
 pub fn receive(context: &Context, origin: &Origin, name: Option<&str>, timeout: Duration) -> Result<Vec<Artifact>> {
     let stage = context.stage()?;
@@ -18,12 +19,12 @@ pub fn receive(context: &Context, origin: &Origin, name: Option<&str>, timeout: 
         Origin::Upload { sha256 } if name.is_none() => context.unpack_upload(&stage, *sha256, timeout)?,
         Origin::Upload { sha256 } => context.depot.fetch(*sha256, &file)?,
         Origin::Url { url, sha256 } => {
-            context.ask_helper::<()>(&stage, &Request::Download { url: url.clone(), sha256: *sha256 }, timeout)?;
+            context.download(&stage, url, *sha256, timeout)?;
             fs::rename(stage.home().join(ARCHIVE_FILE), &file)?;
         }
         Origin::Git { .. } | Origin::Files { .. } => bail!("files to match must be an upload or a URL"),
     }
-    let found = artifacts::collect(&stage.source(), &ArtifactGlobs::new(&["*".into()])?, 0)?;
+    let found = artifacts::collect(&stage.source(), &ArtifactGlobs::new(&["*".into()])?, 0, &BTreeSet::new())?;
     found.store(context.depot)?;
     Ok(found.artifacts)
 }

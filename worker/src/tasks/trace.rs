@@ -1,14 +1,17 @@
 //! Keeps a run's trace, and has traces and fixes examined in the sandbox.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{BufReader, Read};
 
 use anyhow::Result;
+use samebits_model::coverage::{self, Coverage, Gap};
 use samebits_model::digest::Digest;
+use samebits_model::factor::Factor;
 use samebits_model::limits;
 use samebits_model::step::Origins;
-use samebits_model::task::{Tracing, Yield};
+use samebits_model::task::{Failure, Tracing, Yield};
 use samebits_model::trace::{FILE_NAME, MISSED_GIT};
+use serde::de::DeserializeOwned;
 
 use super::analyse::TIMEOUT;
 use super::{Context, open_untrusted};
@@ -17,14 +20,9 @@ use crate::sandbox::{Stage, TRACE_FOLDER};
 
 /// `None` for a run that left none.
 pub fn keep(context: &Context, stage: &Stage, tracing: Tracing) -> Result<Option<Digest>> {
-    let folder = stage.var_tmp().join(TRACE_FOLDER);
-    let is_plain = tracing != Tracing::Off && folder.symlink_metadata().is_ok_and(|found| found.is_dir());
-    let Some(trace) = is_plain.then(|| open_untrusted(&folder.join(FILE_NAME)).ok()).flatten() else { return Ok(None) };
-    if !trace.metadata()?.is_file() {
-        return Ok(None);
-    }
+    let Some(trace) = open_result(stage, FILE_NAME).filter(|_| tracing != Tracing::Off) else { return Ok(None) };
     if tracing == Tracing::Contents {
-        for entry in fs::read_dir(&folder)? {
+        for entry in fs::read_dir(stage.var_tmp().join(TRACE_FOLDER))? {
             let entry = entry?;
             if entry.file_type()?.is_file() {
                 context.depot.keep(&entry.path())?;
@@ -34,6 +32,38 @@ pub fn keep(context: &Context, stage: &Stage, tracing: Tracing) -> Result<Option
     let packed = stage.private("trace");
     zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&packed)?, 1)?;
     context.depot.keep(&packed).map(Some)
+}
+
+/// Puts a question about a run's trace to a helper. `None` if there is no trace, or it cannot be read.
+pub fn ask<T: DeserializeOwned>(context: &Context, run: &Stage, request: &Request) -> Result<Option<T>> {
+    let Some(trace) = open_result(run, FILE_NAME) else { return Ok(None) };
+    let stage = context.stage()?;
+    let copy = stage.home().join(FILE_NAME);
+    zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&copy)?, 1)?;
+    stage.hand_over(&copy)?;
+    match context.ask_helper(&stage, request, TIMEOUT) {
+        Err(error) if error.is::<Failure>() => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+/// What the supervisor says of a run. If it says nothing, nothing that it holds counts as tested.
+pub fn coverage(stage: &Stage) -> Coverage {
+    let file = open_result(stage, coverage::FILE_NAME);
+    let written = file.and_then(|file| serde_json::from_reader(BufReader::new(file.take(limits::BODY_BYTES))).ok());
+    written.unwrap_or_else(|| {
+        let lost = |factor| Gap::Unsupervised { factor, program: "sh".into(), error: "its record is gone".into() };
+        Coverage { gaps: Factor::SUPERVISED.map(lost).into(), ..Coverage::default() }
+    })
+}
+
+/// A file of the supervisor's. The build could have made it, or its folder, something else.
+fn open_result(stage: &Stage, name: &str) -> Option<File> {
+    let folder = stage.var_tmp().join(TRACE_FOLDER);
+    if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return None;
+    }
+    open_untrusted(&folder.join(name)).ok().filter(|file| file.metadata().is_ok_and(|found| found.is_file()))
 }
 
 pub fn missed_git(stage: &Stage) -> bool {

@@ -8,7 +8,7 @@ mod files;
 mod questions;
 mod streams;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -17,17 +17,17 @@ use std::path::Path;
 
 use libc::pid_t;
 use samebits_model::limits;
+use samebits_model::step::Question;
 use samebits_model::text::escape;
 use samebits_model::trace::{FILE_NAME, MISSED_GIT, Moment, Process, Trace, TraceSettings};
 
 use self::files::Written;
 use self::streams::{Pipe, Source};
-use super::tracee::Call;
+use super::open::Open;
+use super::tracee::{Call, descriptor};
 
 /// Besides the plan's own folders. The last three lead to descriptors that may be anything.
 const WRITABLE: [&str; 5] = ["/tmp/", "/var/tmp/", "/dev/fd/", "/dev/std", "/proc/self/fd/"];
-/// Enough of a path to tell where it lies.
-const PATH_START_BYTES: usize = 256;
 
 type Inode = (u64, u64);
 
@@ -75,14 +75,13 @@ impl<'s> Tracer<'s> {
     }
 
     /// Returns the index of the new process, unless the trace is full.
-    pub fn executed(&mut self, thread: pid_t, parent: Option<usize>) -> Option<usize> {
+    pub fn executed(&mut self, thread: pid_t, parent: Option<usize>, command_line: &[u8]) -> Option<usize> {
         let started = self.tick()?;
         let link = |name: &str| target(&format!("/proc/{thread}/{name}")).unwrap_or_default();
-        let line = fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
         let (index, executable) = (self.trace.processes.len(), link("exe"));
         let is_built = self.is_writable(executable.as_bytes());
         let environment = self.environment(thread);
-        let argv = words(&line).map(escape).collect();
+        let argv = words(command_line).map(escape).collect();
         let process =
             Process { parent, started, argv, executable, environment, folder: link("cwd"), ..Process::default() };
         self.trace.processes.push(process);
@@ -96,21 +95,15 @@ impl<'s> Tracer<'s> {
         Some(index)
     }
 
-    pub fn begin_call(&mut self, process: usize, call: &Call) -> io::Result<Option<Pending>> {
+    pub fn begin_call(&mut self, process: usize, call: &Call, open: Option<&Open>) -> io::Result<Option<Pending>> {
         self.trace.processes[process].asked.extend(questions::of_call(call));
-        let (path, flags) = match call.number() {
-            libc::SYS_open => (0, call.argument(1) as i32),
-            libc::SYS_creat => (0, libc::O_WRONLY),
-            libc::SYS_openat => (1, call.argument(2) as i32),
-            libc::SYS_openat2 => (1, call.memory.words::<1>(call.argument(2))?[0] as i32),
-            libc::SYS_read => return self.begin_read(call),
-            _ => return self.begin_write(call),
+        let Some(&Open { ref path, flags }) = open else {
+            return if call.number == libc::SYS_read { self.begin_read(call) } else { self.begin_write(call) };
         };
         if flags & libc::O_DIRECTORY != 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE {
             return Ok(None);
         }
-        let path = call.memory.read_some(call.argument(path), PATH_START_BYTES)?;
-        let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
+        let path = path.as_os_str().as_bytes();
         self.trace.processes[process].asked.extend(questions::of_path(path));
         Ok((!path.starts_with(b"/") || self.is_writable(path)).then_some(Pending::Open { flags }))
     }
@@ -128,12 +121,16 @@ impl<'s> Tracer<'s> {
         }
     }
 
-    /// A trace that outgrew its limit is dropped whole, since a part of one would blame the wrong process.
-    pub fn finish(mut self) -> io::Result<()> {
+    /// Writes the trace, and returns all that its processes asked. A trace that outgrew its limit is dropped whole, since
+    /// a part of one would blame the wrong process.
+    pub fn finish(mut self) -> io::Result<Option<BTreeSet<Question>>> {
         self.note_what_is_left(Path::new(&self.settings.folders.source), "");
+        if self.settings.lists_home {
+            self.note_what_is_left(Path::new(&self.settings.folders.home), "~/");
+        }
         self.connect_pipes()?;
         if self.entries > limits::TRACE_ENTRIES {
-            return Ok(());
+            return Ok(None);
         }
         fs::create_dir_all(&self.settings.output)?;
         let has_repository = Path::new(&self.settings.folders.source).join(".git").exists();
@@ -142,7 +139,8 @@ impl<'s> Tracer<'s> {
         }
         let mut file = BufWriter::new(File::create(self.settings.output.join(FILE_NAME))?);
         serde_json::to_writer(&mut file, &self.trace)?;
-        file.flush()
+        file.flush()?;
+        Ok(Some(self.trace.processes.iter().flat_map(|process| &process.asked).copied().collect()))
     }
 
     /// `None` once the trace is full.
@@ -178,10 +176,6 @@ impl<'s> Tracer<'s> {
 /// Each ends with a NUL.
 fn words(block: &[u8]) -> impl Iterator<Item = &[u8]> {
     block.split_inclusive(|byte| *byte == 0).map(|word| word.strip_suffix(&[0]).unwrap_or(word))
-}
-
-fn descriptor(thread: pid_t, number: u64) -> String {
-    format!("/proc/{thread}/fd/{number}")
 }
 
 /// The path that a link in `/proc` stands for.

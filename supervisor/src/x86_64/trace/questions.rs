@@ -22,12 +22,14 @@ const FILES: [(&str, Question); 13] = [
 ];
 
 pub fn of_call(call: &Call) -> Option<Question> {
-    Some(match call.number() {
+    Some(match call.number {
         libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => Question::Clock,
         // glibc's allocator asks for just this in every program.
-        libc::SYS_getrandom if (call.argument(1), call.argument(2)) == (8, libc::GRND_NONBLOCK.into()) => return None,
+        libc::SYS_getrandom if (call.arguments[1], call.arguments[2]) == (8, libc::GRND_NONBLOCK.into()) => {
+            return None;
+        }
         libc::SYS_getrandom => Question::Randomness,
-        libc::SYS_getdents64 => Question::Listing,
+        libc::SYS_getdents | libc::SYS_getdents64 => Question::Listing,
         libc::SYS_uname => Question::Uname,
         libc::SYS_getcwd => Question::WorkingFolder,
         libc::SYS_getpid => Question::ProcessId,

@@ -10,6 +10,7 @@ use samebits_model::trace::{Bytes, Moment, Writing};
 use sha2::{Digest as _, Sha256};
 
 use super::{Inode, Pending, Tracer, descriptor, inode, is_pipe};
+use crate::x86_64::abi::Layout;
 use crate::x86_64::tracee::{Call, Memory};
 
 const START_BYTES: usize = 4096;
@@ -34,20 +35,23 @@ pub struct Share {
 /// Where the bytes of a call lie.
 pub enum Source {
     Buffer(u64),
-    Vectors { address: u64, count: usize },
+    Vectors { address: u64, count: usize, layout: Layout },
     Kernel,
 }
 
 impl Tracer<'_> {
     pub(super) fn begin_write(&mut self, call: &Call) -> io::Result<Option<Pending>> {
-        let (to, from) = match call.number() {
-            libc::SYS_write => (0, Source::Buffer(call.argument(1))),
-            libc::SYS_writev => (0, Source::Vectors { address: call.argument(1), count: call.argument(2) as usize }),
+        let (to, from) = match call.number {
+            libc::SYS_write => (0, Source::Buffer(call.arguments[1])),
+            libc::SYS_writev => (
+                0,
+                Source::Vectors { address: call.arguments[1], count: call.arguments[2] as usize, layout: call.layout },
+            ),
             libc::SYS_sendfile => (0, Source::Kernel),
             libc::SYS_copy_file_range | libc::SYS_splice => (2, Source::Kernel),
             _ => return Ok(None),
         };
-        let metadata = fs::metadata(descriptor(call.memory.0, call.argument(to) as u32 as u64))?;
+        let metadata = fs::metadata(descriptor(call.thread(), call.arguments[to]))?;
         let (to, is_pipe) = (inode(&metadata), is_pipe(&metadata));
         self.now += 1;
         let is_followed = if is_pipe { Some(to) != self.log } else { self.files.contains_key(&to) };
@@ -55,9 +59,9 @@ impl Tracer<'_> {
     }
 
     pub(super) fn begin_read(&mut self, call: &Call) -> io::Result<Option<Pending>> {
-        let from = inode(&fs::metadata(descriptor(call.memory.0, 0))?);
+        let from = inode(&fs::metadata(descriptor(call.thread(), 0))?);
         let is_unseen = self.pipes.get(&from).is_some_and(|pipe| pipe.shares.is_empty());
-        Ok(is_unseen.then_some(Pending::Read { from, into: Source::Buffer(call.argument(1)) }))
+        Ok(is_unseen.then_some(Pending::Read { from, into: Source::Buffer(call.arguments[1]) }))
     }
 
     pub(super) fn received(&mut self, process: usize, from: Inode, pieces: Option<Vec<Vec<u8>>>) {
@@ -173,10 +177,10 @@ impl Source {
         let spans = match self {
             Self::Kernel => return Ok((count == 0).then(Vec::new)),
             Self::Buffer(address) => vec![(address, count)],
-            Self::Vectors { address, count } => {
-                let table = memory.read_some(address, 16 * count.min(MOST_VECTORS))?;
-                let words: Vec<_> = table.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
-                words.as_chunks().0.iter().map(|[address, length]| (*address, *length as usize)).collect()
+            Self::Vectors { address, count, layout } => {
+                let words =
+                    layout.decode(&memory.read_some(address, 2 * layout.word_bytes() * count.min(MOST_VECTORS))?);
+                words.as_chunks().0.iter().map(|[address, length]| (*address as u64, *length as usize)).collect()
             }
         };
         let read = |(address, length): (u64, usize)| {

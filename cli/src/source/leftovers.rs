@@ -1,0 +1,224 @@
+//! Guesses which files of a folder without git an earlier build has left there.
+//!
+//! A guess only says what to try: a run removes these files, and counts as generated those that the build makes again.
+//! A wrong guess costs a build, and a missed file can hide a fault.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use regex_lite::Regex;
+use samebits_model::artifact::ArtifactGlobs;
+use samebits_model::limits;
+use samebits_model::recipe::{FILE_NAME, Recipe};
+use samebits_model::text::escape;
+use samebits_worker::is_compiled;
+
+use super::Listing;
+
+/// The list travels in the recipe.
+const MOST_BYTES: usize = 256 * 1024;
+const NEWEST_FILES: usize = 4;
+const HEAD_BYTES: u64 = 400;
+
+const SCRIPT_NAMES: [&str; 7] =
+    ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt", "meson.build", "build.rs", "package.json"];
+const SCRIPT_EXTENSIONS: [&str; 8] = ["mk", "mak", "sh", "bash", "py", "pl", "rb", "cmake"];
+const TEMPLATE_EXTENSIONS: [&str; 3] = ["in", "tmpl", "template"];
+const SIGNS_OF_A_BUILD: [&str; 3] = ["config.status", "CMakeCache.txt", ".ninja_log"];
+/// A release ships these ready made, and its build cannot start without them.
+const AUTOTOOLS_FILES: [&str; 13] = [
+    "configure",
+    "aclocal.m4",
+    "ltmain.sh",
+    "install-sh",
+    "config.guess",
+    "config.sub",
+    "config.rpath",
+    "depcomp",
+    "compile",
+    "missing",
+    "test-driver",
+    "ylwrap",
+    "mdate-sh",
+];
+
+/// Each captures the part of a line that names what is written, or whose existence is tested.
+static OUTPUTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        r"(?m)^([^\s#:=][^#:=\n]*)&?::?(?:[^=\n][^\n]*)?(?:\\\n[^\n]*)*(?:\n\t|;)",
+        r"(?:^|[^>=-])>\s*([^\s>&=]\S*)",
+        r"(?:\s-o|\btee|--output|\bOUTPUT|\boutput\s*:)[\s=]+(\S+)",
+        r"(?:\[|\btest)\s+(?:!\s+)?-[efrs]\s+(\S+)",
+        r"(?m)^(.*(?:exists?\b|EXISTS|is_?file|write_text|write_bytes|fs::write|File::create|file\(WRITE|,\s*.wb?.\s*[,)]).*)$",
+        r"(?m)^\s*ifn?eq.*\$\(wildcard\s+([^)]*)",
+    ];
+    patterns.iter().map(|pattern| Regex::new(pattern).expect("the patterns are valid")).collect()
+});
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^\s*(?:set\(|export\s+)?(\w+)\s*(?:[:+?]?=|\s)((?:.*\\\n)*.*)$").expect("the pattern is valid")
+});
+
+pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
+    let is_tracked = |path: &Path| listing.checkouts.iter().any(|checkout| path.starts_with(&checkout.folder));
+    let files = listing.files.iter().map(|(name, path)| (name.as_path(), path.as_path()));
+    let files: Vec<_> = files
+        .filter(|(name, path)| {
+            !path.is_dir() && !is_tracked(path) && !listing.included.is_match(name) && !is_shipped(name)
+        })
+        .collect();
+    let artifacts = ArtifactGlobs::new(&recipe.artifacts)?;
+    let compiled: BTreeSet<_> = files
+        .iter()
+        .filter(|(_, path)| path.is_file() && is_compiled(path).unwrap_or(false))
+        .map(|(name, _)| *name)
+        .collect();
+    let scripts: Vec<_> = files.iter().filter(|(name, path)| is_script(name, path)).collect();
+
+    let mut outputs = Outputs::default();
+    outputs.read(&recipe.build);
+    for (_, path) in &scripts {
+        outputs.read(&String::from_utf8_lossy(&fs::read(path)?));
+    }
+    let has_template = |name: &Path| {
+        TEMPLATE_EXTENSIONS.iter().any(|extension| listing.files.contains_key(&name.with_added_extension(extension)))
+    };
+    let stems = count_stems(files.iter().map(|(name, _)| *name));
+    let mut suspects: BTreeSet<_> =
+        files.iter().map(|(name, _)| *name).filter(|name| has_template(name) || outputs.names(name, &stems)).collect();
+
+    let is_product = |name: &Path| {
+        compiled.contains(name)
+            || (artifacts.is_match(name) && suspects.contains(name))
+            || SIGNS_OF_A_BUILD.iter().any(|sign| name.ends_with(sign))
+    };
+    if let Some(built_at) = files.iter().filter(|(name, _)| is_product(name)).map(|(_, path)| modified(path)).max() {
+        // What a build wrote is newer than its scripts, and not newer than its last product.
+        let scripts_at = scripts.iter().map(|(_, path)| modified(path)).max();
+        let mut newest: Vec<_> = files
+            .iter()
+            .map(|(name, path)| (modified(path), *name))
+            .filter(|(time, name)| {
+                Some(*time) > scripts_at && *time <= built_at && !compiled.contains(name) && !suspects.contains(name)
+            })
+            .collect();
+        newest.sort();
+        suspects.extend(newest.iter().rev().take(NEWEST_FILES).map(|(_, name)| *name));
+        suspects.extend(files.iter().filter(|(_, path)| says_generated(path)).map(|(name, _)| *name));
+    }
+
+    let mut bytes = 0;
+    let names = suspects.iter().chain(compiled.difference(&suspects)).map(|name| escape(name.as_os_str().as_bytes()));
+    Ok(names
+        .take_while(|name| {
+            bytes += name.len() + 3;
+            bytes <= MOST_BYTES
+        })
+        .collect())
+}
+
+/// The last parts of the paths that scripts write to.
+#[derive(Default)]
+struct Outputs {
+    names: HashSet<String>,
+    /// Of the targets of pattern rules, such as `.h` for `%.h`.
+    suffixes: HashSet<String>,
+}
+
+impl Outputs {
+    fn read(&mut self, script: &str) {
+        let mut values: HashMap<_, Vec<_>> = HashMap::new();
+        for assignment in ASSIGNMENT.captures_iter(script) {
+            let (_, [name, value]) = assignment.extract();
+            values.entry(name).or_default().push(value);
+        }
+        let captured = OUTPUTS.iter().flat_map(|pattern| pattern.captures_iter(script));
+        let mut pending: Vec<_> = captured.map(|found| found.extract::<1>().1[0]).collect();
+        while let Some(text) = pending.pop() {
+            for word in text.split(|c: char| !c.is_alphanumeric() && !"._-+%".contains(c)) {
+                pending.extend(values.remove(word).unwrap_or_default());
+                match word.split_once('%') {
+                    Some((_, suffix)) if !suffix.is_empty() => self.suffixes.insert(suffix.into()),
+                    _ => self.names.insert(word.into()),
+                };
+            }
+        }
+    }
+
+    /// A pattern rule makes a file only from another with the same stem.
+    fn names(&self, path: &Path, stems: &HashMap<&OsStr, usize>) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let has_sibling = path.file_prefix().is_some_and(|stem| stems.get(stem) > Some(&1));
+        self.names.contains(&*name) || (has_sibling && self.suffixes.iter().any(|suffix| name.ends_with(suffix)))
+    }
+}
+
+fn count_stems<'a>(names: impl Iterator<Item = &'a Path>) -> HashMap<&'a OsStr, usize> {
+    let mut stems = HashMap::new();
+    names.filter_map(Path::file_prefix).for_each(|stem| *stems.entry(stem).or_default() += 1);
+    stems
+}
+
+fn is_shipped(name: &Path) -> bool {
+    name.extension().is_some_and(|extension| extension == "in" || extension == "am")
+        || AUTOTOOLS_FILES.iter().chain([&FILE_NAME]).any(|shipped| name.ends_with(shipped))
+}
+
+fn is_script(name: &Path, path: &Path) -> bool {
+    let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= limits::SCRIPT_BYTES);
+    is_small
+        && match name.extension() {
+            _ if SCRIPT_NAMES.iter().any(|script| name.ends_with(script)) => true,
+            Some(extension) => SCRIPT_EXTENSIONS.iter().any(|script| extension == *script),
+            None => head(path).starts_with("#!"),
+        }
+}
+
+fn says_generated(path: &Path) -> bool {
+    let head = head(path).to_lowercase();
+    ["generated by", "generated from", "automatically generated", "auto-generated", "do not edit"]
+        .iter()
+        .any(|sign| head.contains(sign))
+}
+
+fn head(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+fn modified(path: &Path) -> SystemTime {
+    path.symlink_metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scripts_name_what_they_write_and_not_what_they_read() {
+        let files = ["gen/version.h", "main.c", "version.txt"].map(Path::new);
+        for script in [
+            "app: main.c version.h\n\tcc main.c\nversion.h:\n\t./stamp",
+            "STAMP := gen/version.h\n$(STAMP): main.c\n\t./stamp $@",
+            "%.h: %.txt\n\t./stamp $< $@",
+            "out=version.h\n[ -f \"$out\" ] || ./stamp\ncc main.c",
+            "cat main.c | ./stamp >gen/version.h",
+            "if not os.path.exists('version.h'):\n    stamp('main.c')",
+            "set(STAMP ${CMAKE_SOURCE_DIR}/version.h)\nadd_custom_command(OUTPUT ${STAMP} DEPENDS main.c)",
+        ] {
+            let mut outputs = Outputs::default();
+            outputs.read(script);
+            let named = files.map(|file| outputs.names(file, &count_stems(files.into_iter())));
+            assert_eq!(named, [true, false, false], "{script}");
+        }
+    }
+}

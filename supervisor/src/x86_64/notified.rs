@@ -1,0 +1,149 @@
+//! Answers the calls of a thread that has another tracer, and those of its descendants, by seccomp notification.
+//!
+//! A notification cannot amend a call's result, so we make each such call ourselves. These threads are not traced, and
+//! their `/dev/urandom` is the real one. We cannot tell when they wait for the clock, so it runs from their first read.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+use std::{io, thread};
+
+use nix::unistd::{Whence, lseek};
+
+use super::abi::Abi;
+use super::clock::{self, Deadline, Reading};
+use super::gaps::SharedCoverage;
+use super::listing::Listings;
+use super::mtimes::{self, Mtimes, Stat};
+use super::random::Stream;
+use super::tracee::Call;
+use super::vdso::{self, Vdso};
+use super::{kernel, program, sys};
+use crate::Settings;
+
+/// A wait for a deadline ends early this often, which its caller must allow for anyway.
+const WAIT_STEP: Duration = Duration::from_millis(1);
+
+struct Server {
+    settings: Settings,
+    mtimes: Mtimes,
+    random: Stream,
+    listings: Listings,
+    first_read: Option<i128>,
+    coverage: SharedCoverage,
+}
+
+pub fn serve(
+    listener: OwnedFd,
+    settings: Settings,
+    mtimes: Mtimes,
+    random: Stream,
+    coverage: SharedCoverage,
+) -> io::Result<()> {
+    coverage.lose_trace();
+    let mut server = Server { settings, mtimes, random, listings: Listings::default(), first_read: None, coverage };
+    let serve = move || {
+        while let Ok(Some(notice)) = sys::receive_notification(listener.as_fd()) {
+            let abi = Abi::of_audit_code(notice.data.arch);
+            let call = Call::new(notice.pid as i32, abi, notice.data.nr.into(), notice.data.args);
+            let answer = server.answer(&call).unwrap_or_else(|error| {
+                server.coverage.note_error(call.thread(), Some(call.number), &error);
+                None
+            });
+            // This fails only if a signal has interrupted the call.
+            let _ = sys::answer_notification(listener.as_fd(), notice.id, answer);
+        }
+    };
+    thread::Builder::new().spawn(serve).map(drop)
+}
+
+impl Server {
+    /// `None` leaves the call to the kernel.
+    fn answer(&mut self, call: &Call) -> io::Result<Option<i64>> {
+        if !self.settings.holds {
+            return Ok(None);
+        }
+        if let Some(stat) = Stat::of(call) {
+            return self.stat(call, &stat);
+        }
+        if let Some(deadline) = Deadline::of(call)? {
+            return self.wait(call, &deadline);
+        }
+        Ok(Some(match call.number {
+            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => clock::tell(call, self.now(call))?,
+            libc::SYS_getrandom => self.random.serve(call)?,
+            libc::SYS_uname => {
+                call.memory.write(call.arguments[0], &sys::uname()?)?;
+                kernel::amend_uname(call, &self.settings).map(|()| 0)?
+            }
+            libc::SYS_getdents | libc::SYS_getdents64 => {
+                let folder = sys::copy_descriptor(call.thread(), call.arguments[0] as i32)?;
+                let served = self.listings.serve(call, self.settings.order)?;
+                if let Some(position) = served.position {
+                    lseek(&folder, position as i64, Whence::SeekSet)?;
+                }
+                served.result
+            }
+            libc::SYS_brk | libc::SYS_arch_prctl => return replace_vdso(call).map(|()| None),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn now(&mut self, call: &Call) -> i128 {
+        let reading = self.mtimes.clock(self.compares_mtimes(call));
+        if matches!(reading, Reading::Frozen(_)) {
+            self.coverage.lock().clock_ran = true;
+        }
+        reading.running_since(*self.first_read.get_or_insert_with(clock::monotonic_now)).now()
+    }
+
+    fn stat(&mut self, call: &Call, stat: &Stat) -> io::Result<Option<i64>> {
+        let path = stat.read_path(call)?;
+        let is_of_descriptor = path.as_os_str().is_empty();
+        // `/proc/self` would be ours.
+        let means_something_else = path.starts_with("/proc") || path.starts_with("/dev");
+        if means_something_else || (is_of_descriptor && stat.flags & libc::AT_EMPTY_PATH == 0) {
+            return Ok(None);
+        }
+        if call.abi == Abi::I386 && call.number != libc::SYS_statx {
+            return Err(is_32_bit());
+        }
+        let flags = if is_of_descriptor { 0 } else { stat.flags };
+        let wanted = (call.number == libc::SYS_statx).then_some(call.arguments[3] as u32 | libc::STATX_MTIME);
+        // The kernel gives the program the same error.
+        let Ok(answer) = sys::stat(&call.path_from(stat.folder, &path), flags, wanted) else { return Ok(None) };
+        call.memory.write(stat.answer, &answer)?;
+        self.mtimes.amend(call, stat, self.compares_mtimes(call)).map(|()| Some(0))
+    }
+
+    fn wait(&mut self, call: &Call, deadline: &Deadline) -> io::Result<Option<i64>> {
+        let (when_over, until_then) = match call.number {
+            libc::SYS_futex => (-libc::ETIMEDOUT, 0),
+            libc::SYS_clock_nanosleep => (0, -libc::EINTR),
+            _ => return Err(io::Error::other("it sets a timer under a debugger")),
+        };
+        if self.now(call) >= deadline.time {
+            return Ok(Some(when_over.into()));
+        }
+        thread::sleep(WAIT_STEP);
+        Ok(Some(until_then.into()))
+    }
+
+    fn compares_mtimes(&self, call: &Call) -> bool {
+        mtimes::is_comparer(&program::executable(call.thread()), &self.settings)
+    }
+}
+
+/// We see no exec here, so this is done at a call that comes early in every program.
+fn replace_vdso(call: &Call) -> io::Result<()> {
+    if call.abi == Abi::I386 {
+        return Err(is_32_bit());
+    }
+    match vdso::auxiliary_value(call.thread(), call.abi.pointer_layout(), libc::AT_SYSINFO_EHDR)? {
+        Some(address) => Vdso::install(call.thread(), address).map(drop),
+        None => Ok(()),
+    }
+}
+
+fn is_32_bit() -> io::Error {
+    io::Error::other("it is a 32-bit program under a debugger")
+}

@@ -1,0 +1,59 @@
+//! Stands in for `/dev/urandom` and `/dev/random`.
+//!
+//! The device is endless, and a read from it is never short. A file would end, and a pipe gives only what it holds. But
+//! a socket with the highest low-water mark blocks until the whole read can be met. A socket cannot be opened by
+//! name, so the program opens the real device, and we have it put a socket in that descriptor's place.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::thread;
+
+use super::events::Events;
+use super::inject::inject;
+use super::random::Stream;
+use super::tracee::{Stop, descriptor};
+
+const DEVICES: [u64; 2] = [libc::makedev(1, 8), libc::makedev(1, 9)];
+const CHUNK_BYTES: usize = 1 << 15;
+
+pub fn may_be_named(path: &Path) -> bool {
+    path.ends_with("urandom") || path.ends_with("random")
+}
+
+/// At the end of an open with these flags, which gave the descriptor `opened`.
+pub fn replace(events: &mut Events, stop: &Stop, flags: i32, opened: u64, random: &mut Stream) -> io::Result<()> {
+    let thread = stop.call.thread();
+    let file = fs::metadata(descriptor(thread, opened))?;
+    let is_read = flags & (libc::O_WRONLY | libc::O_PATH) == 0;
+    if !is_read || !file.file_type().is_char_device() || !DEVICES.contains(&file.rdev()) {
+        return Ok(());
+    }
+    let name = format!("/dev/shm/.samebits-random-{thread}");
+    let listener = UnixListener::bind(&name).map_err(io::Error::other)?;
+    let connected = connect(events, stop, &name, opened, flags & libc::O_CLOEXEC);
+    fs::remove_file(&name)?;
+    connected?;
+    let ((mut socket, _), mut random) = (listener.accept()?, random.child());
+    thread::Builder::new().spawn(move || while socket.write_all(&random.bytes(CHUNK_BYTES)).is_ok() {}).map(drop)
+}
+
+fn connect(events: &mut Events, stop: &Stop, name: &str, opened: u64, flags: i32) -> io::Result<()> {
+    let low_water_mark = i32::MAX.to_le_bytes();
+    let address = [&(libc::AF_UNIX as u16).to_le_bytes(), name.as_bytes(), &[0]].concat();
+    let mark_at = stop.lend(&[&low_water_mark[..], &address].concat())?;
+    let address_at = mark_at + low_water_mark.len() as u64;
+    inject(events, stop.call.thread(), stop.call.abi, stop.registers.rip - 2, |injector| {
+        let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC;
+        let socket = injector.call(libc::SYS_socket, &[libc::AF_UNIX as u64, kind as u64, 0])?;
+        let option = [socket, libc::SOL_SOCKET as u64, libc::SO_RCVLOWAT as u64, mark_at, low_water_mark.len() as u64];
+        let replaced = injector
+            .call(libc::SYS_connect, &[socket, address_at, address.len() as u64])
+            .and_then(|_| injector.call(libc::SYS_setsockopt, &option))
+            .and_then(|_| injector.call(libc::SYS_dup3, &[socket, opened, flags as u64]));
+        injector.call(libc::SYS_close, &[socket])?;
+        replaced.map(drop)
+    })
+}

@@ -1,0 +1,120 @@
+//! Tells what a connection means for a check: work that a daemon does for the build, or certificates to check.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::net::TcpListener;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, io};
+
+use samebits_model::text::escape;
+
+use super::sys;
+use super::tracee::Call;
+
+/// These answer questions and take logs. They build nothing.
+const SYSTEM_SERVICES: [&str; 8] =
+    ["/nscd/", "/run/systemd/", "/dbus/", "/dev/log", "/run/avahi-daemon/", "/sss/pipes/", "/winbindd/", "/nslcd/"];
+/// Over TCP, most programs only download. These send work.
+const DAEMON_CLIENTS: [&str; 10] = [
+    "docker",
+    "docker-buildx",
+    "docker-compose",
+    "podman",
+    "buildctl",
+    "nerdctl",
+    "sccache",
+    "distcc",
+    "icecc",
+    "bazel",
+];
+const GRADLE_CLIENT: &[u8] = b"-Dorg.gradle.appname=";
+/// These write what they fetch as it is, so their clock shows in no artifact.
+const DOWNLOADERS: [&str; 9] =
+    ["curl", "wget", "aria2c", "git-remote-http", "git-remote-https", "git-lfs", "cargo", "rustup", "go"];
+const CERTIFICATE_NAMES: [&str; 5] = [".pem", ".crt", "cacerts", "/ssl/certs/", "ca-bundle"];
+const HTTPS_PORT: u16 = 443;
+const DNS_PORT: u16 = 53;
+const LONGEST_ADDRESS: u64 = 128;
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Address {
+    /// An absolute path, or `@` and an abstract name.
+    Unix(String),
+    Port(u16),
+}
+
+/// The addresses at which the build itself listens.
+#[derive(Default)]
+pub struct Sockets(HashSet<Address>);
+
+impl Sockets {
+    /// After a `bind` or `listen` that succeeded.
+    pub fn note_server(&mut self, call: &Call) -> io::Result<()> {
+        if call.number == libc::SYS_bind {
+            self.0.extend(Address::of(call)?.filter(|address| matches!(address, Address::Unix(_))));
+        } else if let Ok(socket) = sys::copy_descriptor(call.thread(), call.arguments[0] as i32) {
+            // Only the socket knows which port it was given.
+            self.0.extend(TcpListener::from(socket).local_addr().map(|address| Address::Port(address.port())));
+        }
+        Ok(())
+    }
+
+    /// The other end of a `connect`, if it lies outside the build and is no service of the system.
+    pub fn outside_peer(&self, call: &Call) -> io::Result<Option<Address>> {
+        Ok(Address::of(call)?.filter(|address| !self.0.contains(address) && !address.is_system_service()))
+    }
+}
+
+impl Address {
+    fn of(call: &Call) -> io::Result<Option<Self>> {
+        let bytes = call.memory.read(call.arguments[1], call.arguments[2].min(LONGEST_ADDRESS) as usize)?;
+        let Some((family, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+        Ok(match (u16::from_le_bytes(*family).into(), rest) {
+            (libc::AF_INET | libc::AF_INET6, [high, low, ..]) => Some(Self::Port(u16::from_be_bytes([*high, *low]))),
+            (libc::AF_UNIX, [0, name @ ..]) => Some(Self::Unix(format!("@{}", escape(name)))),
+            (libc::AF_UNIX, [_, ..]) => {
+                let path = OsStr::from_bytes(rest.split(|byte| *byte == 0).next().unwrap_or_default());
+                let path = call.path_from(libc::AT_FDCWD, path.as_ref());
+                Some(Self::Unix(escape(fs::canonicalize(&path).unwrap_or(path).as_os_str().as_bytes())))
+            }
+            _ => None,
+        })
+    }
+
+    fn is_system_service(&self) -> bool {
+        match self {
+            Self::Unix(path) => SYSTEM_SERVICES.iter().any(|service| path.contains(service)),
+            Self::Port(port) => *port == DNS_PORT,
+        }
+    }
+
+    /// Some programs carry their certificates inside them, so the port is the only sign.
+    pub fn is_https(&self) -> bool {
+        *self == Self::Port(HTTPS_PORT)
+    }
+
+    /// The address in words, if what listens there works for this caller.
+    pub fn as_daemon(&self, call: &Call, program: &str) -> Option<String> {
+        let is_gradle = || {
+            let line = fs::read(format!("/proc/{}/cmdline", call.thread())).unwrap_or_default();
+            line.split(|byte| *byte == 0).any(|word| word.starts_with(GRADLE_CLIENT))
+        };
+        match self {
+            Self::Unix(path) => Some(path.clone()),
+            Self::Port(port) if DAEMON_CLIENTS.contains(&program) || (!self.is_https() && is_gradle()) => {
+                Some(format!("port {port}"))
+            }
+            Self::Port(_) => None,
+        }
+    }
+}
+
+pub fn is_downloader(program: &str) -> bool {
+    DOWNLOADERS.contains(&program)
+}
+
+pub fn holds_certificates(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    CERTIFICATE_NAMES.iter().any(|name| path.contains(name))
+}

@@ -1,0 +1,137 @@
+# A whole ELF library of 1 KiB, which stands in for the kernel's vDSO. See vdso.rs.
+
+.pushsection .rodata.samebits_vdso, "a"
+.balign 16
+.globl SAMEBITS_VDSO
+.hidden SAMEBITS_VDSO
+SAMEBITS_VDSO:
+.Lstart:
+    .byte 0x7f, 0x45, 0x4c, 0x46, 2, 1, 1, 0
+    .quad 0
+    .short 3, 62                                    # ET_DYN, EM_X86_64
+    .long 1
+    .quad 0, .Lsegments - .Lstart, 0
+    .long 0
+    .short 64, 56, 2, 64, 0, 0
+.Lsegments:
+    .long 1, 5                                      # PT_LOAD, readable and executable
+    .quad 0, 0, 0, 1024, 1024, 4096
+    .long 2, 4                                      # PT_DYNAMIC, readable
+    .quad .Ldynamic - .Lstart, .Ldynamic - .Lstart, .Ldynamic - .Lstart
+    .quad .Lhash - .Ldynamic, .Lhash - .Ldynamic, 8
+
+# The supervisor writes these three words, at the offsets that vdso.rs has.
+.org .Lstart + 176
+.Lexpires:  .quad 0
+.Lfrozen:   .quad 0
+.Loffset:   .quad 0
+
+.Ldynamic:
+    .quad 4, .Lhash - .Lstart                       # DT_HASH
+    .quad 5, .Lstrings - .Lstart                    # DT_STRTAB
+    .quad 6, .Lsymbols - .Lstart                    # DT_SYMTAB
+    .quad 10, .Lstrings_end - .Lstrings             # DT_STRSZ
+    .quad 11, 24                                    # DT_SYMENT
+    .quad 14, .Lsoname - .Lstrings                  # DT_SONAME
+    .quad 0, 0
+.Lhash:
+    .long 1, 4, 1, 0, 2, 3, 0                       # One bucket, whose chain has all three symbols
+
+.balign 8
+.Lsymbols:
+    .zero 24
+    .long .Lclock_gettime_name - .Lstrings, 0x10012 # A global function in section 1
+    .quad .Lclock_gettime - .Lstart, 0
+    .long .Lgettimeofday_name - .Lstrings, 0x10012
+    .quad .Lgettimeofday - .Lstart, 0
+    .long .Ltime_name - .Lstrings, 0x10012
+    .quad .Ltime - .Lstart, 0
+.Lstrings:              .byte 0
+.Lsoname:               .asciz "linux-vdso.so.1"
+.Lclock_gettime_name:   .asciz "__vdso_clock_gettime"
+.Lgettimeofday_name:    .asciz "__vdso_gettimeofday"
+.Ltime_name:            .asciz "__vdso_time"
+.Lstrings_end:
+
+.balign 16
+.Lclock_gettime:
+    test edi, edi                                   # CLOCK_REALTIME
+    jz .Lclock_gettime_wall
+    cmp edi, 5                                      # CLOCK_REALTIME_COARSE
+    jne .Lclock_gettime_call
+.Lclock_gettime_wall:
+    call .Lwall_clock
+    jnc .Lclock_gettime_call
+    mov [rsi], rax
+    mov [rsi + 8], rdx
+    xor eax, eax
+    ret
+.Lclock_gettime_call:
+    mov eax, 228
+    syscall
+    ret
+
+.Lgettimeofday:
+    test rdi, rdi
+    jz .Lgettimeofday_call
+    test rsi, rsi
+    jnz .Lgettimeofday_call
+    call .Lwall_clock
+    jnc .Lgettimeofday_call
+    mov [rdi], rax
+    mov eax, edx
+    xor edx, edx
+    mov ecx, 1000
+    div ecx
+    mov [rdi + 8], rax
+    xor eax, eax
+    ret
+.Lgettimeofday_call:
+    mov eax, 96
+    syscall
+    ret
+
+.Ltime:
+    call .Lwall_clock
+    jnc .Ltime_call
+    test rdi, rdi
+    jz .Ltime_done
+    mov [rdi], rax
+.Ltime_done:
+    ret
+.Ltime_call:
+    mov eax, 201
+    syscall
+    ret
+
+# Sets the carry flag, with the seconds in rax and the nanoseconds in rdx, unless the answer has expired.
+# It keeps rdi and rsi.
+.Lwall_clock:
+    push rdi
+    push rsi
+    sub rsp, 16
+    mov edi, 1                                      # CLOCK_MONOTONIC
+    mov rsi, rsp
+    mov eax, 228
+    syscall
+    pop rax
+    pop rdx
+    pop rsi
+    pop rdi
+    imul rax, rax, 1000000000
+    add rax, rdx
+    cmp rax, [rip + .Lexpires]
+    jnc .Lwall_clock_done
+    mov rdx, [rip + .Loffset]
+    add rax, rdx
+    test rdx, rdx
+    cmovz rax, [rip + .Lfrozen]
+    xor edx, edx
+    mov ecx, 1000000000
+    div rcx
+    stc
+.Lwall_clock_done:
+    ret
+
+.org .Lstart + 1024
+.popsection

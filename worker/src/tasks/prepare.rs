@@ -1,0 +1,53 @@
+//! Runs a recipe's `prepare`, and notes what it compiled from the project's own code.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path};
+
+use anyhow::Result;
+use samebits_model::factor::Factor;
+use samebits_model::task::{Script, Snapshot, Tracing};
+use samebits_model::text::unescape_path;
+
+use super::retry::{Download, retrying};
+use super::{Context, script, trace};
+use crate::helper::Request;
+use crate::sandbox::Stage;
+use crate::snapshot;
+
+const MOST_LISTED: usize = 5000;
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+
+pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
+    let tracing = if context.machine.controls(Factor::Time) { Tracing::Hashes } else { Tracing::Off };
+    let stage = retrying(context.monitor, Download::Prepare, || {
+        let stage = script::lay_out(context, script)?;
+        script::run(context, &stage, script, tracing, "`prepare`")?;
+        Ok(stage)
+    })?;
+    let snapshot = snapshot::pack(&stage, context.depot, context.monitor)?;
+    // This trace may hold secrets, so it is never stored.
+    let mut compiled_by_prepare: Vec<String> =
+        trace::ask(context, &stage, &Request::MadeFromOwnCode)?.unwrap_or_default();
+    compiled_by_prepare
+        .retain(|name| is_compiled(&stage, name) && context.monitor.secrets().mask(name.as_bytes()) == name.as_bytes());
+    compiled_by_prepare.truncate(MOST_LISTED);
+    Ok(Snapshot { compiled_by_prepare, ..snapshot })
+}
+
+/// Tools that read the code also download archives and scripts, but into HOME.
+fn is_compiled(stage: &Stage, name: &str) -> bool {
+    let in_home = name.strip_prefix("~/");
+    let relative = unescape_path(in_home.unwrap_or(name));
+    let path = if in_home.is_some() { stage.home() } else { stage.source() }.join(&relative);
+    let is_plain = relative.components().all(|part| matches!(part, Component::Normal(_)))
+        && path.canonicalize().is_ok_and(|real| real == path)
+        && path.is_file();
+    let is_packed_or_script = || is_zip(&path) || path.extension().is_some_and(|extension| extension == "js");
+    is_plain && (snapshot::is_compiled(&path).unwrap_or(false) || (in_home.is_none() && is_packed_or_script()))
+}
+
+fn is_zip(path: &Path) -> bool {
+    let mut magic = [0; ZIP_MAGIC.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == ZIP_MAGIC
+}
