@@ -67,7 +67,10 @@ impl Workshop {
         study: Option<Study>,
         is_wanted: impl Fn(&Work) -> bool,
     ) -> Result<ControlFlow<Work, Report>> {
-        let machine = self.executor.machine();
+        let machine = &match recipe.expect {
+            Some(_) => self.executor.machine_with_versions()?,
+            None => self.executor.machine().clone(),
+        };
         let mut required = recipe.toolchains.iter().flat_map(|toolchain| &toolchain.requires);
         if let Some(label) = required.find(|label| !machine.labels.contains(*label)) {
             bail!(

@@ -8,6 +8,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The default clone is shallow, and `git describe` would then find no tag.
+          fetch-depth: 0
       - uses: ./
         with:
           url: ${{ vars.SAMEBITS_URL }}

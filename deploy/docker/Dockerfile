@@ -31,7 +31,7 @@ CMD ["samebits", "server"]
 FROM ${BASE_IMAGE} AS worker
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-    bubblewrap ca-certificates git iproute2 libc6-dev locales make slirp4netns tzdata xz-utils && rm -rf /var/lib/apt/lists/*
+    bubblewrap ca-certificates git git-lfs iproute2 libc6-dev locales make slirp4netns tzdata xz-utils && rm -rf /var/lib/apt/lists/*
 # The Debian packages that make this worker's toolchain.
 ARG TOOLCHAIN="gcc g++"
 RUN apt-get update && apt-get install -y --no-install-recommends $TOOLCHAIN && rm -rf /var/lib/apt/lists/*

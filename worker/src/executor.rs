@@ -37,7 +37,7 @@ pub struct Settings {
     pub limits: Limits,
     /// How many builds may run on this machine at once.
     pub slots: u32,
-    /// Whether to run each tool for its version. Only a fleet compares them, and it costs half a second.
+    /// Whether to run each tool for its version. That costs half a second, and few local checks compare them.
     pub reports_versions: bool,
     pub images: ImagePolicy,
 }
@@ -59,6 +59,11 @@ impl Executor {
 
     pub fn machine(&self) -> &Machine {
         &self.machine
+    }
+
+    /// With the tools' versions, whatever [`Settings::reports_versions`] says.
+    pub fn machine_with_versions(&self) -> Result<Machine> {
+        Ok(Machine { tools: probe::tool_versions(&self.sandbox, &self.scratch)?, ..self.machine.clone() })
     }
 
     /// The folders that builds can read beyond the system's own.

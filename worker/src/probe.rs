@@ -70,6 +70,10 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) ->
     })
 }
 
+pub fn tool_versions(sandbox: &Sandbox, scratch: &Path) -> Result<BTreeMap<String, String>> {
+    Ok(Contents::of(sandbox, scratch, None, true)?.tools)
+}
+
 /// The factors that rest on the kernel and the sandbox are as the machine has them.
 pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root: &Arc<Root>) -> Result<System> {
     let contents =

@@ -68,3 +68,9 @@ fn a_year_in_code_is_a_timestamp() {
     let found: Vec<_> = roots.map(|root| (text(&root["cause"]), text(&root["factors"][0]))).collect();
     assert_eq!(found, [("timestamp", "time"); 2]);
 }
+
+#[test]
+fn the_systems_locales_take_two_mounts_however_many_there_are() {
+    let build = "[ $(grep -c ' /usr/lib/locale' /proc/self/mountinfo) = 2 ]; LC_ALL=C.utf8 locale charmap > out; LC_ALL=de_DE.UTF-8 date -ud @0 +%A >> out";
+    crate::support::assert_out(&check(&recipe(build, "")).report, "UTF-8\nDonnerstag\n");
+}

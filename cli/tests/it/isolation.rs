@@ -125,7 +125,7 @@ fn a_machine_that_cannot_isolate_refuses_unless_its_operator_opts_in() {
     assert_eq!(factors_with(&report, "matters"), ["umask"]);
     assert_eq!(
         report["factors"]["hostname"],
-        json!({ "effect": "not-tested", "reason": "builds run without isolation here" })
+        json!({ "effect": "not-tested", "reason": "builds run without isolation here (leave out --no-isolation)" })
     );
 }
 

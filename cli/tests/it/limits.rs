@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::support::{folder, items, recipe, reported, samebits, text};
+use crate::support::service::Service;
+use crate::support::{assert_out, folder, items, recipe, reported, samebits, text};
 
 const LIMITS: [&str; 6] = ["--memory-gib", "0.125", "--processes", "40", "--disk-gib", "0.03125"];
 
@@ -44,4 +45,20 @@ fn what_is_shared_counts_once_and_what_has_ended_not_at_all() {
         head -c 20M /dev/zero > file; ln file other; truncate -s 1G sparse; for _ in $(seq 100); do /bin/true; done; touch out";
     let report = limited(&recipe(build, ""), &[]);
     assert_eq!(report["verdict"], "reproducible", "{}", report["summary"]);
+}
+
+#[test]
+fn by_default_a_build_gets_its_slots_share_and_is_ended_before_the_worker() {
+    let printed = String::from_utf8(samebits().arg("doctor").output().unwrap().stdout).unwrap();
+    let limits = printed.lines().find(|line| line.starts_with("Limits of a build")).unwrap();
+    assert!(["of memory", "processes and threads", "of disk"].iter().all(|limit| limits.contains(limit)), "{limits}");
+
+    // With this many slots, each has less than a thousandth of the machine's memory.
+    let service = Service::start();
+    let _worker = service.worker("crowded", &["--slots", "1024", "--processes", "100"]);
+    let greedy = "perl -e '$a = q(x); $a x= 1e7; push @all, $a . $_ for 1 .. 100; sleep 600'";
+    let report = service.ended(&service.submit(&recipe(greedy, "source.files = {}\ntimeout = '2m'")));
+    assert_eq!(report["failure"]["exceeded"], "memory", "{}", report["summary"]);
+
+    assert_out(&limited(&recipe("cat /proc/self/oom_score_adj > out", ""), &[]), "1000\n");
 }

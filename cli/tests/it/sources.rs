@@ -4,16 +4,10 @@ use std::fs;
 
 use reqwest::Method;
 use samebits_model::digest::Digest;
-use serde_json::Value;
 
 use crate::support::service::{Service, answer};
 use crate::support::site::Site;
-use crate::support::{check, check_folder, folder, recipe, reported, shell, text, write_files};
-
-fn assert_out(report: &Value, expected: &str) {
-    assert_eq!(report["verdict"], "reproducible", "{}\n{}", report["summary"], report["failure"]["log_tail"]);
-    assert_eq!(report["runs"][0]["artifacts"][0]["sha256"], Digest::of(expected).to_string());
-}
+use crate::support::{assert_out, check, check_folder, folder, recipe, reported, shell, text, write_files};
 
 #[test]
 fn a_server_takes_all_four_kinds() {
@@ -97,7 +91,7 @@ fn a_bad_archive_fails_with_its_cause() {
 
 #[test]
 fn a_folder_is_read_as_git_would() {
-    let listing = recipe("find . ! -type d ! -name out | LC_ALL=C sort > out; ./run", "");
+    let listing = recipe("find . ! -path './.git/*' ! -type d ! -name out | LC_ALL=C sort > out; ./run", "");
     let files = [
         ("samebits.toml", &*listing),
         (".gitignore", "*.log\nbuild/\n"),
@@ -110,10 +104,10 @@ fn a_folder_is_read_as_git_would() {
     assert_out(&check_folder(source.path()).report, "./.gitignore\n./door\n./run\n./samebits.toml\n");
 
     write_files(source.path(), &[("kept.log", "")]);
-    shell(source.path(), "git init -q; git add -f kept.log");
+    shell(source.path(), "git init -q; git add -f kept.log run");
     let service = Service::start_with(&["--workers", "1"]);
     let submitted =
         reported(service.command(&service.token("submit", "default")).args(["submit", "--wait"]).arg(source.path()));
     assert_eq!(submitted.status, 0);
-    assert_out(&submitted.report, "./.gitignore\n./door\n./kept.log\n./run\n./samebits.toml\n");
+    assert_out(&submitted.report, "./kept.log\n./run\n./samebits.toml\n");
 }

@@ -1,4 +1,4 @@
-//! Real build tools behave under the supervisor as they do outside, and what cannot is run without it.
+//! Real build tools behave under the supervisor as they do outside.
 
 use serde_json::Value;
 
@@ -135,22 +135,12 @@ fn a_files_change_time_and_the_middle_of_a_listing_move_too() {
 }
 
 #[test]
-fn a_build_that_cannot_be_supervised_is_checked_without() {
-    let traced = with_files(
-        "cc -o trace trace.c; if ./trace; then uname -n; fi > out",
-        &[("trace.c", "#include <sys/ptrace.h>\nint main(void) { return ptrace(PTRACE_TRACEME, 0, 0, 0) != 0; }")],
-    );
-    assert_eq!(factors_with(&traced, "matters"), ["hostname"]);
-    assert!(text(&traced["factors"]["time"]["reason"]).contains("fails under the supervisor"));
-
-    let waiting = check(&recipe(
-        "end=$(($(date +%s) + 1)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done; touch out",
-        "timeout = '8s'",
-    ));
+fn a_build_that_fails_on_the_frozen_clock_gets_one_that_runs() {
+    let checked = check(&recipe("a=$(date +%s%N); [ $a != $(date -u +%s%N) ]; touch out", ""));
     assert!(
-        waiting.status == 0 && waiting.report["warnings"].to_string().contains("frozen clock"),
+        checked.status == 0 && checked.report["warnings"].to_string().contains("frozen clock"),
         "{}",
-        waiting.report["summary"]
+        checked.report["summary"]
     );
 }
 
@@ -181,4 +171,120 @@ fn a_budget_ends_the_diagnosis_with_what_is_known() {
         );
         assert!(checked.report["warnings"].to_string().contains("[budget]"));
     }
+}
+
+/// Each file in `out` moves with the factor that it is named after, and with no other.
+fn assert_each_moves_with_its_factor(report: &Value, factors: &[&str]) {
+    assert_eq!(factors_with(report, "matters"), factors, "{}\n{}", report["summary"], report["failure"]["log_tail"]);
+    for difference in items(&report["differences"]).filter(|difference| difference["role"] == "root") {
+        let named_after = text(&difference["location"][0]["name"]).trim_start_matches("out/").split('.').next();
+        assert_eq!(difference["factors"], serde_json::json!([named_after]), "{}", difference["location"]);
+    }
+    assert!(items(&report["runs"]).all(|run| run["plan"]["supervision"] == "full"));
+}
+
+#[test]
+fn sanitizers_and_debuggers_work_as_outside() {
+    let files = [
+        (
+            "leak.c",
+            "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\nvoid *idle(void *a) { pause(); return a; }\n\
+          int main(int count, char **words) { pthread_t t; pthread_create(&t, 0, idle, 0); while (--count) words[0] = malloc(77); words[0] = 0; }",
+        ),
+        ("sum.c", "int sum(int a) { return a + 1; }\nint main(void) { return sum(41) != 42; }"),
+    ];
+    let build = r#"cc -fsanitize=address -o leak leak.c; cc -g -o sum sum.c; export LC_ALL=C; {
+        ./leak; ./leak a b c d 2>&1 | grep -c 'detected memory leaks'
+        strace -f -e trace=exit_group sh -c './sum; exit 0' 2>&1 | grep -c 'exit_group(0'
+        gdb -nx -batch -ex 'break sum' -ex run -ex 'print a' -ex continue ./sum 2>&1 | grep -e '^\$1' -e warning | grep -v randomization
+        } > out"#;
+    assert_as_outside(build, &files);
+}
+
+#[test]
+fn programs_under_a_debugger_are_still_held_and_varied() {
+    let probes = "date -u +%s > out/time.clock; touch new; date -u -r new +%F > out/time.mtime; uname -r > out/kernel; ls -U d > out/file-order";
+    let report = with_files(&format!("mkdir out d; touch d/a d/b; strace -f -o /dev/null sh -ec '{probes}'"), &[]);
+    assert_each_moves_with_its_factor(&report, &["file-order", "kernel", "time"]);
+    assert_eq!(items(&report["differences"]).count(), 4);
+}
+
+#[test]
+fn programs_of_32_bits_and_the_old_listing_call_are_held_and_varied() {
+    let probe = r#"#define _GNU_SOURCE
+        #include <fcntl.h>
+        #include <stdio.h>
+        #include <sys/prctl.h>
+        #include <sys/stat.h>
+        #include <sys/syscall.h>
+        #include <time.h>
+        #include <unistd.h>
+        struct entry { long inode, next; unsigned short length; char name[]; };
+        int main(int count, char **words) {
+            char all[999]; struct stat file; long n; struct entry *e;
+            prctl(PR_SET_DUMPABLE, 0);
+            if (*words[1] == 't') { stat("d/a", &file); printf("%ld\n", count > 2 ? file.st_mtime : time(0)); }
+            if (*words[1] == 'r') { read(open("/dev/urandom", O_RDONLY), &n, sizeof n); printf("%ld\n", n); }
+            if (*words[1] == 'l') for (n = syscall(SYS_getdents, open("d", O_RDONLY), all, 999), e = (void *)all; (char *)e < all + n; e = (void *)e + e->length) {
+                puts(e->name);
+                if (((char *)e)[e->length - 1] != (*e->name == '.' ? 4 : 8)) return 1;
+            }
+        }"#;
+    let build = "mkdir out d; touch d/a d/b; cc -m32 -o 32 probe.c; cc -o 64 probe.c
+        for p in 32 64; do ./$p t > out/time.$p; ./$p t m > out/time.m$p; ./$p r > out/random.$p; ./$p l > out/file-order.$p; done";
+    let report = with_files(build, &[("probe.c", probe)]);
+    assert_each_moves_with_its_factor(&report, &["file-order", "random", "time"]);
+    let artifacts = items(&report["differences"]).map(|difference| text(&difference["location"][0]["name"]));
+    assert_eq!(artifacts.collect::<std::collections::BTreeSet<_>>().len(), 8);
+}
+
+#[test]
+fn reads_of_the_random_device_are_whole_and_held_however_it_was_opened() {
+    let read = "import os, sys
+for path, flags in ('/dev/urandom', os.O_NOCTTY | os.O_NONBLOCK), ('/dev/random', os.O_RDWR), ('../../dev/./urandom', 0):
+    data = os.read(os.open(path, flags), 3000001); assert len(data) == 3000001; sys.stdout.buffer.write(data[-9:])";
+    let build = "dd if=/dev/urandom of=out bs=4M count=2; [ $(wc -c < out) = 8388608 ]; python3 $PWD/read.py >> out";
+    let source =
+        folder(&[("samebits.toml", &recipe(build, "vary.skip = ['random', 'build-path']")), ("read.py", read)]);
+    assert_supervised(&check_folder(source.path()).report);
+}
+
+#[test]
+fn a_program_that_waits_for_the_wall_clock_finishes_and_the_rest_stays_frozen() {
+    let files = [
+        (
+            "Wait.java",
+            "import java.util.*; class Wait { public static void main(String[] a) { long start = System.currentTimeMillis();
+                new Timer().schedule(new TimerTask() { public void run() { System.exit(System.currentTimeMillis() - start < 500 ? 1 : 0); } }, 500); } }",
+        ),
+        ("main.go", "package main\nimport \"time\"\nfunc main() { for s := time.Now().Unix(); time.Now().Unix() == s; { time.Sleep(time.Second / 4) } }"),
+    ];
+    let build = "java Wait.java & go run main.go
+        python3 -c 'import os, time\nend = time.time() + 0.5\nwhile time.time() < end: os.path.exists(\"x\"); time.sleep(0.1)'
+        perl -e '$end = time + 1; 1 while time < $end'
+        node -e 'const end = Date.now() + 300; (function poll() { if (Date.now() < end) setTimeout(poll, 50) })()'
+        end=$(($(date +%s) + 1)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done
+        end=$(($(date -u +%s) + 1)); while [ $(date -u +%s) -lt $end ]; do :; done
+        wait $!; date -u +%s%N > out";
+    let recipe = recipe(build, "timeout = '3m'\nvary.skip = ['time']");
+    let report = check_folder(folder(&[&[("samebits.toml", &*recipe)], &files[..]].concat()).path()).report;
+    assert_eq!(
+        (text(&report["verdict"]), items(&report["runs"]).count()),
+        ("reproducible", 2),
+        "{}",
+        report["summary"]
+    );
+}
+
+#[test]
+fn a_stamp_by_a_program_that_waited_is_blamed_on_time() {
+    let stamp = "python3 -c 'import datetime as d, time; time.time(); time.sleep(0.02); print(d.datetime.now(d.timezone.utc))' > out";
+    assert_eq!(factors_with(&with_files(stamp, &[]), "matters"), ["time"]);
+}
+
+#[test]
+fn a_pyc_is_stale_once_its_module_is_edited() {
+    let build = "show() { python3 -E -c 'import m; print(m.x)' >> out; }
+        echo x=1 > m.py; show; sleep 1.1; echo x=2 > m.py; show; sleep 1.1; sed -i s/2/3/ m.py; show; ls __pycache__/*";
+    assert_as_outside(build, &[]);
 }

@@ -33,9 +33,21 @@ SAMEBITS_VDSO:
     .quad 10, .Lstrings_end - .Lstrings             # DT_STRSZ
     .quad 11, 24                                    # DT_SYMENT
     .quad 14, .Lsoname - .Lstrings                  # DT_SONAME
+    .quad 0x6ffffffc, .Lversions - .Lstart          # DT_VERDEF
+    .quad 0x6ffffffd, 2                             # DT_VERDEFNUM
+    .quad 0x6ffffff0, .Lsymbol_versions - .Lstart   # DT_VERSYM
     .quad 0, 0
 .Lhash:
     .long 1, 4, 1, 0, 2, 3, 0                       # One bucket, whose chain has all three symbols
+
+# Go crashes on a vDSO without versions.
+.Lversions:
+    .short 1, 1, 1, 1                               # The library's own name
+    .long 0x0deebfa1, 20, 28, .Lsoname - .Lstrings, 0
+    .short 1, 0, 2, 1                               # Version 2
+    .long 0x03ae75f6, 20, 0, .Lversion_name - .Lstrings, 0
+.Lsymbol_versions:
+    .short 0, 2, 2, 2
 
 .balign 8
 .Lsymbols:
@@ -48,6 +60,7 @@ SAMEBITS_VDSO:
     .quad .Ltime - .Lstart, 0
 .Lstrings:              .byte 0
 .Lsoname:               .asciz "linux-vdso.so.1"
+.Lversion_name:         .asciz "LINUX_2.6"
 .Lclock_gettime_name:   .asciz "__vdso_clock_gettime"
 .Lgettimeofday_name:    .asciz "__vdso_gettimeofday"
 .Ltime_name:            .asciz "__vdso_time"

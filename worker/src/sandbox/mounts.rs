@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use samebits_model::plan::{Supervision, User};
+use samebits_model::plan::{LOCALES, Supervision, User};
 
 use super::image::graft::{self, Graft};
 use super::locales::Locales;
@@ -122,7 +122,12 @@ impl Arguments<'_> {
         if image.has_room_for(ZONES) {
             self.mount("--ro-bind-try", ZONES, ZONES);
         }
-        if let Some(ours) = sandbox.locales.as_ref().ok().filter(|_| image.has_folder(locales::SYSTEM_FOLDER)) {
+        // Each neighbour of a new entry takes a mount, and an image with these locales has hundreds of others.
+        let has_locale =
+            |name: &str| image.has_folder(&format!("{}/{}", locales::SYSTEM_FOLDER, name.replace("UTF-8", "utf8")));
+        let lacks_locales =
+            image.has_folder(locales::SYSTEM_FOLDER) && !LOCALES.iter().all(|locale| has_locale(locale.language));
+        if let Some(ours) = sandbox.locales.as_ref().ok().filter(|_| lacks_locales) {
             for entry in fs::read_dir(&ours.compiled)? {
                 let entry = entry?;
                 self.mount("--ro-bind", entry.path(), Path::new(locales::SYSTEM_FOLDER).join(entry.file_name()));

@@ -37,7 +37,7 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: 
         }
         let name = escape(relative.as_os_str().as_bytes());
         if !globs.is_match(relative) {
-            found.others.extend((metadata.mtime() != source_mtime).then_some(name));
+            found.others.extend((metadata.mtime() != source_mtime && !relative.starts_with(".git")).then_some(name));
             return Ok(());
         }
         let too_many =

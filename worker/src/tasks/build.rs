@@ -39,6 +39,8 @@ struct Matches {
     /// Those that cannot be source: not text, or suspected by whoever sent the source.
     likely_outputs: Paths,
     others: Paths,
+    /// Those in a `.git`, which are neither.
+    of_git: Paths,
 }
 
 pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<Product> {
@@ -89,9 +91,11 @@ impl Run<'_> {
             present.extend(suspected.get(path).cloned());
         })?;
         let is_likely = |path: &PathBuf| suspected.contains(path) || !is_text(&stage.source().join(path));
+        let (of_git, matching): (Paths, Paths) =
+            matching.into_iter().partition(|path| path.iter().any(|part| part == ".git"));
         let (likely_outputs, others) = matching.into_iter().partition(is_likely);
         self.unused.set(Some(stage));
-        Ok((Matches { likely_outputs, others }, present))
+        Ok((Matches { likely_outputs, others, of_git }, present))
     }
 
     /// A file that the build left alone is no product of it. It counts only if it is source, beside some product.
@@ -104,7 +108,8 @@ impl Run<'_> {
             };
             paths.iter().filter(is_untouched).filter_map(|path| self.script.relative(path)).map(PathBuf::from).collect()
         };
-        let (stale, source) = (untouched(&matches.likely_outputs), untouched(&matches.others));
+        let (mut stale, source) = (untouched(&matches.likely_outputs), untouched(&matches.others));
+        stale.extend(matches.of_git.iter().filter_map(|path| self.script.relative(path)).map(PathBuf::from));
         let found = artifacts::collect(&folder, &self.globs, mtime, &stale)?;
         if !source.is_empty() && found.artifacts.len() == source.len() {
             return artifacts::collect(&folder, &self.globs, mtime, &(&stale | &source));

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use samebits_model::digest::Digest;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -68,6 +69,13 @@ pub fn reported(command: &mut Command) -> Checked {
     let output = command.arg("--json").output().unwrap();
     let report = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("no report: {}", stderr(&output)));
     Checked { status: output.status.code().unwrap(), report }
+}
+
+/// The build reproduces, and its one artifact has this text.
+#[track_caller]
+pub fn assert_out(report: &Value, expected: &str) {
+    assert_eq!(report["verdict"], "reproducible", "{}\n{}", report["summary"], report["failure"]["log_tail"]);
+    assert_eq!(report["runs"][0]["artifacts"][0]["sha256"], Digest::of(expected).to_string(), "{expected}");
 }
 
 pub fn stderr(output: &Output) -> String {
