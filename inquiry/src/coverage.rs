@@ -66,8 +66,8 @@ fn may_matter(series: &Series, factor: Factor) -> bool {
         Factor::Random => !baseline.controls(factor) || series.varied.iter().all(|run| !run.controls(factor)),
         // It is glibc's allocator that is varied, and that works wherever there is one.
         Factor::Heap => false,
+        // LANG is varied in any case.
         Factor::Locale => was_asked(Question::Locale),
-        Factor::User => was_asked(Question::User),
         Factor::Hostname | Factor::Kernel => was_asked(Question::Uname),
         Factor::FileOrder => was_asked(Question::Listing),
         Factor::Cpus => was_asked(Question::Processors),
@@ -78,6 +78,7 @@ fn may_matter(series: &Series, factor: Factor) -> bool {
         | Factor::BuildPath
         | Factor::Home
         | Factor::Tmpdir
+        | Factor::User
         | Factor::Umask
         | Factor::Environment
         | Factor::FileMtime

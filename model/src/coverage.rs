@@ -1,4 +1,4 @@
-//! What a run says of its own reach: the parts of the build that its plan did not apply to.
+//! The parts of a build that a run did not test.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -37,6 +37,8 @@ pub enum Gap {
     Prepared { file: String },
     /// An earlier build may have left this file, and the trials that would tell ran out.
     Leftover { file: String },
+    /// The supervisor could not write its record of the run.
+    Unrecorded,
 }
 
 impl Coverage {
@@ -62,7 +64,7 @@ impl Gap {
         match self {
             Self::Unsupervised { factor, .. } => Some(*factor),
             Self::Certificates { .. } => Some(Factor::Time),
-            Self::Daemon { .. } | Self::Prepared { .. } | Self::Leftover { .. } => None,
+            Self::Daemon { .. } | Self::Prepared { .. } | Self::Leftover { .. } | Self::Unrecorded => None,
         }
     }
 }
@@ -84,6 +86,9 @@ impl fmt::Display for Gap {
             Self::Prepared { file } => write!(
                 f,
                 "`prepare` compiled the project's own code into {file}, which reaches an artifact; compile it in `build`"
+            ),
+            Self::Unrecorded => f.write_str(
+                "the supervisor could not write its record of a run; the build must leave /var/tmp writable",
             ),
             Self::Leftover { file } => write!(
                 f,

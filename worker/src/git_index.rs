@@ -32,8 +32,10 @@ impl GitFile {
         let is_of_submodule = folder.ancestors().any(|above| above.ends_with(".git/modules"));
         match path.file_name().and_then(OsStr::to_str)? {
             "index" if folder.ends_with(".git") || is_of_submodule => Some(Self::Index),
-            // A branch may be called so too, but HEAD comes first only in a repository's own folder.
-            "config" if (folder.ends_with(".git") || is_of_submodule) && folder.join("HEAD").is_file() => {
+            // A branch may be called so too. A snapshot is sorted by name, so a repository's HEAD is there by now.
+            "config"
+                if (folder.ends_with(".git") || is_of_submodule) && folder.join("HEAD").symlink_metadata().is_ok() =>
+            {
                 Some(Self::Config)
             }
             _ => None,

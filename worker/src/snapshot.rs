@@ -143,16 +143,10 @@ pub fn lay_out(
 /// Removes files from a source that was just laid out, and that nothing has run in.
 pub fn remove_files(stage: &Stage, paths: &BTreeSet<PathBuf>, plan: &Plan) -> Result<()> {
     let time = TimeSpec::new(plan.file_mtime(), 0);
-    for path in paths.iter().map(|path| stage.source().join(path)) {
-        // The list may come from another worker, so it may lead through a link or upwards.
-        let is_inside = |folder: &&Path| {
-            folder.starts_with(stage.source()) && folder.canonicalize().is_ok_and(|real| real == *folder)
-        };
-        if let Some(folder) = path.parent().filter(is_inside)
-            && fs::remove_file(&path).is_ok()
-        {
-            utimensat(AT_FDCWD, folder, &time, &time, UtimensatFlags::NoFollowSymlink)?;
-        }
+    for path in paths.iter().filter(|path| stage.inspect(path).is_some_and(|file| !file.is_dir())) {
+        let path = stage.source().join(path);
+        fs::remove_file(&path)?;
+        utimensat(AT_FDCWD, &path.with_file_name(""), &time, &time, UtimensatFlags::NoFollowSymlink)?;
     }
     Ok(())
 }

@@ -19,14 +19,17 @@ pub struct Checkout {
 
 /// The top of the checkout that tracks something in this folder, if one does.
 pub fn top_of(folder: &Path) -> Result<Option<PathBuf>> {
-    let is_repository = |git: PathBuf| git.is_file() || git.join("HEAD").exists();
-    if !folder.ancestors().any(|above| is_repository(above.join(".git"))) {
+    if !is_in_repository(folder) {
         return Ok(None);
     }
     let cannot_read = || format!("cannot read the git checkout around {}", folder.display());
     let top = git(folder, &["rev-parse", "--show-toplevel"]).path().with_context(cannot_read)?;
     let tracked = git(folder, &["ls-files", "-z"]).paths().with_context(cannot_read)?;
     Ok(if tracked.is_empty() { None } else { Some(top.canonicalize()?) })
+}
+
+pub fn is_in_repository(folder: &Path) -> bool {
+    folder.ancestors().map(|above| above.join(".git")).any(|git| git.is_file() || git.join("HEAD").exists())
 }
 
 impl Checkout {

@@ -66,7 +66,7 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.bytes_for(&[])?).trim_end_matches('\n').into())
     }
 
-    /// For a command that prints one.
+    /// For a command that prints one path.
     pub fn path(self) -> Result<PathBuf> {
         let line = self.bytes_for(&[])?;
         Ok(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)).into())

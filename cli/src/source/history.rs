@@ -10,8 +10,10 @@ use anyhow::Result;
 use samebits_model::limits::MIB;
 
 use super::git::{git, resolve};
+use crate::terminal::progress;
 
 const RECENT_COMMITS: usize = 1000;
+const MOST_COMMITS: usize = 20_000;
 const OLD_FILES_BYTES: u64 = 16 * MIB;
 /// How build tools call `git describe`. The last two are for repositories that also tag other things than versions.
 const DESCRIBE_OPTIONS: [&[&str]; 5] = [
@@ -42,8 +44,15 @@ impl History {
         // In this order, no commit comes before one of its children.
         let listed = git(folder, &["rev-list", "--date-order", "--parents", head, "--"]).text()?;
         let commits: Vec<_> = listed.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
-        let needed = if commits.len() > RECENT_COMMITS { needed_by_describe(folder)? } else { HashSet::new() };
-        let last_needed = commits.iter().rposition(|(commit, _)| needed.contains(*commit));
+        let needed = if commits.len() > RECENT_COMMITS { needed_by_describe(folder)? } else { Vec::new() };
+        let last_of = |needed: &HashSet<String>| commits.iter().rposition(|(commit, _)| needed.contains(*commit));
+        let (near, far): (Vec<_>, Vec<_>) = needed.iter().filter_map(last_of).partition(|last| *last < MOST_COMMITS);
+        if !far.is_empty() {
+            progress(format_args!(
+                "a tag that `git describe` could name is over {MOST_COMMITS} commits back, and is left out"
+            ));
+        }
+        let last_needed = near.into_iter().max();
         let (kept, older) =
             commits.split_at(last_needed.map_or(0, |last| last + 1).max(RECENT_COMMITS).min(commits.len()));
 
@@ -90,18 +99,18 @@ impl History {
     }
 }
 
-/// The commits since each tag that could be named, and those just before them.
-fn needed_by_describe(folder: &Path) -> Result<HashSet<String>> {
+/// For each tag that could be named, the commits since it and those just before them.
+fn needed_by_describe(folder: &Path) -> Result<Vec<HashSet<String>>> {
     let mut tags = BTreeSet::new();
     for options in DESCRIBE_OPTIONS {
         if let Ok(name) = git(folder, &[&["describe", "--abbrev=0"], options].concat()).text() {
             tags.extend(resolve(folder, &format!("refs/tags/{name}")));
         }
     }
-    let mut needed = HashSet::new();
+    let mut needed = Vec::new();
     for tag in tags {
         let since = git(folder, &["rev-list", "--boundary", &format!("{tag}..HEAD"), "--"]).text()?;
-        needed.extend(since.lines().map(|commit| commit.trim_start_matches('-').to_owned()).chain([tag]));
+        needed.push(since.lines().map(|commit| commit.trim_start_matches('-').to_owned()).chain([tag]).collect());
     }
     Ok(needed)
 }

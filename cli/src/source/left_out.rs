@@ -77,7 +77,7 @@ impl LeftOut {
             let include = toml::Value::from(Vec::from_iter(recipe.include.iter().chain(&self.missed).cloned()));
             let missed = list(self.missed.iter().map(|path| escape(path.as_bytes())));
             return Some(format!(
-                "It misses {missed}, which was left out because git does not track it. To send it, set `include = {include}` in the recipe"
+                "The build needs {missed}, which was left out because git does not track it. To send it, set `include = {include}` in the recipe"
             ));
         }
         let example = toml::Value::from(vec![self.others.first()?.clone()]);

@@ -1,4 +1,4 @@
-//! Guesses which files of a folder without git an earlier build has left there.
+//! Guesses which files of a folder an earlier build has left there.
 //!
 //! A guess only says what to try: a run removes these files, and counts as generated those that the build makes again.
 //! A wrong guess costs a build, and a missed file can hide a fault.
@@ -65,22 +65,27 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\s*(?:set\(|export\s+)?(\w+)\s*(?:[:+?]?=|\s)((?:.*\\\n)*.*)$").expect("the pattern is valid")
 });
 
-pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
-    let is_tracked = |path: &Path| listing.checkouts.iter().any(|checkout| path.starts_with(&checkout.folder));
-    let files = listing.files.iter().map(|(name, path)| (name.as_path(), path.as_path()));
-    let files: Vec<_> = files
-        .filter(|(name, path)| {
-            !path.is_dir() && !is_tracked(path) && !listing.included.is_match(name) && !is_shipped(name)
-        })
-        .collect();
-    let artifacts = ArtifactGlobs::new(&recipe.artifacts)?;
-    let compiled: BTreeSet<_> = files
-        .iter()
-        .filter(|(_, path)| path.is_file() && is_compiled(path).unwrap_or(false))
-        .map(|(name, _)| *name)
-        .collect();
-    let scripts: Vec<_> = files.iter().filter(|(name, path)| is_script(name, path)).collect();
+/// A name in the upload, and the file.
+type Entry<'a> = (&'a Path, &'a Path);
 
+/// What git tracks is source, unless the recipe calls it an artifact.
+pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
+    let artifacts = ArtifactGlobs::new(&recipe.artifacts)?;
+    let is_artifact = |name: &Path| name.strip_prefix(&listing.subdir).is_ok_and(|name| artifacts.is_match(name));
+    let is_tracked = |path: &Path| listing.checkouts.iter().any(|checkout| path.starts_with(&checkout.folder));
+    let all = || listing.files.iter().map(|(name, path)| (name.as_path(), path.as_path()));
+    let is_doubtful = |(name, path): &Entry| {
+        (!is_tracked(path) || is_artifact(name))
+            && !path.is_dir()
+            && !listing.included.is_match(name)
+            && !is_shipped(name)
+    };
+    let files: Vec<_> = all().filter(is_doubtful).collect();
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let scripts: Vec<_> = all().filter(|(name, path)| !is_shipped(name) && is_script(name, path)).collect();
     let mut outputs = Outputs::default();
     outputs.read(&recipe.build);
     for (_, path) in &scripts {
@@ -89,38 +94,35 @@ pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
     let has_template = |name: &Path| {
         TEMPLATE_EXTENSIONS.iter().any(|extension| listing.files.contains_key(&name.with_added_extension(extension)))
     };
-    let stems = count_stems(files.iter().map(|(name, _)| *name));
-    let mut suspects: BTreeSet<_> =
-        files.iter().map(|(name, _)| *name).filter(|name| has_template(name) || outputs.names(name, &stems)).collect();
+    let stems = count_stems(all().map(|(name, _)| name));
+    let mut suspects = names_where(&files, |(name, _)| has_template(name) || outputs.names(name, &stems));
+    let compiled = names_where(&files, |(_, path)| path.is_file() && is_compiled(path).unwrap_or(false));
 
-    let is_product = |name: &Path| {
-        compiled.contains(name)
-            || (artifacts.is_match(name) && suspects.contains(name))
-            || SIGNS_OF_A_BUILD.iter().any(|sign| name.ends_with(sign))
+    let is_product = |(name, path): &&Entry| {
+        let is_sign = SIGNS_OF_A_BUILD.iter().any(|sign| name.ends_with(sign));
+        !is_tracked(path) && (is_sign || compiled.contains(name) || (is_artifact(name) && suspects.contains(name)))
     };
-    if let Some(built_at) = files.iter().filter(|(name, _)| is_product(name)).map(|(_, path)| modified(path)).max() {
+    if let Some(built_at) = files.iter().filter(is_product).map(|(_, path)| modified(path)).max() {
         // What a build wrote is newer than its scripts, and not newer than its last product.
         let scripts_at = scripts.iter().map(|(_, path)| modified(path)).max();
-        let mut newest: Vec<_> = files
-            .iter()
-            .map(|(name, path)| (modified(path), *name))
-            .filter(|(time, name)| {
-                Some(*time) > scripts_at && *time <= built_at && !compiled.contains(name) && !suspects.contains(name)
-            })
-            .collect();
-        newest.sort();
-        suspects.extend(newest.iter().rev().take(NEWEST_FILES).map(|(_, name)| *name));
-        suspects.extend(files.iter().filter(|(_, path)| says_generated(path)).map(|(name, _)| *name));
+        let others = files.iter().filter(|(name, _)| !compiled.contains(name) && !suspects.contains(name));
+        let by_age: BTreeSet<_> = others.map(|(name, path)| (modified(path), *name)).collect();
+        let newest = by_age.into_iter().rev().filter(|(time, _)| Some(*time) > scripts_at && *time <= built_at);
+        suspects.extend(newest.take(NEWEST_FILES).map(|(_, name)| name));
+        suspects.extend(names_where(&files, |(_, path)| says_generated(path)));
     }
 
     let mut bytes = 0;
+    let fits = |name: &String| {
+        bytes += name.len() + 3;
+        bytes <= MOST_BYTES
+    };
     let names = suspects.iter().chain(compiled.difference(&suspects)).map(|name| escape(name.as_os_str().as_bytes()));
-    Ok(names
-        .take_while(|name| {
-            bytes += name.len() + 3;
-            bytes <= MOST_BYTES
-        })
-        .collect())
+    Ok(names.take_while(fits).collect())
+}
+
+fn names_where<'a>(files: &[Entry<'a>], holds: impl Fn(&Entry) -> bool) -> BTreeSet<&'a Path> {
+    files.iter().filter(|entry| holds(entry)).map(|(name, _)| *name).collect()
 }
 
 /// The last parts of the paths that scripts write to.

@@ -74,13 +74,11 @@ impl Listing {
     /// Packs it in `scratch`, and gives the archive to `keep`.
     pub fn upload(mut self, recipe: &Recipe, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Source> {
         let own = Scratch::inside(scratch)?;
-        let is_checkout = self.checkouts.first().is_some_and(|checkout| checkout.folder == self.root);
-        let mut folder = LocalFolder::default();
-        if is_checkout {
-            folder.committed_at = self.checkouts[0].committed_at();
-        } else {
-            folder.leftovers = leftovers::suspects(&self, recipe)?;
-        }
+        let checkout = self.checkouts.first().filter(|checkout| checkout.folder == self.root);
+        let folder = LocalFolder {
+            committed_at: checkout.and_then(Checkout::committed_at),
+            leftovers: leftovers::suspects(&self, recipe)?,
+        };
         for (number, checkout) in self.checkouts.iter().enumerate() {
             let made = repository::copy(checkout, &self.root.join(&self.subdir), &own.path().join(number.to_string()))?;
             let prefix = checkout.folder.strip_prefix(&self.root)?;
@@ -112,13 +110,18 @@ impl Listing {
         submodules.iter().try_for_each(|submodule| self.add_checkout(submodule))
     }
 
-    /// Its own `.gitignore` files apply. Those of a repository around it do not, since they may ignore all of it.
+    /// Its own `.gitignore` files apply. So do the rules of a repository around it, unless they ignore the whole folder.
     fn add_plain_folder(&mut self) -> Result<()> {
+        let is_ignored = || git::git(&self.root, &["check-ignore", "--quiet", "--"]).arg(&self.root).run().is_ok();
+        let has_outer_rules =
+            checkout::is_in_repository(&self.root) && (self.root.join(".git").exists() || !is_ignored());
         let walk = WalkBuilder::new(&self.root)
             .standard_filters(false)
             .git_ignore(true)
             .git_global(true)
-            .require_git(false)
+            .parents(has_outer_rules)
+            .git_exclude(has_outer_rules)
+            .require_git(has_outer_rules)
             .filter_entry(|entry| {
                 let is_in_checkout = entry.depth() > 1 && entry.path().with_file_name(".git").exists();
                 // TMPDIR may lie inside the source.

@@ -164,6 +164,8 @@ fn a_build_that_misses_an_untracked_file_is_told_the_line_to_add() {
 fn a_folder_that_another_repository_does_not_track_is_a_plain_folder() {
     let outer = checkout(&[("dotfile", "")], "echo '*' > .gitignore; mkdir inner; echo word > inner/word");
     assert_out(&check_in(&outer.path().join("inner"), "ls -A > $HOME/a; mv $HOME/a out", ""), "samebits.toml\nword\n");
+    shell(outer.path(), "echo .env > .gitignore; echo key > .git/info/exclude; touch inner/.env inner/key");
+    assert_out(&check_in(&outer.path().join("inner"), "ls -A > $HOME/a; mv $HOME/a out", ""), "samebits.toml\nword\n");
 }
 
 #[test]

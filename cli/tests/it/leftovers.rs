@@ -43,6 +43,12 @@ fn an_artifact_glob_removes_outputs_and_no_source_file() {
     let recipe = |build| format!("name = 'a'\nartifacts = ['src']\nbuild = '{build}'\nbudget.runs = 0");
     for (build, setup, verdict) in [
         ("cat src/a src/b > src/all", "", "reproducible"),
+        ("printf b >> src/a; cp src/a src/all", "git init -q; git add .; git commit -qm one", "reproducible"),
+        (
+            "cat src/a src/b > $HOME/a; [ -e src/all ] || cp /etc/hostname src/all",
+            "touch src/all; git init -q; git add .; git commit -qm one",
+            "nondeterministic",
+        ),
         (
             "cat src/[ab] > src/all || true; [ -s src/all ]",
             "git init -q; git add .; git commit -qm one",

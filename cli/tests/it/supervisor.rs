@@ -243,7 +243,8 @@ fn reads_of_the_random_device_are_whole_and_held_however_it_was_opened() {
     let read = "import os, sys
 for path, flags in ('/dev/urandom', os.O_NOCTTY | os.O_NONBLOCK), ('/dev/random', os.O_RDWR), ('../../dev/./urandom', 0):
     data = os.read(os.open(path, flags), 3000001); assert len(data) == 3000001; sys.stdout.buffer.write(data[-9:])";
-    let build = "dd if=/dev/urandom of=out bs=4M count=2; [ $(wc -c < out) = 8388608 ]; python3 $PWD/read.py >> out";
+    let build = "dd if=/dev/urandom of=out bs=4M count=2; [ $(wc -c < out) = 8388608 ]; python3 $PWD/read.py >> out
+        head -c 9 /dev/stdin < /dev/urandom >> out";
     let source =
         folder(&[("samebits.toml", &recipe(build, "vary.skip = ['random', 'build-path']")), ("read.py", read)]);
     assert_supervised(&check_folder(source.path()).report);

@@ -69,17 +69,17 @@ fn work_that_a_daemon_does_is_untested_and_gets_no_blame_and_no_fix() {
             writeln!(client, "{}", Digest::of(request)).unwrap();
         }
     });
-    let ask = |request: &str| {
+    let ask = |wrapper: &str, request: &str| {
         let client = format!("$s = IO::Socket::UNIX->new(q({})); print $s qq(@ARGV\\n); print <$s>", socket.display());
         let source = folder(&[(
             "samebits.toml",
-            &recipe(&format!("perl -MIO::Socket::UNIX -e '{client}' {request} > out"), ""),
+            &recipe(&format!("{wrapper} perl -MIO::Socket::UNIX -e '{client}' {request} > out"), ""),
         )]);
         reported(samebits().args(["check", "--no-isolation"]).arg(source.path()))
     };
-    let (cached, missed) = (ask("same"), ask("$(umask)"));
+    let (cached, missed) = (ask("", "same"), ask("", "$(umask)"));
     assert_eq!((cached.status, missed.status, &missed.report["fixes"]), (4, 1, &json!([])));
-    for report in [cached.report, missed.report] {
+    for report in [cached.report, missed.report, ask("strace -o /dev/null", "same").report] {
         assert!(
             text(&report["summary"]).contains("`perl` handed work to a daemon outside the build"),
             "{}",

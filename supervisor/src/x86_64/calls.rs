@@ -12,7 +12,7 @@ use super::open::Open;
 use super::program::Program;
 use super::sockets::{self, Address};
 use super::tracee::{self, Call, Stop};
-use super::{Resume, Supervisor, kernel, random_device, waits};
+use super::{Resume, Supervisor, kernel, waits};
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
@@ -90,9 +90,10 @@ impl Supervisor<'_> {
             if self.settings.certificate_time.is_some() && sockets::holds_certificates(&open.path) {
                 self.note_certificate_use(&program, call, &program.has_certificates)?;
             }
-            return Ok(
-                random_device::may_be_named(&open.path).then_some(Unfinished::RandomDevice { flags: open.flags })
-            );
+            return Ok(self
+                .random_devices
+                .begin_open(stop, &open)?
+                .then_some(Unfinished::RandomDevice { flags: open.flags }));
         }
         if let Some(stat) = Stat::of(call) {
             if call.number == libc::SYS_statx {
@@ -128,7 +129,7 @@ impl Supervisor<'_> {
     fn finish(&mut self, stop: &Stop, unfinished: Unfinished, result: i64) -> io::Result<()> {
         let call = &stop.call;
         let thread = self.threads.get_mut(&call.thread()).ok_or(io::ErrorKind::NotFound)?;
-        if call.number == libc::SYS_statx {
+        if call.number == libc::SYS_statx || matches!(unfinished, Unfinished::RandomDevice { .. }) {
             stop.restore(result)?;
         }
         match unfinished {
@@ -147,7 +148,7 @@ impl Supervisor<'_> {
             Unfinished::Stat(stat) => self.mtimes.amend(call, &stat, thread.program.compares_mtimes),
             Unfinished::Uname => kernel::amend_uname(call, self.settings),
             Unfinished::RandomDevice { flags } => {
-                random_device::replace(&mut self.events, stop, flags, result as u64, &mut thread.random)
+                self.random_devices.replace(&mut self.events, stop, flags, result as u64, &mut thread.random)
             }
             Unfinished::Listen => self.sockets.note_server(call),
             Unfinished::Connect(_) => Ok(()),

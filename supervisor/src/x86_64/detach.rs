@@ -12,7 +12,7 @@ use super::abi::Abi;
 use super::inject::{Injector, inject};
 use super::sys::{self, Request};
 use super::tracee::{Memory, Stop};
-use super::{Resume, Supervisor, filter, notified, vdso};
+use super::{Resume, Supervisor, filter, notified, program, vdso};
 
 /// Room for the filter, after a header of two words.
 const MAPPED_BYTES: u64 = 16 * 1024;
@@ -25,7 +25,8 @@ impl Supervisor<'_> {
         let (caller, asks_for_itself) = (stop.call.thread(), stop.call.arguments[0] == u64::from(libc::PTRACE_TRACEME));
         let target = if asks_for_itself { caller } else { stop.call.arguments[1] as pid_t };
         let is_ours = self.threads.get(&target).is_some_and(|thread| !thread.cannot_detach);
-        if !is_ours || (target == caller && !asks_for_itself) {
+        // A main thread that has ended before its process would never stop.
+        if !is_ours || program::name_of_living(target).is_none() || (target == caller && !asks_for_itself) {
             return Ok(Resume::Continue);
         }
         sys::request(Request::Interrupt, target, 0)?;
@@ -41,13 +42,26 @@ impl Supervisor<'_> {
     /// The thread is at the stop that [`begin_attach`](Self::begin_attach) asked for.
     pub(super) fn detach(&mut self, id: pid_t) -> io::Result<()> {
         self.thread(id)?.cannot_detach = true;
+        // If we could not take the listener, every call that the filter stops would fail.
+        if let Err(error) = sys::copy_descriptor(id, i32::MAX)
+            && error.raw_os_error() != Some(libc::EBADF)
+        {
+            return Err(error);
+        }
         let abi = Abi::of_code(&sys::registers(id)?);
         let filter = filter::for_notification(self.settings);
         let listener = inject(&mut self.events, id, abi, find_instruction(id, abi)?, |injector| {
             install_filter(injector, id, abi, &filter)
         })?;
         let random = self.thread(id)?.random.child();
-        notified::serve(listener, self.settings.clone(), self.mtimes.clone(), random, self.coverage.clone())?;
+        notified::serve(
+            listener,
+            self.settings.clone(),
+            self.mtimes.clone(),
+            random,
+            self.sockets.clone(),
+            self.coverage.clone(),
+        )?;
         self.threads.remove(&id);
         sys::request(Request::Detach, id, 0)
     }
@@ -71,7 +85,9 @@ fn install_filter(injector: &mut Injector, thread: pid_t, abi: Abi, filter: &[so
     Memory(thread).write(mapped, &bytes)?;
 
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    let listener = injector.call(libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, mapped])?;
+    let mut install = |flags| injector.call(libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, mapped]);
+    // Since Linux 5.19, this keeps a signal from interrupting a call that we are answering.
+    let listener = install(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(flags))?;
     let ours = sys::copy_descriptor(thread, listener as i32);
     injector.call(libc::SYS_close, &[listener])?;
     injector.call(libc::SYS_munmap, &[mapped, MAPPED_BYTES])?;

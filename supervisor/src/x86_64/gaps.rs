@@ -23,11 +23,10 @@ impl SharedCoverage {
 
     /// `call` is `None` for an error that may bear on any later call of the thread.
     pub fn note_error(&self, thread: pid_t, call: Option<c_long>, error: &io::Error) {
-        let program = program::name_of(thread);
-        // A thread that is being killed has no executable any more.
-        if is_the_programs_own(error) || program.is_empty() {
+        if is_the_programs_own(error) {
             return;
         }
+        let Some(program) = program::name_of_living(thread) else { return };
         let factors: &[Factor] = match call {
             None | Some(libc::SYS_ptrace | libc::SYS_clone) => &Factor::SUPERVISED,
             Some(libc::SYS_getrandom | libc::SYS_open | libc::SYS_openat | libc::SYS_openat2) => &[Factor::Random],

@@ -40,6 +40,7 @@ use self::listing::Listings;
 use self::mtimes::Mtimes;
 use self::program::Program;
 use self::random::{Seeds, Stream};
+use self::random_device::RandomDevices;
 use self::sockets::Sockets;
 use self::sys::Request;
 use self::trace::{Pending, Tracer};
@@ -64,6 +65,7 @@ struct Supervisor<'s> {
     seeds: Seeds<'s>,
     listings: Listings,
     sockets: Sockets,
+    random_devices: RandomDevices,
     tracer: Option<Tracer<'s>>,
     coverage: SharedCoverage,
     threads: HashMap<pid_t, Thread>,
@@ -118,6 +120,7 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         seeds: Seeds::new(settings),
         listings: Listings::default(),
         sockets: Sockets::default(),
+        random_devices: RandomDevices::default(),
         tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
         coverage: SharedCoverage::default(),
         threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(settings.seed), None))]),
@@ -193,7 +196,11 @@ impl Supervisor<'_> {
     }
 
     fn executed(&mut self, process: pid_t) -> io::Result<Resume> {
-        let before = self.threads.remove(&(sys::event_message(process)? as pid_t));
+        let former_id = sys::event_message(process)? as pid_t;
+        if former_id != process {
+            self.end_attach(former_id);
+        }
+        let before = self.threads.remove(&former_id);
         let before = before.unwrap_or_else(|| Thread::new(Rc::default(), Stream::root(0), None));
         let command_line = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
         let mut seed = self.seeds.for_program(&before.random, process, &command_line);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use nix::unistd::{Whence, lseek};
+use samebits_model::coverage::Gap;
 
 use super::abi::Abi;
 use super::clock::{self, Deadline, Reading};
@@ -15,6 +16,7 @@ use super::gaps::SharedCoverage;
 use super::listing::Listings;
 use super::mtimes::{self, Mtimes, Stat};
 use super::random::Stream;
+use super::sockets::Sockets;
 use super::tracee::Call;
 use super::vdso::{self, Vdso};
 use super::{kernel, program, sys};
@@ -28,6 +30,7 @@ struct Server {
     mtimes: Mtimes,
     random: Stream,
     listings: Listings,
+    sockets: Sockets,
     first_read: Option<i128>,
     coverage: SharedCoverage,
 }
@@ -37,10 +40,12 @@ pub fn serve(
     settings: Settings,
     mtimes: Mtimes,
     random: Stream,
+    sockets: Sockets,
     coverage: SharedCoverage,
 ) -> io::Result<()> {
     coverage.lose_trace();
-    let mut server = Server { settings, mtimes, random, listings: Listings::default(), first_read: None, coverage };
+    let mut server =
+        Server { settings, mtimes, random, listings: Listings::default(), sockets, first_read: None, coverage };
     let serve = move || {
         while let Ok(Some(notice)) = sys::receive_notification(listener.as_fd()) {
             let abi = Abi::of_audit_code(notice.data.arch);
@@ -83,6 +88,8 @@ impl Server {
                 }
                 served.result
             }
+            libc::SYS_bind | libc::SYS_listen => return self.sockets.note_server(call).map(|()| None),
+            libc::SYS_connect => return self.connect(call).map(|()| None),
             libc::SYS_brk | libc::SYS_arch_prctl => return replace_vdso(call).map(|()| None),
             _ => return Ok(None),
         }))
@@ -126,6 +133,15 @@ impl Server {
         }
         thread::sleep(WAIT_STEP);
         Ok(Some(until_then.into()))
+    }
+
+    /// We never learn whether it succeeds, so an attempt counts.
+    fn connect(&self, call: &Call) -> io::Result<()> {
+        let program = program::name_of_living(call.thread()).unwrap_or_default();
+        if let Some(address) = self.sockets.outside_peer(call)?.and_then(|peer| peer.as_daemon(call, &program)) {
+            self.coverage.lock().add(Gap::Daemon { program, address });
+        }
+        Ok(())
     }
 
     fn compares_mtimes(&self, call: &Call) -> bool {

@@ -8,20 +8,22 @@ use super::tracee::Call;
 
 pub struct Open {
     pub path: PathBuf,
+    /// Which argument that is.
+    pub path_index: usize,
     pub flags: i32,
 }
 
 impl Open {
     /// `None` for any other call.
     pub fn of(call: &Call) -> io::Result<Option<Self>> {
-        let [first, second, third, ..] = call.arguments;
-        let (path, flags) = match call.number {
-            libc::SYS_open => (first, second as i32),
-            libc::SYS_creat => (first, libc::O_WRONLY),
-            libc::SYS_openat => (second, third as i32),
-            libc::SYS_openat2 => (second, call.memory.words::<1>(third, Layout::Wide)?[0] as i32),
+        let [_, second, third, ..] = call.arguments;
+        let (path_index, flags) = match call.number {
+            libc::SYS_open => (0, second as i32),
+            libc::SYS_creat => (0, libc::O_WRONLY),
+            libc::SYS_openat => (1, third as i32),
+            libc::SYS_openat2 => (1, call.memory.words::<1>(third, Layout::Wide)?[0] as i32),
             _ => return Ok(None),
         };
-        Ok(Some(Self { path: call.memory.path(path)?, flags }))
+        Ok(Some(Self { path: call.memory.path(call.arguments[path_index])?, path_index, flags }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -53,6 +53,10 @@ pub fn name(command_line: &[u8]) -> String {
     clip(&escape(called.rsplit(|byte| *byte == b'/').next().unwrap_or_default()), NAME_BYTES)
 }
 
-pub fn name_of(thread: pid_t) -> String {
-    name(executable(thread).as_os_str().as_bytes())
+/// `None` for a thread that is ending, or has ended.
+pub fn name_of_living(thread: pid_t) -> Option<String> {
+    if fs::read_link(format!("/proc/{thread}/exe")).is_err_and(|error| error.kind() != ErrorKind::PermissionDenied) {
+        return None;
+    }
+    Some(name(fs::read(format!("/proc/{thread}/comm")).ok()?.trim_ascii_end()))
 }

@@ -4,6 +4,7 @@
 //! a socket with the highest low-water mark blocks until the whole read can be met. A socket cannot be opened by
 //! name, so the program opens the real device, and we have it put a socket in that descriptor's place.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -11,33 +12,68 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::thread;
 
+use libc::pid_t;
+
 use super::events::Events;
 use super::inject::inject;
+use super::open::Open;
 use super::random::Stream;
 use super::tracee::{Stop, descriptor};
 
 const DEVICES: [u64; 2] = [libc::makedev(1, 8), libc::makedev(1, 9)];
 const CHUNK_BYTES: usize = 1 << 15;
 
-pub fn may_be_named(path: &Path) -> bool {
-    path.ends_with("urandom") || path.ends_with("random")
-}
+/// The inodes of the sockets that stand in.
+#[derive(Default)]
+pub struct RandomDevices(HashSet<u64>);
 
-/// At the end of an open with these flags, which gave the descriptor `opened`.
-pub fn replace(events: &mut Events, stop: &Stop, flags: i32, opened: u64, random: &mut Stream) -> io::Result<()> {
-    let thread = stop.call.thread();
-    let file = fs::metadata(descriptor(thread, opened))?;
-    let is_read = flags & (libc::O_WRONLY | libc::O_PATH) == 0;
-    if !is_read || !file.file_type().is_char_device() || !DEVICES.contains(&file.rdev()) {
-        return Ok(());
+impl RandomDevices {
+    /// At the start of an open. Returns whether it may give the real device.
+    pub fn begin_open(&self, stop: &Stop, open: &Open) -> io::Result<bool> {
+        if !self.is_stand_in(stop.call.thread(), &open.path) {
+            return Ok(open.path.ends_with("urandom") || open.path.ends_with("random"));
+        }
+        stop.change(open.path_index, stop.lend(b"/dev/urandom\0")?).map(|()| true)
     }
-    let name = format!("/dev/shm/.samebits-random-{thread}");
-    let listener = UnixListener::bind(&name).map_err(io::Error::other)?;
-    let connected = connect(events, stop, &name, opened, flags & libc::O_CLOEXEC);
-    fs::remove_file(&name)?;
-    connected?;
-    let ((mut socket, _), mut random) = (listener.accept()?, random.child());
-    thread::Builder::new().spawn(move || while socket.write_all(&random.bytes(CHUNK_BYTES)).is_ok() {}).map(drop)
+
+    /// At the end of an open with these flags, which gave the descriptor `opened`.
+    pub fn replace(
+        &mut self,
+        events: &mut Events,
+        stop: &Stop,
+        flags: i32,
+        opened: u64,
+        random: &mut Stream,
+    ) -> io::Result<()> {
+        let thread = stop.call.thread();
+        let file = fs::metadata(descriptor(thread, opened))?;
+        let is_read = flags & (libc::O_WRONLY | libc::O_PATH) == 0;
+        if !is_read || !file.file_type().is_char_device() || !DEVICES.contains(&file.rdev()) {
+            return Ok(());
+        }
+        let name = format!("/dev/shm/.samebits-random-{thread}");
+        let listener = UnixListener::bind(&name).map_err(io::Error::other)?;
+        let connected = connect(events, stop, &name, opened, flags & libc::O_CLOEXEC);
+        fs::remove_file(&name)?;
+        connected?;
+        let ((mut socket, _), mut random) = (listener.accept()?, random.child());
+        thread::Builder::new().spawn(move || while socket.write_all(&random.bytes(CHUNK_BYTES)).is_ok() {})?;
+        self.0.insert(fs::metadata(descriptor(thread, opened))?.ino());
+        Ok(())
+    }
+
+    /// As in `tool /dev/stdin </dev/urandom`.
+    fn is_stand_in(&self, thread: pid_t, path: &Path) -> bool {
+        let number = match path.to_str().unwrap_or_default() {
+            "/dev/stdin" => Some(0),
+            path => path
+                .strip_prefix("/dev/fd/")
+                .or(path.strip_prefix("/proc/self/fd/"))
+                .and_then(|number| number.parse().ok()),
+        };
+        let file = number.and_then(|number| fs::metadata(descriptor(thread, number)).ok());
+        file.is_some_and(|file| file.file_type().is_socket() && self.0.contains(&file.ino()))
+    }
 }
 
 fn connect(events: &mut Events, stop: &Stop, name: &str, opened: u64, flags: i32) -> io::Result<()> {

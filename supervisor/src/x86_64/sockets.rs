@@ -5,16 +5,28 @@ use std::ffi::OsStr;
 use std::net::TcpListener;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
 
-use samebits_model::text::escape;
+use samebits_model::text::{escape, unescape_path};
 
 use super::sys;
 use super::tracee::Call;
 
-/// These answer questions and take logs. They build nothing.
-const SYSTEM_SERVICES: [&str; 8] =
-    ["/nscd/", "/run/systemd/", "/dbus/", "/dev/log", "/run/avahi-daemon/", "/sss/pipes/", "/winbindd/", "/nslcd/"];
+/// These answer questions, take logs, sign or draw. They build nothing.
+const SYSTEM_SERVICES: [&str; 11] = [
+    "/nscd/",
+    "/run/systemd/",
+    "/dbus/",
+    "/dev/log",
+    "/run/avahi-daemon/",
+    "/sss/pipes/",
+    "/winbindd/",
+    "/nslcd/",
+    "/ssh-",
+    "gpg-agent",
+    "/.X11-unix/",
+];
 /// Over TCP, most programs only download. These send work.
 const DAEMON_CLIENTS: [&str; 10] = [
     "docker",
@@ -45,24 +57,28 @@ pub enum Address {
 }
 
 /// The addresses at which the build itself listens.
-#[derive(Default)]
-pub struct Sockets(HashSet<Address>);
+#[derive(Clone, Default)]
+pub struct Sockets(Arc<Mutex<HashSet<Address>>>);
 
 impl Sockets {
-    /// After a `bind` or `listen` that succeeded.
-    pub fn note_server(&mut self, call: &Call) -> io::Result<()> {
+    /// At a `bind` or `listen`.
+    pub fn note_server(&self, call: &Call) -> io::Result<()> {
         if call.number == libc::SYS_bind {
-            self.0.extend(Address::of(call)?.filter(|address| matches!(address, Address::Unix(_))));
+            self.own().extend(Address::of(call)?.filter(|address| matches!(address, Address::Unix(_))));
         } else if let Ok(socket) = sys::copy_descriptor(call.thread(), call.arguments[0] as i32) {
             // Only the socket knows which port it was given.
-            self.0.extend(TcpListener::from(socket).local_addr().map(|address| Address::Port(address.port())));
+            self.own().extend(TcpListener::from(socket).local_addr().map(|address| Address::Port(address.port())));
         }
         Ok(())
     }
 
     /// The other end of a `connect`, if it lies outside the build and is no service of the system.
     pub fn outside_peer(&self, call: &Call) -> io::Result<Option<Address>> {
-        Ok(Address::of(call)?.filter(|address| !self.0.contains(address) && !address.is_system_service()))
+        Ok(Address::of(call)?.filter(|address| !self.own().contains(address) && address.may_be_served()))
+    }
+
+    fn own(&self) -> MutexGuard<'_, HashSet<Address>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -76,16 +92,23 @@ impl Address {
             (libc::AF_UNIX, [_, ..]) => {
                 let path = OsStr::from_bytes(rest.split(|byte| *byte == 0).next().unwrap_or_default());
                 let path = call.path_from(libc::AT_FDCWD, path.as_ref());
-                Some(Self::Unix(escape(fs::canonicalize(&path).unwrap_or(path).as_os_str().as_bytes())))
+                // Before its `bind`, only the socket's folder exists.
+                let by_folder = |_| Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?));
+                let real = fs::canonicalize(&path).map_or_else(by_folder, Some);
+                real.map(|path| Self::Unix(escape(path.as_os_str().as_bytes())))
             }
             _ => None,
         })
     }
 
-    fn is_system_service(&self) -> bool {
+    /// Whether something other than a service of the system can be listening there.
+    fn may_be_served(&self) -> bool {
         match self {
-            Self::Unix(path) => SYSTEM_SERVICES.iter().any(|service| path.contains(service)),
-            Self::Port(port) => *port == DNS_PORT,
+            Self::Unix(path) => {
+                (path.starts_with('@') || unescape_path(path).exists())
+                    && !SYSTEM_SERVICES.iter().any(|service| path.contains(service))
+            }
+            Self::Port(port) => *port != DNS_PORT,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The folders of one sandboxed job, as seen from outside.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
@@ -59,6 +59,15 @@ impl Stage {
 
     pub fn var_tmp(&self) -> PathBuf {
         self.root.join("var-tmp")
+    }
+
+    /// What lies at this path of the source, unless a link or `..` leads to it. Nothing may be running in the stage.
+    pub fn inspect(&self, path: &Path) -> Option<Metadata> {
+        let path = self.source().join(path);
+        let folder = path.parent()?;
+        let is_inside =
+            folder.starts_with(self.source()) && folder.canonicalize().ok()? == folder && path.file_name().is_some();
+        if is_inside { path.symlink_metadata().ok() } else { None }
     }
 
     /// A place for a file that the job cannot write to.

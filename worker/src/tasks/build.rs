@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +13,7 @@ use samebits_model::plan::{Plan, Supervision};
 use samebits_model::task::{Leftovers, Outcome, Script, Tracing};
 use samebits_model::text::{escape, list, unescape_path};
 
+use super::existing::Existing;
 use super::generated::{self, Builder, Paths};
 use super::{Context, Product, analyse, artifacts, script, trace};
 use crate::helper::Request;
@@ -22,7 +21,6 @@ use crate::sandbox::Stage;
 use crate::{snapshot, tree};
 
 const NAMED_FILES: usize = 5;
-const SNIFFED_BYTES: u64 = 8000;
 
 struct Run<'a> {
     context: &'a Context<'a>,
@@ -33,37 +31,26 @@ struct Run<'a> {
     unused: Cell<Option<Stage>>,
 }
 
-/// The files of the source that an artifact glob matches.
-#[derive(Default)]
-struct Matches {
-    /// Those that cannot be source: not text, or suspected by whoever sent the source.
-    likely_outputs: Paths,
-    others: Paths,
-    /// Those in a `.git`, which are neither.
-    of_git: Paths,
-}
-
 pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<Product> {
     let plan = script.plan.on(context.machine);
     let run = Run { context, script, plan, globs: ArtifactGlobs::new(patterns)?, unused: Cell::new(None) };
     let (Leftovers::Suspected(listed) | Leftovers::Known { suspected: listed, .. }) = &script.leftovers;
-    let suspected = paths(listed);
-    let (matches, suspected) = run.lay_out_and_inspect(&suspected)?;
+    let (existing, suspected) = run.lay_out_and_inspect(&paths(listed), patterns)?;
     let found = match &script.leftovers {
         Leftovers::Known { generated, .. } => {
             let generated = paths(generated);
             generated::Found { built: run.build_without(&generated)?.0, generated, undecided: Paths::new() }
         }
-        Leftovers::Suspected(_) => generated::find(&run, &(&suspected | &matches.likely_outputs), &matches.others)?,
+        Leftovers::Suspected(_) => generated::find(&run, &(&suspected | &existing.likely_outputs), &existing.others)?,
     };
     let stage = found.built;
 
-    let collected = run.collect(&stage, &matches, &found.generated)?;
+    let collected = run.collect(&stage, &existing, &found.generated)?;
     if let Some(pattern) = collected.unmatched(patterns).filter(|_| !context.monitor.is_interactive()) {
         context.monitor.note(&format!("no new file matches `{pattern}`; {}", collected.describe_others()));
     }
     let mut coverage = run.coverage(&stage, &collected.artifacts)?;
-    if let Some(path) = found.undecided.intersection(&suspected).next() {
+    if let Some(path) = found.undecided.first() {
         coverage.add(Gap::Leftover { file: name(path) });
     }
     let lacking = collected.store(context.depot)?;
@@ -82,7 +69,7 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
 
 impl Run<'_> {
     /// Also returns those of `suspected` that the source has.
-    fn lay_out_and_inspect(&self, suspected: &Paths) -> Result<(Matches, Paths)> {
+    fn lay_out_and_inspect(&self, suspected: &Paths, patterns: &[String]) -> Result<(Existing, Paths)> {
         let (stage, mut matching, mut present) = (self.context.stage()?, Vec::new(), Paths::new());
         snapshot::lay_out(self.script.snapshot, &stage, self.context.depot, &self.plan, &mut |path| {
             if self.script.relative(path).is_some_and(|path| self.globs.is_match(path)) {
@@ -90,64 +77,51 @@ impl Run<'_> {
             }
             present.extend(suspected.get(path).cloned());
         })?;
-        let is_likely = |path: &PathBuf| suspected.contains(path) || !is_text(&stage.source().join(path));
-        let (of_git, matching): (Paths, Paths) =
-            matching.into_iter().partition(|path| path.iter().any(|part| part == ".git"));
-        let (likely_outputs, others) = matching.into_iter().partition(is_likely);
+        let named: Paths = patterns.iter().map(|pattern| self.in_source(pattern.as_ref())).collect();
+        let existing = Existing::sort(&stage, matching, |path| suspected.contains(path) || named.contains(path));
         self.unused.set(Some(stage));
-        Ok((Matches { likely_outputs, others, of_git }, present))
+        Ok((existing, present))
     }
 
-    /// A file that the build left alone is no product of it. It counts only if it is source, beside some product.
-    fn collect(&self, stage: &Stage, matches: &Matches, generated: &Paths) -> Result<artifacts::Found> {
-        let (folder, mtime) = (script::working_folder(stage, self.script)?, self.plan.file_mtime());
-        let untouched = |paths: &Paths| -> Paths {
-            let is_untouched = |path: &&PathBuf| {
-                !generated.contains(*path)
-                    && stage.source().join(path).symlink_metadata().is_ok_and(|file| file.mtime() == mtime)
-            };
-            paths.iter().filter(is_untouched).filter_map(|path| self.script.relative(path)).map(PathBuf::from).collect()
+    /// A file that the build left alone is no product of it. It counts only if it is source text, beside some product.
+    fn collect(&self, stage: &Stage, existing: &Existing, generated: &Paths) -> Result<artifacts::Found> {
+        let untouched = self.untouched(stage, &(&(&existing.likely_outputs | &existing.others) - generated));
+        let folder = script::working_folder(stage, self.script)?;
+        let collect_except = |paths: &Paths| {
+            let except = paths.union(&existing.of_git).filter_map(|path| self.script.relative(path));
+            artifacts::collect(&folder, &self.globs, self.plan.file_mtime(), &except.map(PathBuf::from).collect())
         };
-        let (mut stale, source) = (untouched(&matches.likely_outputs), untouched(&matches.others));
-        stale.extend(matches.of_git.iter().filter_map(|path| self.script.relative(path)).map(PathBuf::from));
-        let found = artifacts::collect(&folder, &self.globs, mtime, &stale)?;
-        if !source.is_empty() && found.artifacts.len() == source.len() {
-            return artifacts::collect(&folder, &self.globs, mtime, &(&stale | &source));
-        }
-        Ok(found)
+        let (found, source) = (collect_except(&(&untouched - &existing.text))?, &untouched & &existing.text);
+        if !source.is_empty() && found.artifacts.len() == source.len() { collect_except(&untouched) } else { Ok(found) }
     }
 
     fn coverage(&self, stage: &Stage, artifacts: &[Artifact]) -> Result<Coverage> {
-        if self.plan.supervision == Supervision::Off {
-            let unknown = self.script.compiled_by_prepare.first().map(|file| Gap::Prepared { file: file.clone() });
-            return Ok(Coverage { gaps: unknown.into_iter().collect(), ..Coverage::default() });
+        let mut coverage = match self.plan.supervision {
+            Supervision::Off => Coverage::default(),
+            _ => trace::coverage(stage),
+        };
+        let prepared = &self.script.compiled_by_prepare;
+        if prepared.is_empty() {
+            return Ok(coverage);
         }
-        let mut coverage = trace::coverage(stage);
-        if self.tracing() != Tracing::Off && !self.script.compiled_by_prepare.is_empty() {
-            let folder = Path::new(self.script.subdir.as_deref().unwrap_or_default());
-            let in_source = |artifact: &Artifact| {
-                name(
-                    &folder
-                        .join(unescape_path(&artifact.path))
-                        .components()
-                        .filter(|part| part.as_os_str() != ".")
-                        .collect::<PathBuf>(),
-                )
-            };
-            let request = Request::InputsOf { artifacts: artifacts.iter().map(in_source).collect() };
-            let inputs: Option<BTreeSet<String>> = trace::ask(self.context, stage, &request)?;
-            // A file that was moved or linked into place is never read, and keeps the source's mtime.
-            let is_unwritten = |artifact: &Artifact| {
-                let file = stage.source().join(folder).join(unescape_path(&artifact.path));
-                file.symlink_metadata().is_ok_and(|file| file.mtime() == self.plan.file_mtime())
-                    && snapshot::is_compiled(&file).unwrap_or(false)
-            };
-            let has_unwritten = artifacts.iter().filter(|artifact| artifact.link.is_none()).any(is_unwritten);
-            let reaches = |file: &&String| has_unwritten || inputs.as_ref().is_none_or(|inputs| inputs.contains(*file));
-            let reached = self.script.compiled_by_prepare.iter().find(reaches);
-            coverage.gaps.extend(reached.map(|file| Gap::Prepared { file: file.clone() }));
-        }
+        let files: Paths = artifacts.iter().map(|artifact| self.in_source(&unescape_path(&artifact.path))).collect();
+        let request = Request::InputsOf { artifacts: files.iter().map(|path| name(path)).collect() };
+        let inputs: Option<BTreeSet<String>> = trace::ask(self.context, stage, &request)?;
+        // A file that was moved or linked into place is never read, and keeps the source's mtime.
+        let is_moved = |path: &PathBuf| {
+            stage.inspect(path).is_some_and(|file| file.is_file())
+                && snapshot::is_compiled(&stage.source().join(path)).unwrap_or(false)
+        };
+        let has_moved = self.untouched(stage, &files).iter().any(is_moved);
+        let reaches = |file: &&String| has_moved || inputs.as_ref().is_none_or(|inputs| inputs.contains(*file));
+        coverage.gaps.extend(prepared.iter().find(reaches).map(|file| Gap::Prepared { file: file.clone() }));
         Ok(coverage)
+    }
+
+    /// The path from the source folder, for one from the build's folder.
+    fn in_source(&self, path: &Path) -> PathBuf {
+        let path = Path::new(self.script.subdir.as_deref().unwrap_or_default()).join(path);
+        path.iter().filter(|part| *part != ".").collect()
     }
 
     fn tracing(&self) -> Tracing {
@@ -176,21 +150,19 @@ impl Builder for Run<'_> {
             tree::remove(&stage.shared())?;
             return Err(error);
         }
-        let remade =
-            removed.iter().filter(|path| stage.source().join(path).symlink_metadata().is_ok()).cloned().collect();
+        let remade = removed.iter().filter(|path| stage.inspect(path).is_some()).cloned().collect();
         Ok((stage, remade))
+    }
+
+    fn untouched(&self, stage: &Stage, paths: &Paths) -> Paths {
+        let is_untouched =
+            |path: &&PathBuf| stage.inspect(path).is_some_and(|file| file.mtime() == self.plan.file_mtime());
+        paths.iter().filter(is_untouched).cloned().collect()
     }
 
     fn log(&self) -> String {
         self.context.monitor.latest_log()
     }
-}
-
-fn is_text(path: &Path) -> bool {
-    let mut start = Vec::new();
-    !path.is_symlink()
-        && File::open(path).and_then(|file| file.take(SNIFFED_BYTES).read_to_end(&mut start)).is_ok()
-        && !start.contains(&0)
 }
 
 fn paths(names: &[String]) -> Paths {

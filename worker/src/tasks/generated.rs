@@ -21,6 +21,9 @@ pub trait Builder {
     /// Builds without these files, and says which of them came back.
     fn build_without(&self, removed: &Paths) -> Result<(Self::Built, Paths)>;
 
+    /// Those of `paths` that this build did not write to.
+    fn untouched(&self, built: &Self::Built, paths: &Paths) -> Paths;
+
     /// The end of the last build's log.
     fn log(&self) -> String;
 }
@@ -33,20 +36,34 @@ pub struct Found<Built> {
     pub undecided: Paths,
 }
 
-/// `unlikely` suspects get one trial with all the others, and count as source if that fails.
+/// An `unlikely` suspect is tried only if the build leaves it alone, since a build may well add to a source file. They
+/// get one trial together, and count as source if that fails.
 pub fn find<B: Builder>(builder: &B, likely: &Paths, unlikely: &Paths) -> Result<Found<B::Built>> {
-    let all = likely | unlikely;
-    if all.is_empty() {
+    let found = search(builder, likely)?;
+    let untouched = builder.untouched(&found.built, unlikely);
+    if untouched.is_empty() {
+        return Ok(found);
+    }
+    let removed = &found.generated | &untouched;
+    match trial(builder, &removed)? {
+        Some((built, remade)) if remade.is_superset(&found.generated) && remade != found.generated => {
+            finish(builder, (remade == removed).then_some(built), remade, found.undecided)
+        }
+        _ => Ok(found),
+    }
+}
+
+fn search<B: Builder>(builder: &B, suspects: &Paths) -> Result<Found<B::Built>> {
+    if suspects.is_empty() {
         return finish(builder, None, Paths::new(), Paths::new());
     }
-    if let Some((built, remade)) = trial(builder, &all)? {
-        return finish(builder, (remade == all).then_some(built), remade, Paths::new());
+    if let Some((built, remade)) = trial(builder, suspects)? {
+        return finish(builder, (remade == *suspects).then_some(built), remade, Paths::new());
     }
-    let mut groups = if unlikely.is_empty() { split(likely, &builder.log()) } else { vec![likely.clone()] };
+    let mut groups = split(suspects, &builder.log());
     // If the build fails as it is, that failure is the answer.
     let mut best = Some(builder.build_without(&Paths::new())?.0);
     let mut generated = Paths::new();
-    groups.retain(|group| !group.is_empty());
     for _ in 0..MOST_TRIALS {
         let Some(group) = groups.pop() else { break };
         let removed = &generated | &group;
@@ -101,7 +118,7 @@ mod tests {
 
     use super::*;
 
-    /// It makes every file whose name begins with `g`, and fails without any that begins with `n`.
+    /// It makes every file whose name begins with `g`, and fails without any that begins with `n`. It appends to `grown`.
     #[derive(Default)]
     struct Fake {
         builds: Cell<usize>,
@@ -117,6 +134,10 @@ mod tests {
             Ok((removed.clone(), starting('g').cloned().collect()))
         }
 
+        fn untouched(&self, _: &Paths, paths: &Paths) -> Paths {
+            paths.iter().filter(|path| !path.ends_with("grown")).cloned().collect()
+        }
+
         fn log(&self) -> String {
             String::new()
         }
@@ -130,9 +151,10 @@ mod tests {
     fn the_build_that_counts_lacks_the_generated_files_and_no_others() {
         for (likely, unlikely, generated, builds) in [
             ("", "", "", 1),
-            ("g1 g2", "g3", "g1 g2 g3", 1),
+            ("g1 g2", "", "g1 g2", 1),
+            ("g1", "g2 grown", "g1 g2", 2),
             ("g1 optional", "", "g1", 2),
-            ("g1", "n1 n2 n3", "g1", 3),
+            ("g1", "n1 n2 n3", "g1", 2),
             ("g1 g2 n1 optional", "", "g1 g2", 6),
         ] {
             let fake = Fake::default();

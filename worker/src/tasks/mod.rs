@@ -3,6 +3,7 @@
 mod analyse;
 mod artifacts;
 mod build;
+mod existing;
 mod fetch;
 mod generated;
 mod patch;

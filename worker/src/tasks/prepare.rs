@@ -26,9 +26,9 @@ pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
         Ok(stage)
     })?;
     let snapshot = snapshot::pack(&stage, context.depot, context.monitor)?;
-    // This trace may hold secrets, so it is never stored.
-    let mut compiled_by_prepare: Vec<String> =
-        trace::ask(context, &stage, &Request::MadeFromOwnCode)?.unwrap_or_default();
+    // This trace may hold secrets, so it is never stored. Without one, any compiled file may be the project's own.
+    let traced: Option<Vec<String>> = trace::ask(context, &stage, &Request::MadeFromOwnCode)?;
+    let mut compiled_by_prepare = traced.unwrap_or_else(|| snapshot.compiled_examples.clone());
     compiled_by_prepare
         .retain(|name| is_compiled(&stage, name) && context.monitor.secrets().mask(name.as_bytes()) == name.as_bytes());
     compiled_by_prepare.truncate(MOST_LISTED);

@@ -68,8 +68,13 @@ fn passing_cause(failure: &Failure, log: &str, download: Download) -> Option<Str
     }
     let may_pass = |line: &&str| {
         let line = line.to_lowercase();
-        let has_status =
-            |prefix: &&str| PASSING_STATUSES.iter().any(|status| line.contains(&format!("{prefix}{status}")));
+        let has_status = |prefix: &&str| {
+            PASSING_STATUSES.iter().any(|status| {
+                line.split(&format!("{prefix}{status}"))
+                    .skip(1)
+                    .any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+            })
+        };
         BROKEN_CONNECTION.iter().any(|sign| line.contains(sign))
             || STATUS_PREFIXES.iter().any(has_status)
             || (download == Download::Source && NO_CONNECTION.iter().any(|sign| line.contains(sign)))
@@ -89,6 +94,7 @@ mod tests {
             ("fatal: unable to access 'x': Failed to connect to h port 1", Download::Source, true),
             ("curl: (7) Failed to connect to h port 1", Download::Prepare, false),
             ("failed to get successful HTTP response from `x`, got 502", Download::Prepare, true),
+            ("expected 3, got 5000", Download::Prepare, false),
             ("npm ERR! code ECONNRESET", Download::Prepare, true),
             ("ERROR: No matching distribution found for nothing", Download::Prepare, false),
         ] {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use samebits_model::factor::Factor;
 use samebits_model::task::{Failure, Script, Tracing};
 
 use super::Context;
@@ -17,8 +18,15 @@ pub fn lay_out(context: &Context, script: &Script) -> Result<Stage> {
 
 pub fn run(context: &Context, stage: &Stage, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
     working_folder(stage, script)?;
+    // Even where no locale loads, a build can copy the variable.
+    let is_unloadable = script.plan.varies(Factor::Locale) && !context.machine.controls(Factor::Locale);
+    let language = is_unloadable.then(|| ("LANG".into(), script.plan.locale().language.into()));
     let job = Job {
-        env: script.env.clone().into_iter().chain(context.monitor.secrets().variables().clone()).collect(),
+        env: language
+            .into_iter()
+            .chain(script.env.clone())
+            .chain(context.monitor.secrets().variables().clone())
+            .collect(),
         subdir: script.subdir.clone(),
         plan: script.plan.on(context.machine),
         network: script.network,

@@ -6,7 +6,6 @@ use std::io::{BufReader, Read};
 use anyhow::Result;
 use samebits_model::coverage::{self, Coverage, Gap};
 use samebits_model::digest::Digest;
-use samebits_model::factor::Factor;
 use samebits_model::limits;
 use samebits_model::step::Origins;
 use samebits_model::task::{Failure, Tracing, Yield};
@@ -47,14 +46,11 @@ pub fn ask<T: DeserializeOwned>(context: &Context, run: &Stage, request: &Reques
     }
 }
 
-/// What the supervisor says of a run. If it says nothing, nothing that it holds counts as tested.
+/// What the supervisor says of a run.
 pub fn coverage(stage: &Stage) -> Coverage {
     let file = open_result(stage, coverage::FILE_NAME);
     let written = file.and_then(|file| serde_json::from_reader(BufReader::new(file.take(limits::BODY_BYTES))).ok());
-    written.unwrap_or_else(|| {
-        let lost = |factor| Gap::Unsupervised { factor, program: "sh".into(), error: "its record is gone".into() };
-        Coverage { gaps: Factor::SUPERVISED.map(lost).into(), ..Coverage::default() }
-    })
+    written.unwrap_or_else(|| Coverage { gaps: [Gap::Unrecorded].into(), ..Coverage::default() })
 }
 
 /// A file of the supervisor's. The build could have made it, or its folder, something else.

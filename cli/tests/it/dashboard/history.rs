@@ -158,7 +158,8 @@ fn only_a_check_that_could_see_a_fault_clears_it() {
         .post(&format!("/api/v1/workers/{}/drain", text(&service.get("/api/v1/workers")["items"][0]["id"])), json!({}));
     isolated.0.kill().unwrap();
     let _blind = service.worker("blind", &["--no-isolation"]);
-    assert_eq!(check("uname -n > out")["verdict"], "inconclusive");
+    let accepts_gaps = "source.files = {}\nvary.skip = ['build-path', 'home', 'tmpdir', 'user', 'pid', 'locale']";
+    assert_eq!(service.ended(&service.submit(&recipe("echo > out", accepts_gaps)))["verdict"], "reproducible");
     assert_eq!(standing(), regressed_again, "a worker that cannot vary the host's name");
     service.ended(text(&service.post(&format!("/api/v1/checks/{}/rerun", text(&faulty["id"])), json!({}))["id"]));
     assert_eq!(standing(), regressed_again, "a rerun on that worker");

@@ -97,7 +97,7 @@ impl<'s> Tracer<'s> {
 
     pub fn begin_call(&mut self, process: usize, call: &Call, open: Option<&Open>) -> io::Result<Option<Pending>> {
         self.trace.processes[process].asked.extend(questions::of_call(call));
-        let Some(&Open { ref path, flags }) = open else {
+        let Some(&Open { ref path, flags, .. }) = open else {
             return if call.number == libc::SYS_read { self.begin_read(call) } else { self.begin_write(call) };
         };
         if flags & libc::O_DIRECTORY != 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE {
