@@ -82,7 +82,9 @@ pub fn run(options: &Options) -> Result<Status> {
     }
     recipe.map_or(Ok(()), |(file, text)| fs::write(file, text))?;
     let commit = report.commit.map(|commit| format!(" It was tried at commit {commit}, and on no other."));
-    print_line(format_args!("\nThe fix is applied.{}", commit.unwrap_or_default())).map(|()| status)
+    let is_checkout = source::root_of(&loaded.folder)?.join(".git").exists();
+    let next = if is_checkout { " It was proved as a commit, so commit it before the next check." } else { "" };
+    print_line(format_args!("\nThe fix is applied.{}{next}", commit.unwrap_or_default())).map(|()| status)
 }
 
 /// git applies all of a patch or none of it.

@@ -10,7 +10,7 @@ use samebits_model::text::list;
 use crate::survey::{Series, Survey};
 
 const FAILS_UNDER_SUPERVISOR: &str =
-    "the build fails under the supervisor and builds without it (the log of the first run shows why)";
+    "the build fails under the supervisor and builds without it (`samebits replay` of the first run shows why)";
 
 /// What the recipe does not accept, with how to get it tested, if there is any such thing.
 pub fn shortfall(survey: &Survey) -> Option<String> {

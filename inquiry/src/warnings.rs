@@ -67,7 +67,9 @@ pub fn of(lab: &Lab, survey: &Survey) -> BTreeSet<String> {
 
 fn compiled_inputs(series: &Series) -> Option<String> {
     let snapshot = series.builder.snapshot;
-    let is_removed = |path: &&str| series.baseline.result.generated.iter().flatten().any(|generated| generated == path);
+    let is_removed = |path: &&str| {
+        series.baseline.result.generated.iter().flatten().any(|generated| Path::new(path).starts_with(generated))
+    };
     let (removed, kept): (Vec<_>, Vec<_>) = snapshot.compiled_examples.iter().map(String::as_str).partition(is_removed);
     let count = (snapshot.compiled_count as usize).checked_sub(removed.len()).filter(|count| *count > 0)?;
     let such_as = kept.first().map(|_| format!(", such as {}", list(kept.iter().take(3)))).unwrap_or_default();

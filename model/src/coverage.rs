@@ -92,7 +92,7 @@ impl fmt::Display for Gap {
             ),
             Self::Leftover { file } => write!(
                 f,
-                "too many files may be left from an earlier build, such as {file}; clean the folder, or name those that are source in `include`"
+                "too many files may be left from an earlier build, such as {file}; clean the folder, or name each that is source in `include`"
             ),
         }
     }

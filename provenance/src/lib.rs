@@ -20,7 +20,7 @@ use samebits_model::trace::{Process, Trace, Version};
 use self::caller::Output;
 pub use self::caller::Scripts;
 pub use self::flags::flags;
-pub use self::reach::{inputs_of, made_from_own_code};
+pub use self::reach::{MadeFromOwnCode, inputs_of, made_from_own_code};
 use self::walk::{Origin, Walk};
 use self::words::steady_command;
 

@@ -4,20 +4,52 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use samebits_model::trace::{Process, Trace, Version};
+use samebits_model::trace::{Process, Trace};
+use serde::{Deserialize, Serialize};
 
 const CODE_EXTENSIONS: [&str; 21] = [
     "c", "cc", "cpp", "cxx", "m", "mm", "cu", "s", "S", "f", "f90", "rs", "go", "java", "kt", "scala", "swift", "zig",
     "hs", "ts", "tsx",
 ];
 
-/// The files in [`Trace::left`] that were made from code which the source folder started with. A download is not.
-pub fn made_from_own_code(trace: &Trace) -> Vec<&str> {
-    let is_own_code = |file: &Version| {
-        let path = Path::new(&file.path);
-        let is_code = path.extension().is_some_and(|extension| CODE_EXTENSIONS.iter().any(|code| extension == *code));
-        is_code && !file.is_generated() && path.starts_with(&trace.folders.source)
+/// These do nothing but compile.
+const COMPILERS: [&str; 12] = [
+    "cc1",
+    "cc1plus",
+    "cc1obj",
+    "f951",
+    "clang",
+    "clang++",
+    "rustc",
+    "compile",
+    "javac",
+    "zig",
+    "ghc",
+    "swift-frontend",
+];
+
+/// Files in [`Trace::left`] that were made from code which the source folder started with. A download is in neither list.
+#[derive(Default, Serialize, Deserialize)]
+pub struct MadeFromOwnCode {
+    /// Through a known compiler, and perhaps further steps.
+    pub compiled: Vec<String>,
+    /// By any program that read such code, which may only have copied or hashed it.
+    pub derived: Vec<String>,
+}
+
+pub fn made_from_own_code(trace: &Trace) -> MadeFromOwnCode {
+    let is_code =
+        |path: &Path| path.extension().is_some_and(|extension| CODE_EXTENSIONS.iter().any(|code| extension == *code));
+    let compiles = |process: &Process, path: &Path| {
+        let name = process.program().trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+        let compiles_python = process.argv.iter().any(|word| word == "compileall" || word == "py_compile");
+        compiles_python || (is_code(path) && [name, process.program()].iter().any(|name| COMPILERS.contains(name)))
     };
+    MadeFromOwnCode { compiled: follow(trace, compiles), derived: follow(trace, |_, path| is_code(path)) }
+}
+
+/// What was made from the reads of the source's own files for which `is_start` holds.
+fn follow(trace: &Trace, is_start: impl Fn(&Process, &Path) -> bool) -> Vec<String> {
     let mut readers = vec![Vec::new(); trace.files.len()];
     for (index, process) in trace.processes.iter().enumerate() {
         process.reads.iter().for_each(|read| readers[read.file].push(index));
@@ -31,11 +63,13 @@ pub fn made_from_own_code(trace: &Trace) -> Vec<&str> {
         };
         is_derived[index] =
             file.writers.iter().any(|writing| has_read_code[writing.process] || is_piped_code(writing.process));
-        if is_derived[index] || is_own_code(file) {
-            readers[index].iter().for_each(|reader| has_read_code[*reader] = true);
+        let path = Path::new(&file.path);
+        let is_own = !file.is_generated() && path.starts_with(&trace.folders.source);
+        for reader in &readers[index] {
+            has_read_code[*reader] |= is_derived[index] || (is_own && is_start(&trace.processes[*reader], path));
         }
     }
-    trace.left.iter().filter(|(_, file)| is_derived[**file]).map(|(path, _)| path.as_str()).collect()
+    trace.left.iter().filter(|(_, file)| is_derived[**file]).map(|(path, _)| path.clone()).collect()
 }
 
 /// The files that the run started with and that can have gone into these artifacts, named as in [`Trace::left`].

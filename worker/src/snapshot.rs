@@ -81,13 +81,13 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
     })
 }
 
-/// Lays the snapshot out in one pass, with the plan's umask and mtime. `visit` is given the path of each source file.
+/// Lays the snapshot out in one pass, with the plan's umask and mtime. `visit` is given each path of the source, and whether it is a folder.
 pub fn lay_out(
     snapshot: Digest,
     stage: &Stage,
     depot: &dyn Depot,
     plan: &Plan,
-    visit: &mut dyn FnMut(&Path),
+    visit: &mut dyn FnMut(&Path, bool),
 ) -> Result<()> {
     let blob = stage.private("snapshot-in");
     depot.fetch(snapshot, &blob)?;
@@ -105,8 +105,8 @@ pub fn lay_out(
             path.file_name().is_some() && path.parent().is_some_and(|parent| folders.contains(parent)),
             "the snapshot is malformed"
         );
-        let in_source = path.strip_prefix(&source).ok().filter(|_| !kind.is_dir());
-        in_source.into_iter().for_each(&mut *visit);
+        let in_source = path.strip_prefix(&source).ok();
+        in_source.into_iter().for_each(|path| visit(path, kind.is_dir()));
         let is_small = entry.size() <= LARGEST_GIT_INDEX;
         let git_file = if in_source.is_some() && is_small { GitFile::at(&path) } else { None };
         if kind.is_dir() {
@@ -140,12 +140,13 @@ pub fn lay_out(
     Ok(())
 }
 
-/// Removes files from a source that was just laid out, and that nothing has run in.
+/// Removes files and whole folders from a source that was just laid out, and that nothing has run in.
 pub fn remove_files(stage: &Stage, paths: &BTreeSet<PathBuf>, plan: &Plan) -> Result<()> {
     let time = TimeSpec::new(plan.file_mtime(), 0);
-    for path in paths.iter().filter(|path| stage.inspect(path).is_some_and(|file| !file.is_dir())) {
+    for path in paths {
+        let Some(metadata) = stage.inspect(path) else { continue };
         let path = stage.source().join(path);
-        fs::remove_file(&path)?;
+        if metadata.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }?;
         utimensat(AT_FDCWD, &path.with_file_name(""), &time, &time, UtimensatFlags::NoFollowSymlink)?;
     }
     Ok(())

@@ -55,8 +55,8 @@ static OUTPUTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?m)^([^\s#:=][^#:=\n]*)&?::?(?:[^=\n][^\n]*)?(?:\\\n[^\n]*)*(?:\n\t|;)",
         r"(?:^|[^>=-])>\s*([^\s>&=]\S*)",
         r"(?:\s-o|\btee|--output|\bOUTPUT|\boutput\s*:)[\s=]+(\S+)",
-        r"(?:\[|\btest)\s+(?:!\s+)?-[efrs]\s+(\S+)",
-        r"(?m)^(.*(?:exists?\b|EXISTS|is_?file|write_text|write_bytes|fs::write|File::create|file\(WRITE|,\s*.wb?.\s*[,)]).*)$",
+        r"(?:\[|\btest)\s+(?:!\s+)?-[defrs]\s+(\S+)",
+        r"(?m)^(.*(?:exists?\b|EXISTS|is_?file|is_?dir|write_text|write_bytes|fs::write|File::create|file\(WRITE|,\s*.wb?.\s*[,)]).*)$",
         r"(?m)^\s*ifn?eq.*\$\(wildcard\s+([^)]*)",
     ];
     patterns.iter().map(|pattern| Regex::new(pattern).expect("the patterns are valid")).collect()
@@ -68,24 +68,31 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 /// A name in the upload, and the file.
 type Entry<'a> = (&'a Path, &'a Path);
 
-/// What git tracks is source, unless the recipe calls it an artifact.
 pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
     let artifacts = ArtifactGlobs::new(&recipe.artifacts)?;
     let is_artifact = |name: &Path| name.strip_prefix(&listing.subdir).is_ok_and(|name| artifacts.is_match(name));
-    let is_tracked = |path: &Path| listing.checkouts.iter().any(|checkout| path.starts_with(&checkout.folder));
+    let is_tracked = |name: &Path| listing.tracked.contains(name);
+    let is_in_included = |name: &Path| !is_tracked(name) && listing.included.is_match(name);
     let all = || listing.files.iter().map(|(name, path)| (name.as_path(), path.as_path()));
+    // What git tracks is source, unless the recipe calls it an artifact. So is a file that `include` names exactly.
     let is_doubtful = |(name, path): &Entry| {
-        (!is_tracked(path) || is_artifact(name))
-            && !path.is_dir()
-            && !listing.included.is_match(name)
-            && !is_shipped(name)
+        let is_named = !path.is_dir()
+            && recipe
+                .include
+                .iter()
+                .any(|named| name.ends_with(named.trim_start_matches("./").trim_start_matches('/')));
+        (!is_tracked(name) || is_artifact(name)) && !is_named && !is_shipped(name)
     };
-    let files: Vec<_> = all().filter(is_doubtful).collect();
+    let (folders, files): (Vec<_>, Vec<_>) =
+        all().filter(is_doubtful).partition(|(_, path)| path.is_dir() && !path.is_symlink());
     if files.is_empty() {
         return Ok(Vec::new());
     }
 
-    let scripts: Vec<_> = all().filter(|(name, path)| !is_shipped(name) && is_script(name, path)).collect();
+    // Included folders can be huge, and few of their scripts ever run.
+    let may_run = |name: &Path| !is_in_included(name) || name.ends_with("Makefile");
+    let scripts: Vec<_> =
+        all().filter(|(name, path)| may_run(name) && !is_shipped(name) && is_script(name, path)).collect();
     let mut outputs = Outputs::default();
     outputs.read(&recipe.build);
     for (_, path) in &scripts {
@@ -96,11 +103,14 @@ pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
     };
     let stems = count_stems(all().map(|(name, _)| name));
     let mut suspects = names_where(&files, |(name, _)| has_template(name) || outputs.names(name, &stems));
-    let compiled = names_where(&files, |(_, path)| path.is_file() && is_compiled(path).unwrap_or(false));
+    let holds_tracked: HashSet<_> = listing.tracked.iter().flat_map(|name| name.ancestors()).collect();
+    suspects.extend(names_where(&folders, |(name, _)| !holds_tracked.contains(name) && outputs.makes_folder(name)));
 
-    let is_product = |(name, path): &&Entry| {
+    let files: Vec<_> = files.into_iter().filter(|(name, _)| !is_in_included(name)).collect();
+    let compiled = names_where(&files, |(_, path)| path.is_file() && is_compiled(path).unwrap_or(false));
+    let is_product = |(name, _): &&Entry| {
         let is_sign = SIGNS_OF_A_BUILD.iter().any(|sign| name.ends_with(sign));
-        !is_tracked(path) && (is_sign || compiled.contains(name) || (is_artifact(name) && suspects.contains(name)))
+        !is_tracked(name) && (is_sign || compiled.contains(name) || (is_artifact(name) && suspects.contains(name)))
     };
     if let Some(built_at) = files.iter().filter(is_product).map(|(_, path)| modified(path)).max() {
         // What a build wrote is newer than its scripts, and not newer than its last product.
@@ -131,10 +141,13 @@ struct Outputs {
     names: HashSet<String>,
     /// Of the targets of pattern rules, such as `.h` for `%.h`.
     suffixes: HashSet<String>,
+    /// Some script makes folders.
+    has_mkdir: bool,
 }
 
 impl Outputs {
     fn read(&mut self, script: &str) {
+        self.has_mkdir |= script.contains("mkdir") || script.contains("makedirs");
         let mut values: HashMap<_, Vec<_>> = HashMap::new();
         for assignment in ASSIGNMENT.captures_iter(script) {
             let (_, [name, value]) = assignment.extract();
@@ -143,7 +156,8 @@ impl Outputs {
         let captured = OUTPUTS.iter().flat_map(|pattern| pattern.captures_iter(script));
         let mut pending: Vec<_> = captured.map(|found| found.extract::<1>().1[0]).collect();
         while let Some(text) = pending.pop() {
-            for word in text.split(|c: char| !c.is_alphanumeric() && !"._-+%".contains(c)) {
+            for path in text.split(|c: char| !c.is_alphanumeric() && !"._-+%/".contains(c)) {
+                let word = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
                 pending.extend(values.remove(word).unwrap_or_default());
                 match word.split_once('%') {
                     Some((_, suffix)) if !suffix.is_empty() => self.suffixes.insert(suffix.into()),
@@ -151,6 +165,10 @@ impl Outputs {
                 };
             }
         }
+    }
+
+    fn makes_folder(&self, path: &Path) -> bool {
+        self.has_mkdir && path.file_name().and_then(OsStr::to_str).is_some_and(|name| self.names.contains(name))
     }
 
     /// A pattern rule makes a file only from another with the same stem.

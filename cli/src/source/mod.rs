@@ -8,7 +8,7 @@ pub mod left_out;
 mod leftovers;
 mod repository;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -38,6 +38,7 @@ pub struct Listing {
     /// The one at the root first, if there is one, and then those inside it.
     checkouts: Vec<Checkout>,
     included: ArtifactGlobs,
+    tracked: HashSet<PathBuf>,
 }
 
 impl Listing {
@@ -51,7 +52,8 @@ impl Listing {
             None => format!("{}/{pattern}", globset::escape(&subdir.to_string_lossy())),
         };
         let included = ArtifactGlobs::new(&Vec::from_iter(include.iter().map(from_root)))?;
-        let mut listing = Self { root, subdir, files: Files::new(), checkouts: Vec::new(), included };
+        let mut listing =
+            Self { root, subdir, files: Files::new(), checkouts: Vec::new(), included, tracked: HashSet::new() };
         match top {
             Some(top) => listing.add_checkout(&top)?,
             None => listing.add_plain_folder()?,
@@ -106,6 +108,7 @@ impl Listing {
         let checkout = Checkout::read(folder)?;
         let (paths, submodules) = (checkout.present_files(), checkout.populated_submodules());
         paths.iter().for_each(|path| self.add(path));
+        self.tracked.extend(paths.iter().filter_map(|path| path.strip_prefix(&self.root).ok()).map(PathBuf::from));
         self.checkouts.push(checkout);
         submodules.iter().try_for_each(|submodule| self.add_checkout(submodule))
     }
@@ -129,7 +132,8 @@ impl Listing {
             })
             .build();
         for entry in walk.skip(1) {
-            let path = entry?.into_path();
+            let path =
+                entry.context("cannot read the source; to leave a folder out, name it in a .gitignore")?.into_path();
             self.add(&path);
             if !path.is_symlink() && path.join(".git").exists() {
                 self.add_checkout(&path)?;

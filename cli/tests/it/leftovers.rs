@@ -71,3 +71,17 @@ fn an_artifact_glob_removes_outputs_and_no_source_file() {
     let unbuilt = check_folder(folder(&[("samebits.toml", &recipe("cat src/a")), ("src/a", "")]).path());
     assert!(unbuilt.status == 3 && text(&unbuilt.report["summary"]).contains("made no file that matches `src`"));
 }
+
+#[test]
+fn a_leftover_folder_or_one_inside_an_included_folder_hides_nothing() {
+    let commit = "echo vendor > .gitignore; git init -q; git add .; git commit -qm one";
+    for (makefile, setup) in [
+        ("out: gen\n\tcat gen/* > out\ngen:\n\tmkdir gen; cp /etc/hostname gen\n", ""),
+        ("out: vendor/stamp\n\tcat vendor/* > out\nvendor/stamp:\n\tuname -n > $@\n", commit),
+    ] {
+        let recipe = recipe("make", "include = ['vendor/']\nbudget.runs = 0");
+        let source = folder(&[("samebits.toml", &recipe), ("Makefile", makefile), ("vendor/code", "")]);
+        shell(source.path(), &format!("make; rm out; {setup}"));
+        assert_eq!(check_folder(source.path()).status, 1, "{makefile}");
+    }
+}

@@ -260,15 +260,24 @@ fn a_program_that_waits_for_the_wall_clock_finishes_and_the_rest_stays_frozen() 
         ),
         ("main.go", "package main\nimport \"time\"\nfunc main() { for s := time.Now().Unix(); time.Now().Unix() == s; { time.Sleep(time.Second / 4) } }"),
     ];
+    let timers = "#include <sys/timerfd.h>\n#include <time.h>\n#include <unistd.h>
+        int main(void) { struct itimerspec t = {0}; long count; int timer = timerfd_create(CLOCK_REALTIME, 0);
+            clock_gettime(CLOCK_REALTIME, &t.it_value); t.it_value.tv_sec++; timerfd_settime(timer, TFD_TIMER_ABSTIME, &t, 0);
+            return clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &t.it_value, 0) || read(timer, &count, 8) != 8; }";
     let build = "java Wait.java & go run main.go
         python3 -c 'import os, time\nend = time.time() + 0.5\nwhile time.time() < end: os.path.exists(\"x\"); time.sleep(0.1)'
         perl -e '$end = time + 1; 1 while time < $end'
         node -e 'const end = Date.now() + 300; (function poll() { if (Date.now() < end) setTimeout(poll, 50) })()'
         end=$(($(date +%s) + 1)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done
         end=$(($(date -u +%s) + 1)); while [ $(date -u +%s) -lt $end ]; do :; done
+        end=$(($(date '+%s ') + 1)); while [ $(date '+%s ') -lt $end ]; do perl -e 'select undef, undef, undef, 0.2'; done
+        perl -e 'sub stamp { open F, q(>f); close F; (stat q(f))[9] } $old = stamp; select undef, undef, undef, 0.1 while stamp == $old'
+        cc -o timers timers.c; ./timers; strace -o /dev/null ./timers
         wait $!; date -u +%s%N > out";
     let recipe = recipe(build, "timeout = '3m'\nvary.skip = ['time']");
-    let report = check_folder(folder(&[&[("samebits.toml", &*recipe)], &files[..]].concat()).path()).report;
+    let report =
+        check_folder(folder(&[&[("samebits.toml", &*recipe), ("timers.c", timers)], &files[..]].concat()).path())
+            .report;
     assert_eq!(
         (text(&report["verdict"]), items(&report["runs"]).count()),
         ("reproducible", 2),

@@ -145,7 +145,10 @@ impl Supervisor<'_> {
                 self.connected(&program, call, &peer)
             }
             _ if result < 0 => Ok(()),
-            Unfinished::Stat(stat) => self.mtimes.amend(call, &stat, thread.program.compares_mtimes),
+            Unfinished::Stat(stat) => {
+                let is_polling = waits::has_just_woken(thread.woke_at);
+                self.mtimes.amend(call, &stat, thread.program.compares_mtimes, is_polling)
+            }
             Unfinished::Uname => kernel::amend_uname(call, self.settings),
             Unfinished::RandomDevice { flags } => {
                 self.random_devices.replace(&mut self.events, stop, flags, result as u64, &mut thread.random)
@@ -184,7 +187,7 @@ impl Supervisor<'_> {
     fn begin_wait(&mut self, stop: &Stop, program: &Program) -> io::Result<Option<Unfinished>> {
         let wait = Unfinished::Wait { since: monotonic_now() };
         let Some(deadline) = Deadline::of(&stop.call)? else {
-            return Ok(self.waits.is_undecided(program).then_some(wait));
+            return Ok((!self.settings.clock_runs).then_some(wait));
         };
         deadline.move_to_real_clock(stop, self.clock_of(program).now())?;
         let sets_timer = matches!(stop.call.number, libc::SYS_timer_settime | libc::SYS_timerfd_settime);

@@ -29,8 +29,8 @@ pub struct Mtimes {
     monotonic_start: i128,
     new_files_after: i128,
     clock_runs: bool,
-    /// For each path and size of a Python module: its last real mtime, and how often that has changed.
-    modules: HashMap<(PathBuf, u64), (i128, i128)>,
+    /// For each path and size of a file whose edits count: its last real mtime, and how often that has changed.
+    edits: HashMap<(PathBuf, u64), (i128, i128)>,
 }
 
 /// What a call of the stat family asks about, and where its answer goes.
@@ -80,7 +80,7 @@ impl Mtimes {
             monotonic_start: monotonic_now(),
             new_files_after: i128::from(settings.new_files_after + 1) * SECOND,
             clock_runs: settings.clock_runs,
-            modules: HashMap::new(),
+            edits: HashMap::new(),
         }
     }
 
@@ -94,8 +94,9 @@ impl Mtimes {
         }
     }
 
-    /// Shows every time of a file as its mtime, in an answer that the kernel has given.
-    pub fn amend(&mut self, call: &Call, stat: &Stat, compares_mtimes: bool) -> io::Result<()> {
+    /// Shows every time of a file as its mtime, in an answer that the kernel has given. A thread is polling if it has
+    /// just slept.
+    pub fn amend(&mut self, call: &Call, stat: &Stat, compares_mtimes: bool, is_polling: bool) -> io::Result<()> {
         let (times, time_bytes) = (stat.answer + stat.offset, 2 * call.layout.word_bytes());
         let [seconds, nanoseconds] = call.memory.words(times + (time_bytes * stat.mtime_index) as u64, call.layout)?;
         let real = join(seconds, nanoseconds);
@@ -105,7 +106,7 @@ impl Mtimes {
             // File systems read a coarser clock, so a new file can seem older than the run.
             (true, true, _) => self.start + elapsed.max(0),
             (false, true, true) => self.start + (1 + elapsed / SQUEEZE).clamp(1, SECOND - 1),
-            (false, true, false) => self.start + self.module_edits(call, stat, real).unwrap_or(0) * SECOND,
+            (false, true, false) => self.start + self.count_edits(call, stat, real, is_polling).unwrap_or(0) * SECOND,
             // `cp -p` has copied a squeezed time.
             (false, false, false) if (self.start..self.start + SECOND).contains(&real) => self.start,
             _ => real,
@@ -114,15 +115,16 @@ impl Mtimes {
     }
 
     /// Python trusts a `.pyc` while its module has the same size and the same second of mtime. So a module gets one
-    /// second newer each time that it is seen rewritten at one size. That count is the same in every run.
-    fn module_edits(&mut self, call: &Call, stat: &Stat, real: i128) -> Option<i128> {
+    /// second newer each time that it is seen rewritten at one size. That count is the same in every run. The same
+    /// goes for any file that a thread polls, since it may be waiting for the mtime to change.
+    fn count_edits(&mut self, call: &Call, stat: &Stat, real: i128, is_polling: bool) -> Option<i128> {
         let path = stat.read_path(call).ok()?;
-        if path.extension() != Some(OsStr::new("py")) {
+        if path.as_os_str().is_empty() || !(is_polling || path.extension() == Some(OsStr::new("py"))) {
             return None;
         }
         let path = fs::canonicalize(call.path_from(stat.folder, &path)).ok()?;
-        let size = path.metadata().ok()?.len();
-        let (last, edits) = self.modules.entry((path, size)).or_insert((real, 0));
+        let size = path.metadata().ok().filter(fs::Metadata::is_file)?.len();
+        let (last, edits) = self.edits.entry((path, size)).or_insert((real, 0));
         if *last != real {
             (*last, *edits) = (real, *edits + 1);
         }

@@ -4,10 +4,12 @@
 //! their `/dev/urandom` is the real one. We cannot tell when they wait for the clock, so it runs from their first read.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use nix::unistd::{Whence, lseek};
+use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
 use samebits_model::coverage::Gap;
 
 use super::abi::Abi;
@@ -22,7 +24,7 @@ use super::vdso::{self, Vdso};
 use super::{kernel, program, sys};
 use crate::Settings;
 
-/// A wait for a deadline ends early this often, which its caller must allow for anyway.
+/// A wait on a futex ends early this often, which its caller must allow for anyway.
 const WAIT_STEP: Duration = Duration::from_millis(1);
 
 struct Server {
@@ -46,10 +48,20 @@ pub fn serve(
     coverage.lose_trace();
     let mut server =
         Server { settings, mtimes, random, listings: Listings::default(), sockets, first_read: None, coverage };
+    let listener = Arc::new(listener);
     let serve = move || {
         while let Ok(Some(notice)) = sys::receive_notification(listener.as_fd()) {
             let abi = Abi::of_audit_code(notice.data.arch);
             let call = Call::new(notice.pid as i32, abi, notice.data.nr.into(), notice.data.args);
+            if let Some(sleep) = server.sleep_until_deadline(&call) {
+                // Other threads must have their answers meanwhile.
+                let listener = listener.clone();
+                thread::spawn(move || {
+                    thread::sleep(sleep);
+                    sys::answer_notification(listener.as_fd(), notice.id, Some(0))
+                });
+                continue;
+            }
             let answer = server.answer(&call).unwrap_or_else(|error| {
                 server.coverage.note_error(call.thread(), Some(call.number), &error);
                 None
@@ -119,20 +131,32 @@ impl Server {
         // The kernel gives the program the same error.
         let Ok(answer) = sys::stat(&call.path_from(stat.folder, &path), flags, wanted) else { return Ok(None) };
         call.memory.write(stat.answer, &answer)?;
-        self.mtimes.amend(call, stat, self.compares_mtimes(call)).map(|()| Some(0))
+        self.mtimes.amend(call, stat, self.compares_mtimes(call), false).map(|()| Some(0))
+    }
+
+    fn sleep_until_deadline(&mut self, call: &Call) -> Option<Duration> {
+        if !self.settings.holds || call.number != libc::SYS_clock_nanosleep {
+            return None;
+        }
+        let deadline = Deadline::of(call).ok()??;
+        Some(self.time_until(call, &deadline))
     }
 
     fn wait(&mut self, call: &Call, deadline: &Deadline) -> io::Result<Option<i64>> {
-        let (when_over, until_then) = match call.number {
-            libc::SYS_futex => (-libc::ETIMEDOUT, 0),
-            libc::SYS_clock_nanosleep => (0, -libc::EINTR),
-            _ => return Err(io::Error::other("it sets a timer under a debugger")),
-        };
-        if self.now(call) >= deadline.time {
-            return Ok(Some(when_over.into()));
+        let left = self.time_until(call, deadline);
+        match call.number {
+            libc::SYS_futex if left.is_zero() => Ok(Some((-libc::ETIMEDOUT).into())),
+            libc::SYS_futex => {
+                thread::sleep(WAIT_STEP);
+                Ok(Some(0))
+            }
+            libc::SYS_timerfd_settime => set_timer(call, left).map(|()| Some(0)),
+            _ => Err(io::Error::other("it sets a POSIX timer under a debugger")),
         }
-        thread::sleep(WAIT_STEP);
-        Ok(Some(until_then.into()))
+    }
+
+    fn time_until(&mut self, call: &Call, deadline: &Deadline) -> Duration {
+        Duration::from_nanos((deadline.time - self.now(call)).clamp(0, i64::MAX.into()) as u64)
     }
 
     /// We never learn whether it succeeds, so an attempt counts.
@@ -146,6 +170,24 @@ impl Server {
 
     fn compares_mtimes(&self, call: &Call) -> bool {
         mtimes::is_comparer(&program::executable(call.thread()), &self.settings)
+    }
+}
+
+/// Makes a `timerfd_settime` for the thread, with its deadline as a delay.
+fn set_timer(call: &Call, delay: Duration) -> io::Result<()> {
+    let timer = sys::copy_descriptor(call.thread(), call.arguments[0] as i32)?;
+    let [tv_sec, tv_nsec] = call.memory.words(call.arguments[2], call.layout)?;
+    // A delay of zero would disarm it.
+    let it_value = Timespec { tv_sec: delay.as_secs() as i64, tv_nsec: delay.subsec_nanos().max(1).into() };
+    let old = timerfd_settime(
+        timer,
+        TimerfdTimerFlags::empty(),
+        &Itimerspec { it_interval: Timespec { tv_sec, tv_nsec }, it_value },
+    )?;
+    let words = [old.it_interval.tv_sec, old.it_interval.tv_nsec, old.it_value.tv_sec, old.it_value.tv_nsec];
+    match call.arguments[3] {
+        0 => Ok(()),
+        address => call.memory.write(address, &call.layout.encode(&words)),
     }
 }
 

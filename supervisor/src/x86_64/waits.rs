@@ -5,7 +5,8 @@
 //!
 //! - the reading thread has just slept to the end of a timeout, as a `java.util.Timer` does;
 //! - it or its parent has run `sleep`, as in `while [ $(date +%s) -lt $end ]; do sleep 1; done`; or
-//! - it has gone on reading, and done nothing else that we can see.
+//! - it has gone on reading, and done nothing else that we can see; or
+//! - its parent has run it again and again, and no new command in between.
 
 use std::collections::HashMap;
 use std::fs;
@@ -25,7 +26,11 @@ const JUST_WOKEN: i128 = SECOND / 10;
 const READS_BEFORE_FIRST_SAMPLE: u32 = 8;
 const READS_BETWEEN_SAMPLES: u32 = 40;
 /// One process that reads the clock for ten seconds on end is waiting, even if it keeps taking memory.
-const MOST_SAMPLES: u32 = 50;
+const MOST_READS: u32 = 2000;
+
+/// A parent is looping if it runs one command this often, for this long.
+const LOOP_RUNS: u32 = 3;
+const LOOP_LASTS: i128 = SECOND / 2;
 
 /// By command. All times are on the monotonic clock.
 #[derive(Default)]
@@ -34,17 +39,20 @@ pub struct Waits(HashMap<u64, Reader>);
 #[derive(Default)]
 struct Reader {
     last_read: i128,
-    reads: u32,
-    sample: Option<Sample>,
     waits_since: Option<i128>,
+    /// The run of the command that read last.
+    program: Weak<Program>,
+    reads: u32,
+    /// When that run was last sampled, and its page faults then.
+    sample: Option<(i128, Option<u64>)>,
+    repeats: Repeats,
 }
 
-struct Sample {
-    at: i128,
-    program: Weak<Program>,
-    /// How many samples in a row were of this program.
+/// Runs of a command with no new command between them.
+#[derive(Default)]
+struct Repeats {
+    since: i128,
     count: u32,
-    page_faults: Option<u64>,
     new_commands: u64,
 }
 
@@ -52,11 +60,6 @@ impl Waits {
     /// Since when the program's clock has been running, if it is.
     pub fn since(&self, program: &Program) -> Option<i128> {
         self.0.get(&program.command)?.waits_since
-    }
-
-    /// Whether a sleep of this program could tell us anything.
-    pub fn is_undecided(&self, program: &Program) -> bool {
-        self.0.get(&program.command).is_some_and(|reader| reader.waits_since.is_none())
     }
 
     /// For a program that sets a timer on the wall clock.
@@ -71,41 +74,47 @@ impl Waits {
         if reader.waits_since.is_some() {
             return;
         }
-        let has_just_woken = woke_at > reader.last_read && now - woke_at < JUST_WOKEN;
         let last_sleep = program.children.last_sleep.get().max(program.siblings.last_sleep.get());
-        if has_just_woken || last_sleep > reader.last_read {
-            reader.waits_since = Some(reader.last_read);
-        } else if now - reader.last_read >= FROZEN_ANSWER_LASTS.as_nanos() as i128 {
-            (reader.last_read, reader.reads) = (now, reader.reads + 1);
-            if reader.reads % READS_BETWEEN_SAMPLES == READS_BEFORE_FIRST_SAMPLE {
-                reader.take_sample(program, thread);
-            }
-        }
+        reader.waits_since = if (woke_at > reader.last_read && has_just_woken(woke_at)) || last_sleep > reader.last_read
+        {
+            Some(reader.last_read)
+        } else if reader.program.ptr_eq(&Rc::downgrade(program)) {
+            reader.read_again(thread, now)
+        } else {
+            reader.run_again(program, now)
+        };
     }
 }
 
+/// These return since when the command has been waiting, if it has.
 impl Reader {
-    fn take_sample(&mut self, program: &Rc<Program>, thread: pid_t) {
-        let mut sample = Sample {
-            at: self.last_read,
-            program: Rc::downgrade(program),
-            count: 1,
-            page_faults: page_faults(thread),
-            new_commands: program.siblings.new_commands.get(),
-        };
-        if let Some(before) = &self.sample {
-            let is_idle = if before.program.ptr_eq(&sample.program) {
-                sample.count = before.count + 1;
-                before.page_faults == sample.page_faults || sample.count > MOST_SAMPLES
-            } else {
-                before.new_commands == sample.new_commands
-            };
-            if is_idle {
-                self.waits_since = Some(before.at);
-            }
+    fn read_again(&mut self, thread: pid_t, now: i128) -> Option<i128> {
+        if now - self.last_read < FROZEN_ANSWER_LASTS.as_nanos() as i128 {
+            return None;
         }
-        self.sample = Some(sample);
+        (self.last_read, self.reads) = (now, self.reads + 1);
+        if self.reads % READS_BETWEEN_SAMPLES != READS_BEFORE_FIRST_SAMPLE {
+            return None;
+        }
+        let faults = page_faults(thread);
+        let (before, faults_before) = self.sample.replace((now, faults))?;
+        (faults == faults_before || self.reads > MOST_READS).then_some(before)
     }
+
+    fn run_again(&mut self, program: &Rc<Program>, now: i128) -> Option<i128> {
+        let new_commands = program.siblings.new_commands.get();
+        if new_commands == self.repeats.new_commands {
+            self.repeats.count += 1;
+        } else {
+            self.repeats = Repeats { since: now, count: 1, new_commands };
+        }
+        (self.program, self.last_read, self.reads, self.sample) = (Rc::downgrade(program), now, 0, None);
+        (self.repeats.count >= LOOP_RUNS && now - self.repeats.since >= LOOP_LASTS).then_some(self.repeats.since)
+    }
+}
+
+pub fn has_just_woken(woke_at: i128) -> bool {
+    monotonic_now() - woke_at < JUST_WOKEN
 }
 
 /// Whether a wait that began at `since` and gave `result` lasted to the end of its timeout.

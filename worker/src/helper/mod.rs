@@ -97,9 +97,7 @@ fn serve() -> Result<()> {
             to_json(traces::retrace(&home, traces, &artifacts, &build, &subdir))
         }
         Request::Audit { originals, patched } => to_json(audit::audit(&originals, &patched)),
-        Request::MadeFromOwnCode => to_json(trace().map(|trace| {
-            Vec::from_iter(samebits_provenance::made_from_own_code(&trace).into_iter().map(String::from))
-        })),
+        Request::MadeFromOwnCode => to_json(trace().map(|trace| samebits_provenance::made_from_own_code(&trace))),
         Request::InputsOf { artifacts } => {
             to_json(trace().map(|trace| samebits_provenance::inputs_of(&trace, &artifacts)))
         }

@@ -71,8 +71,8 @@ impl Run<'_> {
     /// Also returns those of `suspected` that the source has.
     fn lay_out_and_inspect(&self, suspected: &Paths, patterns: &[String]) -> Result<(Existing, Paths)> {
         let (stage, mut matching, mut present) = (self.context.stage()?, Vec::new(), Paths::new());
-        snapshot::lay_out(self.script.snapshot, &stage, self.context.depot, &self.plan, &mut |path| {
-            if self.script.relative(path).is_some_and(|path| self.globs.is_match(path)) {
+        snapshot::lay_out(self.script.snapshot, &stage, self.context.depot, &self.plan, &mut |path, is_folder| {
+            if !is_folder && self.script.relative(path).is_some_and(|path| self.globs.is_match(path)) {
                 matching.push(path.to_owned());
             }
             present.extend(suspected.get(path).cloned());

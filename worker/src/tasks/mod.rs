@@ -110,7 +110,7 @@ impl Context<'_> {
 
     fn stage_with(&self, snapshot: Digest) -> Result<Stage> {
         let stage = self.stage()?;
-        snapshot::lay_out(snapshot, &stage, self.depot, &Plan::held(Utc::now(), Supervision::Off), &mut |_| ())?;
+        snapshot::lay_out(snapshot, &stage, self.depot, &Plan::held(Utc::now(), Supervision::Off), &mut |_, _| ())?;
         Ok(stage)
     }
 

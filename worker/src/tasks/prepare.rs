@@ -1,5 +1,6 @@
 //! Runs a recipe's `prepare`, and notes what it compiled from the project's own code.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path};
@@ -8,6 +9,7 @@ use anyhow::Result;
 use samebits_model::factor::Factor;
 use samebits_model::task::{Script, Snapshot, Tracing};
 use samebits_model::text::unescape_path;
+use samebits_provenance::MadeFromOwnCode;
 
 use super::retry::{Download, retrying};
 use super::{Context, script, trace};
@@ -27,11 +29,11 @@ pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
     })?;
     let snapshot = snapshot::pack(&stage, context.depot, context.monitor)?;
     // This trace may hold secrets, so it is never stored. Without one, any compiled file may be the project's own.
-    let traced: Option<Vec<String>> = trace::ask(context, &stage, &Request::MadeFromOwnCode)?;
-    let mut compiled_by_prepare = traced.unwrap_or_else(|| snapshot.compiled_examples.clone());
-    compiled_by_prepare
-        .retain(|name| is_compiled(&stage, name) && context.monitor.secrets().mask(name.as_bytes()) == name.as_bytes());
-    compiled_by_prepare.truncate(MOST_LISTED);
+    let MadeFromOwnCode { compiled, derived } = trace::ask(context, &stage, &Request::MadeFromOwnCode)?
+        .unwrap_or_else(|| MadeFromOwnCode { compiled: snapshot.compiled_examples.clone(), derived: Vec::new() });
+    let names: BTreeSet<_> = derived.into_iter().filter(|name| is_compiled(&stage, name)).chain(compiled).collect();
+    let has_no_secret = |name: &String| context.monitor.secrets().mask(name.as_bytes()) == name.as_bytes();
+    let compiled_by_prepare = names.into_iter().filter(has_no_secret).take(MOST_LISTED).collect();
     Ok(Snapshot { compiled_by_prepare, ..snapshot })
 }
 

@@ -12,7 +12,7 @@ use crate::snapshot;
 
 pub fn lay_out(context: &Context, script: &Script) -> Result<Stage> {
     let stage = context.stage()?;
-    snapshot::lay_out(script.snapshot, &stage, context.depot, &script.plan.on(context.machine), &mut |_| ())?;
+    snapshot::lay_out(script.snapshot, &stage, context.depot, &script.plan.on(context.machine), &mut |_, _| ())?;
     Ok(stage)
 }
 
