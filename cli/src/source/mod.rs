@@ -6,6 +6,7 @@ pub mod git;
 mod history;
 pub mod left_out;
 mod leftovers;
+mod outputs;
 mod repository;
 
 use std::collections::{BTreeMap, HashSet};

@@ -21,6 +21,7 @@ mod leftovers;
 mod limits;
 mod llvm;
 mod queue;
+mod released;
 mod replay;
 mod replicas;
 mod reproducer;
