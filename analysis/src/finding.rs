@@ -14,7 +14,7 @@ const MOST_HEX_BYTES: usize = 32;
 const MOST_TEXT_BYTES: usize = 400;
 const TEXT_CONTEXT: usize = 60;
 
-pub struct Finding {
+pub struct RawDifference {
     pub key: Key,
     pub follows: Option<Key>,
     /// Whether it moves the bytes after it, so that offsets and sizes may follow from it.
@@ -31,7 +31,7 @@ pub struct Key(u64);
 
 /// Where a comparison has got to, and what a change there touches.
 #[derive(Clone)]
-pub struct Site {
+pub struct Location {
     pub location: Vec<Place>,
     pub impact: Impact,
 }
@@ -46,8 +46,8 @@ pub struct Side<'a> {
 
 pub type Sides<'a> = Both<Side<'a>>;
 
-impl Finding {
-    pub fn new(cause: Cause, site: &Site, summary: impl Into<String>, values: Both<Value>) -> Self {
+impl RawDifference {
+    pub fn new(cause: Cause, site: &Location, summary: impl Into<String>, values: Both<Value>) -> Self {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
         let shifts = values.a.length != values.b.length || cause == Cause::Ordering;
         let root = Difference::root(cause, site.location.clone(), values.a, values.b);
@@ -117,12 +117,12 @@ impl Finding {
 }
 
 /// The first root that passes `test`.
-pub fn first_root(findings: &[Finding], test: impl Fn(&Finding) -> bool) -> Option<Key> {
+pub fn first_root(findings: &[RawDifference], test: impl Fn(&RawDifference) -> bool) -> Option<Key> {
     findings.iter().find(|finding| finding.is_root() && test(finding)).map(|finding| finding.key)
 }
 
 /// Adds a finding, merged with a recent one of its kind, so that a million like changes take no more room than one.
-pub fn tally(findings: &mut Vec<Finding>, new: Finding) {
+pub fn tally(findings: &mut Vec<RawDifference>, new: RawDifference) {
     const RECENT: usize = 12;
     const MOST_KEPT_FOR_WORDS: usize = 100_000;
     let kept_apart = new.words.is_some() && findings.len() < MOST_KEPT_FOR_WORDS;
@@ -132,11 +132,11 @@ pub fn tally(findings: &mut Vec<Finding>, new: Finding) {
     });
     match like {
         Some(old) if !kept_apart => old.absorb(new),
-        _ => findings.push(Finding { words: new.words.clone().filter(|_| kept_apart), ..new }),
+        _ => findings.push(RawDifference { words: new.words.clone().filter(|_| kept_apart), ..new }),
     }
 }
 
-impl Site {
+impl Location {
     pub fn inside(&self, place: Place) -> Self {
         let mut location = Vec::with_capacity(self.location.len() + 1);
         location.extend_from_slice(&self.location);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use samebits_model::section::PlaceKind;
 use samebits_model::text::escape;
 
-use crate::format::{self, Holds, Meaning};
+use crate::format::{self, FieldKind, PartKind};
 use crate::limits::Limits;
 
 /// A longer run of hexadecimal digits in a name is a hash, which any new flag may change.
@@ -26,16 +26,17 @@ fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &m
     let inner = |own: &[u8]| format!("{name} › {}", without_hashes(&escape(own)));
     for (index, part) in layout.parts.iter().enumerate() {
         match part.holds {
-            Holds::Symbols(read) => {
+            PartKind::Symbols(read) => {
                 let symbols = read(bytes, &layout, index).into_iter().filter(|symbol| symbol.is_object);
                 names.extend(
                     symbols.filter_map(|symbol| bytes.get(symbol.name)).filter(|name| *name != GO_ROOT).map(inner),
                 );
             }
-            Holds::File => {
+            PartKind::File => {
                 let name = if part.kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };
                 // Nobody unpacks a static library, and `ar D` is meant to level its modes.
-                let modes = part.fields.iter().filter(|field| field.meaning == Meaning::Mode && layout.format != "ar");
+                let modes =
+                    part.fields.iter().filter(|field| field.meaning == FieldKind::Mode && layout.format != "ar");
                 let modes = modes.filter_map(|field| field.number(bytes));
                 names.extend(modes.map(|mode| format!("the mode {:o} of {name}", mode & 0o7777)));
                 list(&name, &part.plain(bytes, allowance).unwrap_or_default(), depth - 1, allowance, names);

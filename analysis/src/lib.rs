@@ -25,7 +25,7 @@ use crate::both::Both;
 pub use crate::inventory::inventory;
 pub use crate::limits::Limits;
 use crate::llvm::Detail;
-pub use crate::llvm::{Listing, Printer, no_printer};
+pub use crate::llvm::{Disassembler, Listing, no_printer};
 
 /// Stored beside section hashes. Raise it when [`outline`] gives another answer for the same bytes.
 pub const VERSION: i32 = 1;
@@ -59,22 +59,28 @@ pub struct Hashes {
 
 /// Splits an artifact into sections with unique locations. Unequal artifacts never have equal outlines.
 /// The functions of LLVM IR follow the section that holds them.
-pub fn outline(bytes: &[u8], printer: Printer) -> Vec<Section> {
-    outline::outline(bytes, Detail::Functions, printer).sections
+pub fn outline(bytes: &[u8], disassembler: Disassembler) -> Vec<Section> {
+    outline::outline(bytes, Detail::Functions, disassembler).sections
 }
 
 /// As [`outline`], with LLVM IR hashed down to its blocks.
-pub fn hashes(bytes: &[u8], hashing: Hashing, printer: Printer) -> Hashes {
-    outline::outline(bytes, Detail::Everything(hashing), printer)
+pub fn hashes(bytes: &[u8], hashing: Hashing, disassembler: Disassembler) -> Hashes {
+    outline::outline(bytes, Detail::Everything(hashing), disassembler)
 }
 
 /// Explains how two sets of files differ. Unequal sets give at least one root difference.
-pub fn compare(a: &[File], b: &[File], clues: &[Clue], printer: Printer) -> Comparison {
-    compare_within(a, b, clues, Limits::default(), printer)
+pub fn compare(a: &[File], b: &[File], clues: &[Clue], disassembler: Disassembler) -> Comparison {
+    compare_within(a, b, clues, Limits::default(), disassembler)
 }
 
 /// As [`compare`]. What lies past a limit is still reported as different, with a note that it was left unopened.
-pub fn compare_within(a: &[File], b: &[File], clues: &[Clue], limits: Limits, printer: Printer) -> Comparison {
-    let (findings, notes) = compare::file_sets(Both::new(a, b), clues, limits, printer);
+pub fn compare_within(
+    a: &[File],
+    b: &[File],
+    clues: &[Clue],
+    limits: Limits,
+    disassembler: Disassembler,
+) -> Comparison {
+    let (findings, notes) = compare::file_sets(Both::new(a, b), clues, limits, disassembler);
     Comparison { differences: report::differences(findings), notes }
 }

@@ -4,22 +4,22 @@ use samebits_model::digest::Digest;
 use samebits_model::section::{Place, PlaceKind, Section};
 use sha2::{Digest as _, Sha256};
 
-use crate::format::{self, Holds, Layout};
+use crate::format::{self, Layout, PartKind};
 use crate::limits::Limits;
 use crate::llvm::{self, Detail};
-use crate::{Hashes, Printer};
+use crate::{Disassembler, Hashes};
 
 const MOST_SECTIONS: usize = 20_000;
 /// `headers`, `compressed bytes` and `other parts`.
 const OWN_SECTIONS: usize = 3;
 
-pub fn outline(bytes: &[u8], detail: Detail, printer: Printer) -> Hashes {
+pub fn outline(bytes: &[u8], detail: Detail, disassembler: Disassembler) -> Hashes {
     let limits = Limits::default();
     let mut outliner = Outliner {
         sections: Vec::new(),
         limits,
         expandable: limits.total_bytes,
-        ir: llvm::Outliner::new(detail, printer),
+        ir: llvm::Outliner::new(detail, disassembler),
     };
     let is_stored = matches!(detail, Detail::Functions);
     outliner.file(bytes, &[], if is_stored { MOST_SECTIONS } else { usize::MAX }, 0);
@@ -69,7 +69,7 @@ impl Outliner<'_> {
             let plain = part.plain(bytes, &mut allowance);
             self.expandable -= granted - allowance;
             match (plain, &part.holds) {
-                (Ok(plain), Holds::File) => {
+                (Ok(plain), PartKind::File) => {
                     let room = end - self.sections.len() - (listed - index - 1);
                     self.file(&plain, &location, room, depth + 1);
                 }

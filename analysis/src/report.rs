@@ -5,34 +5,36 @@ use samebits_model::difference::{Cause, Difference};
 use samebits_model::section::{Place, PlaceKind};
 
 use crate::cause::remedy;
-use crate::finding::{Finding, Key};
+use crate::finding::{Key, RawDifference};
 
 /// Up to this many members, sections or symbols of one place keep a root difference each.
 pub const MOST_ROOT_SIBLINGS: usize = 25;
 const MOST_DERIVED_SIBLINGS: usize = 12;
 
 /// Which finding took each absorbed finding in.
-type Heirs = HashMap<Key, Key>;
+type MergedInto = HashMap<Key, Key>;
 
-pub fn differences(mut findings: Vec<Finding>) -> Vec<Difference> {
+pub fn differences(mut findings: Vec<RawDifference>) -> Vec<Difference> {
     // A root that gave way to a better account of its file must not take its followers with it.
     let keys: HashSet<Key> = findings.iter().map(|finding| finding.key).collect();
     findings.iter_mut().for_each(|finding| finding.follow(finding.follows.filter(|root| keys.contains(root))));
 
-    let mut heirs: Heirs = findings.iter().filter_map(|finding| Some((finding.key, finding.follows?))).collect();
-    let (roots, derived): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_root);
-    let roots = fold(roots, MOST_ROOT_SIBLINGS, &mut heirs);
+    let mut merged_into: MergedInto =
+        findings.iter().filter_map(|finding| Some((finding.key, finding.follows?))).collect();
+    let (roots, derived): (Vec<_>, Vec<_>) = findings.into_iter().partition(RawDifference::is_root);
+    let roots = fold(roots, MOST_ROOT_SIBLINGS, &mut merged_into);
 
-    let mut followers: HashMap<Key, Vec<Finding>> = HashMap::new();
+    let mut followers: HashMap<Key, Vec<RawDifference>> = HashMap::new();
     for finding in derived {
-        let root = std::iter::successors(Some(finding.key), |key| heirs.get(key).copied()).last();
+        let root = std::iter::successors(Some(finding.key), |key| merged_into.get(key).copied()).last();
         followers.entry(root.unwrap_or(finding.key)).or_default().push(finding);
     }
 
     let mut differences = Vec::new();
     for root in roots {
         let id = format!("d{}", differences.len() + 1);
-        let derived = fold(followers.remove(&root.key).unwrap_or_default(), MOST_DERIVED_SIBLINGS, &mut Heirs::new());
+        let derived =
+            fold(followers.remove(&root.key).unwrap_or_default(), MOST_DERIVED_SIBLINGS, &mut MergedInto::new());
         let remedy = remedy(root.cause()).map(str::to_owned);
         differences.push(Difference { id: id.clone(), remedy, ..root.difference });
         for finding in derived {
@@ -43,9 +45,9 @@ pub fn differences(mut findings: Vec<Finding>) -> Vec<Difference> {
     differences
 }
 
-fn fold(findings: Vec<Finding>, most_siblings: usize, heirs: &mut Heirs) -> Vec<Finding> {
-    let mut findings = merge(findings, heirs, 1, |location| Some(location.to_vec()));
-    findings = merge(findings, heirs, 1, |location| match location {
+fn fold(findings: Vec<RawDifference>, most_siblings: usize, merged_into: &mut MergedInto) -> Vec<RawDifference> {
+    let mut findings = merge(findings, merged_into, 1, |location| Some(location.to_vec()));
+    findings = merge(findings, merged_into, 1, |location| match location {
         [container @ .., owner, field] if field.kind == PlaceKind::Field && !container.is_empty() => {
             Some([container, std::slice::from_ref(field)].concat()).filter(|_| owner.kind != PlaceKind::Field)
         }
@@ -53,7 +55,7 @@ fn fold(findings: Vec<Finding>, most_siblings: usize, heirs: &mut Heirs) -> Vec<
     });
     let deepest = findings.iter().map(|finding| finding.difference.location.len()).max().unwrap_or(0);
     for depth in (1..deepest).rev() {
-        findings = merge(findings, heirs, most_siblings, |location| {
+        findings = merge(findings, merged_into, most_siblings, |location| {
             (location.len() > depth).then(|| location[..depth].to_vec())
         });
     }
@@ -62,11 +64,11 @@ fn fold(findings: Vec<Finding>, most_siblings: usize, heirs: &mut Heirs) -> Vec<
 
 /// Merges the findings that share a cause and a `home`, where there are more than `most` of them.
 fn merge(
-    findings: Vec<Finding>,
-    heirs: &mut Heirs,
+    findings: Vec<RawDifference>,
+    merged_into: &mut MergedInto,
     most: usize,
     home: impl Fn(&[Place]) -> Option<Vec<Place>>,
-) -> Vec<Finding> {
+) -> Vec<RawDifference> {
     struct Group {
         home: Vec<Place>,
         size: usize,
@@ -74,7 +76,7 @@ fn merge(
     }
     let mut numbers: HashMap<(Cause, Vec<Place>), usize> = HashMap::new();
     let mut groups: Vec<Group> = Vec::new();
-    let mut group_of = |finding: &Finding| {
+    let mut group_of = |finding: &RawDifference| {
         let number = *numbers.entry((finding.cause(), home(&finding.difference.location)?)).or_insert_with_key(|key| {
             groups.push(Group { home: key.1.clone(), size: 0, merged_at: None });
             groups.len() - 1
@@ -84,16 +86,16 @@ fn merge(
     };
     let memberships: Vec<_> = findings.iter().map(&mut group_of).collect();
 
-    let mut merged: Vec<Finding> = Vec::new();
+    let mut merged: Vec<RawDifference> = Vec::new();
     for (mut finding, number) in findings.into_iter().zip(memberships) {
         match number.map(|number| &mut groups[number]).filter(|group| group.size > most) {
             Some(Group { merged_at: Some(index), .. }) => {
-                heirs.insert(finding.key, merged[*index].key);
+                merged_into.insert(finding.key, merged[*index].key);
                 merged[*index].absorb(finding);
             }
             Some(group) => {
                 group.merged_at = Some(merged.len());
-                rehome(&mut finding.difference, std::mem::take(&mut group.home));
+                hoist(&mut finding.difference, std::mem::take(&mut group.home));
                 merged.push(finding);
             }
             None => merged.push(finding),
@@ -103,7 +105,7 @@ fn merge(
 }
 
 /// Moves a difference outwards, and keeps in its summary which place its values are from.
-fn rehome(difference: &mut Difference, home: Vec<Place>) {
+fn hoist(difference: &mut Difference, home: Vec<Place>) {
     let shared = home.iter().zip(&difference.location).take_while(|(new, old)| new == old).count();
     let left = &difference.location[shared..];
     if let Some(first) = left.first() {

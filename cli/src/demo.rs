@@ -6,7 +6,7 @@ use samebits_model::api::Project;
 use samebits_worker::client::Client;
 use samebits_worker::tree::Scratch;
 
-use crate::recipe::Choice;
+use crate::recipe::RecipeArgs;
 use crate::{remote, submit};
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo");
@@ -16,7 +16,7 @@ pub fn submit_examples(client: &Client) -> Result<()> {
     EXAMPLES.extract(folder.path())?;
     let projects: Vec<Project> = remote::list(client, "projects")?;
     for example in EXAMPLES.dirs() {
-        let loaded = Choice::at(folder.path().join(example.path())).load()?;
+        let loaded = RecipeArgs::at(folder.path().join(example.path())).load()?;
         if projects.iter().all(|project| project.name != loaded.recipe.name) {
             submit::submit(client, loaded, None)?;
         }

@@ -16,7 +16,7 @@ use samebits_model::SCHEMA_VERSION;
 use samebits_model::difference::{Comparison, Difference};
 use samebits_model::text::escape;
 use samebits_web::differences::DiffPage;
-use samebits_worker::helper::{map_file, print_bitcode};
+use samebits_worker::subprocess::{map_file, print_bitcode};
 use serde::Serialize;
 use walkdir::WalkDir;
 

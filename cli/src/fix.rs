@@ -11,7 +11,7 @@ use samebits_model::fix::Fix;
 use samebits_model::report::Verdict;
 use samebits_model::text::readable;
 
-use crate::finding::Finding;
+use crate::report_source::ReportSourceArgs;
 use crate::source;
 use crate::status::Status;
 use crate::terminal::{self, print_line};
@@ -30,11 +30,11 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
     #[command(flatten)]
-    finding: Finding,
+    report_source: ReportSourceArgs,
 }
 
 pub fn run(options: &Options) -> Result<Status> {
-    let (loaded, report) = (options.finding.recipe.load()?, options.finding.report()?);
+    let (loaded, report) = (options.report_source.recipe.load()?, options.report_source.report()?);
     let Some(fix) = report.fixes.iter().find(|fix| fix.verified || options.partial) else {
         terminal::print_report(&mut anstream::stderr(), &report)?;
         let why = match report.verdict {
@@ -60,7 +60,7 @@ pub fn run(options: &Options) -> Result<Status> {
         let file = loaded.file.as_ref().context(
             "the fix changes the recipe, and there is none; `samebits init` writes one from the same arguments",
         )?;
-        let edited = samebits_remedy::edit_recipe(&fs::read_to_string(file)?, change);
+        let edited = samebits_fix_rules::edit_recipe(&fs::read_to_string(file)?, change);
         Ok((
             file,
             edited.with_context(|| {

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use samebits_analysis::Hashes;
 use samebits_model::SCHEMA_VERSION;
 use samebits_model::section::{Hashing, Level, Section};
-use samebits_worker::helper::{map_file, print_bitcode};
+use samebits_worker::subprocess::{map_file, print_bitcode};
 use serde::Serialize;
 
 use crate::terminal::print_json;

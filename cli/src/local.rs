@@ -1,4 +1,4 @@
-//! Drives an inquiry in this process, one task at a time and with no database.
+//! Drives the planner in this process, one task at a time and with no database.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use chrono::Utc;
-use samebits_inquiry::{Done, Evidence, Next, REPORTED_ROWS, advance, matrix};
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::recipe::{Recipe, Timeout};
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Study;
 use samebits_model::task::{TaskResult, Work};
+use samebits_planner::{CheckState, CompletedTask, Next, REPORTED_ROWS, advance, matrix};
 use samebits_worker::tree::Scratch;
-use samebits_worker::{Executor, FolderDepot, Monitor, NetworkPolicy, Settings};
+use samebits_worker::{Executor, FolderBlobStore, NetworkPolicy, Settings, TaskIo};
 
 use crate::sandbox::SandboxOptions;
 use crate::stop_flag;
@@ -25,19 +25,19 @@ use crate::terminal::progress;
 const WORTH_TELLING: Duration = Duration::from_secs(10);
 
 /// This machine, set up to build.
-pub struct Workshop {
+pub struct LocalRunner {
     pub executor: Executor,
-    pub depot: FolderDepot,
+    pub store: FolderBlobStore,
     pub stop: Arc<AtomicBool>,
     scratch: Scratch,
 }
 
-impl Workshop {
+impl LocalRunner {
     pub fn open(sandbox: &SandboxOptions) -> Result<Self> {
         let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
         let settings = Settings { reports_versions: false, ..sandbox.settings(scratch.path(), NetworkPolicy::Host) };
         let executor = Executor::start(settings)?;
-        Ok(Self { executor, depot: FolderDepot::new(scratch.path().into()), stop, scratch })
+        Ok(Self { executor, store: FolderBlobStore::new(scratch.path().into()), stop, scratch })
     }
 
     pub fn scratch(&self) -> &Path {
@@ -45,18 +45,18 @@ impl Workshop {
     }
 
     pub fn perform(&self, work: &Work) -> Result<TaskResult> {
-        let completion = self.executor.perform(work, &self.depot, &Monitor::stopped_by(self.stop.clone()))?;
-        self.depot
+        let completion = self.executor.perform(work, &self.store, &TaskIo::stopped_by(self.stop.clone()))?;
+        self.store
             .outlines
             .borrow_mut()
             .extend(completion.outlines.into_iter().map(|outline| (outline.artifact, outline.sections)));
         Ok(completion.result)
     }
 
-    pub fn inquire(&self, recipe: Recipe, study: Option<Study>) -> Result<Report> {
+    pub fn run_check(&self, recipe: Recipe, study: Option<Study>) -> Result<Report> {
         match self.drive(recipe, study, |_| false)? {
             ControlFlow::Continue(report) => Ok(report),
-            ControlFlow::Break(work) => bail!("the inquiry stopped before it could {work}"),
+            ControlFlow::Break(work) => bail!("the check stopped before it could {work}"),
         }
     }
 
@@ -78,7 +78,7 @@ impl Workshop {
             );
         }
 
-        let mut evidence = Evidence {
+        let mut evidence = CheckState {
             check: CheckId::generate(),
             created_at: Utc::now(),
             recipe,
@@ -118,7 +118,7 @@ impl Workshop {
                 }
                 result => result?,
             };
-            evidence.done.push(Done {
+            evidence.done.push(CompletedTask {
                 id: TaskId::generate(),
                 key: task.key,
                 work: task.work,
@@ -129,7 +129,7 @@ impl Workshop {
     }
 
     fn with_sections(&self, report: Report) -> Report {
-        Report { sections: matrix(&report.runs, &self.depot.outlines.borrow(), REPORTED_ROWS), ..report }
+        Report { sections: matrix(&report.runs, &self.store.outlines.borrow(), REPORTED_ROWS), ..report }
     }
 }
 

@@ -3,23 +3,24 @@
 mod admin;
 mod check;
 mod compare;
-mod control;
+mod daemon_options;
 mod demo;
 mod diff;
+mod dirs;
 mod doctor;
 mod export;
-mod finding;
 mod fix;
 mod generate;
 mod hash;
 mod init;
 mod local;
 mod logging;
-mod places;
 mod recipe;
-mod recorded;
 mod remote;
+mod remote_commands;
 mod replay;
+mod replay_input;
+mod report_source;
 mod reproducer;
 mod sandbox;
 mod serve;
@@ -29,7 +30,6 @@ mod status;
 mod storage;
 mod study;
 mod submit;
-mod tenure;
 mod terminal;
 mod up;
 mod verify_blobs;
@@ -42,7 +42,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use samebits_worker::helper;
+use samebits_worker::subprocess;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::status::Status;
@@ -82,11 +82,11 @@ enum Command {
     /// Have a server explain how two files differ, and print a link to share
     Compare(compare::Options),
     /// Print the report of a check on a server
-    Report(control::ReportOptions),
+    Report(remote_commands::ReportOptions),
     /// Stop a check on a server
-    Cancel(control::CancelOptions),
+    Cancel(remote_commands::CancelOptions),
     /// Check the same recipe again, at the same commit
-    Rerun(control::ReportOptions),
+    Rerun(remote_commands::ReportOptions),
     /// Run Postgres, the server and workers in one
     Up(up::Options),
     /// Run the server, on the Postgres that DATABASE_URL names
@@ -114,7 +114,7 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let outcome = match words.split_first() {
-        Some((first, rest)) if first == helper::COMMAND => helper::main(rest),
+        Some((first, rest)) if first == subprocess::COMMAND => subprocess::main(rest),
         _ => run(Arguments::parse().command).map(ExitCode::from),
     };
     outcome.unwrap_or_else(|error| {
@@ -145,9 +145,9 @@ fn run(command: Command) -> Result<Status> {
         Command::Compare(options) => compare::run(&options),
         Command::Replay(options) => replay::run(&options),
         Command::Doctor(options) => doctor::run(&options).map(done),
-        Command::Report(options) => control::report(&options),
-        Command::Cancel(options) => control::cancel(&options).map(done),
-        Command::Rerun(options) => control::rerun(&options),
+        Command::Report(options) => remote_commands::report(&options),
+        Command::Cancel(options) => remote_commands::cancel(&options).map(done),
+        Command::Rerun(options) => remote_commands::rerun(&options),
         Command::Up(options) => up::run(&options).map(done),
         Command::Server(options) => serve::run(&options).map(done),
         Command::Worker(options) => work::run(options).map(done),

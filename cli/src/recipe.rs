@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use samebits_inquiry::rates;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Syntax, check_http_url};
 use samebits_model::report::{Report, Verdict};
 use samebits_model::text::clip;
+use samebits_planner::rates;
 use samebits_worker::folder;
 use samebits_worker::tree::Scratch;
 use serde_json::json;
@@ -21,7 +21,7 @@ use crate::source::left_out::LeftOut;
 use crate::source::{self, Listing};
 
 #[derive(Args)]
-pub struct Choice {
+pub struct RecipeArgs {
     /// A recipe, or a folder with a samebits.toml
     #[arg(default_value = ".")]
     pub path: PathBuf,
@@ -58,7 +58,7 @@ pub struct Loaded {
     given: Option<PathBuf>,
 }
 
-impl Choice {
+impl RecipeArgs {
     pub fn at(path: PathBuf) -> Self {
         Self {
             path,

@@ -12,13 +12,13 @@ use samebits_model::report::{Report, Run};
 use samebits_model::task::{Outcome, Work};
 use samebits_model::text::{readable, unescape_path};
 use samebits_worker::client::Call;
-use samebits_worker::{Audience, FolderDepot, Monitor};
+use samebits_worker::{FolderBlobStore, LogSink, TaskIo};
 
-use crate::finding::Earlier;
-use crate::local::Workshop;
-use crate::recipe::Choice;
-use crate::recorded;
+use crate::local::LocalRunner;
+use crate::recipe::RecipeArgs;
 use crate::remote::Connection;
+use crate::replay_input;
+use crate::report_source::CheckRef;
 use crate::sandbox::SandboxOptions;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
@@ -49,14 +49,14 @@ pub fn run(options: &Options) -> Result<Status> {
         .out
         .iter()
         .try_for_each(|out| fs::create_dir(out).with_context(|| format!("cannot make {}", out.display())))?;
-    let workshop = Workshop::open(&options.sandbox)?;
-    let (run, mut work) = find(options, &workshop)?;
+    let runner = LocalRunner::open(&options.sandbox)?;
+    let (run, mut work) = find(options, &runner)?;
     let Work::Build { script, .. } = &mut work else { bail!("that task is not a run") };
 
-    for factor in run.plan.left_to_chance(workshop.executor.machine()) {
+    for factor in run.plan.left_to_chance(runner.executor.machine()) {
         progress(format_args!("here the plan leaves {factor} to chance, so the bytes may differ from the run's"));
     }
-    if run.host != workshop.executor.machine().host {
+    if run.host != runner.executor.machine().host {
         let what = if script.image.is_some() { "processors" } else { "tools and processors" };
         progress(format_args!("the run was on {}, whose {what} may differ from this machine's", run.host));
     }
@@ -66,19 +66,16 @@ pub fn run(options: &Options) -> Result<Status> {
         script.env.extend(std::env::var("TERM").map(|kind| ("TERM".into(), kind)));
     }
 
-    let monitor = Monitor::stopped_by(workshop.stop.clone()).with(if options.shell {
-        Audience::Typing
-    } else {
-        Audience::Watching
-    });
-    let artifacts = match workshop.executor.perform(&work, &workshop.depot, &monitor)?.result.outcome {
+    let task_io =
+        TaskIo::stopped_by(runner.stop.clone()).with(if options.shell { LogSink::Typing } else { LogSink::Watching });
+    let artifacts = match runner.executor.perform(&work, &runner.store, &task_io)?.result.outcome {
         Outcome::Built { artifacts } => artifacts,
         Outcome::Failed(failure) => {
             return print_line(format_args!("Failed: {failure}.")).map(|()| Status::BuildFailed);
         }
         _ => bail!("the run gave no result"),
     };
-    options.out.iter().try_for_each(|out| keep(&artifacts, &workshop.depot, out))?;
+    options.out.iter().try_for_each(|out| keep(&artifacts, &runner.store, out))?;
     if options.shell && artifacts.is_empty() {
         return Ok(Status::Same);
     }
@@ -92,17 +89,17 @@ pub fn run(options: &Options) -> Result<Status> {
     Ok(if is_same { Status::Same } else { Status::Different })
 }
 
-fn find(options: &Options, workshop: &Workshop) -> Result<(Run, Work)> {
-    match Earlier::named(&options.check)? {
-        Earlier::Saved(report) => {
+fn find(options: &Options, runner: &LocalRunner) -> Result<(Run, Work)> {
+    match CheckRef::named(&options.check)? {
+        CheckRef::Saved(report) => {
             let run = choose(&report, &options.run)?;
-            Ok((run.clone(), recorded::from_recipe(workshop, &Choice::at(options.recipe.clone()), &report, run)?))
+            Ok((run.clone(), replay_input::from_recipe(runner, &RecipeArgs::at(options.recipe.clone()), &report, run)?))
         }
-        Earlier::OnServer(check) => {
+        CheckRef::OnServer(check) => {
             let client = options.connection.client()?;
             let report = client.get(&format!("checks/{check}")).call_for()?;
             let run = choose(&report, &options.run)?;
-            Ok((run.clone(), recorded::from_server(workshop, &client, &report, run)?))
+            Ok((run.clone(), replay_input::from_server(runner, &client, &report, run)?))
         }
     }
 }
@@ -115,7 +112,7 @@ fn choose<'r>(report: &'r Report, name: &str) -> Result<&'r Run> {
     found.map(|(_, run)| run).with_context(|| format!("the check has no run {name}; it has {count}"))
 }
 
-fn keep(artifacts: &[Artifact], depot: &FolderDepot, out: &Path) -> Result<()> {
+fn keep(artifacts: &[Artifact], store: &FolderBlobStore, out: &Path) -> Result<()> {
     for artifact in artifacts {
         let file = out.join(unescape_path(&artifact.path));
         fs::create_dir_all(file.parent().unwrap_or(out))?;
@@ -125,7 +122,7 @@ fn keep(artifacts: &[Artifact], depot: &FolderDepot, out: &Path) -> Result<()> {
             None => {
                 let mode = if artifact.executable { 0o777 } else { 0o666 };
                 let mut copy = File::options().write(true).create_new(true).mode(mode).open(file)?;
-                std::io::copy(&mut File::open(depot.path(artifact.sha256))?, &mut copy)?;
+                std::io::copy(&mut File::open(store.path(artifact.sha256))?, &mut copy)?;
             }
         }
     }

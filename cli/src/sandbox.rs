@@ -8,7 +8,7 @@ use ipnet::Ipv4Net;
 use samebits_model::image;
 use samebits_worker::{ImagePolicy, Limits, NetworkPolicy, Settings};
 
-use crate::places;
+use crate::dirs;
 use crate::storage::gibibytes;
 
 #[derive(Args)]
@@ -61,7 +61,7 @@ impl SandboxOptions {
     pub fn settings(&self, scratch: &Path, network: NetworkPolicy) -> Settings {
         Settings {
             scratch: scratch.into(),
-            cache: places::cache_folder().unwrap_or_else(|| scratch.into()),
+            cache: dirs::cache_folder().unwrap_or_else(|| scratch.into()),
             expose: self.expose.clone(),
             hide: Vec::new(),
             host: self.host.clone(),

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use crate::storage::{RetentionOptions, StoreOptions};
-use crate::{places, stop_flag};
+use crate::{dirs, stop_flag};
 
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
 
@@ -78,7 +78,7 @@ pub struct Opened {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (stop, data) = (stop_flag()?, places::data_folder(options.server.data.as_deref())?);
+    let (stop, data) = (stop_flag()?, dirs::data_folder(options.server.data.as_deref())?);
     let opened = options.server.open(options.server.bind()?, &data, options.database_url.clone())?;
     if let Some(file) = &options.worker_token_file {
         opened.runtime.block_on(opened.server.keep_token(&std::path::absolute(file)?, "workers", Role::Worker))?;

@@ -14,18 +14,18 @@ use crate::terminal::{Output, print_json, print_line, progress};
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
-    recipe: recipe::Choice,
+    recipe: recipe::RecipeArgs,
     /// The branch or ref that is being checked, so that each has its own history of alerts
     #[arg(long, env = "SAMEBITS_REF", value_name = "REF")]
     r#ref: Option<String>,
     #[command(flatten)]
-    following: Following,
+    wait_args: WaitArgs,
     #[command(flatten)]
     connection: Connection,
 }
 
 #[derive(Args)]
-pub struct Following {
+pub struct WaitArgs {
     /// Wait for the check to end, print its report, and exit by its verdict
     #[arg(long)]
     pub wait: bool,
@@ -34,10 +34,10 @@ pub struct Following {
 }
 
 pub fn run(options: &Options) -> Result<Status> {
-    options.following.check()?;
+    options.wait_args.check()?;
     let (loaded, client) = (options.recipe.load()?, options.connection.client()?);
     let accepted = submit(&client, loaded.clone(), options.r#ref.as_deref())?;
-    options.following.conclude_with(&client, &accepted, |report| loaded.explain_failure(report))
+    options.wait_args.conclude_with(&client, &accepted, |report| loaded.explain_failure(report))
 }
 
 pub fn submit(client: &Client, loaded: recipe::Loaded, full_ref: Option<&str>) -> Result<Accepted> {
@@ -45,7 +45,7 @@ pub fn submit(client: &Client, loaded: recipe::Loaded, full_ref: Option<&str>) -
     Ok(client.post("checks").query(&[("ref", full_ref)]).json(&recipe).call_for()?)
 }
 
-impl Following {
+impl WaitArgs {
     pub fn check(&self) -> Result<()> {
         anyhow::ensure!(self.wait || !self.output.writes_files(), "--junit and --markdown need --wait");
         Ok(())

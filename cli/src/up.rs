@@ -12,12 +12,12 @@ use samebits_server::postgres::Cluster;
 use samebits_worker::client::Client;
 use samebits_worker::daemon::Daemon;
 
+use crate::daemon_options::CacheOptions;
 use crate::sandbox::{NetworkOptions, SandboxOptions};
 use crate::serve::{ADMIN_TOKEN_FILE, Opened, ServerOptions};
-use crate::tenure::CacheOptions;
 use crate::terminal::print_line;
 use crate::work;
-use crate::{demo, places, stop_flag};
+use crate::{demo, dirs, stop_flag};
 
 #[derive(Args)]
 pub struct Options {
@@ -41,13 +41,13 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let (stop, data) = (stop_flag()?, places::data_folder(options.server.data.as_deref())?);
-    let (_claim, listener) = (places::claim(&data)?, options.server.bind()?);
+    let (stop, data) = (stop_flag()?, dirs::data_folder(options.server.data.as_deref())?);
+    let (_claim, listener) = (dirs::claim(&data)?, options.server.bind()?);
     let cluster = options.database_url.is_none().then(|| Cluster::start(&data.join("postgres"))).transpose()?;
     let database_url =
         cluster.as_ref().map(Cluster::url).or(options.database_url.clone()).context("there is no database")?;
     let opened = options.server.open(listener, &data, database_url)?;
-    let (daemons, tenure) = (daemons(options, &opened, &data, &stop)?, options.cache.tenure(&data)?);
+    let (daemons, config) = (daemons(options, &opened, &data, &stop)?, options.cache.config(&data)?);
     let admin = Client::new(&opened.local_url, &opened.admin_token, None)?;
 
     let link = opened.runtime.block_on(opened.server.sign_in_link(&opened.admin_token))?;
@@ -59,7 +59,7 @@ pub fn run(options: &Options) -> Result<()> {
     thread::scope(|scope| {
         let workers: Vec<_> = daemons
             .into_iter()
-            .map(|daemon| scope.spawn(|| complain("a worker stopped", daemon.run(&tenure))))
+            .map(|daemon| scope.spawn(|| complain("a worker stopped", daemon.run(&config))))
             .collect();
         if options.demo {
             scope.spawn(|| complain("the demo is incomplete", demo::submit_examples(&admin)));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use crate::places;
+use crate::dirs;
 use crate::status::Status;
 use crate::storage::StoreOptions;
 use crate::terminal::print_line;
@@ -22,7 +22,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Status> {
-    let storage = options.store.storage(&places::data_folder(options.data.as_deref())?);
+    let storage = options.store.storage(&dirs::data_folder(options.data.as_deref())?);
     let audit =
         tokio::runtime::Runtime::new()?.block_on(samebits_server::audit_blobs(&options.database_url, &storage))?;
     for path in &audit.damaged {

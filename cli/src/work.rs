@@ -14,7 +14,7 @@ use samebits_worker::{Executor, Settings};
 
 use crate::remote::Connection;
 use crate::sandbox::{NetworkOptions, SandboxOptions};
-use crate::{places, stop_flag};
+use crate::{dirs, stop_flag};
 
 #[derive(Args)]
 pub struct Options {
@@ -32,7 +32,7 @@ pub struct Options {
     #[command(flatten)]
     network: NetworkOptions,
     #[command(flatten)]
-    tenure: crate::tenure::TenureOptions,
+    config: crate::daemon_options::DaemonOptions,
     #[command(flatten)]
     connection: Connection,
 }
@@ -40,12 +40,12 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let (stop, client) = (stop_flag()?, options.connection.client()?);
     let temporary = Scratch::inside(&std::env::temp_dir())?;
-    let data = places::data_folder(Some(options.data.as_deref().unwrap_or(temporary.path())))?;
-    let (_claim, tenure) = (places::claim(&data)?, options.tenure.tenure(&data)?);
+    let data = dirs::data_folder(Some(options.data.as_deref().unwrap_or(temporary.path())))?;
+    let (_claim, config) = (dirs::claim(&data)?, options.config.config(&data)?);
     let mut settings = options.sandbox.settings(&fresh_folder(&data.join("runs"))?, options.network.policy()?);
     settings.slots = options.slots;
     settings.hide.extend(options.connection.token_file.into_iter().chain([data]));
-    daemon(settings, client, options.name, options.slots, stop)?.run(&tenure)
+    daemon(settings, client, options.name, options.slots, stop)?.run(&config)
 }
 
 pub fn daemon(

@@ -30,7 +30,7 @@ pub struct Difference {
     pub impact: Impact,
     /// One sentence on what differs.
     pub summary: String,
-    /// One sentence on what usually mends it.
+    /// One sentence on what usually fixes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
     /// How many places differ in this same way.

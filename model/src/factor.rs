@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 use utoipa::ToSchema;
 
+use crate::step::Question;
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, Display, VariantArray,
 )]
@@ -34,17 +36,86 @@ pub enum Factor {
     Scheduling,
 }
 
+/// All that the rest of samebits knows of a factor, apart from its values, which [`Plan`](crate::plan::Plan) has.
+#[derive(Clone, Copy)]
+pub struct Traits {
+    pub control: Control,
+    /// Setting one of these in a recipe's `env` takes the factor out of our hands.
+    pub pinned_by: &'static [&'static str],
+    /// The questions whose answer it can change.
+    pub questions: &'static [Question],
+    pub if_not_varied: IfNotVaried,
+    /// Almost any change affects it too: a host name on a command line changes a seed, and a longer path moves the heap.
+    pub is_entropy: bool,
+    /// What to change in a step that depends on it.
+    pub advice: &'static str,
+}
+
+/// What gives a factor its value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Control {
+    Sandbox,
+    /// It takes intercepting system calls.
+    Supervisor,
+    /// Where, and how often, a plan runs.
+    Placement,
+}
+
+/// Whether a check can pass on a machine that cannot vary the factor.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfNotVaried {
+    /// A step can learn it with no system call of its own, so no trace can rule that out.
+    Inconclusive,
+    PassesUnlessAsked,
+    Passes,
+}
+
 impl Factor {
-    /// The factors that take the supervisor, which intercepts system calls.
-    pub const SUPERVISED: [Self; 4] = [Self::Time, Self::Kernel, Self::FileOrder, Self::Random];
+    #[rustfmt::skip]
+    pub fn traits(self) -> Traits {
+        use Control::{Placement, Sandbox, Supervisor};
+        use IfNotVaried::{Inconclusive, Passes, PassesUnlessAsked};
+        use Question as Q;
+        let (control, pinned_by, questions, if_not_varied, advice): (_, &[_], &[_], _, _) = match self {
+            Self::Time => (Supervisor, &[], &[Q::Clock, Q::FileStatus], Inconclusive, "take the date from SOURCE_DATE_EPOCH instead of the clock"),
+            Self::Timezone => (Sandbox, &["TZ"], &[Q::Timezone], Inconclusive, "print dates in UTC"),
+            // LANG is varied even where no locale loads.
+            Self::Locale => (Sandbox, &["LC_ALL", "LANG"], &[Q::Locale], PassesUnlessAsked, "sort and format text in the C locale"),
+            Self::BuildPath => (Sandbox, &[], &[Q::WorkingFolder], Inconclusive, "record paths relative to the source folder"),
+            Self::Home => (Sandbox, &["HOME"], &[Q::User], Inconclusive, "keep `~` or `$HOME` unexpanded until the program runs"),
+            Self::Tmpdir => (Sandbox, &["TMPDIR"], &[], Inconclusive, "record no temporary folder, or look it up when the program runs"),
+            Self::User => (Sandbox, &[], &[Q::User, Q::FileStatus], Inconclusive, "record no user, or a fixed one"),
+            Self::Hostname => (Sandbox, &[], &[Q::Uname], PassesUnlessAsked, "record nothing of the machine that builds"),
+            Self::Kernel => (Supervisor, &[], &[Q::Uname], PassesUnlessAsked, "record nothing of the machine that builds"),
+            Self::Umask => (Sandbox, &[], &[Q::FileStatus], Inconclusive, "store fixed modes instead of those on disk"),
+            Self::Environment => (Sandbox, &["PATH"], &[], Inconclusive, "use a fixed value instead of the builder's PATH or other variables"),
+            Self::FileOrder => (Supervisor, &[], &[Q::Listing], PassesUnlessAsked, "sort each folder's listing before using it"),
+            Self::FileMtime => (Sandbox, &[], &[Q::FileStatus], Inconclusive, "store a fixed time, or a hash, instead of a file's mtime"),
+            Self::Cpus => (Sandbox, &[], &[Q::Processors], PassesUnlessAsked, "let no output depend on the number of processors"),
+            Self::Aslr => (Sandbox, &[], &[], Inconclusive, "print no address, and walk no container that is ordered or hashed by address"),
+            Self::Pid => (Sandbox, &[], &[Q::ProcessId], PassesUnlessAsked, "make no name from a process id"),
+            Self::Random => (Supervisor, &[], &[Q::Randomness], Inconclusive, "derive names, ids and seeds from the input, and sort what comes out of a hash table"),
+            // It is glibc's allocator that is varied, and that works wherever there is one.
+            Self::Heap => (Sandbox, &["GLIBC_TUNABLES"], &[], Passes, "zero its buffers and padding before writing them, and let no order depend on an allocation"),
+            Self::Toolchain => (Placement, &[], &[], Passes, "record no compiler's version, and rely on nothing that the language leaves to the compiler"),
+            Self::Host => (Placement, &[], &[], Passes, "use the same tools on every host, and record nothing of them"),
+            Self::Scheduling => (Placement, &[], &[], Passes, "collect the results of parallel jobs in a fixed order, not as they end"),
+        };
+        let is_entropy = matches!(self, Self::Random | Self::Aslr | Self::Heap);
+        Traits { control, pinned_by, questions, if_not_varied, is_entropy, advice }
+    }
 
     pub fn all() -> impl Iterator<Item = Self> {
         Self::VARIANTS.iter().copied()
     }
 
-    /// The factors that a plan gives a value. The others follow from where and how often a plan runs.
+    /// The factors that a plan gives a value.
     pub fn planned() -> impl Iterator<Item = Self> {
-        Self::all().filter(|factor| !matches!(factor, Self::Toolchain | Self::Host | Self::Scheduling))
+        Self::all().filter(|factor| factor.traits().control != Control::Placement)
+    }
+
+    pub fn supervised() -> Vec<Self> {
+        Self::all().filter(|factor| factor.traits().control == Control::Supervisor).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use chrono::{DateTime, Timelike, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::factor::Factor;
+use crate::factor::{Control, Factor};
 use crate::machine::Machine;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -96,7 +96,8 @@ impl Plan {
 
     /// Whether the factor has the value that this plan gives it, rather than whatever the machine does.
     pub fn controls(&self, factor: Factor, machine: &Machine) -> bool {
-        machine.controls(factor) && (self.supervision != Supervision::Off || !Factor::SUPERVISED.contains(&factor))
+        machine.controls(factor)
+            && (self.supervision != Supervision::Off || factor.traits().control != Control::Supervisor)
     }
 
     /// What can still differ when this plan is run again on the same machine, beyond scheduling.
@@ -295,7 +296,8 @@ impl Plan {
             Factor::FileMtime => vec![self.file_mtime().to_string()],
             Factor::Cpus => vec![self.cpus(machine.cpus).to_string()],
             Factor::Pid => vec![(self.pid_offset() + 3).to_string()],
-            _ => Vec::new(),
+            Factor::FileOrder | Factor::Aslr | Factor::Random | Factor::Heap => Vec::new(),
+            Factor::Toolchain | Factor::Host | Factor::Scheduling => Vec::new(),
         }
     }
 

@@ -137,7 +137,7 @@ impl Step {
         difference.location.first().is_some_and(|artifact| self.artifacts.contains(&artifact.name))
     }
 
-    /// Its feeders, and then itself.
+    /// The processes that fed it, and then itself.
     pub fn invocations(&self) -> impl Iterator<Item = &Invocation> {
         self.fed_by.iter().chain([&self.invocation])
     }
@@ -168,20 +168,7 @@ impl Caller {
 }
 
 impl Question {
-    /// The factors that can change its answer.
-    pub fn factors(self) -> &'static [Factor] {
-        match self {
-            Self::Clock => &[Factor::Time],
-            Self::Timezone => &[Factor::Timezone],
-            Self::Locale => &[Factor::Locale],
-            Self::WorkingFolder => &[Factor::BuildPath],
-            Self::User => &[Factor::User, Factor::Home],
-            Self::Uname => &[Factor::Hostname, Factor::Kernel],
-            Self::Listing => &[Factor::FileOrder],
-            Self::FileStatus => &[Factor::Time, Factor::FileMtime, Factor::User, Factor::Umask],
-            Self::Processors => &[Factor::Cpus],
-            Self::ProcessId => &[Factor::Pid],
-            Self::Randomness => &[Factor::Random],
-        }
+    pub fn depends_on(self, factor: Factor) -> bool {
+        factor.traits().questions.contains(&self)
     }
 }

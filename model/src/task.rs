@@ -1,4 +1,4 @@
-//! The work that an inquiry asks for, and what comes of it.
+//! The work that the planner asks for, and what comes of it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -128,7 +128,7 @@ pub enum Tracing {
     #[default]
     Off,
     Hashes,
-    /// Also keeps every file that was read, which only a local depot has room for.
+    /// Also keeps every file that was read, which only a local blob store has room for.
     Contents,
 }
 

@@ -18,7 +18,7 @@ pub const FILE_NAME: &str = "trace.json";
 pub const MISSED_GIT: &str = "missed-git";
 
 /// Counts the events of a run, so it orders them.
-pub type Moment = u64;
+pub type Seq = u64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TraceSettings {
@@ -46,9 +46,9 @@ pub struct Trace {
     /// Each `NAME=value` that any process had.
     pub variables: Vec<String>,
     pub environments: Vec<Vec<usize>>,
-    pub files: Vec<Version>,
+    pub files: Vec<FileState>,
     /// What was written to each pipe.
-    pub pipes: Vec<Vec<Writing>>,
+    pub pipes: Vec<Vec<WriteEvent>>,
     /// What the build wrote and left in the source folder, by relative path. A path in HOME begins with `~/`.
     pub left: BTreeMap<String, usize>,
 }
@@ -57,7 +57,7 @@ pub struct Trace {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Process {
     pub parent: Option<usize>,
-    pub started: Moment,
+    pub started: Seq,
     pub argv: Vec<String>,
     pub executable: String,
     pub environment: usize,
@@ -73,31 +73,31 @@ pub struct Process {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Read {
     pub file: usize,
-    pub at: Moment,
+    pub at: Seq,
     pub is_standard_input: bool,
 }
 
 /// A file as it was when someone read it, or when the run ended.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Version {
+pub struct FileState {
     pub path: String,
     /// The path under which it was opened for writing, if it was renamed since.
     pub written_as: Option<String>,
     /// Unknown if no other process read it.
     pub sha256: Option<Digest>,
-    pub at: Moment,
+    pub at: Seq,
     /// None for a file that the run started with, and several for one that was appended to.
-    pub writers: Vec<Writing>,
+    pub writers: Vec<WriteEvent>,
     /// An earlier version of a file with many writers, whose writers come before these.
     pub continues: Option<usize>,
 }
 
 /// One process's share of a file or pipe.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Writing {
+pub struct WriteEvent {
     pub process: usize,
     /// Its last write. Unknown for a file that it opened itself.
-    pub at: Option<Moment>,
+    pub at: Option<Seq>,
     /// Known if it went through standard output or error, and was not copied within the kernel.
     pub bytes: Option<Bytes>,
 }
@@ -117,14 +117,14 @@ impl Process {
     }
 }
 
-impl Version {
+impl FileState {
     pub fn is_generated(&self) -> bool {
         !self.writers.is_empty() || self.continues.is_some()
     }
 }
 
 impl Trace {
-    pub fn writers<'t>(&'t self, file: &'t Version) -> Vec<&'t Writing> {
+    pub fn writers<'t>(&'t self, file: &'t FileState) -> Vec<&'t WriteEvent> {
         let versions: Vec<_> = std::iter::successors(Some(file), |file| Some(&self.files[file.continues?])).collect();
         versions.into_iter().rev().flat_map(|file| &file.writers).collect()
     }
@@ -135,7 +135,7 @@ impl Trace {
 
     /// A build can tamper with its own trace, so every index is checked before any is followed.
     pub fn is_sound(&self) -> bool {
-        let is_known = |writing: &Writing| writing.process < self.processes.len();
+        let is_known = |write_event: &WriteEvent| write_event.process < self.processes.len();
         let is_sound = |(index, process): (usize, &Process)| {
             process.parent.is_none_or(|parent| parent < index)
                 && process.environment < self.environments.len()

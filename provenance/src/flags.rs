@@ -7,12 +7,12 @@ use samebits_model::trace::Trace;
 use crate::words::unrooted;
 
 /// Their options look like a compiler's, and a fix may well do away with them.
-const INFORMANTS: [&str; 4] = ["date", "hostname", "id", "uname"];
+const IGNORED_PROGRAMS: [&str; 4] = ["date", "hostname", "id", "uname"];
 
 /// The options that decide what compilers and linkers make, each after its program.
 pub fn flags(trace: &Trace) -> BTreeSet<String> {
     let mut flags = BTreeSet::new();
-    for process in trace.processes.iter().filter(|process| !INFORMANTS.contains(&process.program())) {
+    for process in trace.processes.iter().filter(|process| !IGNORED_PROGRAMS.contains(&process.program())) {
         for [before, word] in process.argv.array_windows() {
             let is_flag = ["-O", "-g", "-f", "-m", "-W", "-std=", "-C", "-Z", "-D", "-U", "-I", "--cfg="]
                 .iter()

@@ -6,11 +6,11 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use samebits_model::trace::{Moment, Process, Trace, Writing};
+use samebits_model::trace::{Process, Seq, Trace, WriteEvent};
 
 use crate::Two;
 use crate::matching::{self, Reads};
-use crate::words::{Contrast, first_differing_line, steady_command};
+use crate::words::{TokenDiff, first_differing_line, steady_command};
 
 /// A loop such as `x=$(step "$x")` would otherwise be followed back in full for each process after it.
 const MOST_FEEDERS: usize = 64;
@@ -20,10 +20,10 @@ const FILES_FOLLOWED_AGAIN: usize = 64;
 pub struct Inputs {
     /// Differing files, each with the processes that passed it on to this one, in that order.
     pub files: Vec<(Two<usize>, Vec<Two<usize>>)>,
-    pub feeders: Vec<Feeder>,
+    pub feeders: Vec<ArgSource>,
 }
 
-pub struct Feeder {
+pub struct ArgSource {
     pub process: Two<usize>,
     pub printed: Vec<String>,
 }
@@ -40,15 +40,15 @@ pub struct Inspector<'t> {
 /// What one process wrote in each run.
 #[derive(Clone)]
 struct Output<'t> {
-    writing: Two<&'t Writing>,
+    write_event: Two<&'t WriteEvent>,
     /// Unknown if we did not see the bytes.
-    contrast: Option<Contrast>,
+    contrast: Option<TokenDiff>,
 }
 
 /// A process whose inputs are still to be looked at.
 struct Lead<'t> {
     output: Output<'t>,
-    until: Two<Moment>,
+    until: Two<Seq>,
     /// From it to the process at which the search began, less that one.
     via: Vec<Two<usize>>,
 }
@@ -59,23 +59,24 @@ impl<'t> Inspector<'t> {
     }
 
     /// Only what came before the write can have gone into it. `by` bounds a write whose moment is unknown.
-    pub fn inputs(&mut self, writing: Two<&'t Writing>, by: Two<Moment>) -> Inputs {
-        let (mut inputs, mut followed) = (Inputs::default(), HashSet::from([writer(writing)]));
-        let until = |writing: Two<&Writing>, by: Two<Moment>| [0, 1].map(|side| writing[side].at.unwrap_or(by[side]));
-        let mut leads = vec![Lead { output: Output::of(writing), until: until(writing, by), via: Vec::new() }];
+    pub fn inputs(&mut self, write_event: Two<&'t WriteEvent>, by: Two<Seq>) -> Inputs {
+        let (mut inputs, mut followed) = (Inputs::default(), HashSet::from([writer(write_event)]));
+        let until =
+            |write_event: Two<&WriteEvent>, by: Two<Seq>| [0, 1].map(|side| write_event[side].at.unwrap_or(by[side]));
+        let mut leads = vec![Lead { output: Output::of(write_event), until: until(write_event, by), via: Vec::new() }];
         while let Some(lead) = leads.pop() {
-            let process = writer(lead.output.writing);
+            let process = writer(lead.output.write_event);
             inputs.files.extend(self.files_read(process, lead.until).map(|file| (file, lead.via.clone())));
             let mut outputs = self.piped_in(process);
             outputs.extend(self.captured_before(process, lead.until, lead.output.contrast.as_ref()));
             outputs.extend(self.behind_arguments(process, &lead.via, &mut inputs));
             for output in outputs {
-                let process = writer(output.writing);
+                let process = writer(output.write_event);
                 if followed.len() <= MOST_FEEDERS && followed.insert(process) {
                     let printed = output.texts().map(first_differing_line).unwrap_or_default();
-                    inputs.feeders.push(Feeder { process, printed });
+                    inputs.feeders.push(ArgSource { process, printed });
                     let via = [&[process], &lead.via[..]].concat();
-                    leads.push(Lead { until: until(output.writing, lead.until), output, via });
+                    leads.push(Lead { until: until(output.write_event, lead.until), output, via });
                 }
             }
         }
@@ -89,7 +90,7 @@ impl<'t> Inspector<'t> {
     }
 
     /// A process that copies thousands of differing files has each of them followed once, not once for each output.
-    fn files_read(&mut self, process: Two<usize>, until: Two<Moment>) -> impl Iterator<Item = Two<usize>> + use<> {
+    fn files_read(&mut self, process: Two<usize>, until: Two<Seq>) -> impl Iterator<Item = Two<usize>> + use<> {
         let reads = self.reads(process);
         let earlier = reads.differing.partition_point(|reads| reads[0].at <= until[0]);
         let followed = self.followed.entry(process).or_default();
@@ -105,15 +106,15 @@ impl<'t> Inspector<'t> {
     }
 
     /// `echo` is what the process then wrote, if we know.
-    fn captured_before(&mut self, process: Two<usize>, until: Two<Moment>, echo: Option<&Contrast>) -> Vec<Output<'t>> {
+    fn captured_before(&mut self, process: Two<usize>, until: Two<Seq>, echo: Option<&TokenDiff>) -> Vec<Output<'t>> {
         if !self.captured.contains_key(&process) {
             let pipes = matching::captured(self.traces, process);
             self.captured
                 .insert(process, Rc::new(pipes.into_iter().flat_map(|pipe| self.differing_in(pipe)).collect()));
         }
         let counts = |output: &&Output| {
-            (0..2).all(|side| output.writing[side].at.is_some_and(|at| at <= until[side]))
-                && echo.zip(output.contrast.as_ref()).is_none_or(|(echo, source)| echo.echoes(source))
+            (0..2).all(|side| output.write_event[side].at.is_some_and(|at| at <= until[side]))
+                && echo.zip(output.contrast.as_ref()).is_none_or(|(echo, source)| echo.overlaps(source))
         };
         self.captured[&process].iter().filter(counts).cloned().collect()
     }
@@ -122,7 +123,7 @@ impl<'t> Inspector<'t> {
     fn behind_arguments(&mut self, process: Two<usize>, via: &[Two<usize>], inputs: &mut Inputs) -> Vec<Output<'t>> {
         let text = |text: &dyn Fn(&Trace, &Process) -> String, process: Two<usize>| {
             let [a, b] = [0, 1].map(|side| text(self.traces[side], &self.traces[side].processes[process[side]]));
-            Contrast::of([&a, &b])
+            TokenDiff::of([&a, &b])
         };
         let given = text(&|_, process| process.argv.join(" "), process)
             .join(text(&|trace, process| trace.environment(process).collect::<Vec<_>>().join(" "), process));
@@ -138,7 +139,7 @@ impl<'t> Inspector<'t> {
             let started = self.processes(*child).map(|child| child.started);
             let mut captured = self.captured_before(*parent, started, Some(&given));
             // What we could not read is a likely source only for the process that brought the difference in.
-            let brought_it_in = !steady.is_empty() && !steady.echoes(of_parent);
+            let brought_it_in = !steady.is_empty() && !steady.overlaps(of_parent);
             captured.retain(|output| brought_it_in || output.contrast.is_some());
             if !captured.is_empty() {
                 return captured;
@@ -146,7 +147,7 @@ impl<'t> Inspector<'t> {
             if brought_it_in {
                 let via = [&[*parent], via].concat();
                 inputs.files.extend(self.files_read(*parent, started).map(|file| (file, via.clone())));
-                inputs.feeders.push(Feeder { process: *parent, printed: Vec::new() });
+                inputs.feeders.push(ArgSource { process: *parent, printed: Vec::new() });
                 return self.piped_in(*parent);
             }
         }
@@ -165,18 +166,18 @@ impl<'t> Inspector<'t> {
 }
 
 impl<'t> Output<'t> {
-    fn of(writing: Two<&'t Writing>) -> Self {
-        let output = Self { writing, contrast: None };
+    fn of(write_event: Two<&'t WriteEvent>) -> Self {
+        let output = Self { write_event, contrast: None };
         // The difference may lie past the start that was kept.
-        Self { contrast: output.texts().map(Contrast::of).filter(|contrast| !contrast.is_empty()), ..output }
+        Self { contrast: output.texts().map(TokenDiff::of).filter(|contrast| !contrast.is_empty()), ..output }
     }
 
     fn texts(&self) -> Option<Two<&'t str>> {
-        let [a, b] = self.writing.map(|writing| writing.bytes.as_ref().map(|bytes| bytes.start.as_str()));
+        let [a, b] = self.write_event.map(|write_event| write_event.bytes.as_ref().map(|bytes| bytes.start.as_str()));
         a.zip(b).map(Two::from)
     }
 }
 
-pub fn writer(writing: Two<&Writing>) -> Two<usize> {
-    writing.map(|writing| writing.process)
+pub fn writer(write_event: Two<&WriteEvent>) -> Two<usize> {
+    write_event.map(|write_event| write_event.process)
 }

@@ -15,7 +15,7 @@ mod words;
 
 use samebits_model::step::{Carrier, Invocation, Origins, Step};
 use samebits_model::text::clip;
-use samebits_model::trace::{Process, Trace, Version};
+use samebits_model::trace::{FileState, Process, Trace};
 
 use self::caller::Output;
 pub use self::caller::Scripts;
@@ -59,9 +59,10 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
 }
 
 /// A step's process and the file that it wrote, in another trace of the same plan.
-pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, &'t Version)> {
+pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, &'t FileState)> {
     let wanted = steady_command(trace, &Process { argv: step.invocation.argv.clone(), ..Process::default() });
-    let written = trace.files.iter().flat_map(|file| file.writers.iter().map(move |writing| (writing.process, file)));
+    let written =
+        trace.files.iter().flat_map(|file| file.writers.iter().map(move |write_event| (write_event.process, file)));
     let by_program = written.filter(|(index, _)| program(&trace.processes[*index]) == step.invocation.program);
     by_program.min_by_key(|(index, file)| {
         let shown = Process { argv: argv(&trace.processes[*index]), ..Process::default() };

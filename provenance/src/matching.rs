@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 use std::path::Path;
 
-use samebits_model::trace::{Read, Trace, Writing};
+use samebits_model::trace::{Read, Trace, WriteEvent};
 
 use crate::Two;
 use crate::words::{steady_command, unrooted};
@@ -19,9 +19,9 @@ pub struct Reads {
 /// Those who made two files or pipes differ.
 #[derive(Default)]
 pub struct Writers<'t> {
-    pub certain: Vec<Two<&'t Writing>>,
+    pub certain: Vec<Two<&'t WriteEvent>>,
     /// We did not see their bytes.
-    pub possible: Vec<Two<&'t Writing>>,
+    pub possible: Vec<Two<&'t WriteEvent>>,
 }
 
 /// By path; then, for temporary names, by contents; then by extension and order.
@@ -43,14 +43,15 @@ pub fn reads(traces: Two<&Trace>, process: Two<usize>) -> Reads {
     Reads { differing: pairs, has_extra: rest.map(|rest| !rest.is_empty()) }
 }
 
-pub fn writers<'t>(traces: Two<&Trace>, writings: Two<Vec<&'t Writing>>) -> Writers<'t> {
-    let command =
-        |side: usize, writing: &&Writing| steady_command(traces[side], &traces[side].processes[writing.process]);
+pub fn writers<'t>(traces: Two<&Trace>, writings: Two<Vec<&'t WriteEvent>>) -> Writers<'t> {
+    let command = |side: usize, write_event: &&WriteEvent| {
+        steady_command(traces[side], &traces[side].processes[write_event.process])
+    };
     let (mut pairs, [only_a, only_b]) = pair_by(writings.clone(), command);
     pairs.extend(only_a.iter().zip(&only_b).map(|(a, b)| [*a, *b]));
     let mut writers = Writers::default();
     for pair in &pairs {
-        match pair.map(|writing| writing.bytes.as_ref().map(|bytes| bytes.sha256)) {
+        match pair.map(|write_event| write_event.bytes.as_ref().map(|bytes| bytes.sha256)) {
             [Some(a), Some(b)] if a == b => {}
             [Some(_), Some(_)] => writers.certain.push(*pair),
             _ => writers.possible.push(*pair),
@@ -58,7 +59,7 @@ pub fn writers<'t>(traces: Two<&Trace>, writings: Two<Vec<&'t Writing>>) -> Writ
     }
     // Each wrote what it wrote before, but one of them came at another turn.
     let turns: HashSet<_> = writings[0].iter().zip(&writings[1]).map(|(a, b)| [a.process, b.process]).collect();
-    let is_out_of_turn = |pair: &&Two<&Writing>| !turns.contains(&pair.map(|writing| writing.process));
+    let is_out_of_turn = |pair: &&Two<&WriteEvent>| !turns.contains(&pair.map(|write_event| write_event.process));
     if writers.certain.is_empty() {
         writers.certain.extend(pairs.iter().find(is_out_of_turn));
     }
@@ -69,7 +70,7 @@ pub fn writers<'t>(traces: Two<&Trace>, writings: Two<Vec<&'t Writing>>) -> Writ
 pub fn captured(traces: Two<&Trace>, process: Two<usize>) -> Vec<Two<usize>> {
     let all = [0, 1].map(|side| traces[side].processes[process[side]].captured.clone());
     let writer = |side: usize, pipe: &usize| {
-        traces[side].pipes[*pipe].first().map(|writing| &traces[side].processes[writing.process])
+        traces[side].pipes[*pipe].first().map(|write_event| &traces[side].processes[write_event.process])
     };
     let (mut pairs, rest) =
         pair_by(all, |side, pipe| writer(side, pipe).map(|writer| steady_command(traces[side], writer)));

@@ -59,10 +59,12 @@ fn follow(trace: &Trace, is_start: impl Fn(&Process, &Path) -> bool) -> Vec<Stri
     for (index, file) in trace.files.iter().enumerate() {
         let is_piped_code = |process: usize| {
             let pipe = trace.processes[process].piped_in.map(|pipe| &trace.pipes[pipe]);
-            pipe.into_iter().flatten().any(|writing| has_read_code[writing.process])
+            pipe.into_iter().flatten().any(|write_event| has_read_code[write_event.process])
         };
-        is_derived[index] =
-            file.writers.iter().any(|writing| has_read_code[writing.process] || is_piped_code(writing.process));
+        is_derived[index] = file
+            .writers
+            .iter()
+            .any(|write_event| has_read_code[write_event.process] || is_piped_code(write_event.process));
         let path = Path::new(&file.path);
         let is_own = !file.is_generated() && path.starts_with(&trace.folders.source);
         for reader in &readers[index] {
@@ -74,7 +76,7 @@ fn follow(trace: &Trace, is_start: impl Fn(&Process, &Path) -> bool) -> Vec<Stri
 
 /// The files that the run started with and that can have gone into these artifacts, named as in [`Trace::left`].
 pub fn inputs_of(trace: &Trace, artifacts: &[String]) -> BTreeSet<String> {
-    let writers = |file: usize| trace.writers(&trace.files[file]).into_iter().map(|writing| writing.process);
+    let writers = |file: usize| trace.writers(&trace.files[file]).into_iter().map(|write_event| write_event.process);
     let mut pending: Vec<_> =
         artifacts.iter().filter_map(|path| trace.left.get(path)).flat_map(|file| writers(*file)).collect();
     let (mut seen, mut inputs) = (BTreeSet::new(), BTreeSet::new());
@@ -86,7 +88,7 @@ pub fn inputs_of(trace: &Trace, artifacts: &[String]) -> BTreeSet<String> {
         // Its arguments may hold whatever its parent had read.
         pending.extend(parent);
         pending.extend(
-            piped_in.iter().chain(captured).flat_map(|pipe| &trace.pipes[*pipe]).map(|writing| writing.process),
+            piped_in.iter().chain(captured).flat_map(|pipe| &trace.pipes[*pipe]).map(|write_event| write_event.process),
         );
         for read in reads {
             match &trace.files[read.file] {

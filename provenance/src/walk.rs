@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use samebits_model::trace::{Moment, Trace, Writing};
+use samebits_model::trace::{Seq, Trace, WriteEvent};
 
-use crate::inputs::{Feeder, Inspector, writer};
+use crate::inputs::{ArgSource, Inspector, writer};
 use crate::{Two, matching, relative};
 
 const NOTES: usize = 3;
@@ -23,8 +23,8 @@ pub struct Origin<'t> {
     pub process: Two<usize>,
     /// The run to describe it from.
     pub side: usize,
-    pub feeders: Vec<Feeder>,
-    pub at: Moment,
+    pub feeders: Vec<ArgSource>,
+    pub at: Seq,
     /// The start of what it wrote, if we saw that.
     pub start: &'t str,
     file: usize,
@@ -63,8 +63,8 @@ impl<'t> Walk<'t> {
             self.notes.insert(format!("{path} differs, but no process of the build was seen to write it."));
         }
         let writers = matching::writers(self.traces, [self.traces[0].writers(a), self.traces[1].writers(b)]);
-        let mut follow = |writings: &[Two<&'t Writing>]| -> Vec<_> {
-            writings.iter().filter_map(|writing| self.follow(file, *writing, [a.at, b.at])).collect()
+        let mut follow = |writings: &[Two<&'t WriteEvent>]| -> Vec<_> {
+            writings.iter().filter_map(|write_event| self.follow(file, *write_event, [a.at, b.at])).collect()
         };
         let (certain, possible) = (follow(&writers.certain), follow(&writers.possible));
         self.origins.extend(certain);
@@ -74,19 +74,19 @@ impl<'t> Walk<'t> {
     }
 
     /// Queues the differing files that the writer read. If there are none, it is an origin.
-    fn follow(&mut self, file: usize, writing: Two<&'t Writing>, by: Two<Moment>) -> Option<Origin<'t>> {
-        let (process, inputs) = (writer(writing), self.inspector.inputs(writing, by));
+    fn follow(&mut self, file: usize, write_event: Two<&'t WriteEvent>, by: Two<Seq>) -> Option<Origin<'t>> {
+        let (process, inputs) = (writer(write_event), self.inspector.inputs(write_event, by));
         if inputs.files.is_empty() {
             // gcc's `as` may stand against a clang that does all the work itself, and it is the latter that says most.
             let side = usize::from(self.inspector.reads(process).has_extra == [true, false]);
-            let start = writing[side].bytes.as_ref().map_or("", |bytes| &bytes.start);
+            let start = write_event[side].bytes.as_ref().map_or("", |bytes| &bytes.start);
             return Some(Origin {
                 process,
                 side,
                 start,
                 feeders: inputs.feeders,
                 file,
-                at: writing[0].at.unwrap_or(by[0]),
+                at: write_event[0].at.unwrap_or(by[0]),
             });
         }
         for (version, mut via) in inputs.files {

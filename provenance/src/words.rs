@@ -10,9 +10,9 @@ const TEMPORARY: [&str; 3] = ["$TMPDIR/", "/var/tmp/", "/tmp/"];
 
 /// The runs of letters and digits that set two texts apart.
 #[derive(Clone, Default)]
-pub struct Contrast(Two<BTreeSet<String>>);
+pub struct TokenDiff(Two<BTreeSet<String>>);
 
-impl Contrast {
+impl TokenDiff {
     pub fn of(texts: Two<&str>) -> Self {
         let [a, b] = texts.map(|text| tokens(text).collect::<Vec<_>>());
         let owned = |tokens: Vec<&&str>| tokens.into_iter().map(|token| token.to_string()).collect();
@@ -34,7 +34,7 @@ impl Contrast {
     }
 
     /// Whether, in both runs, some of what sets `source` apart turns up here, if only as in `-T2`.
-    pub fn echoes(&self, source: &Self) -> bool {
+    pub fn overlaps(&self, source: &Self) -> bool {
         let is_echoed = |(ours, theirs): (&BTreeSet<String>, &BTreeSet<String>)| {
             let is_glued = |token: &String| ours.iter().any(|our| our.starts_with(token) || our.ends_with(token));
             theirs.is_empty() || !ours.is_disjoint(theirs) || theirs.iter().take(8).any(is_glued)
@@ -85,11 +85,11 @@ mod tests {
 
     #[test]
     fn arguments_echo_the_output_that_they_were_made_from_and_no_other() {
-        let arguments = Contrast::of(["xz -T8 -o /tmp/ccAb3 data", "xz -T1 -o /tmp/ccZq9 data"]);
-        assert!(arguments.echoes(&Contrast::of(["8\\x0a", "1\\x0a"])));
-        assert!(!arguments.echoes(&Contrast::of(["alder\\x0a", "birch-22\\x0a"])));
-        assert!(!arguments.echoes(&Contrast::of(["data", "data"])));
-        let reordered = Contrast::of(["ld add.o sub.o", "ld sub.o add.o"]);
-        assert!(reordered.echoes(&Contrast::of(["add.c\\x0asub.c", "sub.c\\x0aadd.c"])));
+        let arguments = TokenDiff::of(["xz -T8 -o /tmp/ccAb3 data", "xz -T1 -o /tmp/ccZq9 data"]);
+        assert!(arguments.overlaps(&TokenDiff::of(["8\\x0a", "1\\x0a"])));
+        assert!(!arguments.overlaps(&TokenDiff::of(["alder\\x0a", "birch-22\\x0a"])));
+        assert!(!arguments.overlaps(&TokenDiff::of(["data", "data"])));
+        let reordered = TokenDiff::of(["ld add.o sub.o", "ld sub.o add.o"]);
+        assert!(reordered.overlaps(&TokenDiff::of(["add.c\\x0asub.c", "sub.c\\x0aadd.c"])));
     }
 }

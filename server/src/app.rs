@@ -20,8 +20,8 @@ use crate::blobs::retention::Retention;
 use crate::blobs::store::Storage;
 use crate::metrics::Metrics;
 use crate::notify::outbound::Outbound;
-use crate::queue::idle::Idle;
-use crate::queue::turns::Turns;
+use crate::queue::completion_limiter::CompletionLimiter;
+use crate::queue::waiters::Waiters;
 use crate::signals::Signals;
 use crate::vault::Vault;
 use crate::{installation, teams};
@@ -51,13 +51,13 @@ pub struct Shared {
     pub pool: PgPool,
     pub blobs: Blobs,
     pub signals: Signals,
-    pub idle: Idle,
+    pub waiters: Waiters,
     pub metrics: Metrics,
     pub stopping: CancellationToken,
     pub vault: Vault,
     pub outbound: Outbound,
     pub rate_limiter: RateLimiter,
-    pub reporting: Turns,
+    pub reporting: CompletionLimiter,
 }
 
 impl App {
@@ -72,8 +72,8 @@ impl App {
             vault,
             outbound: Outbound::new(&config.outbound_allow)?,
             rate_limiter: RateLimiter::default(),
-            reporting: Turns::new(config.connections as usize / 2),
-            idle: Idle::default(),
+            reporting: CompletionLimiter::new(config.connections as usize / 2),
+            waiters: Waiters::default(),
             metrics: Metrics::default(),
             signals: Signals::default(),
             stopping: CancellationToken::new(),

@@ -15,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub enum Error {
-    /// The caller can mend it.
+    /// The caller can fix it.
     Refused(Box<Problem>),
     /// The caller can try again later.
     TooBusy { detail: String, retry_after: Duration },

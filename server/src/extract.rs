@@ -22,11 +22,11 @@ pub struct Query<T>(pub T);
 #[from_request(via(axum::Form), rejection(Error))]
 pub struct Form<T>(pub T);
 
-pub struct Whole<const LIMIT: u64 = { limits::BODY_BYTES }>(pub Bytes);
+pub struct RawBody<const LIMIT: u64 = { limits::BODY_BYTES }>(pub Bytes);
 
 pub struct Input<T, const LIMIT: u64 = { limits::BODY_BYTES }>(pub T);
 
-impl<S: Sync, const LIMIT: u64> FromRequest<S> for Whole<LIMIT> {
+impl<S: Sync, const LIMIT: u64> FromRequest<S> for RawBody<LIMIT> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
@@ -39,7 +39,7 @@ impl<S: Sync, T: DeserializeOwned, const LIMIT: u64> FromRequest<S> for Input<T,
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let Whole(bytes) = Whole::<LIMIT>::from_request(request, state).await?;
+        let RawBody(bytes) = RawBody::<LIMIT>::from_request(request, state).await?;
         from_json(&bytes).map(Self)
     }
 }

@@ -79,7 +79,7 @@ impl Server {
             served = serving => served?,
             () = stopped => {}
             () = signals::relay(&app) => {}
-            () = queue::upkeep::run(&app) => {}
+            () = queue::jobs::run(&app) => {}
             () = notify::dispatch::run(&app) => {}
         }
         Ok(())

@@ -73,7 +73,7 @@ pub async fn render(app: &App, teams: &Teams) -> Result<String> {
         registry.register("request_seconds", "Time to answer, waits included", metrics.requests.clone());
         let busy = (app.pool.size() as usize).saturating_sub(app.pool.num_idle());
         for (name, help, value) in [
-            ("waiting_workers", "Workers that wait at this server for a task", app.idle.count()),
+            ("waiting_workers", "Workers that wait at this server for a task", app.waiters.count()),
             ("busy_connections", "Connections to Postgres in use, of which one listens", busy),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));

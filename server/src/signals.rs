@@ -9,7 +9,7 @@ use strum::{EnumCount, EnumString, IntoStaticStr};
 use tokio::sync::watch;
 
 use crate::app::App;
-use crate::queue::idle;
+use crate::queue::waiters;
 
 /// It carries the names of signals, the endings of checks, and the ids of tasks as the queue's trigger announces them.
 const CHANNEL: &str = "samebits";
@@ -73,7 +73,7 @@ async fn listen(app: &App) -> anyhow::Result<()> {
     app.signals.named.iter().chain(app.signals.endings.as_flattened()).for_each(|sender| sender.send_replace(()));
     while let Some(notification) = tokio::time::timeout(LONGEST_SILENCE, listener.try_recv()).await?? {
         if let Ok(task) = notification.payload().parse() {
-            idle::announce(app, task);
+            waiters::announce(app, task);
         } else if let Ok(signal) = notification.payload().parse::<Signal>() {
             app.signals.named[signal as usize].send_replace(());
         } else if let Some(Ok(check)) = notification.payload().strip_prefix(ENDED).map(str::parse) {

@@ -11,13 +11,13 @@ use samebits_model::machine::Machine;
 use samebits_model::protocol::Completion;
 use samebits_model::task::{Failure, Outcome, TaskResult, Work};
 
-use crate::depot::Depot;
-use crate::monitor::Monitor;
+use crate::blob_store::BlobStore;
 use crate::sandbox::{ImagePolicy, Limits, NetworkPolicy, Sandbox};
-use crate::tasks::{self, Context, Product};
+use crate::task_io::TaskIo;
+use crate::tasks::{self, Context, TaskOutput};
 use crate::toolchains::Toolchains;
 use crate::tree::Scratch;
-use crate::{probe, scarcity};
+use crate::{probe, resource_pressure};
 
 /// What the operator, or the local user, decides.
 pub struct Settings {
@@ -80,33 +80,33 @@ impl Executor {
     }
 
     /// An error is our own trouble. What is wrong with the recipe or its build comes back as an outcome.
-    pub fn perform(&self, work: &Work, depot: &dyn Depot, monitor: &Monitor) -> Result<Completion> {
-        let (started_at, clock, kills) = (Utc::now(), Instant::now(), scarcity::memory_kills());
+    pub fn perform(&self, work: &Work, store: &dyn BlobStore, task_io: &TaskIo) -> Result<Completion> {
+        let (started_at, clock, kills) = (Utc::now(), Instant::now(), resource_pressure::memory_kills());
         let scratch = Scratch::inside(&self.scratch)?;
         let (sandbox, toolchains, machine) = (&self.sandbox, &self.toolchains, &self.machine);
-        let on_host = Context { sandbox, toolchains, machine, image: None, scratch: scratch.path(), depot, monitor };
+        let on_host = Context { sandbox, toolchains, machine, image: None, scratch: scratch.path(), store, task_io };
         // The image was sound when it was resolved, so to lack it now is our trouble, and no failure of the build.
         let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
         let (image, system) = entered.map_err(|error| anyhow!("{error:#}"))?.unzip();
         let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
-        let Product { outcome, outlines, trace, missed_git, coverage, generated } =
+        let TaskOutput { outcome, outlines, trace, missed_git, coverage, generated } =
             match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
                 Ok(done) => done,
                 Err(Ok(failure)) => {
-                    let is_starved = failure.exceeded.is_none() && scarcity::memory_kills() != kills;
+                    let is_starved = failure.exceeded.is_none() && resource_pressure::memory_kills() != kills;
                     ensure!(!is_starved, "the machine ran out of memory, and {failure}");
                     Outcome::Failed(failure).into()
                 }
                 Err(Err(trouble)) => return Err(trouble),
             };
         // A build may ignore a failed write, so even one that ended well is no evidence.
-        ensure!(!scarcity::is_disk_full(scratch.path()), "the worker's disk is full");
-        let log = match monitor.whole_log() {
+        ensure!(!resource_pressure::is_disk_full(scratch.path()), "the worker's disk is full");
+        let log = match task_io.whole_log() {
             log if log.is_empty() => None,
             log => {
                 let file = scratch.path().join("log");
                 fs::write(&file, log)?;
-                Some(depot.keep(&file)?)
+                Some(store.keep(&file)?)
             }
         };
         let seconds = clock.elapsed().as_millis() as f64 / 1000.0;
@@ -116,7 +116,7 @@ impl Executor {
                 started_at,
                 seconds,
                 log,
-                log_tail: monitor.log_tail(),
+                log_tail: task_io.log_tail(),
                 trace,
                 missed_git,
                 coverage,

@@ -1,25 +1,25 @@
-//! Does the tasks of an inquiry: fetches a source, runs a plan in the sandbox, compares two results.
+//! Does the planner's tasks: fetches a source, runs a plan in the sandbox, compares two results.
 
+mod blob_store;
 pub mod client;
 pub mod daemon;
-mod depot;
 mod executor;
 pub mod folder;
 mod git_index;
-pub mod helper;
-mod monitor;
 mod probe;
+mod resource_pressure;
 mod sandbox;
-mod scarcity;
 mod secrets;
 mod snapshot;
+pub mod subprocess;
+mod task_io;
 mod tasks;
 mod toolchains;
 pub mod tree;
 
-pub use self::depot::{Depot, FolderDepot, hash_file};
+pub use self::blob_store::{BlobStore, FolderBlobStore, hash_file};
 pub use self::executor::{Executor, Settings};
-pub use self::monitor::{Audience, Monitor};
 pub use self::sandbox::{ImagePolicy, Limits, NetworkPolicy};
 pub use self::secrets::Secrets;
 pub use self::snapshot::{Packer, is_compiled};
+pub use self::task_io::{LogSink, TaskIo};

@@ -16,8 +16,8 @@ use samebits_model::task::Failure;
 use samebits_model::text::readable;
 
 use crate::executor::Settings;
-use crate::monitor::Monitor;
 use crate::sandbox::{Job, NetworkPolicy, Root, Sandbox, locales};
+use crate::task_io::TaskIo;
 use crate::tree::Scratch;
 
 const SCRIPT: &str = include_str!("probe.sh");
@@ -129,12 +129,12 @@ fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
 }
 
 fn try_job(sandbox: &Sandbox, scratch: &Path, job: Job) -> Result<String> {
-    let (scratch, monitor) = (Scratch::inside(scratch)?, Monitor::default());
+    let (scratch, task_io) = (Scratch::inside(scratch)?, TaskIo::default());
     sandbox
-        .run(&sandbox.stage(scratch.path())?, &Job { is_limited: job.image.is_some(), ..job }, &monitor)?
+        .run(&sandbox.dirs(scratch.path())?, &Job { is_limited: job.image.is_some(), ..job }, &task_io)?
         .ensure_success("a trial")
-        .with_context(|| monitor.log_tail())?;
-    Ok(readable(&monitor.whole_log()))
+        .with_context(|| task_io.log_tail())?;
+    Ok(readable(&task_io.whole_log()))
 }
 
 /// Containers from one image can share a machine id, and cloned machines a name, so both go in.
@@ -157,7 +157,7 @@ fn untestable(
 ) -> BTreeMap<Factor, String> {
     use Factor::*;
     let obstacles: [(&[Factor], bool, &str); 8] = [
-        (&Factor::SUPERVISED, supervisor_trouble.is_some(), supervisor_trouble.as_deref().unwrap_or_default()),
+        (&Factor::supervised(), supervisor_trouble.is_some(), supervisor_trouble.as_deref().unwrap_or_default()),
         (
             &[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale],
             !settings.isolate,

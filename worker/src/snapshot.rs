@@ -21,10 +21,10 @@ use samebits_model::task::{Failure, FoundRecipes, Snapshot};
 use samebits_model::text::escape;
 use tar::{EntryType, Header};
 
-use crate::depot::Depot;
+use crate::blob_store::BlobStore;
 use crate::git_index::GitFile;
-use crate::monitor::Monitor;
-use crate::sandbox::Stage;
+use crate::sandbox::JobDirs;
+use crate::task_io::TaskIo;
 use crate::tree;
 
 const LARGEST_GIT_INDEX: u64 = 512 * limits::MIB;
@@ -33,11 +33,11 @@ const COMPILED_EXAMPLES: usize = 100;
 const COMPILED_MAGIC: [&[u8]; 5] = [b"\x7fELF", b"!<ar", b"BC\xc0\xde", b"\xca\xfe\xba\xbe", b"\0asm"];
 
 /// Leaves out any file that holds a secret.
-pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snapshot> {
-    let blob = stage.private("snapshot-out");
+pub fn pack(dirs: &JobDirs, store: &dyn BlobStore, task_io: &TaskIo) -> Result<Snapshot> {
+    let blob = dirs.private("snapshot-out");
     let mut packer = Packer::new(File::create_new(&blob)?)?;
-    let (mut compiled, times) = (Vec::new(), distinct_mtimes(&stage.shared())?);
-    for (folder, shown_as) in [(stage.source(), ""), (stage.home(), "~")] {
+    let (mut compiled, times) = (Vec::new(), distinct_mtimes(&dirs.shared())?);
+    for (folder, shown_as) in [(dirs.source(), ""), (dirs.home(), "~")] {
         let mut withheld = None;
         let name = Path::new(folder.file_name().unwrap_or_default());
         tree::walk(&folder, &mut |relative, metadata| {
@@ -48,10 +48,10 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
             if withheld.as_ref().is_some_and(|folder| path.starts_with(folder)) {
                 return Ok(());
             }
-            if monitor.secrets().appear_in(relative, &path, metadata)? {
+            if task_io.secrets().appear_in(relative, &path, metadata)? {
                 let shown = escape(Path::new(shown_as).join(relative).as_os_str().as_bytes());
                 withheld = Some(path);
-                monitor.note(&format!("{shown} holds a secret, so the builds will not have it"));
+                task_io.note(&format!("{shown} holds a secret, so the builds will not have it"));
                 return Ok(());
             }
             if metadata.is_file() {
@@ -71,7 +71,7 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
     let compiled_count = compiled.len() as u64;
     compiled.truncate(COMPILED_EXAMPLES);
     Ok(Snapshot {
-        sha256: depot.keep(&blob)?,
+        sha256: store.keep(&blob)?,
         commit: None,
         committed_at: None,
         compiled_count,
@@ -84,19 +84,19 @@ pub fn pack(stage: &Stage, depot: &dyn Depot, monitor: &Monitor) -> Result<Snaps
 /// Lays the snapshot out in one pass, with the plan's umask and mtime. `visit` is given each path of the source, and whether it is a folder.
 pub fn lay_out(
     snapshot: Digest,
-    stage: &Stage,
-    depot: &dyn Depot,
+    dirs: &JobDirs,
+    store: &dyn BlobStore,
     plan: &Plan,
     visit: &mut dyn FnMut(&Path, bool),
 ) -> Result<()> {
-    let blob = stage.private("snapshot-in");
-    depot.fetch(snapshot, &blob)?;
+    let blob = dirs.private("snapshot-in");
+    store.fetch(snapshot, &blob)?;
     let mut archive = tar::Archive::new(BufReader::with_capacity(1 << 17, zstd::Decoder::new(File::open(&blob)?)?));
-    let (root, source) = (stage.shared(), stage.source());
+    let (root, source) = (dirs.shared(), dirs.source());
     let time = |rank: u64| TimeSpec::new(plan.file_mtime(), rank.saturating_sub(1).min(999_999) as i64 * 1000);
     let mode = |is_executable| Permissions::from_mode(if is_executable { 0o777 } else { 0o666 } & !plan.umask());
 
-    let (mut folders, mut links) = (HashSet::from([source.clone(), stage.home()]), Vec::new());
+    let (mut folders, mut links) = (HashSet::from([source.clone(), dirs.home()]), Vec::new());
     for entry in archive.entries()? {
         let mut entry = entry?;
         let (path, kind) = (root.join(entry.path()?), entry.header().entry_type());
@@ -127,25 +127,25 @@ pub fn lay_out(
                 time(entry.header().mtime()?)
             };
             file.set_permissions(mode(entry.header().mode()? & 0o100 != 0))?;
-            stage.hand_over_open(&file)?;
+            dirs.give_open_to_job(&file)?;
             futimens(&file, &time, &time)?;
         }
     }
     // Folders come last, because each new file changes its folder's time.
     folders.iter().try_for_each(|folder| fs::set_permissions(folder, mode(true)))?;
     for path in links.iter().chain(&folders) {
-        stage.hand_over(path)?;
+        dirs.give_to_job(path)?;
         utimensat(AT_FDCWD, path, &time(0), &time(0), UtimensatFlags::NoFollowSymlink)?;
     }
     Ok(())
 }
 
 /// Removes files and whole folders from a source that was just laid out, and that nothing has run in.
-pub fn remove_files(stage: &Stage, paths: &BTreeSet<PathBuf>, plan: &Plan) -> Result<()> {
+pub fn remove_files(dirs: &JobDirs, paths: &BTreeSet<PathBuf>, plan: &Plan) -> Result<()> {
     let time = TimeSpec::new(plan.file_mtime(), 0);
     for path in paths {
-        let Some(metadata) = stage.inspect(path) else { continue };
-        let path = stage.source().join(path);
+        let Some(metadata) = dirs.inspect(path) else { continue };
+        let path = dirs.source().join(path);
         if metadata.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }?;
         utimensat(AT_FDCWD, &path.with_file_name(""), &time, &time, UtimensatFlags::NoFollowSymlink)?;
     }

@@ -27,13 +27,13 @@ impl Toolchains {
 
     /// It also tries the image, so that an unusable one fails the check here and not as a build.
     pub fn resolve(&self, context: &Context, name: &str) -> Result<Image> {
-        let image = self.images.resolve(name, context.monitor)?;
+        let image = self.images.resolve(name, context.task_io)?;
         self.enter(context, &image)?;
         Ok(image)
     }
 
     pub fn enter(&self, context: &Context, image: &Image) -> Result<(Arc<Root>, System)> {
-        let root = Arc::new(self.images.open(image, context.sandbox, context.monitor)?);
+        let root = Arc::new(self.images.open(image, context.sandbox, context.task_io)?);
         let examined = || self.examined.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(system) = examined().get(&image.digest) {
             return Ok((root, system.clone()));

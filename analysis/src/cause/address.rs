@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use samebits_model::difference::Cause;
 
-use super::{Change, Shape, pattern};
+use super::{Change, Pattern, pattern};
 
-pub(super) static POINTER: Shape = Shape {
+pub(super) static POINTER: Pattern = Pattern {
     pattern: LazyLock::new(|| pattern(r"0x[0-9a-fA-F]{6,16}\b")),
-    judge: |change| {
+    classify: |change| {
         let values = change.words().map(|word| hexadecimal(&word[2..]));
         let introduced = change.before(4).all(|before| before.ends_with(b" at ") || before.ends_with(b"@"));
         let are_pointers = values.all(|value| value.is_some_and(is_pointer));
@@ -17,7 +17,7 @@ pub(super) static POINTER: Shape = Shape {
 };
 
 /// A pointer in decimal, or in hex without `0x`, perhaps at the end of a label.
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     let ends_in_pointer = |word: &[u8]| {
         let decimal = &word[word.len() - word.iter().rev().take_while(|byte| byte.is_ascii_digit()).count()..];
         let hex = word.last_chunk::<12>().filter(|_| word.len() < 32).and_then(|digits| hexadecimal(digits));

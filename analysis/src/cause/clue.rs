@@ -41,7 +41,7 @@ pub fn occurrences(texts: Both<&[u8]>, clues: &[Clue]) -> Vec<(usize, Both<Vec<R
 }
 
 /// A variable that only one run had: its value is on that side alone.
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     change.clues.iter().find(|clue| is_on_one_side(clue, change)).and_then(|clue| cause(clue.factor))
 }
 

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor;
 
-use super::{Change, Shape, locale, pattern};
+use super::{Change, Pattern, locale, pattern};
 
-pub(super) static HOST: Shape = Shape {
+pub(super) static HOST: Pattern = Pattern {
     pattern: LazyLock::new(|| {
         pattern(
             r#"(?i: (?: built | compiled | made | generated | configured ) \x20on (?: \x20host )? :? \x20+
@@ -15,10 +15,10 @@ pub(super) static HOST: Shape = Shape {
             ( [A-Za-z] [\w-]* (?: \.[\w-]+ )* )"#,
         )
     }),
-    judge: |change| guess(change, Factor::Hostname, Cause::Hostname),
+    classify: |change| guess(change, Factor::Hostname, Cause::Hostname),
 };
 
-pub(super) static USER: Shape = Shape {
+pub(super) static USER: Pattern = Pattern {
     pattern: LazyLock::new(|| {
         pattern(
             r#"(?i: (?: built | compiled | packaged ) [\x20_-]by ["']? (?: \x20*[:=] )? \x20* ["']?
@@ -26,19 +26,19 @@ pub(super) static USER: Shape = Shape {
             ( [A-Za-z_] [\w-]* )"#,
         )
     }),
-    judge: |change| guess(change, Factor::User, Cause::Username),
+    classify: |change| guess(change, Factor::User, Cause::Username),
 };
 
 /// As in a kernel's banner. The lack of a dot after the host tells it from a mail address.
-pub(super) static USER_AT_HOST: Shape = Shape {
+pub(super) static USER_AT_HOST: Pattern = Pattern {
     pattern: LazyLock::new(|| pattern(r#"(?: ^ | [\x20("] ) ( [a-z_][\w-]* ) @ [A-Za-z][\w-]* (?: $ | [\s)",\x00] )"#)),
-    judge: |change| guess(change, Factor::User, Cause::Username),
+    classify: |change| guess(change, Factor::User, Cause::Username),
 };
 
 /// The user before the `@` has been claimed by now, and reads as `\x01`.
-pub(super) static HOST_AFTER_USER: Shape = Shape {
+pub(super) static HOST_AFTER_USER: Pattern = Pattern {
     pattern: LazyLock::new(|| pattern(r"\x01 @ ( [A-Za-z][\w-]* (?: \.[\w-]+ )* )")),
-    judge: |change| guess(change, Factor::Hostname, Cause::Hostname),
+    classify: |change| guess(change, Factor::Hostname, Cause::Hostname),
 };
 
 fn guess(change: &Change, factor: Factor, cause: Cause) -> Vec<Cause> {

@@ -8,7 +8,7 @@ use super::{Change, timestamp};
 const CALENDAR_NAMES: &str = "January February March April May June July August September October November December \
     Monday Tuesday Wednesday Thursday Friday Saturday Sunday";
 
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     let words = change.words();
     let is_separator = |word: &[u8]| matches!(word, b"." | b"," | b"'" | b"\xc2\xa0" | b"\xe2\x80\xaf");
     let between_digits = change.surroundings(1).all(|around| matches!(around, [b'0'..=b'9', _, .., b'0'..=b'9']));

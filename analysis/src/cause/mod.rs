@@ -29,7 +29,7 @@ pub use self::wording::{remedy, summary};
 use crate::both::{Both, Ranges};
 
 /// Things with a shape of their own, the most telling first. What one has claimed, the later ones do not see.
-static SHAPES: &[&Shape] = &[
+static SHAPES: &[&Pattern] = &[
     &random::UUID,
     &system::KERNEL,
     &toolchain::BANNER,
@@ -46,21 +46,21 @@ static SHAPES: &[&Shape] = &[
 
 /// Judges of differing words that are part of no shape. The first to answer wins.
 static WORD_JUDGES: &[fn(&Change) -> Option<Cause>] = &[
-    clue::judge_word,
-    timestamp::judge_word,
-    locale::judge_word,
-    address::judge_word,
-    temp_name::judge_word,
-    naming::judge_word,
-    path::judge_word,
-    system::judge_word,
+    clue::classify_word,
+    timestamp::classify_word,
+    locale::classify_word,
+    address::classify_word,
+    temp_name::classify_word,
+    naming::classify_word,
+    path::classify_word,
+    system::classify_word,
 ];
 
-struct Shape {
+struct Pattern {
     /// If it has groups, the first that matched is the thing, and the rest is its setting.
     pattern: LazyLock<Regex>,
     /// No cause means that the two only look like this shape.
-    judge: fn(&Change) -> Vec<Cause>,
+    classify: fn(&Change) -> Vec<Cause>,
 }
 
 /// Two differing stretches, each in its line or string.

@@ -6,7 +6,7 @@ use samebits_model::text::escape;
 use super::temp_name::looks_random;
 use super::{Change, locale};
 
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     const COUNTED_PREFIXES: [&[u8]; 7] =
         [b".L", b".str.", b"anon.", b"__unnamed_", b"GCC_except_table", b"$_", b"alloc_"];
     let (words, names) = (change.words(), change.names());

@@ -4,18 +4,18 @@ use std::sync::LazyLock;
 
 use samebits_model::difference::Cause;
 
-use super::{Change, Shape, mentions, pattern, temp_name};
+use super::{Change, Pattern, mentions, pattern, temp_name};
 use crate::align::differing_core;
 use crate::both::{Both, Ranges};
 
-pub(super) static SEARCH_PATH: Shape = Shape {
+pub(super) static SEARCH_PATH: Pattern = Pattern {
     pattern: LazyLock::new(|| pattern(r"(?: /[\w.+@/-]+ : )+ /[\w.+@/-]+")),
-    judge: |change| {
+    classify: |change| {
         change.words().all(|list| mentions(list, &["/bin"])).then_some(Cause::Environment).into_iter().collect()
     },
 };
 
-pub(super) static PATH: Shape = Shape {
+pub(super) static PATH: Pattern = Pattern {
     pattern: LazyLock::new(|| {
         pattern(
             r"(?: ^ | [^\w/<.:)}*-] | -[ILBo] | file:// | \w: ) ( (?: ~ | \.\.? )? / [\w.+@~\x80-\xff-] [\w.+@~/\x80-\xff-]* )
@@ -23,11 +23,11 @@ pub(super) static PATH: Shape = Shape {
             | \b ( [A-Za-z]: \\ [\w.+@~\\/-]+ )",
         )
     }),
-    judge,
+    classify,
 };
 
 /// A folder in a relative path that ends in a file's name.
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     let is_path = change.names().all(|name| !name.starts_with(b"//"));
     let ends_in_file = change.lines.with(change.at.ends(), |line, end| {
         let rest = line[end..]
@@ -40,7 +40,7 @@ pub(super) fn judge_word(change: &Change) -> Option<Cause> {
     (is_path && !is_version && ends_in_file.all(|does| does)).then_some(Cause::Path)
 }
 
-fn judge(change: &Change) -> Vec<Cause> {
+fn classify(change: &Change) -> Vec<Cause> {
     let paths = change.words();
     let is_separator = |byte: &u8| matches!(byte, b'/' | b'\\');
     let folders = paths.map(|path| path.iter().rposition(is_separator).unwrap_or(0));
@@ -54,7 +54,7 @@ fn judge(change: &Change) -> Vec<Cause> {
             ..core.end + path[core.end..].iter().take_while(in_word).count()
     };
     let at: Ranges = paths.with(core, word).moved_by(change.at.starts());
-    if temp_name::judge_word(&Change { at, ..*change }).is_some() || has_only_temporary_changes(change) {
+    if temp_name::classify_word(&Change { at, ..*change }).is_some() || has_only_temporary_changes(change) {
         return vec![Cause::TempName];
     }
     // Another file of one folder may be a date, a version or a real change: its words are judged instead.
@@ -75,6 +75,6 @@ fn has_only_temporary_changes(change: &Change) -> bool {
         && pieces.a.zip(pieces.b).all(|(a, b)| {
             let at = Both::new(0..a.len(), 0..b.len()).moved_by(ends);
             ends = at.ends();
-            a == b || temp_name::judge_word(&Change { at, ..*change }).is_some()
+            a == b || temp_name::classify_word(&Change { at, ..*change }).is_some()
         })
 }

@@ -4,27 +4,27 @@ use std::sync::LazyLock;
 
 use samebits_model::difference::Cause;
 
-use super::{Change, Shape, locale, mentions, pattern, temp_name};
+use super::{Change, Pattern, locale, mentions, pattern, temp_name};
 
-pub(super) static UUID: Shape = Shape {
+pub(super) static UUID: Pattern = Pattern {
     pattern: LazyLock::new(|| pattern(r"[[:xdigit:]]{8} (?: -[[:xdigit:]]{4} ){3} - [[:xdigit:]]{12}")),
-    judge: |change| {
+    classify: |change| {
         const VERSION_DIGIT: usize = 14;
         let are_hashes = change.words().all(|uuid| matches!(uuid[VERSION_DIGIT], b'3' | b'5'));
         vec![if are_hashes { Cause::Content } else { Cause::RandomBytes }]
     },
 };
 
-pub(super) static TOKEN: Shape = Shape {
+pub(super) static TOKEN: Pattern = Pattern {
     pattern: LazyLock::new(|| {
         pattern(
             r"(?i: sha\d+ (?: = | -digest: \x20 ) ) ( [\w+/-]{27,} =* ) | \b ( [[:xdigit:]]{16,} ) \b | ( [A-Za-z0-9+/]{22,} ={1,2} | \b [A-Za-z0-9]{20,} \b )",
         )
     }),
-    judge: judge_token,
+    classify: classify_token,
 };
 
-fn judge_token(change: &Change) -> Vec<Cause> {
+fn classify_token(change: &Change) -> Vec<Cause> {
     let tokens = change.words();
     let differing = tokens.a.iter().zip(tokens.b).filter(|(a, b)| a != b).count();
     let is_mangled = change.names().any(|name| name.starts_with(b"_Z") || name.starts_with(b"_R"));

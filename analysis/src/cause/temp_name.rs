@@ -10,7 +10,7 @@ use crate::both::Both;
 /// How many processes a build may have started before the one whose id is in the name.
 const MOST_PROCESSES: i64 = 2_000;
 
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     let (words, names) = (change.words(), change.names());
     if !words.all(|word| !word.is_empty() && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')) {
         return None;

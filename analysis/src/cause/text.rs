@@ -19,7 +19,7 @@ const REACH: usize = 1024;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Kind<'a> {
     Clue(usize),
-    Shape(usize),
+    Pattern(usize),
     Word(&'a [u8]),
 }
 
@@ -81,8 +81,8 @@ impl<'a> Explainer<'a> {
                 let cause = clue::cause(factor).unwrap_or(Cause::Content);
                 self.found.push(Explained { cause, at, shows: vec![factor] });
             }
-            Kind::Shape(index) => {
-                let causes = (SHAPES[index].judge)(&self.change(&at));
+            Kind::Pattern(index) => {
+                let causes = (SHAPES[index].classify)(&self.change(&at));
                 if causes.is_empty() {
                     self.stretch(&at, index + 1, false);
                 }
@@ -94,7 +94,7 @@ impl<'a> Explainer<'a> {
 
     fn words(&mut self, at: Ranges) {
         let change = self.change(&at);
-        let cause = WORD_JUDGES.iter().find_map(|judge| judge(&change));
+        let cause = WORD_JUDGES.iter().find_map(|classify| classify(&change));
         self.add(cause.unwrap_or(Cause::Content), at);
     }
 
@@ -160,7 +160,7 @@ impl<'a> Claims<'a> {
             .captures_iter(&self.unclaimed)
             .map(|groups| groups.iter().skip(1).flatten().next().unwrap_or(groups.get_match()).range());
         for range in things.collect::<Vec<_>>() {
-            self.claim(range, Kind::Shape(index));
+            self.claim(range, Kind::Pattern(index));
         }
     }
 

@@ -6,14 +6,14 @@ use chrono::{DateTime, Datelike};
 use samebits_model::difference::Cause;
 use samebits_model::factor::{Clue, Factor};
 
-use super::{Change, Shape, clue_numbers, locale, mentions, number, pattern};
+use super::{Change, Pattern, clue_numbers, locale, mentions, number, pattern};
 use crate::both::Both;
 
 const DAY: i64 = 86_400;
 /// From 2010 to 2038.
 const PLAUSIBLE_SECONDS: std::ops::Range<i64> = 1_262_304_000..1 << 31;
 
-pub(super) static DATE: Shape = Shape { pattern: LazyLock::new(|| pattern(&date_pattern())), judge };
+pub(super) static DATE: Pattern = Pattern { pattern: LazyLock::new(|| pattern(&date_pattern())), classify };
 
 fn date_pattern() -> String {
     let (year, day, month) = (r"(?:19|20)\d\d", r"[0-3]?\d", r"[A-Za-z\x80-\xff]{3,20}\.?");
@@ -29,7 +29,7 @@ fn date_pattern() -> String {
     format!(r"(?:{})(?:(?:T|,?\x20+|_){time})?|\b{time}", dates.join("|"))
 }
 
-fn judge(change: &Change) -> Vec<Cause> {
+fn classify(change: &Change) -> Vec<Cause> {
     let dates = change.words();
     let names = dates.map(|date| date.split(|byte| byte.is_ascii() && !byte.is_ascii_alphabetic()));
     let months = names.map(|mut names| names.find(|name| name.len() > 2 && !name.iter().all(u8::is_ascii_uppercase)));
@@ -61,7 +61,7 @@ fn numbers_in(text: &[u8]) -> impl Iterator<Item = i64> {
     text.split(|byte| !byte.is_ascii_digit()).filter_map(number)
 }
 
-pub(super) fn judge_word(change: &Change) -> Option<Cause> {
+pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     if change.words().all(locale::is_english_calendar_name) && change.surroundings(24).all(locale::has_digits) {
         return Some(Cause::Timestamp);
     }

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use samebits_model::difference::Cause;
 
-use super::{Shape, pattern};
+use super::{Pattern, pattern};
 
-pub(super) static BANNER: Shape = Shape {
+pub(super) static BANNER: Pattern = Pattern {
     pattern: LazyLock::new(|| {
         pattern(
             r"(?: (?: Debian | Ubuntu | Apple | Homebrew | GNU ) \x20 )?
@@ -16,5 +16,5 @@ pub(super) static BANNER: Shape = Shape {
             \d+ (?: \.\d+ )+ [\w.+~-]* (?: \x20 \d{8} )? (?: \x20 \( [^()\n]{1,80} \) )?",
         )
     }),
-    judge: |_| vec![Cause::ToolchainVersion],
+    classify: |_| vec![Cause::ToolchainVersion],
 };

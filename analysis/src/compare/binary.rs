@@ -10,7 +10,7 @@ use crate::align::differing_core;
 use crate::align::order::{is_permutation, same_items};
 use crate::both::{Both, Ranges};
 use crate::cause;
-use crate::finding::{Finding, Sides, Site, tally};
+use crate::finding::{Location, RawDifference, Sides, tally};
 
 /// Differing bytes with at most this many equal ones between them are one change.
 pub const BRIDGE: usize = 3;
@@ -19,7 +19,7 @@ const MOST_READ: usize = 2_000;
 const LONGEST_STRING: usize = 4096;
 const SHORTEST_STRING: usize = 4;
 
-pub fn compare(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+pub fn compare(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     let bytes = sides.bytes();
     if is_permutation(bytes) {
         return vec![permutation(site, sides)];
@@ -33,24 +33,24 @@ pub fn compare(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
     explain(context, site, sides, &bytes.whole(), changes)
 }
 
-pub fn permutation(site: &Site, sides: Sides) -> Finding {
+pub fn permutation(site: &Location, sides: Sides) -> RawDifference {
     let core = differing_core(sides.bytes());
     let first = core.starts().map(|start| start..start + 1);
     let values = match enclosing_strings(sides.bytes(), &sides.bytes().whole(), &first) {
         Some(strings) => sides.text(&strings, &strings),
         None => sides.hex(&core),
     };
-    Finding::new(Cause::Ordering, site, cause::summary(Cause::Ordering), values)
+    RawDifference::new(Cause::Ordering, site, cause::summary(Cause::Ordering), values)
 }
 
 /// Reads `changes`, which are in order and lie `within` these bounds.
 pub fn explain(
     context: &Context,
-    site: &Site,
+    site: &Location,
     sides: Sides,
     within: &Ranges,
     mut changes: impl Iterator<Item = Ranges>,
-) -> Vec<Finding> {
+) -> Vec<RawDifference> {
     let bytes = sides.bytes();
     let mut widened: Vec<(Ranges, bool)> = Vec::new();
     for change in changes.by_ref().take(MOST_READ) {
@@ -67,7 +67,12 @@ pub fn explain(
     let unread: Vec<_> = changes.next().into_iter().collect();
     if unread.is_empty() && strings_moved(bytes, &widened) {
         let first = &widened[0].0;
-        return vec![Finding::new(Cause::Ordering, site, cause::summary(Cause::Ordering), sides.text(first, first))];
+        return vec![RawDifference::new(
+            Cause::Ordering,
+            site,
+            cause::summary(Cause::Ordering),
+            sides.text(first, first),
+        )];
     }
 
     let widened = string_by_string(bytes, &widened);
@@ -85,18 +90,18 @@ pub fn explain(
     for (at, found) in edits {
         let is_doubtful =
             is_noisy && found.difference.shows.is_empty() || has_text && found.cause() == Cause::RandomBytes;
-        let plain = || Finding::new(Cause::Content, site, "The bytes differ.", sides.hex(at));
+        let plain = || RawDifference::new(Cause::Content, site, "The bytes differ.", sides.hex(at));
         tally(&mut findings, if is_doubtful && found.cause() != Cause::Content { plain() } else { found });
     }
     for first in unread {
-        let rest = Finding::new(Cause::Content, site, cause::summary(Cause::Content), sides.hex(&first));
+        let rest = RawDifference::new(Cause::Content, site, cause::summary(Cause::Content), sides.hex(&first));
         tally(&mut findings, rest.counting(1 + changes.by_ref().count()));
     }
     findings
 }
 
 /// One change that is not text.
-pub fn edit(context: &Context, site: &Site, sides: Sides, at: &Ranges) -> Finding {
+pub fn edit(context: &Context, site: &Location, sides: Sides, at: &Ranges) -> RawDifference {
     let (explained, decoded) = cause::binary::explain(sides.bytes(), at, context.clues);
     let values = decoded.map_or_else(|| sides.hex(&explained.at), |texts| sides.described(&explained.at, texts));
     let summary = match at.lengths() {
@@ -105,7 +110,7 @@ pub fn edit(context: &Context, site: &Site, sides: Sides, at: &Ranges) -> Findin
         _ if explained.cause == Cause::Content => "The bytes differ.",
         _ => cause::summary(explained.cause),
     };
-    let mut finding = Finding::new(explained.cause, site, summary, values);
+    let mut finding = RawDifference::new(explained.cause, site, summary, values);
     finding.difference.shows = explained.shows;
     finding
 }

@@ -11,14 +11,14 @@ use super::{Context, contents, leaf, records, unopened};
 use crate::align::names::Pairing;
 use crate::align::order::{reordering, same_items};
 use crate::both::Both;
-use crate::finding::{Finding, Side, Sides, Site, first_root};
-use crate::format::{Holds, Layout, Part};
+use crate::finding::{Location, RawDifference, Side, Sides, first_root};
+use crate::format::{Layout, Part, PartKind};
 use crate::{cause, program};
 
 /// Two layouts with their parts paired.
 pub struct Containers<'a> {
     pub context: &'a Context<'a>,
-    pub site: &'a Site,
+    pub site: &'a Location,
     pub files: Sides<'a>,
     pub layouts: Both<&'a Layout>,
     pub pairing: Pairing,
@@ -26,7 +26,13 @@ pub struct Containers<'a> {
     places: Both<Vec<Option<Place>>>,
 }
 
-pub fn compare(context: &Context, site: &Site, files: Sides, layouts: Both<&Layout>, depth: usize) -> Vec<Finding> {
+pub fn compare(
+    context: &Context,
+    site: &Location,
+    files: Sides,
+    layouts: Both<&Layout>,
+    depth: usize,
+) -> Vec<RawDifference> {
     let names = layouts.map(|layout| layout.parts.iter().map(|part| &part.name[..]).collect::<Vec<_>>());
     let data =
         layouts.with(files, |layout, file| layout.parts.iter().map(|part| &file.bytes[part.data.clone()]).collect());
@@ -43,10 +49,10 @@ pub fn compare(context: &Context, site: &Site, files: Sides, layouts: Both<&Layo
     findings
 }
 
-pub fn one_sided(site: &Site, sides: Both<Option<Side>>) -> Finding {
+pub fn one_sided(site: &Location, sides: Both<Option<Side>>) -> RawDifference {
     let summary = format!("Only side {} has it.", if sides.a.is_some() { 'A' } else { 'B' });
     let value = |side: Side| side.described(0..side.bytes.len(), format!("{} bytes", side.bytes.len()));
-    Finding::new(Cause::Content, site, summary, sides.map(|side| side.map_or_else(Value::default, value)))
+    RawDifference::new(Cause::Content, site, summary, sides.map(|side| side.map_or_else(Value::default, value)))
         .shifting(true)
 }
 
@@ -60,20 +66,20 @@ impl<'a> Containers<'a> {
         self.files.slice(&self.parts(pair).map(|part| part.data.clone()))
     }
 
-    pub fn site_of(&self, part: Both<Option<usize>>) -> Site {
+    pub fn site_of(&self, part: Both<Option<usize>>) -> Location {
         let parts = self.layouts.with(part, |layout, index| Some(&layout.parts[index?]));
         let place = self.places.slices().with(part, |places, index| places[index?].clone()).first();
         let impact = match parts.first().map(|part| &part.holds) {
-            Some(Holds::Code) => Impact::Code,
-            Some(Holds::Data | Holds::Records(_)) => Impact::Data,
-            Some(Holds::File) | None => self.site.impact,
+            Some(PartKind::Code) => Impact::Code,
+            Some(PartKind::Data | PartKind::Records(_)) => Impact::Data,
+            Some(PartKind::File) | None => self.site.impact,
             Some(_) => Impact::Metadata,
         };
         place.map_or_else(|| self.site.clone(), |place| self.site.inside(place)).touching(impact)
     }
 
     /// The parts that one side lacks, and the order of the rest.
-    fn membership(&self) -> Vec<Finding> {
+    fn membership(&self) -> Vec<RawDifference> {
         let lone = self.pairing.entries().into_iter().filter(|entry| entry.complete().is_none()).map(|entry| {
             let parts = self.layouts.with(entry, |layout, index| Some(layout.parts[index?].data.clone()));
             one_sided(&self.site_of(entry), self.files.with(parts, |file, data| Some(file.slice(data?))))
@@ -87,16 +93,16 @@ impl<'a> Containers<'a> {
             let what = if self.layouts.a.program.is_some() { "sections" } else { "members" };
             let summary = format!("The same {what} are in another order.");
             let values = names.map(|names| Value { length: 0, ..Value::from(&*names) });
-            Finding::new(Cause::Ordering, &self.site.field("order"), summary, values).counting(order.moved)
+            RawDifference::new(Cause::Ordering, &self.site.field("order"), summary, values).counting(order.moved)
         });
         order.into_iter().chain(lone).collect()
     }
 
     /// The findings in a part's content, or in how it is compressed.
-    pub fn inside(&self, pair: Both<usize>) -> Vec<Finding> {
+    pub fn inside(&self, pair: Both<usize>) -> Vec<RawDifference> {
         let (parts, data) = (self.parts(pair), self.data(pair));
         if self.is_unchanged(pair)
-            || matches!((&parts.a.holds, &parts.b.holds), (Holds::MemberIndex(_), Holds::MemberIndex(_)))
+            || matches!((&parts.a.holds, &parts.b.holds), (PartKind::MemberIndex(_), PartKind::MemberIndex(_)))
         {
             return Vec::new();
         }
@@ -115,8 +121,10 @@ impl<'a> Containers<'a> {
         let sides = plain.as_ref().map(|plain| plain.side());
         match (&parts.a.holds, &parts.b.holds) {
             _ if sides.bytes().same() => self.compression(pair).into_iter().collect(),
-            (Holds::Records(a), Holds::Records(b)) => records::compare(self.context, &site, sides, Both::new(a, b)),
-            (Holds::File, _) => contents(self.context, &site, sides, self.depth + 1),
+            (PartKind::Records(a), PartKind::Records(b)) => {
+                records::compare(self.context, &site, sides, Both::new(a, b))
+            }
+            (PartKind::File, _) => contents(self.context, &site, sides, self.depth + 1),
             _ => leaf(self.context, &site, sides),
         }
     }
@@ -126,7 +134,7 @@ impl<'a> Containers<'a> {
     }
 
     /// For a part whose plain content is equal.
-    pub fn compression(&self, pair: Both<usize>) -> Option<Finding> {
+    pub fn compression(&self, pair: Both<usize>) -> Option<RawDifference> {
         let data = self.data(pair);
         let settings = self.parts(pair).with(data.bytes(), |part, bytes| match part.codec {
             Some(codec) => codec.describe(bytes),
@@ -135,16 +143,16 @@ impl<'a> Containers<'a> {
         let site = self.site_of(pair.map(Some)).field("compression");
         let values = data.described(&data.bytes().whole(), settings);
         (!data.bytes().same())
-            .then(|| Finding::new(Cause::Compression, &site, cause::summary(Cause::Compression), values))
+            .then(|| RawDifference::new(Cause::Compression, &site, cause::summary(Cause::Compression), values))
     }
 
     /// Adds each part's findings with those of its header, and then those of the file's own header.
     fn headers(
         &self,
         pairs: &[Both<usize>],
-        insides: Vec<Vec<Finding>>,
-        mut waiting: Vec<Finding>,
-        findings: &mut Vec<Finding>,
+        insides: Vec<Vec<RawDifference>>,
+        mut waiting: Vec<RawDifference>,
+        findings: &mut Vec<RawDifference>,
     ) {
         let mut changed = HashSet::default();
         for (&pair, mut found) in pairs.iter().zip(insides) {
@@ -175,11 +183,11 @@ impl<'a> Containers<'a> {
         &self,
         pair: Both<usize>,
         changed: &HashSet<usize>,
-        findings: &mut Vec<Finding>,
-        waiting: &mut Vec<Finding>,
+        findings: &mut Vec<RawDifference>,
+        waiting: &mut Vec<RawDifference>,
     ) {
         let (parts, data) = (self.parts(pair), self.data(pair));
-        let (Holds::MemberIndex(a), Holds::MemberIndex(b)) = (&parts.a.holds, &parts.b.holds) else { return };
+        let (PartKind::MemberIndex(a), PartKind::MemberIndex(b)) = (&parts.a.holds, &parts.b.holds) else { return };
         if data.bytes().same() {
             return;
         }
@@ -197,7 +205,7 @@ impl<'a> Containers<'a> {
         let site = self.site_of(pair.map(Some));
         if same_items(as_in_a.map(unchanged)) {
             let values = data.hex(&crate::align::differing_core(data.bytes()));
-            waiting.push(Finding::new(Cause::Offset, &site, "The index follows the members.", values));
+            waiting.push(RawDifference::new(Cause::Offset, &site, "The index follows the members.", values));
         } else {
             findings.extend(leaf(self.context, &site, data));
         }

@@ -11,16 +11,16 @@ use samebits_model::section::breadcrumb;
 
 use super::digests::Digests;
 use crate::both::Both;
-use crate::finding::{Finding, Side, Site, first_root};
+use crate::finding::{Location, RawDifference, Side, first_root};
 use crate::format::{Part, Unopened};
-use crate::{Limits, Printer};
+use crate::{Disassembler, Limits};
 
 const MOST_NOTES: usize = 50;
 
 pub struct Context<'a> {
     pub clues: &'a [Clue],
     pub limits: Limits,
-    pub printer: Printer<'a>,
+    pub disassembler: Disassembler<'a>,
     started: Instant,
     expanded: AtomicUsize,
     notes: Mutex<BTreeSet<String>>,
@@ -34,11 +34,11 @@ pub struct Plain<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(clues: &'a [Clue], limits: Limits, printer: Printer<'a>) -> Self {
+    pub fn new(clues: &'a [Clue], limits: Limits, disassembler: Disassembler<'a>) -> Self {
         Self {
             clues,
             limits,
-            printer,
+            disassembler,
             started: Instant::now(),
             expanded: 0.into(),
             notes: Mutex::default(),
@@ -50,7 +50,7 @@ impl<'a> Context<'a> {
         Self {
             started: self.started,
             digests: Some(Mutex::default()),
-            ..Self::new(self.clues, self.limits, self.printer)
+            ..Self::new(self.clues, self.limits, self.disassembler)
         }
     }
 
@@ -67,7 +67,7 @@ impl<'a> Context<'a> {
         Ok(Plain { bytes: bytes?, origin: file.slice(part.data.clone()).origin.filter(|_| part.codec.is_none()) })
     }
 
-    pub fn note(&self, site: &Site, what: &str) {
+    pub fn note(&self, site: &Location, what: &str) {
         lock(&self.notes).insert(format!("{} was {what}.", breadcrumb(&site.location)));
     }
 
@@ -77,7 +77,7 @@ impl<'a> Context<'a> {
         notes.iter().take(MOST_NOTES).cloned().chain(rest).collect()
     }
 
-    pub fn remember_digests(&self, bytes: Both<&[u8]>, findings: &[Finding]) {
+    pub fn remember_digests(&self, bytes: Both<&[u8]>, findings: &[RawDifference]) {
         let Some(digests) = &self.digests else { return };
         if let Some(root) = first_root(findings, |found| found.words.is_none()).or(first_root(findings, |_| true)) {
             let new = Digests::of(bytes, root);

@@ -12,7 +12,7 @@ use sha2::Digest;
 
 use crate::both::Both;
 use crate::cause::pattern;
-use crate::finding::{Finding, Key};
+use crate::finding::{Key, RawDifference};
 
 /// A debug file is kept as `.build-id/12/3456….debug`.
 const BUILD_ID_FOLDER: &str = "build-id/";
@@ -43,8 +43,8 @@ pub fn may_be_digest(word: &[u8]) -> bool {
         && word.iter().all(|byte| byte.is_ascii_hexdigit() || word.len() > 8 && !b" .:".contains(byte))
 }
 
-pub fn are_wanted(findings: &[Finding]) -> bool {
-    let is_digest = |found: &Finding| found.words.as_ref().is_some_and(|words| may_be_digest(&words.a));
+pub fn are_wanted(findings: &[RawDifference]) -> bool {
+    let is_digest = |found: &RawDifference| found.words.as_ref().is_some_and(|words| may_be_digest(&words.a));
     let roots = || findings.iter().filter(|found| found.is_root());
     roots().any(is_digest) && roots().count() > 1
 }
@@ -52,7 +52,7 @@ pub fn are_wanted(findings: &[Finding]) -> bool {
 /// What each pair of differing words is, and the roots that it may follow from.
 type Known = HashMap<Both<Vec<u8>>, Vec<(Cause, Key)>>;
 
-pub fn attribute(findings: &mut [Finding], files: Vec<Digests>) {
+pub fn attribute(findings: &mut [RawDifference], files: Vec<Digests>) {
     let known = known(findings, files);
     let mut parents: HashMap<Key, Key> =
         findings.iter().filter_map(|found| Some((found.key, found.follows?))).collect();
@@ -71,7 +71,7 @@ pub fn attribute(findings: &mut [Finding], files: Vec<Digests>) {
     }
 }
 
-fn known(findings: &[Finding], files: Vec<Digests>) -> Known {
+fn known(findings: &[RawDifference], files: Vec<Digests>) -> Known {
     let mut known = Known::new();
     let mut add = |words, cause, root| known.entry(words).or_default().push((cause, root));
     for file in files {

@@ -13,8 +13,8 @@ use super::{binary, records};
 use crate::align::names::Pairing;
 use crate::both::Both;
 use crate::cause::{self, timestamp};
-use crate::finding::{Finding, Key, Side, Site, first_root};
-use crate::format::{Encoding, Endian, Field, Meaning};
+use crate::finding::{Key, Location, RawDifference, Side, first_root};
+use crate::format::{Encoding, Endian, Field, FieldKind};
 
 /// What is known about the part whose fields are compared.
 pub struct Evidence<'a> {
@@ -26,7 +26,12 @@ pub struct Evidence<'a> {
 }
 
 /// Adds to `findings`, which holds those of the part's content. Returns what has to [`settle`].
-pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, findings: &mut Vec<Finding>) -> Vec<Finding> {
+pub fn compare(
+    evidence: &Evidence,
+    site: &Location,
+    fields: Both<&[Field]>,
+    findings: &mut Vec<RawDifference>,
+) -> Vec<RawDifference> {
     let files = evidence.containers.files;
     let mut followers = Vec::new();
     let first_new = findings.len();
@@ -41,20 +46,21 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
             .unwrap_or(field);
         let site = site.field(&field.name);
         let values = files.with(fields, |file, field| field.map_or_else(Value::default, |field| value(file, field)));
-        let finding = |cause| Finding::new(cause, &site, cause::summary(cause), values.clone());
+        let finding = |cause| RawDifference::new(cause, &site, cause::summary(cause), values.clone());
         let roots = match follower(evidence, field, fields) {
             Some(cause) => {
                 let words = Both::new(&values.a, &values.b).map(|value| value.shown().as_bytes().to_vec());
                 let words = matches!(cause, Cause::Checksum | Cause::BuildId).then_some(words);
-                followers.push((field.meaning, Finding { words, ..finding(cause) }));
+                followers.push((field.meaning, RawDifference { words, ..finding(cause) }));
                 continue;
             }
             None => roots(evidence, &site, field, fields, finding),
         };
         // A zip member has each field twice, and a pax header repeats what does not fit.
         for root in roots {
-            let is_repeat =
-                |old: &Finding| (old.cause(), &old.difference.location) == (root.cause(), &root.difference.location);
+            let is_repeat = |old: &RawDifference| {
+                (old.cause(), &old.difference.location) == (root.cause(), &root.difference.location)
+            };
             if !findings[first_new..].iter().rev().take(8).any(is_repeat) {
                 findings.push(root);
             }
@@ -72,9 +78,9 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
     for (meaning, finding) in followers {
         let root = match meaning {
             _ if evidence.pair.is_none() => None,
-            Meaning::ContentCrc => evidence.content,
-            Meaning::Checksum => own_root,
-            Meaning::Size | Meaning::Padding => own_shift,
+            FieldKind::ContentCrc => evidence.content,
+            FieldKind::Checksum => own_root,
+            FieldKind::Size | FieldKind::Padding => own_shift,
             _ => None,
         };
         if root.is_some() { findings.push(finding.following(root)) } else { waiting.push(finding) }
@@ -83,8 +89,8 @@ pub fn compare(evidence: &Evidence, site: &Site, fields: Both<&[Field]>, finding
 }
 
 /// Puts each waiting finding under a root of the whole file. Only what moves bytes can explain an offset or a size.
-pub fn settle(mut waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
-    let is_layout = |found: &Finding| matches!(found.cause(), Cause::Offset | Cause::Size);
+pub fn settle(mut waiting: Vec<RawDifference>, findings: &mut Vec<RawDifference>) {
+    let is_layout = |found: &RawDifference| matches!(found.cause(), Cause::Offset | Cause::Size);
     // A checksum of another length moves things too, and a build id follows from all of these.
     waiting.sort_by_key(|found| if is_layout(found) { 1 } else { 2 * u8::from(!found.shifts) });
     let mut shift = first_root(findings, |found| found.shifts);
@@ -99,7 +105,7 @@ pub fn settle(mut waiting: Vec<Finding>, findings: &mut Vec<Finding>) {
     }
 }
 
-fn is_about_name(finding: &Finding) -> bool {
+fn is_about_name(finding: &RawDifference) -> bool {
     finding.difference.location.last().is_some_and(|place| place.name == "name")
 }
 
@@ -117,20 +123,20 @@ fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) ->
     let Containers { files, pairing, layouts, .. } = evidence.containers;
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
     match field.meaning {
-        Meaning::Size => Some(Cause::Size),
-        Meaning::Alignment => {
+        FieldKind::Size => Some(Cause::Size),
+        FieldKind::Alignment => {
             let lengths = evidence.containers.parts(evidence.pair?).map(|part| part.data.len());
             evidence.content.filter(|_| !lengths.same()).and(Some(Cause::Size))
         }
-        Meaning::Offset | Meaning::Address => Some(Cause::Offset),
-        Meaning::Checksum => Some(Cause::Checksum),
-        Meaning::ContentCrc => evidence.content.and(Some(Cause::Checksum)),
-        Meaning::BuildId => Some(Cause::BuildId),
-        Meaning::PartNumber => {
+        FieldKind::Offset | FieldKind::Address => Some(Cause::Offset),
+        FieldKind::Checksum => Some(Cause::Checksum),
+        FieldKind::ContentCrc => evidence.content.and(Some(Cause::Checksum)),
+        FieldKind::BuildId => Some(Cause::BuildId),
+        FieldKind::PartNumber => {
             let parts = numbers?.map(|number| (number as usize).wrapping_sub(1));
             (pairing.partners.a.get(parts.a) == Some(&Some(parts.b))).then_some(Cause::Offset)
         }
-        Meaning::Padding => {
+        FieldKind::Padding => {
             let bytes =
                 files.with(fields, |file, field| field.map_or(&[][..], |field| &file.bytes[field.range.clone()]));
             let is_filler = |bytes: &[u8]| {
@@ -146,37 +152,37 @@ fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) ->
 
 fn roots(
     evidence: &Evidence,
-    site: &Site,
+    site: &Location,
     field: &Field,
     fields: Both<Option<&Field>>,
-    finding: impl Fn(Cause) -> Finding,
-) -> Vec<Finding> {
+    finding: impl Fn(Cause) -> RawDifference,
+) -> Vec<RawDifference> {
     let Containers { files, context, .. } = evidence.containers;
 
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
     let (cause, factor) = match field.meaning {
-        Meaning::Time => (Cause::Timestamp, None),
-        Meaning::Mode => (Cause::Permissions, None),
-        Meaning::Owner => (Cause::Ownership, Some(Factor::User)),
-        Meaning::Compression => (Cause::Compression, None),
-        Meaning::System => (Cause::SystemInfo, None),
-        Meaning::Host => (Cause::Hostname, Some(Factor::Hostname)),
-        Meaning::ToolVersion => (Cause::ToolchainVersion, None),
+        FieldKind::Time => (Cause::Timestamp, None),
+        FieldKind::Mode => (Cause::Permissions, None),
+        FieldKind::Owner => (Cause::Ownership, Some(Factor::User)),
+        FieldKind::Compression => (Cause::Compression, None),
+        FieldKind::System => (Cause::SystemInfo, None),
+        FieldKind::Host => (Cause::Hostname, Some(Factor::Hostname)),
+        FieldKind::ToolVersion => (Cause::ToolchainVersion, None),
         _ => {
             let sides = files.slice(&fields.map(|field| field.map_or(0..0, |field| field.range.clone())));
             let found = match field.encoding {
                 Encoding::Text => records::string(context, site, sides),
-                Encoding::Bytes if field.meaning == Meaning::Padding => {
+                Encoding::Bytes if field.meaning == FieldKind::Padding => {
                     let site = site.clone().touching(evidence.containers.site.impact);
                     super::contents(context, &site, sides, evidence.containers.depth + 1)
                 }
                 Encoding::Bytes => binary::compare(context, site, sides),
                 _ => Vec::new(),
             };
-            let found = if found.iter().any(Finding::is_root) { found } else { vec![finding(Cause::Content)] };
+            let found = if found.iter().any(RawDifference::is_root) { found } else { vec![finding(Cause::Content)] };
             // A header's size or name says where other things lie.
             let shifts = field.name == "name" || field.name.ends_with("size") || field.name.ends_with("align");
-            return found.into_iter().map(|found| Finding { shifts: shifts || found.shifts, ..found }).collect();
+            return found.into_iter().map(|found| RawDifference { shifts: shifts || found.shifts, ..found }).collect();
         }
     };
     // The same number in other digits is no other time or owner.
@@ -184,11 +190,11 @@ fn roots(
     let shown = Both::new(found.difference.a.shown(), found.difference.b.shown());
     let clues = context.clues.iter().filter(|clue| clue.a != clue.b);
     found.difference.shows = match field.meaning {
-        Meaning::Time => {
+        FieldKind::Time => {
             let times = files.with(fields, |file, field| seconds(file.bytes, field?)).complete();
             times.map(|times| timestamp::shown(times, context.clues)).unwrap_or_default()
         }
-        Meaning::Mode => {
+        FieldKind::Mode => {
             let umasks = clues.filter(|clue| clue.factor == Factor::Umask);
             let masks = umasks.filter_map(|clue| {
                 Both::new(&clue.a, &clue.b).map(|mask| u64::from_str_radix(mask, 8).ok()).complete()
@@ -213,16 +219,16 @@ fn value(file: Side, field: &Field) -> Value {
     let side = file.slice(field.range.clone());
     let whole: Range<usize> = 0..side.bytes.len();
     let text = match (field.meaning, field.number(file.bytes)) {
-        (Meaning::Time, _) if let Some(seconds) = seconds(file.bytes, field) => match field.encoding {
+        (FieldKind::Time, _) if let Some(seconds) = seconds(file.bytes, field) => match field.encoding {
             Encoding::DosTime => timestamp::format(seconds).replace(" UTC", ""),
             Encoding::Digits { .. } if side.bytes.contains(&b'.') => {
                 format!("{} ({})", timestamp::format(seconds), escape(side.bytes))
             }
             _ => timestamp::format(seconds),
         },
-        (Meaning::Mode, Some(mode)) => format!("{mode:04o}"),
-        (Meaning::Address | Meaning::Offset, Some(number)) => format!("{number:#x}"),
-        (Meaning::Checksum | Meaning::ContentCrc, Some(number)) => format!("{number:08x}"),
+        (FieldKind::Mode, Some(mode)) => format!("{mode:04o}"),
+        (FieldKind::Address | FieldKind::Offset, Some(number)) => format!("{number:#x}"),
+        (FieldKind::Checksum | FieldKind::ContentCrc, Some(number)) => format!("{number:08x}"),
         (_, Some(number)) => number.to_string(),
         (_, None) if field.encoding == Encoding::Bytes => return side.hex(whole),
         (_, None) => return side.text(whole.clone(), whole),

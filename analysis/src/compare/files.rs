@@ -10,17 +10,17 @@ use samebits_model::text::unescape;
 use super::{Context, container, contents, records, unopened};
 use crate::align::names::Pairing;
 use crate::both::Both;
-use crate::finding::{Finding, Side, Sides, Site};
+use crate::finding::{Location, RawDifference, Side, Sides};
 use crate::{Content, File};
 
-pub fn compare(context: &Context, files: Both<&[File]>) -> Vec<Finding> {
+pub fn compare(context: &Context, files: Both<&[File]>) -> Vec<RawDifference> {
     let names = files.map(|files| files.iter().map(|file| file.path.as_bytes()).collect::<Vec<_>>());
     let bytes = files.map(|files| files.iter().map(bytes_of).collect::<Vec<_>>());
     let entries = Pairing::of_files(names.slices(), bytes.slices()).entries();
     let compare_entry = |entry: Both<Option<usize>>| {
         let files = files.with(entry, |files, index| Some(&files[index?]));
         let Some(named) = files.first() else { return Vec::new() };
-        let site = Site { location: vec![Place::new(PlaceKind::Artifact, named.path)], impact: Impact::Data };
+        let site = Location { location: vec![Place::new(PlaceKind::Artifact, named.path)], impact: Impact::Data };
         match files.complete() {
             Some(files) => pair(context, &site, files),
             None => vec![container::one_sided(&site, files.map(|file| file.map(side_of)))],
@@ -29,9 +29,9 @@ pub fn compare(context: &Context, files: Both<&[File]>) -> Vec<Finding> {
     entries.into_par_iter().flat_map_iter(compare_entry).collect()
 }
 
-fn pair(context: &Context, site: &Site, files: Both<&File>) -> Vec<Finding> {
+fn pair(context: &Context, site: &Location, files: Both<&File>) -> Vec<RawDifference> {
     let property = |name, cause, summary: &str, texts: Both<&str>| {
-        Finding::new(cause, &site.field(name), summary, texts.map(Value::from))
+        RawDifference::new(cause, &site.field(name), summary, texts.map(Value::from))
     };
     let names = files.map(|file| unescape(file.path));
     let mut findings = records::string(context, &site.field("name"), names.slices().map(Side::unplaced));
@@ -63,7 +63,7 @@ fn pair(context: &Context, site: &Site, files: Both<&File>) -> Vec<Finding> {
 }
 
 /// The decoders of other crates see these bytes too, and no file may fail a whole check.
-fn guarded(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+fn guarded(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     catch_unwind(AssertUnwindSafe(|| contents(context, site, sides, 0)))
         .unwrap_or_else(|_| vec![unopened(context, site, sides, "reading it hit a bug in samebits")])
 }

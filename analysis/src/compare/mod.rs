@@ -15,18 +15,18 @@ use samebits_model::section::PlaceKind;
 pub use self::context::{Context, Plain};
 use crate::align::differing_core;
 use crate::both::{Both, Ranges};
-use crate::finding::{Finding, Sides, Site};
+use crate::finding::{Location, RawDifference, Sides};
 use crate::format::{self, Layout};
-use crate::{File, Limits, Printer, llvm};
+use crate::{Disassembler, File, Limits, llvm};
 
 /// The findings, and notes on what was left unopened.
 pub fn file_sets(
     files: Both<&[File]>,
     clues: &[Clue],
     limits: Limits,
-    printer: Printer,
-) -> (Vec<Finding>, Vec<String>) {
-    let mut context = Context::new(clues, limits, printer);
+    disassembler: Disassembler,
+) -> (Vec<RawDifference>, Vec<String>) {
+    let mut context = Context::new(clues, limits, disassembler);
     let mut findings = files::compare(&context, files);
     // Hashing is the main cost, so it waits until some text turns out to hold what may be a checksum.
     if digests::are_wanted(&findings) && !context.is_out_of_time() {
@@ -38,7 +38,7 @@ pub fn file_sets(
 }
 
 /// Unequal bytes always give a root difference.
-pub fn contents(context: &Context, site: &Site, sides: Sides, depth: usize) -> Vec<Finding> {
+pub fn contents(context: &Context, site: &Location, sides: Sides, depth: usize) -> Vec<RawDifference> {
     if sides.bytes().same() {
         return Vec::new();
     }
@@ -55,29 +55,29 @@ pub fn contents(context: &Context, site: &Site, sides: Sides, depth: usize) -> V
     findings
 }
 
-fn ir(context: &Context, site: &Site, sides: Sides) -> Option<Vec<Finding>> {
+fn ir(context: &Context, site: &Location, sides: Sides) -> Option<Vec<RawDifference>> {
     let forms = sides.bytes().map(llvm::form).complete().filter(Both::same)?;
-    Some(llvm::compare(context, site, sides, forms.a)).filter(|findings| findings.iter().any(Finding::is_root))
+    Some(llvm::compare(context, site, sides, forms.a)).filter(|findings| findings.iter().any(RawDifference::is_root))
 }
 
-pub fn leaf(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+pub fn leaf(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     let findings = match sides.bytes().all(records::is_text) {
         true => records::lines(context, site, sides),
         false => binary::compare(context, site, sides),
     };
-    if findings.iter().any(Finding::is_root) { findings } else { vec![unexplained(site, sides)] }
+    if findings.iter().any(RawDifference::is_root) { findings } else { vec![unexplained(site, sides)] }
 }
 
-pub fn unopened(context: &Context, site: &Site, sides: Sides, reason: &str) -> Finding {
+pub fn unopened(context: &Context, site: &Location, sides: Sides, reason: &str) -> RawDifference {
     context.note(site, &format!("left unopened: {reason}"));
     unexplained(site, sides)
 }
 
-fn unexplained(site: &Site, sides: Sides) -> Finding {
-    Finding::new(Cause::Content, site, "The bytes differ.", sides.hex(&differing_core(sides.bytes())))
+fn unexplained(site: &Location, sides: Sides) -> RawDifference {
+    RawDifference::new(Cause::Content, site, "The bytes differ.", sides.hex(&differing_core(sides.bytes())))
 }
 
-fn layouts(context: &Context, site: &Site, sides: Sides) -> Option<Both<Layout>> {
+fn layouts(context: &Context, site: &Location, sides: Sides) -> Option<Both<Layout>> {
     let split = sides.bytes().map(format::split);
     let trouble = match split {
         Both { a: Some(Ok(a)), b: Some(Ok(b)) } if a.format == b.format || a.is_stream() && b.is_stream() => {
@@ -96,7 +96,13 @@ fn layouts(context: &Context, site: &Site, sides: Sides) -> Option<Both<Layout>>
     None
 }
 
-fn structured(context: &Context, site: &Site, sides: Sides, mut layouts: Both<Layout>, depth: usize) -> Vec<Finding> {
+fn structured(
+    context: &Context,
+    site: &Location,
+    sides: Sides,
+    mut layouts: Both<Layout>,
+    depth: usize,
+) -> Vec<RawDifference> {
     layouts.a.add_padding(sides.a.bytes.len());
     layouts.b.add_padding(sides.b.bytes.len());
     // Offsets count from this file here, so that the check below works inside compressed data too.
@@ -111,10 +117,10 @@ fn structured(context: &Context, site: &Site, sides: Sides, mut layouts: Both<La
     if let Some(change) = lone_change(sides).filter(|change| !is_explained(change)) {
         let location = [site.location.clone(), layouts.a.locate(change.a.start)].concat();
         let is_field = location.last().is_some_and(|place| place.kind == PlaceKind::Field);
-        let site = Site { location, impact: if is_field { Impact::Metadata } else { site.impact } };
+        let site = Location { location, impact: if is_field { Impact::Metadata } else { site.impact } };
         return vec![unexplained(&site, sides)];
     }
-    if !findings.iter().any(Finding::is_root) {
+    if !findings.iter().any(RawDifference::is_root) {
         return leaf(context, site, sides);
     }
     for finding in &mut findings {
@@ -130,7 +136,7 @@ fn lone_change(sides: Sides) -> Option<Ranges> {
     (core.a.len() <= 4).then_some(core)
 }
 
-fn covers(finding: &Finding, change: &Ranges) -> bool {
+fn covers(finding: &RawDifference, change: &Ranges) -> bool {
     let values = Both::new(&finding.difference.a, &finding.difference.b);
     let holds_change = |value: &samebits_model::difference::Value| {
         value.file_offset.is_some_and(|start| (start..start + value.length).contains(&(change.a.start as u64)))

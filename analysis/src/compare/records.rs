@@ -12,7 +12,7 @@ use crate::align::records::pair_in_sequence;
 use crate::align::{differing_core, tokens};
 use crate::both::{Both, Ranges};
 use crate::cause;
-use crate::finding::{Finding, Sides, Site, tally};
+use crate::finding::{Location, RawDifference, Sides, tally};
 use crate::format::Record;
 
 pub fn is_text(bytes: &[u8]) -> bool {
@@ -22,7 +22,7 @@ pub fn is_text(bytes: &[u8]) -> bool {
     memchr::memchr(0, bytes).is_none() && (controls + invalid) * 10 <= start.len()
 }
 
-pub fn lines(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+pub fn lines(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     let bytes = sides.bytes();
     let lines = bytes.with(differing_core(bytes), |bytes, core| {
         let start = memchr::memrchr(b'\n', &bytes[..core.start]).map_or(0, |newline| newline + 1);
@@ -44,7 +44,7 @@ pub fn ending_in(terminator: u8, bytes: &[u8], within: Range<usize>) -> impl Ite
     ends.chain([within.end]).map(move |end| std::mem::replace(&mut start, end)..end).filter(|range| !range.is_empty())
 }
 
-pub fn compare(context: &Context, site: &Site, sides: Sides, records: Both<&[Record]>) -> Vec<Finding> {
+pub fn compare(context: &Context, site: &Location, sides: Sides, records: Both<&[Record]>) -> Vec<RawDifference> {
     let contents =
         sides.with(records, |side, records| records.iter().map(|record| &side.bytes[record.range.clone()]).collect());
     let pairing = pair_in_sequence(contents.slices());
@@ -60,7 +60,7 @@ pub fn compare(context: &Context, site: &Site, sides: Sides, records: Both<&[Rec
         let first = tokens::edits(contents.slices()).first().map(Ranges::starts).unwrap_or_default();
         let shown = ranges.slices().with(first, |ranges, index| ranges.get(index).cloned().unwrap_or(0..0));
         let only_order =
-            || Finding::new(Cause::Ordering, site, cause::summary(Cause::Ordering), sides.text(&shown, &shown));
+            || RawDifference::new(Cause::Ordering, site, cause::summary(Cause::Ordering), sides.text(&shown, &shown));
         return vec![moved.unwrap_or_else(only_order)];
     }
     findings.extend(moved);
@@ -81,24 +81,24 @@ fn changed(pairing: &Pairing, is_equal: impl Fn(&Both<usize>) -> bool) -> impl I
 
 /// One finding for all of `pairs` that are out of order.
 pub fn order(
-    site: &Site,
+    site: &Location,
     sides: Sides,
     ranges: Both<&[Range<usize>]>,
     pairs: impl Iterator<Item = Both<usize>>,
-) -> Option<Finding> {
+) -> Option<RawDifference> {
     let order = reordering(pairs)?;
     let first = ranges.with(order.first, |ranges, first| ranges[first[0]].clone());
     let values =
         if sides.bytes().slice(&first).all(is_string) { sides.text(&first, &first) } else { sides.hex(&first) };
-    Some(Finding::new(Cause::Ordering, site, cause::summary(Cause::Ordering), values).counting(order.moved))
+    Some(RawDifference::new(Cause::Ordering, site, cause::summary(Cause::Ordering), values).counting(order.moved))
 }
 
-fn record(context: &Context, site: &Site, sides: Sides, records: Both<Option<&Record>>) -> Vec<Finding> {
+fn record(context: &Context, site: &Location, sides: Sides, records: Both<Option<&Record>>) -> Vec<RawDifference> {
     let ranges = records.map(|record| record.map_or(0..0, |record| record.range.clone()));
     if let Some(function) = records.first().and_then(|record| record.function.as_ref()) {
         let site = site.inside(Place::new(PlaceKind::Symbol, function)).touching(Impact::Code);
         let code = sides.slice(&ranges);
-        return vec![Finding::new(
+        return vec![RawDifference::new(
             Cause::Code,
             &site,
             "The bytecode differs.",
@@ -119,12 +119,12 @@ pub fn is_string(bytes: &[u8]) -> bool {
 }
 
 /// Two names or other strings that stand alone.
-pub fn string(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+pub fn string(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     if sides.bytes().same() { Vec::new() } else { strings(context, site, sides, &sides.bytes().whole()) }
 }
 
 /// One finding for each cause in two unequal strings, which lie at `ranges`.
-pub fn strings(context: &Context, site: &Site, sides: Sides, ranges: &Ranges) -> Vec<Finding> {
+pub fn strings(context: &Context, site: &Location, sides: Sides, ranges: &Ranges) -> Vec<RawDifference> {
     let whole = sides.bytes().slice(ranges);
     let texts = whole.map(|text| &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]);
     let shifts = !ranges.lengths().same() || texts.a.len() != texts.b.len();
@@ -134,9 +134,9 @@ pub fn strings(context: &Context, site: &Site, sides: Sides, ranges: &Ranges) ->
             Both { b: 0, .. } => "Only side A has this.",
             _ => cause::summary(Cause::Content),
         };
-        return vec![Finding::new(Cause::Content, site, summary, sides.text(ranges, ranges))];
+        return vec![RawDifference::new(Cause::Content, site, summary, sides.text(ranges, ranges))];
     }
-    let mut findings: Vec<Finding> = Vec::new();
+    let mut findings: Vec<RawDifference> = Vec::new();
     for explained in cause::text::explain(texts, context.clues) {
         let words = texts.slice(&explained.at);
         let is_number = words.all(|word| !word.is_empty() && word.iter().all(u8::is_ascii_digit));
@@ -144,10 +144,11 @@ pub fn strings(context: &Context, site: &Site, sides: Sides, ranges: &Ranges) ->
         let follows_digest = || texts.a.len() >= 48 || findings.iter().any(|found| found.words.is_some());
         let may_follow = is_unclear && (words.all(digests::may_be_digest) || is_number && follows_digest());
         let values = sides.text(ranges, &explained.at.moved_by(ranges.starts()));
-        let mut finding = Finding::new(explained.cause, site, cause::summary(explained.cause), values).shifting(shifts);
+        let mut finding =
+            RawDifference::new(explained.cause, site, cause::summary(explained.cause), values).shifting(shifts);
         finding.words = may_follow.then(|| words.map(<[u8]>::to_vec));
         finding.difference.shows = explained.shows;
-        let is_like = |old: &&mut Finding| old.cause() == finding.cause() && old.words.is_none() && !may_follow;
+        let is_like = |old: &&mut RawDifference| old.cause() == finding.cause() && old.words.is_none() && !may_follow;
         match findings.iter_mut().rev().take(16).find(is_like) {
             Some(old) => old.difference.shows.extend(finding.difference.shows),
             None => findings.push(finding),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use samebits_model::section::PlaceKind;
 
 use super::reader::{digits, string_at, until_nul};
-use super::{Endian, Field, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Reader};
+use super::{Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Reader};
 
 pub const FORMAT: Format = Format { name: "ar", recognises: |bytes| bytes.starts_with(b"!<arch>\n"), split };
 
@@ -13,7 +13,7 @@ const NAME_LENGTH: u64 = 16;
 
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let mut reader = Reader::new(bytes, 0, Endian::Big);
-    reader.opaque("magic", 8, Meaning::Other)?;
+    reader.opaque("magic", 8, FieldKind::Other)?;
     let mut layout = Layout { fields: reader.finish(), ..Layout::default() };
     let (mut long_names, mut header_offsets) = (0..0, Vec::new());
     while reader.rest().len() > 1 {
@@ -23,7 +23,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         if part.name == b"//" {
             long_names = part.data.clone();
             layout.fields.extend(part.fields);
-            layout.fields.push(Field::bytes("long names", part.data, Meaning::Offset));
+            layout.fields.push(Field::bytes("long names", part.data, FieldKind::Offset));
         } else {
             header_offsets.push(header_offset as u64);
             layout.parts.push(part);
@@ -39,7 +39,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         };
         let defining_part = |(name, offset)| Some((name, header_offsets.binary_search(&offset).ok()?));
         if let Some(entries) = entries.ok().and_then(|entries| entries.into_iter().map(defining_part).collect()) {
-            (part.kind, part.holds) = (Some(PlaceKind::Section), Holds::MemberIndex(entries));
+            (part.kind, part.holds) = (Some(PlaceKind::Section), PartKind::MemberIndex(entries));
             part.name = b"symbol index".into();
         }
     }
@@ -49,12 +49,12 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 fn member(reader: &mut Reader, long_names: &Range<usize>) -> Parsed<Part> {
     let short_name = reader.bytes[reader.take(NAME_LENGTH)?].trim_ascii_end();
     let name_range = reader.at - NAME_LENGTH as usize..reader.at;
-    reader.digits("mtime", 12, 10, Meaning::Time)?;
-    reader.digits("uid", 6, 10, Meaning::Owner)?;
-    reader.digits("gid", 6, 10, Meaning::Owner)?;
-    reader.digits("mode", 8, 8, Meaning::Mode)?;
-    let mut size = reader.digits("size", 10, 10, Meaning::Size)?.ok_or(Malformed("a member has no size"))?;
-    if reader.opaque("header end", 2, Meaning::Other)? != b"`\n" {
+    reader.digits("mtime", 12, 10, FieldKind::Time)?;
+    reader.digits("uid", 6, 10, FieldKind::Owner)?;
+    reader.digits("gid", 6, 10, FieldKind::Owner)?;
+    reader.digits("mode", 8, 8, FieldKind::Mode)?;
+    let mut size = reader.digits("size", 10, 10, FieldKind::Size)?.ok_or(Malformed("a member has no size"))?;
+    if reader.opaque("header end", 2, FieldKind::Other)? != b"`\n" {
         return Err(Malformed("a member's header does not end as it should"));
     }
     let number_after = |prefix: &[u8]| digits(short_name.strip_prefix(prefix)?, 10);
@@ -62,16 +62,16 @@ fn member(reader: &mut Reader, long_names: &Range<usize>) -> Parsed<Part> {
         size = size.checked_sub(length).ok_or(Malformed("a name is longer than its member"))?;
         let padded = reader.take(length)?;
         let name = until_nul(&reader.bytes[padded.clone()]);
-        reader.fields.push(Field::text("name", padded.start..padded.start + name.len(), Meaning::Other));
-        reader.fields.push(Field::bytes("name padding", padded.start + name.len()..padded.end, Meaning::Padding));
-        (name, Meaning::Size)
+        reader.fields.push(Field::text("name", padded.start..padded.start + name.len(), FieldKind::Other));
+        reader.fields.push(Field::bytes("name padding", padded.start + name.len()..padded.end, FieldKind::Padding));
+        (name, FieldKind::Size)
     } else if let Some(offset) = number_after(b"/") {
         let line = reader.bytes[string_at(reader.bytes, long_names, offset)].split(|&byte| byte == b'\n').next();
-        (without_slash(line.unwrap_or_default()), Meaning::Offset)
+        (without_slash(line.unwrap_or_default()), FieldKind::Offset)
     } else {
-        (without_slash(short_name), Meaning::Other)
+        (without_slash(short_name), FieldKind::Other)
     };
-    let field_name = if meaning == Meaning::Other { "name" } else { "name reference" };
+    let field_name = if meaning == FieldKind::Other { "name" } else { "name reference" };
     reader.fields.push(Field::text(field_name, name_range, meaning));
     let data = reader.take(size)?;
     Ok(Part { fields: reader.finish(), ..Part::member(name, data) })

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use samebits_model::text::escape;
 
-use super::{Endian, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Reader, Record};
+use super::{Endian, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Reader, Record};
 
 pub const FORMAT: Format = Format {
     name: "Java class",
@@ -14,21 +14,21 @@ pub const FORMAT: Format = Format {
 
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let mut reader = Reader::new(bytes, 0, Endian::Big);
-    reader.opaque("magic", 4, Meaning::Other)?;
-    reader.integer("version", 4, Meaning::ToolVersion)?;
+    reader.opaque("magic", 4, FieldKind::Other)?;
+    reader.integer("version", 4, FieldKind::ToolVersion)?;
     let (pool, texts) = constant_pool(&mut reader)?;
-    reader.opaque("class and superclass", 6, Meaning::Other)?;
-    let interfaces = reader.integer("interface count", 2, Meaning::Size)?;
-    reader.opaque("interfaces", 2 * interfaces, Meaning::Other)?;
+    reader.opaque("class and superclass", 6, FieldKind::Other)?;
+    let interfaces = reader.integer("interface count", 2, FieldKind::Size)?;
+    reader.opaque("interfaces", 2 * interfaces, FieldKind::Other)?;
     let fields = members(&mut reader, "fields", &texts)?;
     let methods = members(&mut reader, "methods", &texts)?;
-    let attributes = Part::section("attributes", reader.at..bytes.len(), Holds::Metadata);
+    let attributes = Part::section("attributes", reader.at..bytes.len(), PartKind::Metadata);
     Ok(Layout { fields: reader.finish(), parts: vec![pool, fields, methods, attributes], ..Layout::default() })
 }
 
 /// Also gives where each constant's text is, by its number.
 fn constant_pool(reader: &mut Reader) -> Parsed<(Part, Vec<Range<usize>>)> {
-    let count = reader.integer("constant count", 2, Meaning::Size)? as usize;
+    let count = reader.integer("constant count", 2, FieldKind::Size)? as usize;
     let start = reader.at;
     let (mut records, mut texts) = (Vec::new(), Vec::from([Range::default()]));
     while texts.len() < count {
@@ -51,12 +51,12 @@ fn constant_pool(reader: &mut Reader) -> Parsed<(Part, Vec<Range<usize>>)> {
         // A long or a double takes two numbers.
         texts.extend(std::iter::repeat_n(value, if matches!(tag, 5 | 6) { 2 } else { 1 }));
     }
-    Ok((Part::section("constant pool", start..reader.at, Holds::Records(records)), texts))
+    Ok((Part::section("constant pool", start..reader.at, PartKind::Records(records)), texts))
 }
 
 fn members(reader: &mut Reader, kind: &'static str, texts: &[Range<usize>]) -> Parsed<Part> {
     const LONGEST_NAME: usize = 512;
-    let count = reader.integer(format!("count of {kind}"), 2, Meaning::Size)?;
+    let count = reader.integer(format!("count of {kind}"), 2, FieldKind::Size)?;
     let (file, start) = (reader.bytes, reader.at);
     let text = |number: u64| {
         texts
@@ -74,5 +74,5 @@ fn members(reader: &mut Reader, kind: &'static str, texts: &[Range<usize>]) -> P
         Ok(Record { function, ..Record::plain(at - start..reader.at - start) })
     };
     let records = (0..count).map(|_| member()).collect::<Parsed<_>>()?;
-    Ok(Part::section(kind, start..reader.at, Holds::Records(records)))
+    Ok(Part::section(kind, start..reader.at, PartKind::Records(records)))
 }

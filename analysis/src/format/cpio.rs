@@ -1,8 +1,8 @@
 //! cpio in its two ASCII forms: `newc`, which rpm and initramfs use, and `odc`.
 
-use super::Meaning::{Checksum, Mode, Other, Owner, Padding, Size, System, Time};
+use super::FieldKind::{Checksum, Mode, Other, Owner, Padding, Size, System, Time};
 use super::reader::until_nul;
-use super::{Endian, Field, Format, Layout, Malformed, Meaning, Parsed, Part, Reader};
+use super::{Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
 pub const FORMAT: Format =
     Format { name: "cpio", recognises: |bytes| form(bytes).is_some() && bytes.len() >= 76, split };
@@ -10,7 +10,7 @@ pub const FORMAT: Format =
 struct Form {
     radix: u32,
     alignment: usize,
-    fields: &'static [(&'static str, u64, Meaning)],
+    fields: &'static [(&'static str, u64, FieldKind)],
 }
 
 #[rustfmt::skip]
@@ -48,7 +48,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
                 "name length" => name_length = value,
                 // A careful packer numbers the members in order, from 0 or 1.
                 "inode" if value.is_some_and(|inode| inode <= layout.parts.len() as u64 + 1) => {
-                    reader.fields.last_mut().into_iter().for_each(|field| field.meaning = Meaning::Offset);
+                    reader.fields.last_mut().into_iter().for_each(|field| field.meaning = FieldKind::Offset);
                 }
                 _ => {}
             }

@@ -1,7 +1,7 @@
 //! CUDA fat binaries. NVIDIA does not document them; the fields are named after what nvcc was seen to put there.
 
 use super::reader::within;
-use super::{Codec, Endian, Field, Format, Layout, Malformed, Meaning, Parsed, Part, Reader};
+use super::{Codec, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
 pub const FAT_BINARY: Format = Format { name: "CUDA fat binary", recognises: |bytes| bytes.starts_with(MAGIC), split };
 
@@ -29,9 +29,9 @@ const ZSTD: u64 = 0x8000;
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let (mut reader, mut layout) = (Reader::new(bytes, 0, Endian::Little), Layout::default());
     while reader.skip_zeros_to(MAGIC) {
-        reader.opaque("magic and version", 6, Meaning::Other)?;
-        let start = reader.at as u64 - 6 + reader.integer("header size", 2, Meaning::Other)?.max(16);
-        let entries = within(bytes, start, reader.integer("size", 8, Meaning::Size)?)?;
+        reader.opaque("magic and version", 6, FieldKind::Other)?;
+        let start = reader.at as u64 - 6 + reader.integer("header size", 2, FieldKind::Other)?.max(16);
+        let entries = within(bytes, start, reader.integer("size", 8, FieldKind::Size)?)?;
         layout.fields.extend(reader.finish());
         let mut inner = Reader::new(&bytes[..entries.end], entries.start, Endian::Little);
         while !inner.rest().is_empty() {
@@ -44,23 +44,23 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 
 fn entry(reader: &mut Reader) -> Parsed<Part> {
     let start = reader.at as u64;
-    let kind = match reader.integer("kind", 2, Meaning::Other)? {
+    let kind = match reader.integer("kind", 2, FieldKind::Other)? {
         1 => "ptx".to_owned(),
         2 => "cubin".to_owned(),
         other => format!("kind{other}"),
     };
-    reader.integer("version", 2, Meaning::Other)?;
-    let header_size = reader.integer("header size", 4, Meaning::Size)?;
-    let padded_size = reader.integer("size", 8, Meaning::Size)?;
-    let compressed_size = reader.integer("compressed size", 4, Meaning::Size)?;
-    reader.integer("options offset", 4, Meaning::Offset)?;
-    reader.integer("code version", 4, Meaning::ToolVersion)?;
-    let architecture = reader.integer("architecture", 4, Meaning::Other)?;
-    let name_offset = reader.integer("identifier offset", 4, Meaning::Offset)?;
-    let name_size = reader.integer("identifier size", 4, Meaning::Size)?;
-    let flags = reader.integer("flags", 8, Meaning::Other)?;
-    reader.opaque("reserved", 8, Meaning::Other)?;
-    let size = reader.integer("plain size", 8, Meaning::Size)? as usize;
+    reader.integer("version", 2, FieldKind::Other)?;
+    let header_size = reader.integer("header size", 4, FieldKind::Size)?;
+    let padded_size = reader.integer("size", 8, FieldKind::Size)?;
+    let compressed_size = reader.integer("compressed size", 4, FieldKind::Size)?;
+    reader.integer("options offset", 4, FieldKind::Offset)?;
+    reader.integer("code version", 4, FieldKind::ToolVersion)?;
+    let architecture = reader.integer("architecture", 4, FieldKind::Other)?;
+    let name_offset = reader.integer("identifier offset", 4, FieldKind::Offset)?;
+    let name_size = reader.integer("identifier size", 4, FieldKind::Size)?;
+    let flags = reader.integer("flags", 8, FieldKind::Other)?;
+    reader.opaque("reserved", 8, FieldKind::Other)?;
+    let size = reader.integer("plain size", 8, FieldKind::Size)? as usize;
     let rest =
         reader.take(header_size.checked_sub(FIXED_HEADER).ok_or(Malformed("an entry's header is too short"))?)?;
 
@@ -68,10 +68,10 @@ fn entry(reader: &mut Reader) -> Parsed<Part> {
     let identifier = within(&reader.bytes[..rest.end], start + name_offset.max(FIXED_HEADER), name_size)?;
     let options =
         rest.end.min(rest.start + (identifier.end - rest.start + usize::from(name_size > 0)).next_multiple_of(8));
-    reader.fields.push(Field::text("identifier", identifier, Meaning::Other));
+    reader.fields.push(Field::text("identifier", identifier, FieldKind::Other));
     if options + 8 <= rest.end {
-        reader.fields.push(Field::bytes("options place", options..options + 8, Meaning::Offset));
-        reader.fields.push(Field::text("options", options + 8..rest.end, Meaning::Other));
+        reader.fields.push(Field::bytes("options place", options..options + 8, FieldKind::Offset));
+        reader.fields.push(Field::text("options", options + 8..rest.end, FieldKind::Other));
     }
 
     let padded = reader.take(padded_size)?;

@@ -26,14 +26,14 @@ pub struct Part {
     pub name: Vec<u8>,
     pub data: Range<usize>,
     pub codec: Option<Codec>,
-    pub holds: Holds,
+    pub holds: PartKind,
     /// Its header's fields, and any within its data that have a meaning of their own.
     pub fields: Vec<Field>,
     /// Where it lies in memory once loaded.
     pub memory: Option<Range<u64>>,
 }
 
-pub enum Holds {
+pub enum PartKind {
     /// Bytes that may have a format of their own.
     File,
     Code,
@@ -73,12 +73,12 @@ pub struct Record {
 pub struct Field {
     pub name: Cow<'static, str>,
     pub range: Range<usize>,
-    pub meaning: Meaning,
+    pub meaning: FieldKind,
     pub encoding: Encoding,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Meaning {
+pub enum FieldKind {
     Time,
     Mode,
     Owner,
@@ -163,7 +163,7 @@ impl Layout {
         }
         for (range, owner) in unclaimed(claims, length) {
             let trails = range.end == length && (self.program.is_some() || owner.is_none());
-            let field = Field::bytes(if trails { "trailing bytes" } else { "padding" }, range, Meaning::Padding);
+            let field = Field::bytes(if trails { "trailing bytes" } else { "padding" }, range, FieldKind::Padding);
             match owner.filter(|_| !trails) {
                 Some(index) => self.parts[index].fields.push(field),
                 None => self.fields.push(field),
@@ -206,10 +206,10 @@ fn unclaimed(mut claims: Vec<Claim>, length: usize) -> Vec<Claim> {
 impl Part {
     pub fn member(name: impl Into<Vec<u8>>, data: Range<usize>) -> Self {
         let kind = Some(PlaceKind::Member);
-        Self { kind, name: name.into(), data, codec: None, holds: Holds::File, fields: Vec::new(), memory: None }
+        Self { kind, name: name.into(), data, codec: None, holds: PartKind::File, fields: Vec::new(), memory: None }
     }
 
-    pub fn section(name: impl Into<Vec<u8>>, data: Range<usize>, holds: Holds) -> Self {
+    pub fn section(name: impl Into<Vec<u8>>, data: Range<usize>, holds: PartKind) -> Self {
         Self { kind: Some(PlaceKind::Section), holds, ..Self::member(name, data) }
     }
 
@@ -223,15 +223,20 @@ impl Part {
 }
 
 impl Field {
-    pub fn new(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: Meaning, encoding: Encoding) -> Self {
+    pub fn new(
+        name: impl Into<Cow<'static, str>>,
+        range: Range<usize>,
+        meaning: FieldKind,
+        encoding: Encoding,
+    ) -> Self {
         Self { name: name.into(), range, meaning, encoding }
     }
 
-    pub fn bytes(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: Meaning) -> Self {
+    pub fn bytes(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: FieldKind) -> Self {
         Self::new(name, range, meaning, Encoding::Bytes)
     }
 
-    pub fn text(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: Meaning) -> Self {
+    pub fn text(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: FieldKind) -> Self {
         Self::new(name, range, meaning, Encoding::Text)
     }
 

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Meaning::{Address, BuildId, Offset, Other, Size, Time, ToolVersion};
+use super::FieldKind::{Address, BuildId, Offset, Other, Size, Time, ToolVersion};
 use super::reader::{string_at, until_nul, within};
 use super::{
-    Architecture, Endian, Format, Holds, Layout, Malformed, Parsed, Part, Program, Reader, Relocation, Symbol,
+    Architecture, Endian, Format, Layout, Malformed, Parsed, Part, PartKind, Program, Reader, Relocation, Symbol,
 };
 
 pub const FORMAT: Format =
@@ -67,35 +67,35 @@ impl Commands<'_> {
         match kind {
             0x01 | 0x19 => self.segment(reader)?,
             0x02 => {
-                self.table(reader, SYMBOLS, 8 + self.width as u64, Holds::Symbols(symbols))?;
-                self.table(reader, STRINGS, 1, Holds::Strings)?;
+                self.table(reader, SYMBOLS, 8 + self.width as u64, PartKind::Symbols(symbols))?;
+                self.table(reader, STRINGS, 1, PartKind::Strings)?;
             }
             0x0b => {
                 reader.opaque("symbol ranges", 48, Size)?;
-                self.table(reader, b"indirect symbols", 4, Holds::SymbolIndex)?;
+                self.table(reader, b"indirect symbols", 4, PartKind::SymbolIndex)?;
             }
             0x0c | 0x0d | 0x18 | 0x1f => {
                 reader.integer("name offset", 4, Other)?;
                 reader.integer("dylib timestamp", 4, Time)?;
             }
             0x1b => drop(reader.opaque("uuid", 16, BuildId)?),
-            0x1d => self.table(reader, b"code signature", 1, Holds::Signature)?,
+            0x1d => self.table(reader, b"code signature", 1, PartKind::Signature)?,
             0x22 => {
                 for name in ["rebase info", "binding info", "weak binding info", "lazy binding info"] {
-                    self.table(reader, name.as_bytes(), 1, Holds::AddressIndex)?;
+                    self.table(reader, name.as_bytes(), 1, PartKind::AddressIndex)?;
                 }
-                self.table(reader, b"exports", 1, Holds::AddressIndex)?;
+                self.table(reader, b"exports", 1, PartKind::AddressIndex)?;
             }
-            0x26 => self.table(reader, b"function starts", 1, Holds::AddressIndex)?,
+            0x26 => self.table(reader, b"function starts", 1, PartKind::AddressIndex)?,
             0x28 => drop(reader.integer("entryoff", 8, Offset)?),
-            0x29 => self.table(reader, b"data in code", 1, Holds::AddressIndex)?,
-            0x2e => self.table(reader, b"optimization hints", 1, Holds::AddressIndex)?,
+            0x29 => self.table(reader, b"data in code", 1, PartKind::AddressIndex)?,
+            0x2e => self.table(reader, b"optimization hints", 1, PartKind::AddressIndex)?,
             0x32 => {
                 reader.opaque("platform and minos", 8, Other)?;
                 reader.opaque("sdk and tools", reader.rest().len() as u64, ToolVersion)?;
             }
-            0x33 => self.table(reader, b"exports", 1, Holds::AddressIndex)?,
-            0x34 => self.table(reader, b"chained fixups", 1, Holds::AddressIndex)?,
+            0x33 => self.table(reader, b"exports", 1, PartKind::AddressIndex)?,
+            0x34 => self.table(reader, b"chained fixups", 1, PartKind::AddressIndex)?,
             _ => {}
         }
         Ok(())
@@ -126,16 +126,16 @@ impl Commands<'_> {
         let address = reader.integer("addr", self.width, Address)?;
         let size = reader.integer("size", self.width, if is_zeros { Other } else { Size })?;
         let offset = reader.integer("offset", 4, Offset)?;
-        reader.integer("align", 4, super::Meaning::Alignment)?;
-        self.table(reader, &[&name, RELOCATIONS].concat(), 8, Holds::Relocations(relocations))?;
+        reader.integer("align", 4, super::FieldKind::Alignment)?;
+        self.table(reader, &[&name, RELOCATIONS].concat(), 8, PartKind::Relocations(relocations))?;
         reader.integer("flags", 4, Other)?;
         reader.opaque("reserved", 4 + self.width as u64, Offset)?;
         let holds = match (segment, section) {
-            (_, b"__debug_str" | b"__debug_line_str") => Holds::Strings,
-            (b"__DWARF", _) => Holds::Metadata,
-            (_, b"__unwind_info") => Holds::AddressIndex,
-            _ if flags & 0x8000_0400 != 0 => Holds::Code,
-            _ => Holds::Data,
+            (_, b"__debug_str" | b"__debug_line_str") => PartKind::Strings,
+            (b"__DWARF", _) => PartKind::Metadata,
+            (_, b"__unwind_info") => PartKind::AddressIndex,
+            _ if flags & 0x8000_0400 != 0 => PartKind::Code,
+            _ => PartKind::Data,
         };
         // A dSYM lists the program's sections without their bytes.
         let data = if is_zeros || offset == 0 { 0..0 } else { within(self.file, offset, size)? };
@@ -144,7 +144,7 @@ impl Commands<'_> {
         Ok(())
     }
 
-    fn table(&mut self, reader: &mut Reader, name: &[u8], entry_size: u64, holds: Holds) -> Parsed<()> {
+    fn table(&mut self, reader: &mut Reader, name: &[u8], entry_size: u64, holds: PartKind) -> Parsed<()> {
         let offset = reader.integer("table offset", 4, Offset)?;
         let size = reader.integer("table size", 4, Size)? * entry_size;
         if size > 0 {

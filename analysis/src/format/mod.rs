@@ -23,7 +23,7 @@ mod wasm;
 mod zip;
 
 pub use self::codec::{Codec, Unopened};
-pub use self::layout::{Encoding, Field, Holds, Layout, Meaning, Part, Record};
+pub use self::layout::{Encoding, Field, FieldKind, Layout, Part, PartKind, Record};
 pub use self::program::{Architecture, Program, Relocation, Symbol};
 pub use self::reader::{Endian, Malformed, Reader};
 
@@ -84,10 +84,10 @@ fn with_embedded_files(mut layout: Layout) -> Layout {
         ".hip_fatbin",
         ".nv_fatb",
     ];
-    for part in layout.parts.iter_mut().filter(|part| matches!(part.holds, Holds::Data | Holds::Metadata)) {
+    for part in layout.parts.iter_mut().filter(|part| matches!(part.holds, PartKind::Data | PartKind::Metadata)) {
         if NAMES.iter().any(|name| part.name.ends_with(name.as_bytes())) || part.name.starts_with(offload::BUNDLE_MAGIC)
         {
-            part.holds = Holds::File;
+            part.holds = PartKind::File;
         }
     }
     layout

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use samebits_model::text::escape;
 
-use super::{Endian, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Reader, Record};
+use super::{Endian, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Reader, Record};
 
 pub const FORMAT: Format = Format { name: "pyc", recognises, split };
 
@@ -20,18 +20,18 @@ fn recognises(bytes: &[u8]) -> bool {
 
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let mut reader = Reader::new(bytes, 0, Endian::Little);
-    let version = reader.integer("magic", 4, Meaning::ToolVersion)? as u16;
-    if reader.integer("flags", 4, Meaning::Other)? & 1 == 1 {
-        reader.opaque("source hash", 8, Meaning::Checksum)?;
+    let version = reader.integer("magic", 4, FieldKind::ToolVersion)? as u16;
+    if reader.integer("flags", 4, FieldKind::Other)? & 1 == 1 {
+        reader.opaque("source hash", 8, FieldKind::Checksum)?;
     } else {
-        reader.integer("source mtime", 4, Meaning::Time)?;
-        reader.integer("source size", 4, Meaning::Size)?;
+        reader.integer("source mtime", 4, FieldKind::Time)?;
+        reader.integer("source size", 4, FieldKind::Size)?;
     }
     let fields = reader.finish();
     let reader = Reader::new(&bytes[HEADER..], 0, Endian::Little);
     let mut marshal = Marshal { reader, version, records: Vec::new(), referable: Vec::new() };
     marshal.value(0)?;
-    let module = Part::section("module", HEADER..HEADER + marshal.reader.at, Holds::Records(marshal.records));
+    let module = Part::section("module", HEADER..HEADER + marshal.reader.at, PartKind::Records(marshal.records));
     Ok(Layout { fields, parts: vec![module], ..Layout::default() })
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Encoding, Field, Meaning, Parsed};
+use super::{Encoding, Field, FieldKind, Parsed};
 
 /// A longer name is cut, so that many entries that point at one huge string stay cheap.
 const LONGEST_NAME: usize = 4096;
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         &mut self,
         name: impl Into<Cow<'static, str>>,
         length: u64,
-        meaning: Meaning,
+        meaning: FieldKind,
         encoding: Encoding,
     ) -> Parsed<&'a [u8]> {
         let range = self.take(length)?;
@@ -71,20 +71,20 @@ impl<'a> Reader<'a> {
         Ok(&self.bytes[range])
     }
 
-    pub fn integer(&mut self, name: impl Into<Cow<'static, str>>, width: usize, meaning: Meaning) -> Parsed<u64> {
+    pub fn integer(&mut self, name: impl Into<Cow<'static, str>>, width: usize, meaning: FieldKind) -> Parsed<u64> {
         let bytes = self.field(name, width as u64, meaning, Encoding::Integer(self.endian))?;
         Ok(self.endian.read(bytes))
     }
 
-    pub fn digits(&mut self, name: &'static str, length: u64, radix: u32, meaning: Meaning) -> Parsed<Option<u64>> {
+    pub fn digits(&mut self, name: &'static str, length: u64, radix: u32, meaning: FieldKind) -> Parsed<Option<u64>> {
         Ok(digits(self.field(name, length, meaning, Encoding::Digits { radix })?, radix))
     }
 
-    pub fn text(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: Meaning) -> Parsed<&'a [u8]> {
+    pub fn text(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: FieldKind) -> Parsed<&'a [u8]> {
         self.field(name, length, meaning, Encoding::Text)
     }
 
-    pub fn opaque(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: Meaning) -> Parsed<&'a [u8]> {
+    pub fn opaque(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: FieldKind) -> Parsed<&'a [u8]> {
         self.field(name, length, meaning, Encoding::Bytes)
     }
 

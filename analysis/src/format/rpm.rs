@@ -3,21 +3,21 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::Meaning::{Checksum, Compression, Host, Mode, Offset, Other, Owner, Size, System, Time, ToolVersion};
+use super::FieldKind::{Checksum, Compression, Host, Mode, Offset, Other, Owner, Size, System, Time, ToolVersion};
 use super::reader::{string_at, within};
-use super::{Encoding, Endian, Field, Format, Layout, Malformed, Meaning, Parsed, Part, Reader};
+use super::{Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
 pub const FORMAT: Format = Format { name: "rpm", recognises: |bytes| bytes.starts_with(b"\xed\xab\xee\xdb"), split };
 
 #[rustfmt::skip]
-const SIGNATURE_TAGS: &[(u64, &str, Meaning)] = &[
+const SIGNATURE_TAGS: &[(u64, &str, FieldKind)] = &[
     (62, "HEADERSIGNATURES", Offset), (269, "SHA1HEADER", Checksum), (270, "LONGSIGSIZE", Size),
     (271, "LONGARCHIVESIZE", Size), (273, "SHA256HEADER", Checksum), (1000, "SIGSIZE", Size), (1004, "SIGMD5", Checksum),
     (1007, "ARCHIVESIZE", Size), (267, "DSAHEADER", Other), (268, "RSAHEADER", Other), (1002, "SIGPGP", Other),
 ];
 
 #[rustfmt::skip]
-const TAGS: &[(u64, &str, Meaning)] = &[
+const TAGS: &[(u64, &str, FieldKind)] = &[
     (63, "HEADERIMMUTABLE", Offset), (1000, "NAME", Other), (1001, "VERSION", Other), (1002, "RELEASE", Other),
     (1004, "SUMMARY", Other), (1005, "DESCRIPTION", Other), (1006, "BUILDTIME", Time), (1007, "BUILDHOST", Host),
     (1009, "SIZE", Size), (1015, "PACKAGER", Other), (1028, "FILESIZES", Size), (1030, "FILEMODES", Mode),
@@ -34,7 +34,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     let mut reader = Reader::new(bytes, 0, Endian::Big);
     reader.opaque("lead", 96, Other)?;
     header(&mut reader, SIGNATURE_TAGS)?;
-    reader.opaque("padding", (reader.at.wrapping_neg() % 8) as u64, Meaning::Padding)?;
+    reader.opaque("padding", (reader.at.wrapping_neg() % 8) as u64, FieldKind::Padding)?;
     header(&mut reader, TAGS)?;
     Ok(Layout {
         fields: reader.finish(),
@@ -43,7 +43,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     })
 }
 
-fn header(reader: &mut Reader, tags: &'static [(u64, &str, Meaning)]) -> Parsed<()> {
+fn header(reader: &mut Reader, tags: &'static [(u64, &str, FieldKind)]) -> Parsed<()> {
     if !reader.opaque("header magic", 8, Other)?.starts_with(b"\x8e\xad\xe8") {
         return Err(Malformed("a header is missing"));
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reader::{digits, until_nul};
-use super::{Encoding, Endian, Field, Format, Layout, Malformed, Meaning, Parsed, Part, Reader};
+use super::{Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
 pub const FORMAT: Format = Format { name: "tar", recognises, split };
 
@@ -42,7 +42,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
             reader.take(if is_extension { size } else { overrides.size.unwrap_or(size) * u64::from(has_data) })?;
         // Some image layers end with their last member's last byte.
         let padding = (data.len().wrapping_neg() % BLOCK).min(reader.rest().len());
-        reader.opaque("padding", padding as u64, Meaning::Padding)?;
+        reader.opaque("padding", padding as u64, FieldKind::Padding)?;
         let mut fields = reader.finish();
         if !is_extension {
             fields.append(&mut extensions);
@@ -55,50 +55,50 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         match kind {
             b'L' => {
                 overrides.name = Some(until_nul(&bytes[data.clone()]));
-                fields.push(Field::text("name", data, Meaning::Other));
+                fields.push(Field::text("name", data, FieldKind::Other));
             }
-            b'K' => fields.push(Field::text("link target", data, Meaning::Other)),
+            b'K' => fields.push(Field::text("link target", data, FieldKind::Other)),
             _ => pax_records(bytes, data, &mut overrides, &mut fields)?,
         }
         if kind == b'g' { layout.fields.append(&mut fields) } else { extensions.append(&mut fields) }
     }
-    layout.fields.push(Field::bytes("end of archive", reader.at..bytes.len(), Meaning::Padding));
+    layout.fields.push(Field::bytes("end of archive", reader.at..bytes.len(), FieldKind::Padding));
     Ok(layout)
 }
 
 fn header(reader: &mut Reader) -> Parsed<(Vec<u8>, u64, u8)> {
     reader.fields.reserve(16);
-    let name = until_nul(reader.text("name", 100, Meaning::Other)?);
-    number(reader, "mode", 8, Meaning::Mode)?;
-    number(reader, "uid", 8, Meaning::Owner)?;
-    number(reader, "gid", 8, Meaning::Owner)?;
-    let size = number(reader, "size", 12, Meaning::Size)?.ok_or(Malformed("a member has no size"))?;
-    number(reader, "mtime", 12, Meaning::Time)?;
-    number(reader, "header checksum", 8, Meaning::Checksum)?;
-    let kind = reader.text("type", 1, Meaning::Other)?[0];
-    reader.text("link target", 100, Meaning::Other)?;
-    let is_ustar = reader.text("format", 8, Meaning::Other)?.starts_with(b"ustar\0");
-    reader.text("user", 32, Meaning::Owner)?;
-    reader.text("group", 32, Meaning::Owner)?;
-    reader.text("device", 16, Meaning::Other)?;
+    let name = until_nul(reader.text("name", 100, FieldKind::Other)?);
+    number(reader, "mode", 8, FieldKind::Mode)?;
+    number(reader, "uid", 8, FieldKind::Owner)?;
+    number(reader, "gid", 8, FieldKind::Owner)?;
+    let size = number(reader, "size", 12, FieldKind::Size)?.ok_or(Malformed("a member has no size"))?;
+    number(reader, "mtime", 12, FieldKind::Time)?;
+    number(reader, "header checksum", 8, FieldKind::Checksum)?;
+    let kind = reader.text("type", 1, FieldKind::Other)?[0];
+    reader.text("link target", 100, FieldKind::Other)?;
+    let is_ustar = reader.text("format", 8, FieldKind::Other)?.starts_with(b"ustar\0");
+    reader.text("user", 32, FieldKind::Owner)?;
+    reader.text("group", 32, FieldKind::Owner)?;
+    reader.text("device", 16, FieldKind::Other)?;
     if is_ustar {
-        let folder = until_nul(reader.text("name", 167, Meaning::Other)?);
+        let folder = until_nul(reader.text("name", 167, FieldKind::Other)?);
         return Ok((if folder.is_empty() { name.to_vec() } else { [folder, b"/", name].concat() }, size, kind));
     }
     if reader.rest().first().is_some_and(|&byte| byte != 0) {
-        number(reader, "atime", 12, Meaning::Time)?;
-        number(reader, "ctime", 12, Meaning::Time)?;
+        number(reader, "atime", 12, FieldKind::Time)?;
+        number(reader, "ctime", 12, FieldKind::Time)?;
     }
     let mut has_more_holes = kind == b'S' && reader.bytes[reader.at.next_multiple_of(BLOCK) - 30] != 0;
-    reader.opaque("rest of header", (reader.at.wrapping_neg() % BLOCK) as u64, Meaning::Other)?;
+    reader.opaque("rest of header", (reader.at.wrapping_neg() % BLOCK) as u64, FieldKind::Other)?;
     while has_more_holes {
-        has_more_holes = reader.opaque("sparse map", BLOCK as u64, Meaning::Other)?[504] != 0;
+        has_more_holes = reader.opaque("sparse map", BLOCK as u64, FieldKind::Other)?[504] != 0;
     }
     Ok((name.to_vec(), size, kind))
 }
 
 /// Octal, or binary after a byte with its top bit set.
-fn number(reader: &mut Reader, name: &'static str, length: u64, meaning: Meaning) -> Parsed<Option<u64>> {
+fn number(reader: &mut Reader, name: &'static str, length: u64, meaning: FieldKind) -> Parsed<Option<u64>> {
     if reader.rest().first().is_some_and(|first| first & 0x80 != 0) {
         reader.take(1)?;
         return reader.integer(name, length as usize - 1, meaning).map(Some);
@@ -123,15 +123,15 @@ fn pax_records<'a>(
         let value = record.get(equals + 1..record.len() - 1).ok_or(BROKEN)?;
         let decimal = Encoding::Digits { radix: 10 };
         let (name, meaning, encoding) = match key {
-            b"path" => ("name".to_owned(), Meaning::Other, Encoding::Text),
-            b"linkpath" => ("link target".to_owned(), Meaning::Other, Encoding::Text),
+            b"path" => ("name".to_owned(), FieldKind::Other, Encoding::Text),
+            b"linkpath" => ("link target".to_owned(), FieldKind::Other, Encoding::Text),
             _ => {
                 let (meaning, encoding) = match key {
-                    b"mtime" | b"atime" | b"ctime" | b"LIBARCHIVE.creationtime" => (Meaning::Time, decimal),
-                    b"uid" | b"gid" | b"uname" | b"gname" => (Meaning::Owner, Encoding::Text),
-                    b"size" => (Meaning::Size, decimal),
-                    b"SCHILY.ino" | b"SCHILY.dev" => (Meaning::System, decimal),
-                    _ => (Meaning::Other, Encoding::Text),
+                    b"mtime" | b"atime" | b"ctime" | b"LIBARCHIVE.creationtime" => (FieldKind::Time, decimal),
+                    b"uid" | b"gid" | b"uname" | b"gname" => (FieldKind::Owner, Encoding::Text),
+                    b"size" => (FieldKind::Size, decimal),
+                    b"SCHILY.ino" | b"SCHILY.dev" => (FieldKind::System, decimal),
+                    _ => (FieldKind::Other, Encoding::Text),
                 };
                 (samebits_model::text::escape(key), meaning, encoding)
             }
@@ -141,9 +141,9 @@ fn pax_records<'a>(
             b"size" => overrides.size = digits(value, 10),
             _ => {}
         }
-        fields.push(Field::text("pax record length", at..at + equals + 1, Meaning::Size));
+        fields.push(Field::text("pax record length", at..at + equals + 1, FieldKind::Size));
         fields.push(Field::new(name, at + equals + 1..at + record.len() - 1, meaning, encoding));
-        fields.push(Field::bytes("pax record end", at + record.len() - 1..at + record.len(), Meaning::Padding));
+        fields.push(Field::bytes("pax record end", at + record.len() - 1..at + record.len(), FieldKind::Padding));
         at += record.len();
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::{
-    Architecture, Endian, Field, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Program, Reader, Symbol,
+    Architecture, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Program, Reader, Symbol,
 };
 
 pub const FORMAT: Format = Format { name: "Wasm", recognises: |bytes| bytes.starts_with(b"\0asm\x01"), split };
@@ -29,7 +29,7 @@ const SECTION_NAMES: [&str; 14] = [
 
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let mut reader = Reader::new(bytes, 0, Endian::Little);
-    reader.opaque("magic and version", 8, Meaning::Other)?;
+    reader.opaque("magic and version", 8, FieldKind::Other)?;
     let program = Program {
         architecture: Architecture::Other,
         endian: Endian::Little,
@@ -43,31 +43,31 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         layout.parts.push(section(&mut reader)?);
     }
     // The table of functions has no bytes of its own.
-    layout.parts.push(Part::section("functions", 0..0, Holds::Symbols(functions)));
+    layout.parts.push(Part::section("functions", 0..0, PartKind::Symbols(functions)));
     Ok(layout)
 }
 
 fn section(reader: &mut Reader) -> Parsed<Part> {
-    let id = reader.integer("id", 1, Meaning::Other)? as usize;
+    let id = reader.integer("id", 1, FieldKind::Other)? as usize;
     let size_at = reader.at;
     let size = reader.varint()?;
     let mut data = reader.take(size)?;
-    reader.fields.push(Field::bytes("size", size_at..data.start, Meaning::Size));
+    reader.fields.push(Field::bytes("size", size_at..data.start, FieldKind::Size));
     let mut name = SECTION_NAMES.get(id).ok_or(Malformed("a section's id is unknown"))?.as_bytes();
     if id == 0 {
         let mut inner = Reader::new(&reader.bytes[..data.end], data.start, Endian::Little);
         name = &reader.bytes[vector(&mut inner)?];
-        reader.fields.push(Field::bytes("name", data.start..inner.at, Meaning::Other));
+        reader.fields.push(Field::bytes("name", data.start..inner.at, FieldKind::Other));
         data.start = inner.at;
     }
     let holds = match name {
-        b"CODE" => Holds::Code,
-        b".debug_str" | b".debug_line_str" => Holds::Strings,
-        _ if id == 0 => Holds::Metadata,
-        _ => Holds::Data,
+        b"CODE" => PartKind::Code,
+        b".debug_str" | b".debug_line_str" => PartKind::Strings,
+        _ if id == 0 => PartKind::Metadata,
+        _ => PartKind::Data,
     };
     if name == b"build_id" {
-        reader.fields.push(Field::bytes("build id", data.clone(), Meaning::BuildId));
+        reader.fields.push(Field::bytes("build id", data.clone(), FieldKind::BuildId));
     }
     // DWARF's addresses count from the start of the code section.
     let memory = (name == b"CODE").then_some(0..size);

@@ -1,7 +1,7 @@
 //! zip and zip64: jars, wheels and apks too. The central directory says where the members are.
 
 use super::reader::within;
-use super::{Codec, Encoding, Endian, Field, Format, Layout, Malformed, Meaning, Parsed, Part, Reader};
+use super::{Codec, Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
 pub const FORMAT: Format = Format { name: "zip", recognises, split };
 
@@ -30,20 +30,20 @@ fn end_record(bytes: &[u8]) -> Option<usize> {
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let end = end_record(bytes).ok_or(Malformed("it has no central directory"))?;
     let mut reader = Reader::new(bytes, end, Endian::Little);
-    reader.opaque("end record", 8, Meaning::Other)?;
-    reader.integer("member count", 4, Meaning::Size)?;
-    let mut size = reader.integer("directory size", 4, Meaning::Size)?;
-    let mut offset = reader.integer("directory offset", 4, Meaning::Offset)?;
-    let comment = reader.integer("comment length", 2, Meaning::Size)?;
-    reader.text("comment", comment, Meaning::Other)?;
+    reader.opaque("end record", 8, FieldKind::Other)?;
+    reader.integer("member count", 4, FieldKind::Size)?;
+    let mut size = reader.integer("directory size", 4, FieldKind::Size)?;
+    let mut offset = reader.integer("directory offset", 4, FieldKind::Offset)?;
+    let comment = reader.integer("comment length", 2, FieldKind::Size)?;
+    reader.text("comment", comment, FieldKind::Other)?;
     let mut directory_end = end;
     if let Some(zip64) = end.checked_sub(56 + 20).filter(|&at| bytes[at..].starts_with(b"PK\x06\x06")) {
         (reader.at, directory_end) = (zip64, zip64);
-        reader.opaque("zip64 end record", 24, Meaning::Other)?;
-        reader.opaque("zip64 member count", 16, Meaning::Size)?;
-        size = reader.integer("zip64 directory size", 8, Meaning::Size)?;
-        offset = reader.integer("zip64 directory offset", 8, Meaning::Offset)?;
-        reader.opaque("zip64 locator", 20, Meaning::Offset)?;
+        reader.opaque("zip64 end record", 24, FieldKind::Other)?;
+        reader.opaque("zip64 member count", 16, FieldKind::Size)?;
+        size = reader.integer("zip64 directory size", 8, FieldKind::Size)?;
+        offset = reader.integer("zip64 directory offset", 8, FieldKind::Offset)?;
+        reader.opaque("zip64 locator", 20, FieldKind::Offset)?;
     }
     let mut layout = Layout { fields: reader.finish(), ..Layout::default() };
     let directory = (directory_end as u64).checked_sub(size).ok_or(Malformed::TRUNCATED)?;
@@ -58,35 +58,35 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 fn member(reader: &mut Reader, prefix: u64) -> Parsed<Part> {
     reader.fields.reserve(28);
     expect(reader, b"PK\x01\x02")?;
-    reader.integer("made by", 2, Meaning::ToolVersion)?;
+    reader.integer("made by", 2, FieldKind::ToolVersion)?;
     let Shared { flags, method, mut stored, mut size, name, extra } = shared_fields(reader)?;
-    let comment = reader.integer("comment length", 2, Meaning::Size)?;
-    reader.integer("disk", 2, Meaning::Other)?;
+    let comment = reader.integer("comment length", 2, FieldKind::Size)?;
+    reader.integer("disk", 2, FieldKind::Other)?;
     // The compressor guesses this.
-    reader.integer("is text", 2, Meaning::Compression)?;
-    reader.integer("DOS attributes", 2, Meaning::Mode)?;
-    reader.integer("mode", 2, Meaning::Mode)?;
-    let mut offset = reader.integer("offset", 4, Meaning::Offset)?;
-    let name = reader.text("name", name, Meaning::Other)?;
+    reader.integer("is text", 2, FieldKind::Compression)?;
+    reader.integer("DOS attributes", 2, FieldKind::Mode)?;
+    reader.integer("mode", 2, FieldKind::Mode)?;
+    let mut offset = reader.integer("offset", 4, FieldKind::Offset)?;
+    let name = reader.text("name", name, FieldKind::Other)?;
     let mut wide = extra_fields(reader, extra)?.chunks_exact(8).map(|number| Endian::Little.read(number));
     let is_zip64 = size == IN_ZIP64 || stored == IN_ZIP64;
     for number in [&mut size, &mut stored, &mut offset].into_iter().filter(|number| **number == IN_ZIP64) {
         *number = wide.next().ok_or(Malformed("a zip64 field is missing"))?;
     }
-    reader.text("comment", comment, Meaning::Other)?;
+    reader.text("comment", comment, FieldKind::Other)?;
 
     let next_entry = std::mem::replace(&mut reader.at, within(reader.bytes, prefix, offset)?.end);
     expect(reader, b"PK\x03\x04")?;
     let local = shared_fields(reader)?;
-    reader.text("name", local.name, Meaning::Other)?;
+    reader.text("name", local.name, FieldKind::Other)?;
     let is_zip64 = !extra_fields(reader, local.extra)?.is_empty() || is_zip64;
     let data = reader.take(stored)?;
     if local.flags & HAS_DESCRIPTOR != 0 {
         if reader.rest().starts_with(b"PK\x07\x08") {
-            reader.opaque("descriptor", 4, Meaning::Other)?;
+            reader.opaque("descriptor", 4, FieldKind::Other)?;
         }
-        reader.integer("crc", 4, Meaning::ContentCrc)?;
-        reader.opaque("sizes", if is_zip64 { 16 } else { 8 }, Meaning::Size)?;
+        reader.integer("crc", 4, FieldKind::ContentCrc)?;
+        reader.opaque("sizes", if is_zip64 { 16 } else { 8 }, FieldKind::Size)?;
     }
     reader.at = next_entry;
     let codec = match method {
@@ -101,7 +101,7 @@ fn member(reader: &mut Reader, prefix: u64) -> Parsed<Part> {
 }
 
 fn expect(reader: &mut Reader, signature: &[u8]) -> Parsed<()> {
-    let found = reader.opaque("signature", 4, Meaning::Other)?;
+    let found = reader.opaque("signature", 4, FieldKind::Other)?;
     if found == signature { Ok(()) } else { Err(Malformed("a member is not where the directory says")) }
 }
 
@@ -116,15 +116,15 @@ struct Shared {
 }
 
 fn shared_fields(reader: &mut Reader) -> Parsed<Shared> {
-    reader.integer("version needed", 2, Meaning::Compression)?;
-    let flags = reader.integer("flags", 2, Meaning::Compression)?;
-    let method = reader.integer("method", 2, Meaning::Compression)?;
-    reader.field("mtime", 4, Meaning::Time, Encoding::DosTime)?;
-    reader.integer("crc", 4, Meaning::ContentCrc)?;
-    let stored = reader.integer("compressed size", 4, Meaning::Size)?;
-    let size = reader.integer("size", 4, Meaning::Size)?;
-    let name = reader.integer("name length", 2, Meaning::Size)?;
-    let extra = reader.integer("extra length", 2, Meaning::Size)?;
+    reader.integer("version needed", 2, FieldKind::Compression)?;
+    let flags = reader.integer("flags", 2, FieldKind::Compression)?;
+    let method = reader.integer("method", 2, FieldKind::Compression)?;
+    reader.field("mtime", 4, FieldKind::Time, Encoding::DosTime)?;
+    reader.integer("crc", 4, FieldKind::ContentCrc)?;
+    let stored = reader.integer("compressed size", 4, FieldKind::Size)?;
+    let size = reader.integer("size", 4, FieldKind::Size)?;
+    let name = reader.integer("name length", 2, FieldKind::Size)?;
+    let extra = reader.integer("extra length", 2, FieldKind::Size)?;
     Ok(Shared { flags, method, stored, size, name, extra })
 }
 
@@ -141,30 +141,30 @@ fn extra_fields<'a>(outer: &mut Reader<'a>, length: u64) -> Parsed<&'a [u8]> {
             break;
         }
         let end = reader.at + 4 + size as usize;
-        reader.opaque("extra field header", 4, Meaning::Size)?;
+        reader.opaque("extra field header", 4, FieldKind::Size)?;
         match (id, size) {
-            (0x0001, _) => zip64 = reader.opaque("zip64 sizes and offset", size, Meaning::Offset)?,
+            (0x0001, _) => zip64 = reader.opaque("zip64 sizes and offset", size, FieldKind::Offset)?,
             (0x5455, 5 | 9 | 13) => {
-                reader.opaque("time flags", 1, Meaning::Other)?;
+                reader.opaque("time flags", 1, FieldKind::Other)?;
                 for name in ["mtime", "atime", "ctime"].into_iter().take(size as usize / 4) {
-                    reader.integer(name, 4, Meaning::Time)?;
+                    reader.integer(name, 4, FieldKind::Time)?;
                 }
             }
             (0x7875, 11) => {
-                reader.opaque("owner format", 2, Meaning::Other)?;
-                reader.integer("uid", 4, Meaning::Owner)?;
-                reader.opaque("owner format", 1, Meaning::Other)?;
-                reader.integer("gid", 4, Meaning::Owner)?;
+                reader.opaque("owner format", 2, FieldKind::Other)?;
+                reader.integer("uid", 4, FieldKind::Owner)?;
+                reader.opaque("owner format", 1, FieldKind::Other)?;
+                reader.integer("gid", 4, FieldKind::Owner)?;
             }
-            (0x000a, _) => drop(reader.opaque("NTFS times", size, Meaning::Time)?),
-            (0xd935, _) => drop(reader.opaque("alignment", size, Meaning::Offset)?),
-            _ => drop(reader.opaque(format!("extra field {id:#06x}"), size, Meaning::Other)?),
+            (0x000a, _) => drop(reader.opaque("NTFS times", size, FieldKind::Time)?),
+            (0xd935, _) => drop(reader.opaque("alignment", size, FieldKind::Offset)?),
+            _ => drop(reader.opaque(format!("extra field {id:#06x}"), size, FieldKind::Other)?),
         }
         reader.at = end;
     }
     outer.fields.append(&mut reader.fields);
     outer
         .fields
-        .extend((reader.at < all.end).then(|| Field::bytes("extra padding", reader.at..all.end, Meaning::Padding)));
+        .extend((reader.at < all.end).then(|| Field::bytes("extra padding", reader.at..all.end, FieldKind::Padding)));
     Ok(zip64)
 }

@@ -14,7 +14,7 @@ pub use self::outline::{Detail, Outliner};
 
 /// Turns one module of bitcode into text, or says why it cannot. libLLVM crashes on some input, so whoever supplies
 /// this keeps it in another process.
-pub type Printer<'a> = &'a (dyn Fn(&[u8]) -> Result<Listing, String> + Sync);
+pub type Disassembler<'a> = &'a (dyn Fn(&[u8]) -> Result<Listing, String> + Sync);
 
 pub struct Listing {
     pub text: Vec<u8>,
@@ -38,7 +38,7 @@ pub fn form(bytes: &[u8]) -> Option<Form> {
     (bytes.len() <= LARGEST_TEXT && text::module::is_ir(bytes)).then_some(Form::Text)
 }
 
-/// The [`Printer`] of a machine without libLLVM.
+/// The [`Disassembler`] of a machine without libLLVM.
 pub fn no_printer(_bitcode: &[u8]) -> Result<Listing, String> {
     Err("no libLLVM was found".to_owned())
 }

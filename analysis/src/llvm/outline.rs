@@ -7,7 +7,7 @@ use samebits_model::text::escape;
 use super::bitcode::{self, number_namesakes};
 use super::text::hashes;
 use super::text::module::Module;
-use super::{Form, Printer};
+use super::{Disassembler, Form};
 use crate::format::Malformed;
 
 /// Each module costs a process, and an outline may not depend on the clock.
@@ -26,14 +26,14 @@ pub struct Outliner<'a> {
     pub detail: Detail,
     /// Why modules were hashed by their records, or not at all.
     pub troubles: Vec<String>,
-    printer: Printer<'a>,
+    disassembler: Disassembler<'a>,
     printed_modules: usize,
     printed_bytes: usize,
 }
 
 impl<'a> Outliner<'a> {
-    pub fn new(detail: Detail, printer: Printer<'a>) -> Self {
-        Self { detail, troubles: Vec::new(), printer, printed_modules: 0, printed_bytes: 0 }
+    pub fn new(detail: Detail, disassembler: Disassembler<'a>) -> Self {
+        Self { detail, troubles: Vec::new(), disassembler, printed_modules: 0, printed_bytes: 0 }
     }
 
     /// Locations count from the file. Those of bitcode begin with how it was read, since only hashes that were made
@@ -54,7 +54,7 @@ impl<'a> Outliner<'a> {
             (self.printed_modules, self.printed_bytes) = (self.printed_modules + 1, self.printed_bytes + alone.len());
             let listing = match self.printed_modules <= MOST_PRINTED_MODULES && self.printed_bytes <= MOST_PRINTED_BYTES
             {
-                true => (self.printer)(&alone),
+                true => (self.disassembler)(&alone),
                 false => Err("the file holds too much bitcode".to_owned()),
             };
             let location: Vec<_> =

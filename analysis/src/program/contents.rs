@@ -14,8 +14,8 @@ use crate::both::{Both, Ranges};
 use crate::cause::{self, without_llvm_suffix};
 use crate::compare::container::one_sided;
 use crate::compare::{binary, records, unopened};
-use crate::finding::{Finding, Sides, Site, first_root, tally};
-use crate::format::Holds;
+use crate::finding::{Location, RawDifference, Sides, first_root, tally};
+use crate::format::PartKind;
 use crate::report::MOST_ROOT_SIBLINGS;
 
 /// Spans go to the two cores in batches of this many.
@@ -24,9 +24,12 @@ const BATCH: usize = 512;
 pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> Outcome {
     let (site, sides) = (programs.site(pair), programs.sides(pair));
     let holds = &programs.containers.parts(pair).a.holds;
-    let accounted =
-        if matches!(holds, Holds::Strings) { accounted_strings(programs, sides, matching) } else { HashSet::default() };
-    let part = Part { programs, pair, site, sides, is_code: matches!(holds, Holds::Code), accounted };
+    let accounted = if matches!(holds, PartKind::Strings) {
+        accounted_strings(programs, sides, matching)
+    } else {
+        HashSet::default()
+    };
+    let part = Part { programs, pair, site, sides, is_code: matches!(holds, PartKind::Code), accounted };
 
     let mut outcome = Outcome::default();
 
@@ -35,7 +38,7 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> O
     if let Some((first, count)) = &matching.moved {
         let mut moved = part.moved(first).counting(*count);
         // Compilers and linkers write these tables in the order of a hash table, which one new string upsets.
-        if matches!(holds, Holds::Strings)
+        if matches!(holds, PartKind::Strings)
             && let Some(root) = first_root(&outcome.findings, |_| true)
         {
             outcome.findings.iter_mut().filter(|found| found.key == root).for_each(|found| found.shifts = true);
@@ -53,7 +56,7 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> O
 struct Part<'a> {
     programs: &'a Programs<'a>,
     pair: Both<usize>,
-    site: Site,
+    site: Location,
     sides: Sides<'a>,
     is_code: bool,
     accounted: HashSet<&'a [u8]>,
@@ -88,7 +91,7 @@ impl Part<'_> {
                 false => format!("Offsets or addresses into {name} have shifted."),
             };
             outcome.follow(
-                Finding::new(Cause::Offset, &self.site, summary, self.sides.hex(&first)).counting(count),
+                RawDifference::new(Cause::Offset, &self.site, summary, self.sides.hex(&first)).counting(count),
                 Some(part),
             );
         }
@@ -98,7 +101,7 @@ impl Part<'_> {
     fn string(&self, at: &Ranges, outcome: &mut Outcome) {
         let context = self.programs.containers.context;
         let strings = self.sides.bytes().slice(at).map(|string| string.strip_suffix(b"\0").unwrap_or(string));
-        let follower = |cause, summary| Finding::new(cause, &self.site, summary, self.sides.text(at, at));
+        let follower = |cause, summary| RawDifference::new(cause, &self.site, summary, self.sides.text(at, at));
         if strings.map(without_llvm_suffix).same() && !strings.same() {
             outcome.follow(follower(Cause::Checksum, "The .llvm. suffix is a hash of the symbol's module."), None);
         } else if strings.all(|string| string.starts_with(b"??_C@")) {
@@ -168,7 +171,7 @@ impl Part<'_> {
             code.explain(&site, &frame, &changes, symbol.is_some())
         } else if self.is_code {
             let first =
-                Finding::new(Cause::Code, &site, cause::summary(Cause::Code), sides.hex(&in_frame(&changes[0])));
+                RawDifference::new(Cause::Code, &site, cause::summary(Cause::Code), sides.hex(&in_frame(&changes[0])));
             vec![first.counting(if symbol.is_some() { 1 } else { changes.len() })]
         } else if span.at.lengths().same()
             && (is_permutation(span_bytes)
@@ -192,7 +195,7 @@ impl Part<'_> {
         outcome.findings.append(&mut findings);
     }
 
-    fn moved(&self, first: &Span) -> Finding {
+    fn moved(&self, first: &Span) -> RawDifference {
         let (summary, values) = match first.kind {
             Kind::Symbol(symbols, _) => {
                 let names = self
@@ -207,12 +210,12 @@ impl Part<'_> {
             }
             _ => ("The same strings are in another order.".to_owned(), self.sides.text(&first.at, &first.at)),
         };
-        Finding::new(Cause::Ordering, &self.site, summary, values)
+        RawDifference::new(Cause::Ordering, &self.site, summary, values)
     }
 
-    fn padding(&self, at: &Ranges) -> Finding {
+    fn padding(&self, at: &Ranges) -> RawDifference {
         let values: Both<Value> = self.sides.hex(at);
-        Finding::new(Cause::Size, &self.site, "The padding differs.", values)
+        RawDifference::new(Cause::Size, &self.site, "The padding differs.", values)
     }
 }
 

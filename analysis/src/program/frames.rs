@@ -13,15 +13,15 @@ use super::{Changes, Outcome, Programs};
 use crate::align::names::Pairing;
 use crate::both::{Both, Ranges};
 use crate::compare::container::Containers;
-use crate::finding::{Finding, tally};
-use crate::format::Holds;
+use crate::finding::{RawDifference, tally};
+use crate::format::PartKind;
 
 /// A record starts with its length and its distance to the common record, then its function's start and length.
 const FUNCTION_AT: usize = 8;
 const BODY_AT: usize = 16;
 
 pub fn line_up(containers: &Containers, images: Both<&Image>, map: &Map, pair: Both<usize>) -> Option<Matching> {
-    if !containers.parts(pair).all(|part| matches!(part.holds, Holds::Frames)) || containers.is_unchanged(pair) {
+    if !containers.parts(pair).all(|part| matches!(part.holds, PartKind::Frames)) || containers.is_unchanged(pair) {
         return None;
     }
     let bytes = images.with(pair, |image, part| image.side(part).bytes);
@@ -57,7 +57,7 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching, chan
     let mut references = References::new(programs, pair);
     for Span { at, .. } in &matching.spans {
         let starts = Both::new(function(programs.images.a, pair.a, &at.a), function(programs.images.b, pair.b, &at.b));
-        let root = changes.at(programs.images.with(starts, |image, start| image.spot(start?)));
+        let root = changes.at(programs.images.with(starts, |image, start| image.position(start?)));
         let skipped = if starts.complete().is_some() { BODY_AT } else { 0 };
         let shorter = at.a.len().min(at.b.len());
         let body: Ranges = at.as_ref().map(|record| record.start + skipped.min(shorter)..record.start + shorter);
@@ -68,7 +68,7 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching, chan
         }
         if root.is_some() || !unexplained.is_empty() || excess.any(|excess| excess.iter().any(|&byte| byte != 0)) {
             let cause = if root.is_some() { Cause::Size } else { Cause::Content };
-            let finding = Finding::new(cause, &site, "A function's unwind record differs.", sides.hex(at));
+            let finding = RawDifference::new(cause, &site, "A function's unwind record differs.", sides.hex(at));
             tally(&mut outcome.findings, finding.following(root));
         }
     }
@@ -82,8 +82,9 @@ pub fn index(programs: &Programs, pair: Both<usize>) -> Option<Outcome> {
         let (bytes, base) = (image.side(part).bytes, image.address(part, 0));
         let address = |word: &[u8]| base.wrapping_add_signed(i64::from(image.program.endian.read(word) as i32));
         let lists_its_record = |entry: &[u8]| {
-            image.spot(address(&entry[4..])).is_some_and(|spot| {
-                function(image, spot.part, &(spot.offset..spot.offset + BODY_AT)) == Some(address(&entry[..4]))
+            image.position(address(&entry[4..])).is_some_and(|position| {
+                function(image, position.part, &(position.offset..position.offset + BODY_AT))
+                    == Some(address(&entry[..4]))
             })
         };
         let count = image.program.endian.read_at(bytes, 8, 4).unwrap_or(0) as usize;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::source::Sources;
 use crate::compare::{Context, Plain};
 use crate::finding::Side;
-use crate::format::{Architecture, Holds, Layout, Program, Relocation, Symbol};
+use crate::format::{Architecture, Layout, PartKind, Program, Relocation, Symbol};
 
 /// Parts that are not loaded get addresses from here on, far apart, so that every byte has one.
 const UNLOADED: u64 = 1 << 62;
@@ -38,7 +38,7 @@ enum Content {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Spot {
+pub struct Position {
     pub part: usize,
     pub offset: usize,
 }
@@ -124,19 +124,20 @@ impl<'a> Image<'a> {
     }
 
     /// The part that holds an address, and the one that ends at it.
-    pub fn spots(&self, address: u64) -> impl Iterator<Item = Spot> {
-        let unloaded = address.checked_sub(UNLOADED).map(|rest| Spot {
+    pub fn positions(&self, address: u64) -> impl Iterator<Item = Position> {
+        let unloaded = address.checked_sub(UNLOADED).map(|rest| Position {
             part: (rest >> UNLOADED_SHIFT) as usize,
             offset: (rest & ((1 << UNLOADED_SHIFT) - 1)) as usize,
         });
         let before = &self.loaded[..self.loaded.partition_point(|(range, _)| range.start <= address)];
         let loaded = before.iter().rev().take(2).filter(move |(range, _)| address <= range.end);
-        let loaded = loaded.map(move |(range, part)| Spot { part: *part, offset: (address - range.start) as usize });
-        loaded.chain(unloaded.filter(|spot| spot.part < self.layout.parts.len()))
+        let loaded =
+            loaded.map(move |(range, part)| Position { part: *part, offset: (address - range.start) as usize });
+        loaded.chain(unloaded.filter(|position| position.part < self.layout.parts.len()))
     }
 
-    pub fn spot(&self, address: u64) -> Option<Spot> {
-        self.spots(address).next()
+    pub fn position(&self, address: u64) -> Option<Position> {
+        self.positions(address).next()
     }
 
     pub fn symbols(&self) -> &Symbols {
@@ -144,7 +145,7 @@ impl<'a> Image<'a> {
             let mut symbols = Symbols { objects: vec![Vec::new(); self.layout.parts.len()], ..Symbols::default() };
             for (index, part) in self.layout.parts.iter().enumerate() {
                 // A real file has a static and a dynamic table at most.
-                if let (Holds::Symbols(read), ..4) = (&part.holds, symbols.tables.len()) {
+                if let (PartKind::Symbols(read), ..4) = (&part.holds, symbols.tables.len()) {
                     let start = symbols.all.len();
                     symbols.all.append(&mut read(self.file.bytes, self.layout, index));
                     symbols.tables.insert(index, start..symbols.all.len());
@@ -173,31 +174,31 @@ impl<'a> Image<'a> {
     }
 
     /// The function or variable that holds a byte.
-    pub fn symbol_at(&self, spot: Spot) -> Option<usize> {
+    pub fn symbol_at(&self, position: Position) -> Option<usize> {
         let symbols = self.symbols();
         let holds = |&index: &usize| {
             let Symbol { value, size, .. } = symbols.all[index];
-            (spot.offset as u64).checked_sub(value).is_some_and(|into| into < size.unwrap_or(u64::MAX).max(1))
+            (position.offset as u64).checked_sub(value).is_some_and(|into| into < size.unwrap_or(u64::MAX).max(1))
         };
-        let objects = &symbols.objects[spot.part];
-        let before = &objects[..objects.partition_point(|&index| symbols.all[index].value <= spot.offset as u64)];
+        let objects = &symbols.objects[position.part];
+        let before = &objects[..objects.partition_point(|&index| symbols.all[index].value <= position.offset as u64)];
         before.iter().rev().take(MOST_ALIASES).copied().find(holds)
     }
 
-    pub fn symbols_starting_at(&self, spot: Spot) -> &[usize] {
+    pub fn symbols_starting_at(&self, position: Position) -> &[usize] {
         let symbols = self.symbols();
-        let objects = &symbols.objects[spot.part];
-        let from = &objects[objects.partition_point(|&index| symbols.all[index].value < spot.offset as u64)..];
+        let objects = &symbols.objects[position.part];
+        let from = &objects[objects.partition_point(|&index| symbols.all[index].value < position.offset as u64)..];
         &from[..from
             .iter()
             .take(MOST_ALIASES)
-            .take_while(|&&index| symbols.all[index].value == spot.offset as u64)
+            .take_while(|&&index| symbols.all[index].value == position.offset as u64)
             .count()]
     }
 
     pub fn relocations(&self, table: usize) -> &[Relocation] {
         self.relocations[table].get_or_init(|| match self.layout.parts[table].holds {
-            Holds::Relocations(read) => read(self.file.bytes, self.layout, table),
+            PartKind::Relocations(read) => read(self.file.bytes, self.layout, table),
             _ => Vec::new(),
         })
     }
@@ -237,10 +238,10 @@ impl<'a> Image<'a> {
 
     /// The symbol that an address stands for, if it is a slot of the GOT or a stub that jumps through one.
     pub fn import_at(&self, address: u64) -> Option<usize> {
-        let spot = self.spot(address)?;
-        let part = &self.layout.parts[spot.part];
+        let position = self.position(address)?;
+        let part = &self.layout.parts[position.part];
         let slot = if part.name.starts_with(b".plt") && self.program.architecture == Architecture::X86_64 {
-            let stub = self.file.bytes[part.data.clone()].get(spot.offset..)?;
+            let stub = self.file.bytes[part.data.clone()].get(position.offset..)?;
             let jump = stub.windows(2).take(6).position(|opcode| opcode == b"\xff\x25")?;
             let distance = i32::from_le_bytes(*stub[jump + 2..].first_chunk()?);
             address.wrapping_add_signed(jump as i64 + 6 + i64::from(distance))

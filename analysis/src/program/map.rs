@@ -1,11 +1,11 @@
 //! Where each byte of program A went in program B.
 
-use super::image::{Image, Spot};
+use super::image::{Image, Position};
 use super::spans::Matching;
 use crate::align::names::Pairing;
 use crate::both::{Both, Ranges};
 use crate::compare::container::Containers;
-use crate::format::Holds;
+use crate::format::PartKind;
 
 pub struct Map<'a> {
     images: Both<&'a Image<'a>>,
@@ -46,7 +46,7 @@ impl<'a> Map<'a> {
         if segments.iter().any(|segment| !segment.same()) {
             let part = &self.images.a.layout.parts[pair.a];
             self.moves_loaded_bytes |= part.memory.is_some();
-            let is_table = matches!(part.holds, Holds::Strings | Holds::Metadata);
+            let is_table = matches!(part.holds, PartKind::Strings | PartKind::Metadata);
             if is_table && self.moved_tables.len() < MOST_TABLES && !self.moved_tables.contains(&pair) {
                 self.moved_tables.push(pair);
             }
@@ -56,9 +56,9 @@ impl<'a> Map<'a> {
 
     /// The offsets in the partner that a byte may have. There are several at the border of two things, and within a
     /// string that changed, whose start and end both stay meaningful.
-    pub fn offsets(&self, spot: Spot) -> impl Iterator<Item = usize> {
-        let Spot { part, offset } = spot;
-        let in_segments = self.touching(spot).flat_map(move |segment| {
+    pub fn offsets(&self, position: Position) -> impl Iterator<Item = usize> {
+        let Position { part, offset } = position;
+        let in_segments = self.touching(position).flat_map(move |segment| {
             let (from_start, from_end) =
                 (segment.b.start + (offset - segment.a.start), segment.b.end.checked_sub(segment.a.end - offset));
             [Some(from_start), from_end]
@@ -66,15 +66,15 @@ impl<'a> Map<'a> {
                 .flatten()
                 .filter(|found| (segment.b.start..=segment.b.end).contains(found))
         });
-        let is_unmapped = self.segments[part].is_none() || self.touching(spot).next().is_none();
+        let is_unmapped = self.segments[part].is_none() || self.touching(position).next().is_none();
         let at_end = self.partners[part].filter(|_| offset == self.images.a.size(part));
         // What looks like padding may be the low bytes of the number after it.
         let segments = self.segments[part]
             .as_deref()
-            .filter(|_| matches!(self.images.a.layout.parts[part].holds, Holds::Data))
+            .filter(|_| matches!(self.images.a.layout.parts[part].holds, PartKind::Data))
             .unwrap_or_default();
         let next = segments.get(segments.partition_point(|segment| segment.a.start <= offset));
-        let is_in_gap = self.touching(spot).all(|segment| segment.a.end == offset);
+        let is_in_gap = self.touching(position).all(|segment| segment.a.end == offset);
         let before_next = next
             .filter(|next| is_in_gap && next.a.start - offset < 16)
             .and_then(|next| next.b.start.checked_sub(next.a.start - offset));
@@ -84,29 +84,30 @@ impl<'a> Map<'a> {
             .chain(at_end.map(|partner| self.images.b.size(partner)))
     }
 
-    fn touching(&self, spot: Spot) -> impl Iterator<Item = &Ranges> {
-        let segments = self.segments[spot.part].as_deref().unwrap_or_default();
-        let before = &segments[..segments.partition_point(|segment| segment.a.start <= spot.offset)];
-        before.iter().rev().take(3).filter(move |segment| spot.offset <= segment.a.end)
+    fn touching(&self, position: Position) -> impl Iterator<Item = &Ranges> {
+        let segments = self.segments[position.part].as_deref().unwrap_or_default();
+        let before = &segments[..segments.partition_point(|segment| segment.a.start <= position.offset)];
+        before.iter().rev().take(3).filter(move |segment| position.offset <= segment.a.end)
     }
 
     pub fn takes_offset(&self, part: usize, offsets: Both<u64>) -> bool {
-        let (spot, found) = (Spot { part, offset: offsets.a as usize }, offsets.b as usize);
+        let (position, found) = (Position { part, offset: offsets.a as usize }, offsets.b as usize);
         // Inside a function that changed, nothing says which instruction became which.
         let is_within_change = |segment: &Ranges| {
             !segment.lengths().same()
-                && segment.a.start < spot.offset
+                && segment.a.start < position.offset
                 && segment.b.start < found
                 && found <= segment.b.end
         };
-        let is_code = matches!(self.images.a.layout.parts[part].holds, Holds::Code);
-        self.offsets(spot).any(|offset| offset == found) || is_code && self.touching(spot).any(is_within_change)
+        let is_code = matches!(self.images.a.layout.parts[part].holds, PartKind::Code);
+        self.offsets(position).any(|offset| offset == found) || is_code && self.touching(position).any(is_within_change)
     }
 
     /// The addresses in B that an address of A may have.
     pub fn addresses(&self, address: u64) -> impl Iterator<Item = u64> {
-        self.images.a.spots(address).flat_map(move |spot| {
-            self.offsets(spot).filter_map(move |offset| Some(self.images.b.address(self.partners[spot.part]?, offset)))
+        self.images.a.positions(address).flat_map(move |position| {
+            self.offsets(position)
+                .filter_map(move |offset| Some(self.images.b.address(self.partners[position.part]?, offset)))
         })
     }
 
@@ -120,7 +121,7 @@ impl<'a> Map<'a> {
     /// Whether symbols that both programs have start at both addresses, and not the same ones.
     pub fn are_other_symbols(&self, addresses: Both<u64>, symbols: &Pairing) -> bool {
         let starting =
-            self.images.with(addresses, |image, address| Some(image.symbols_starting_at(image.spot(address)?)));
+            self.images.with(addresses, |image, address| Some(image.symbols_starting_at(image.position(address)?)));
         starting.complete().is_some_and(|found| {
             let partners = || found.a.iter().filter_map(|&symbol| symbols.partners.a[symbol]);
             partners().next().is_some() && !found.b.is_empty() && !partners().any(|partner| found.b.contains(&partner))
@@ -133,17 +134,22 @@ impl<'a> Map<'a> {
             return self
                 .images
                 .a
-                .spot(addresses.a)
-                .map(|spot| spot.part)
+                .position(addresses.a)
+                .map(|position| position.part)
                 .filter(|_| self.images.with(imports, Image::name).same());
         }
-        let is_taken = |spot: &Spot| {
-            self.partners[spot.part].is_some_and(|partner| {
+        let is_taken = |position: &Position| {
+            self.partners[position.part].is_some_and(|partner| {
                 let offset = addresses.b.wrapping_sub(self.images.b.address(partner, 0));
-                self.takes_offset(spot.part, Both::new(spot.offset as u64, offset))
+                self.takes_offset(position.part, Both::new(position.offset as u64, offset))
             })
         };
-        self.images.a.spots(addresses.a).find(is_taken).map(|spot| spot.part).or_else(|| self.same_string(addresses))
+        self.images
+            .a
+            .positions(addresses.a)
+            .find(is_taken)
+            .map(|position| position.part)
+            .or_else(|| self.same_string(addresses))
     }
 
     /// A linker stores a string that ends another only once, so equal strings may lie anywhere.
@@ -156,9 +162,13 @@ impl<'a> Map<'a> {
     }
 
     fn same_string(&self, addresses: Both<u64>) -> Option<usize> {
-        let spots = self.images.with(addresses, Image::spot).complete()?;
-        let is_table = matches!(self.images.a.layout.parts[spots.a.part].holds, Holds::Strings);
-        (is_table && self.same_string_at(spots.map(|spot| spot.part), spots.map(|spot| spot.offset as u64)))
-            .then_some(spots.a.part)
+        let positions = self.images.with(addresses, Image::position).complete()?;
+        let is_table = matches!(self.images.a.layout.parts[positions.a.part].holds, PartKind::Strings);
+        (is_table
+            && self.same_string_at(
+                positions.map(|position| position.part),
+                positions.map(|position| position.offset as u64),
+            ))
+        .then_some(positions.a.part)
     }
 }

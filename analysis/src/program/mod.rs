@@ -28,8 +28,8 @@ use self::spans::Matching;
 use crate::align::names::Pairing;
 use crate::both::{Both, Ranges};
 use crate::compare::container::Containers;
-use crate::finding::{Finding, Key, Sides, Site, first_root};
-use crate::format::{Holds, Program};
+use crate::finding::{Key, Location, RawDifference, Sides, first_root};
+use crate::format::{PartKind, Program};
 
 /// Two programs, lined up.
 struct Programs<'a> {
@@ -45,9 +45,9 @@ struct Programs<'a> {
 /// What was found in one pair of parts.
 #[derive(Default)]
 struct Outcome {
-    findings: Vec<Finding>,
+    findings: Vec<RawDifference>,
     /// Derived findings that still need a root, each with the part of A whose shift it follows, if that is known.
-    followers: Vec<(Finding, Option<usize>)>,
+    followers: Vec<(RawDifference, Option<usize>)>,
     /// Where the roots lie, so that a table's entries about those bytes can follow them.
     changed: Vec<(Ranges, Key)>,
 }
@@ -57,7 +57,7 @@ pub fn compare(
     containers: &Containers,
     programs: Both<Program>,
     pairs: &[Both<usize>],
-) -> (Vec<Vec<Finding>>, Vec<Finding>) {
+) -> (Vec<Vec<RawDifference>>, Vec<RawDifference>) {
     let differing: Vec<_> = pairs.iter().copied().filter(|&pair| !containers.is_unchanged(pair)).collect();
     let files = containers.files.with(containers.layouts, |file, layout| (file, layout));
     let images = files.with(programs, |(file, layout), program| Image::new(containers.context, file, layout, program));
@@ -68,7 +68,7 @@ pub fn compare(
     let mut matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
     let mut map = Map::new(containers, images, pairs, &matchings);
     // These parts are lined up by the code that they describe, so they need the map of that code first.
-    let is_code = |pair| matches!(containers.parts(pair).a.holds, Holds::Code);
+    let is_code = |pair| matches!(containers.parts(pair).a.holds, PartKind::Code);
     let is_relinked = pairs
         .iter()
         .zip(&matchings)
@@ -89,7 +89,7 @@ pub fn compare(
     let programs = Programs { containers, images, symbols: &symbols, map, has_new_imports, units };
 
     let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
-        Some(matching) if !matches!(containers.parts(pair).a.holds, Holds::Frames) => {
+        Some(matching) if !matches!(containers.parts(pair).a.holds, PartKind::Frames) => {
             contents::compare(&programs, pair, matching)
         }
         _ => Outcome::default(),
@@ -113,7 +113,7 @@ impl<'a> Programs<'a> {
         self.images.with(pair, Image::side)
     }
 
-    fn site(&self, pair: Both<usize>) -> Site {
+    fn site(&self, pair: Both<usize>) -> Location {
         self.containers.site_of(pair.map(Some))
     }
 
@@ -122,7 +122,7 @@ impl<'a> Programs<'a> {
         let parts = self.containers.parts(pair);
         if self.containers.is_unchanged(pair) {
             // The same entries mean something else once their symbols have other names.
-            let may_differ = self.has_new_imports && parts.all(|part| matches!(part.holds, Holds::Relocations(_)));
+            let may_differ = self.has_new_imports && parts.all(|part| matches!(part.holds, PartKind::Relocations(_)));
             return may_differ.then(|| relocations::compare(self, pair, changes));
         }
         let is_open = self.images.with(pair, Image::is_open).all(|is| is);
@@ -131,17 +131,17 @@ impl<'a> Programs<'a> {
             return Some(Outcome { findings: compression.flatten().into_iter().collect(), ..Outcome::default() });
         }
         let outcome = match (&parts.a.holds, &parts.b.holds, matching) {
-            (Holds::Frames, _, Some(matching)) => Some(frames::compare(self, pair, matching, changes)),
+            (PartKind::Frames, _, Some(matching)) => Some(frames::compare(self, pair, matching, changes)),
             (_, _, Some(_)) => return None,
             _ if !is_open => None,
-            (Holds::Symbols(_), Holds::Symbols(_), _) => Some(symbols::compare(self, pair)),
-            (Holds::Relocations(_), Holds::Relocations(_), _) => Some(relocations::compare(self, pair, changes)),
-            (Holds::SymbolIndex, Holds::SymbolIndex, _) => symbols::index(self, pair),
-            (Holds::FrameIndex, Holds::FrameIndex, _) => frames::index(self, pair),
-            (Holds::AddressIndex, Holds::AddressIndex, _) if self.map.moves_loaded_bytes => {
+            (PartKind::Symbols(_), PartKind::Symbols(_), _) => Some(symbols::compare(self, pair)),
+            (PartKind::Relocations(_), PartKind::Relocations(_), _) => Some(relocations::compare(self, pair, changes)),
+            (PartKind::SymbolIndex, PartKind::SymbolIndex, _) => symbols::index(self, pair),
+            (PartKind::FrameIndex, PartKind::FrameIndex, _) => frames::index(self, pair),
+            (PartKind::AddressIndex, PartKind::AddressIndex, _) if self.map.moves_loaded_bytes => {
                 Some(self.follower(pair, Cause::Offset, "It is a table of addresses, and addresses have shifted."))
             }
-            (Holds::Signature, Holds::Signature, _) => {
+            (PartKind::Signature, PartKind::Signature, _) => {
                 Some(self.follower(pair, Cause::Checksum, "The signature holds hashes of the file's pages."))
             }
             _ => None,
@@ -154,7 +154,7 @@ impl<'a> Programs<'a> {
         let sides = self.sides(pair);
         let values = sides.hex(&crate::align::differing_core(sides.bytes()));
         Outcome {
-            followers: vec![(Finding::new(cause, &self.site(pair), summary, values), None)],
+            followers: vec![(RawDifference::new(cause, &self.site(pair), summary, values), None)],
             ..Outcome::default()
         }
     }
@@ -167,8 +167,8 @@ impl Outcome {
         other.followers.into_iter().for_each(|(finding, part)| self.follow(finding, part));
     }
 
-    fn follow(&mut self, new: Finding, part: Option<usize>) {
-        let is_like = |(old, old_part): &&mut (Finding, Option<usize>)| {
+    fn follow(&mut self, new: RawDifference, part: Option<usize>) {
+        let is_like = |(old, old_part): &&mut (RawDifference, Option<usize>)| {
             (old.cause(), &old.difference.summary, *old_part) == (new.cause(), &new.difference.summary, part)
         };
         match self.followers.iter_mut().rev().take(32).find(is_like) {
@@ -197,13 +197,13 @@ impl Changes {
     }
 
     /// The root at a byte of A or, failing that, at a byte of B.
-    fn at(&self, spots: Both<Option<image::Spot>>) -> Option<Key> {
-        let on_side = |parts: &[Vec<Change>], spot: Option<image::Spot>| {
-            let (changes, offset) = (&parts[spot?.part], spot?.offset);
+    fn at(&self, positions: Both<Option<image::Position>>) -> Option<Key> {
+        let on_side = |parts: &[Vec<Change>], position: Option<image::Position>| {
+            let (changes, offset) = (&parts[position?.part], position?.offset);
             let (range, key) = changes[..changes.partition_point(|(range, _)| range.start <= offset)].last()?;
             range.contains(&offset).then_some(*key)
         };
-        self.0.slices().with(spots, on_side).first()
+        self.0.slices().with(positions, on_side).first()
     }
 }
 
@@ -212,9 +212,9 @@ fn attach(
     containers: &Containers,
     pairs: &[Both<usize>],
     mut outcomes: Vec<Outcome>,
-) -> (Vec<Vec<Finding>>, Vec<Finding>) {
+) -> (Vec<Vec<RawDifference>>, Vec<RawDifference>) {
     let is_reordering =
-        |found: &Finding| found.cause() == Cause::Ordering && found.difference.impact != Impact::Metadata;
+        |found: &RawDifference| found.cause() == Cause::Ordering && found.difference.impact != Impact::Metadata;
     let reordering = outcomes.iter().find_map(|outcome| first_root(&outcome.findings, is_reordering));
     let mut shifts = vec![None; containers.layouts.a.parts.len()];
     for (pair, outcome) in pairs.iter().zip(&mut outcomes) {

@@ -8,7 +8,7 @@ use super::{Programs, units};
 use crate::align::common_prefix;
 use crate::both::{Both, Ranges};
 use crate::compare::binary::BRIDGE;
-use crate::format::{Endian, Holds};
+use crate::format::{Endian, PartKind};
 
 /// How far before one of its entries a jump table may start.
 const LONGEST_TABLE: u64 = 2048;
@@ -28,7 +28,7 @@ impl<'a> References<'a> {
     pub fn new(programs: &'a Programs<'a>, pair: Both<usize>) -> Self {
         let bytes = programs.sides(pair).bytes();
         let part = programs.containers.parts(pair).a;
-        let is_data = !matches!(part.holds, Holds::Metadata);
+        let is_data = !matches!(part.holds, PartKind::Metadata);
         let image = programs.images.a;
         let bases =
             bytes.map(
@@ -92,7 +92,7 @@ impl<'a> References<'a> {
 
     fn reference_over(&self, differing: Both<usize>) -> Option<(Ranges, usize)> {
         let program = self.programs.images.a.program;
-        let must_align = matches!(self.programs.containers.parts(self.pair).a.holds, Holds::Data);
+        let must_align = matches!(self.programs.containers.parts(self.pair).a.holds, PartKind::Data);
         let readings = (0..program.width).flat_map(|back| [(back, 4), (back, 8)]);
         readings.filter(|&(back, width)| back < width && width <= program.width).find_map(|(back, width)| {
             let starts = differing.map(|at| at.checked_sub(back)).complete()?;
@@ -126,14 +126,22 @@ impl<'a> References<'a> {
         let from_image_base =
             || self.counted_from(self.programs.images.map(|image| image.program.image_base).complete()?, values);
         // Small numbers are rarely distances, and would match whenever something nearby grew as much.
-        let is_far =
-            self.programs.images.a.spot(place.a.wrapping_add(signed.a)).is_some_and(|spot| spot.part != self.pair.a);
+        let is_far = self
+            .programs
+            .images
+            .a
+            .position(place.a.wrapping_add(signed.a))
+            .is_some_and(|position| position.part != self.pair.a);
         let from_here = || is_far.then(|| self.counted_from(place, signed)).flatten();
         let from_table_start = || {
             let mut starts = (4..LONGEST_TABLE).step_by(4).map(|back| place.map(|place| place.wrapping_sub(back)));
-            let is_code = |part: &usize| matches!(self.programs.images.a.layout.parts[*part].holds, Holds::Code);
-            let is_near_code =
-                self.programs.images.a.spot(place.a.wrapping_add(signed.a)).is_some_and(|spot| is_code(&spot.part));
+            let is_code = |part: &usize| matches!(self.programs.images.a.layout.parts[*part].holds, PartKind::Code);
+            let is_near_code = self
+                .programs
+                .images
+                .a
+                .position(place.a.wrapping_add(signed.a))
+                .is_some_and(|position| is_code(&position.part));
             is_near_code.then(|| starts.find_map(|start| self.counted_from(start, signed).filter(is_code))).flatten()
         };
         absolute()
@@ -148,7 +156,7 @@ impl<'a> References<'a> {
         let map = &self.programs.map;
         let into_table = || {
             let is_strings =
-                |table: &Both<usize>| matches!(self.programs.containers.parts(*table).a.holds, Holds::Strings);
+                |table: &Both<usize>| matches!(self.programs.containers.parts(*table).a.holds, PartKind::Strings);
             let mut tables = map.moved_tables.iter();
             let found = tables.clone().find(|table| map.takes_offset(table.a, values));
             found
@@ -234,7 +242,10 @@ impl<'a> References<'a> {
 /// A rounded length ends somewhere in the padding, whose zeros have no partners of their own.
 fn past_padding(image: &Image, address: u64) -> u64 {
     const LONGEST_PADDING: usize = 64;
-    let rest = image.spot(address).and_then(|spot| image.side(spot.part).bytes.get(spot.offset..)).unwrap_or_default();
+    let rest = image
+        .position(address)
+        .and_then(|position| image.side(position.part).bytes.get(position.offset..))
+        .unwrap_or_default();
     address.wrapping_add(rest.iter().take(LONGEST_PADDING).position(|&byte| byte != 0).unwrap_or(0) as u64)
 }
 

@@ -11,8 +11,8 @@ use crate::align::names::Pairing;
 use crate::align::order::{reordering, same_items};
 use crate::both::{Both, Ranges};
 use crate::cause;
-use crate::finding::{Finding, Site, tally};
-use crate::format::{Holds, Relocation};
+use crate::finding::{Location, RawDifference, tally};
+use crate::format::{PartKind, Relocation};
 
 /// Past this many changed entries, the symbol that each patches is not looked up.
 const MOST_NAMED: usize = 200;
@@ -34,15 +34,15 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
             }
             continue;
         }
-        let places = programs.images.with(entries, |image, entry| image.spot(image.place_of(entry?)));
+        let places = programs.images.with(entries, |image, entry| image.position(image.place_of(entry?)));
         let symbols = programs.images.with(entries, |image, entry| image.patch_of(entry?).symbol);
-        let targets = programs.images.with(entries, |image, entry| image.spot(image.patch_of(entry?).target?));
+        let targets = programs.images.with(entries, |image, entry| image.position(image.patch_of(entry?).target?));
         // The unwind and debug records of a function come and go with it.
         let is_record = site_of(programs, entries, false).impact == Impact::Metadata;
         match changes.at(places).or_else(|| changes.at(targets).filter(|_| is_record || entries.complete().is_none())) {
             Some(root) => {
                 let finding =
-                    Finding::new(Cause::Offset, &site, "The relocations follow what changed.", sides.hex(&at));
+                    RawDifference::new(Cause::Offset, &site, "The relocations follow what changed.", sides.hex(&at));
                 tally(&mut outcome.findings, finding.following(Some(root)));
             }
             None if sides.bytes().slice(&at).same() && !is_other_import(programs, symbols) => {}
@@ -61,18 +61,19 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
         let texts = programs.images.with(entries, |image, entry| {
             entry.map_or("no relocation".to_owned(), |entry| describe(image, entry, index < MOST_NAMED))
         });
-        tally(&mut outcome.findings, Finding::new(cause, &site, summary, sides.described(&at, texts)));
+        tally(&mut outcome.findings, RawDifference::new(cause, &site, summary, sides.described(&at, texts)));
     }
     let is_sorted = programs.images.with(all, |image, all| all.is_sorted_by_key(|entry| image.place_of(entry)));
     if let Some(order) = reordering(pairing.pairs()).filter(|_| shifted.is_none() && !is_sorted.all(|is| is)) {
         let first = all.with(order.first, |all, first| all[first[0]].entry.clone());
         let finding =
-            Finding::new(Cause::Ordering, &site, "The same relocations are in another order.", sides.hex(&first));
+            RawDifference::new(Cause::Ordering, &site, "The same relocations are in another order.", sides.hex(&first));
         outcome.findings.push(finding.counting(order.moved));
     }
     if let Some((first, count)) = shifted {
         outcome.follow(
-            Finding::new(Cause::Offset, &site, "The relocations have shifted.", sides.hex(&first)).counting(count),
+            RawDifference::new(Cause::Offset, &site, "The relocations have shifted.", sides.hex(&first))
+                .counting(count),
             None,
         );
     }
@@ -117,7 +118,7 @@ fn means_the_same(programs: &Programs, entries: Both<&Relocation>) -> bool {
             true => programs.map.same_target(targets, programs.symbols),
         }
     });
-    let is_nowhere = patches.a.target.and_then(|target| programs.images.a.spot(target)).is_none();
+    let is_nowhere = patches.a.target.and_then(|target| programs.images.a.position(target)).is_none();
     entries.a.kind == entries.b.kind
         && (same_symbol && same_addend && (is_named || is_nowhere)
             || same_target.is_some() && (same_symbol || patches.a.symbol.is_some()))
@@ -137,8 +138,8 @@ fn is_other_import(programs: &Programs, symbols: Both<Option<usize>>) -> bool {
 
 fn patches_program(image: &Image, entry: &Relocation) -> bool {
     image
-        .spot(image.place_of(entry))
-        .is_some_and(|spot| matches!(image.layout.parts[spot.part].holds, Holds::Code | Holds::Data))
+        .position(image.place_of(entry))
+        .is_some_and(|position| matches!(image.layout.parts[position.part].holds, PartKind::Code | PartKind::Data))
 }
 
 fn are_permuted<'a>(programs: &Programs, entries: impl Iterator<Item = Both<Option<&'a Relocation>>> + Clone) -> bool {
@@ -153,15 +154,16 @@ fn are_permuted<'a>(programs: &Programs, entries: impl Iterator<Item = Both<Opti
 }
 
 /// The section, and perhaps the symbol, that an entry patches.
-fn site_of(programs: &Programs, entries: Both<Option<&Relocation>>, with_symbol: bool) -> Site {
-    let spots = programs.images.with(entries, |image, entry| image.spot(image.place_of(entry?)));
-    let site = programs.containers.site_of(spots.map(|spot| Some(spot?.part)));
-    let named = |image: &Image, spot: Option<super::image::Spot>| {
-        let spot = spot
-            .filter(|spot| with_symbol && matches!(image.layout.parts[spot.part].holds, Holds::Code | Holds::Data))?;
-        Some(image.readable_name(image.symbol_at(spot)?))
+fn site_of(programs: &Programs, entries: Both<Option<&Relocation>>, with_symbol: bool) -> Location {
+    let positions = programs.images.with(entries, |image, entry| image.position(image.place_of(entry?)));
+    let site = programs.containers.site_of(positions.map(|position| Some(position?.part)));
+    let named = |image: &Image, position: Option<super::image::Position>| {
+        let position = position.filter(|position| {
+            with_symbol && matches!(image.layout.parts[position.part].holds, PartKind::Code | PartKind::Data)
+        })?;
+        Some(image.readable_name(image.symbol_at(position)?))
     };
-    match programs.images.with(spots, named).first() {
+    match programs.images.with(positions, named).first() {
         Some(name) => site.inside(Place::new(PlaceKind::Symbol, name)),
         None => site,
     }
@@ -170,7 +172,7 @@ fn site_of(programs: &Programs, entries: Both<Option<&Relocation>>, with_symbol:
 fn describe(image: &Image, entry: &Relocation, with_symbol: bool) -> String {
     let Patch { target, symbol } = image.patch_of(entry);
     let named = symbol.filter(|&symbol| !image.name(symbol).is_empty());
-    match named.or_else(|| image.symbol_at(image.spot(target?).filter(|_| with_symbol)?)) {
+    match named.or_else(|| image.symbol_at(image.position(target?).filter(|_| with_symbol)?)) {
         Some(symbol) => format!("type {} to {}", entry.kind, image.readable_name(symbol)),
         None => format!("type {} to {:#x}", entry.kind, entry.addend),
     }

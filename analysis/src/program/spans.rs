@@ -12,7 +12,7 @@ use crate::both::{Both, Ranges};
 use crate::compare::binary::enclosing_strings;
 use crate::compare::container::Containers;
 use crate::compare::records;
-use crate::format::Holds;
+use crate::format::PartKind;
 
 /// Everything in two parts but their padding and their equal strings, which need no second look.
 #[derive(Default)]
@@ -49,7 +49,8 @@ pub fn line_up(
     pair: Both<usize>,
 ) -> Option<Matching> {
     let parts = containers.parts(pair);
-    let is_plain = parts.all(|part| matches!(part.holds, Holds::Code | Holds::Data | Holds::Metadata | Holds::Strings));
+    let is_plain = parts
+        .all(|part| matches!(part.holds, PartKind::Code | PartKind::Data | PartKind::Metadata | PartKind::Strings));
     // Zeros that are not in the file have no bytes to differ, but their symbols can still move.
     let is_zeros = parts.all(|part| part.data.is_empty()) && !symbols.partners.a.is_empty();
     if !is_plain || containers.is_unchanged(pair) && !is_zeros || containers.context.is_out_of_time() {
@@ -60,14 +61,15 @@ pub fn line_up(
         return None;
     }
     let bytes = images.with(pair, |image, part| image.side(part).bytes);
-    let mut liner = Liner { bytes, is_code: matches!(parts.a.holds, Holds::Code), matching: Matching::default() };
+    let mut aligner =
+        Aligner { bytes, is_code: matches!(parts.a.holds, PartKind::Code), matching: Matching::default() };
     match parts.a.holds {
-        _ if is_zeros => liner.matching.segments = zeros(images, symbols, pair),
+        _ if is_zeros => aligner.matching.segments = zeros(images, symbols, pair),
         _ if bytes.same() => return None,
-        Holds::Strings => liner.strings(&[bytes.whole()]),
-        _ => liner.symbols(images, symbols, pair),
+        PartKind::Strings => aligner.strings(&[bytes.whole()]),
+        _ => aligner.symbols(images, symbols, pair),
     }
-    Some(liner.matching)
+    Some(aligner.matching)
 }
 
 fn zeros(images: Both<&Image>, symbols: &Pairing, pair: Both<usize>) -> Vec<Ranges> {
@@ -83,7 +85,7 @@ fn zeros(images: Both<&Image>, symbols: &Pairing, pair: Both<usize>) -> Vec<Rang
         .collect()
 }
 
-struct Liner<'a> {
+struct Aligner<'a> {
     bytes: Both<&'a [u8]>,
     is_code: bool,
     matching: Matching,
@@ -92,7 +94,7 @@ struct Liner<'a> {
 /// A symbol with its bytes.
 type Piece = (usize, Range<usize>);
 
-impl Liner<'_> {
+impl Aligner<'_> {
     fn symbols(&mut self, images: Both<&Image>, symbols: &Pairing, pair: Both<usize>) {
         let pieces = Both::new(
             pieces(images.a, pair.a, self.bytes.a.len(), &symbols.partners.a, self.is_code),

@@ -11,7 +11,7 @@ use crate::both::{Both, Ranges};
 use crate::cause::{self, name_skeleton, timestamp};
 use crate::compare::container::Containers;
 use crate::compare::records;
-use crate::finding::{Finding, tally};
+use crate::finding::{RawDifference, tally};
 use crate::format::Symbol;
 
 /// Pairs the symbols of each table with those of its partner.
@@ -94,14 +94,16 @@ pub fn compare(programs: &Programs, table: Both<usize>) -> Outcome {
                 let entries = sides.slice(&at);
                 let whole = entries.bytes().whole();
                 let values = texts.map_or_else(|| entries.hex(&whole), |texts| entries.described(&whole, texts));
-                outcome.findings.push(Finding::new(cause, &site, summary, values).shifting(cause != Cause::Timestamp));
+                outcome
+                    .findings
+                    .push(RawDifference::new(cause, &site, summary, values).shifting(cause != Cause::Timestamp));
             }
             None => shifted.get_or_insert((at, symbols.a.and_then(|symbol| symbol.part), 0)).2 += 1,
         }
     }
     if let Some((first, _, count)) = shifted {
         let summary = "The symbols' names, addresses or sizes follow from what they point to.";
-        outcome.follow(Finding::new(Cause::Offset, &site, summary, sides.hex(&first)).counting(count), None);
+        outcome.follow(RawDifference::new(Cause::Offset, &site, summary, sides.hex(&first)).counting(count), None);
     }
 
     let pairs = || ranges.a.clone().filter_map(|a| Some(Both::new(a, programs.symbols.partners.a[a]?)));
@@ -111,7 +113,7 @@ pub fn compare(programs: &Programs, table: Both<usize>) -> Outcome {
         let names = programs.images.with(first, Image::readable_name);
         let values = sides.described(&all.at(first).map(|symbol| symbol.entry.clone()), names);
         outcome.findings.push(
-            Finding::new(Cause::Ordering, &site, "The same symbols are in another order.", values)
+            RawDifference::new(Cause::Ordering, &site, "The same symbols are in another order.", values)
                 .counting(order.moved),
         );
     }

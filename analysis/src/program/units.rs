@@ -10,7 +10,7 @@ use crate::align::bytes::stretches;
 use crate::align::names::Pairing;
 use crate::both::Both;
 use crate::compare::container::Containers;
-use crate::format::{Endian, Holds, Reader};
+use crate::format::{Endian, PartKind, Reader};
 
 pub const MOST_SECTIONS: usize = 16;
 const WITH_UNITS: [&[u8]; 6] =
@@ -100,8 +100,9 @@ fn end_of_abbreviations(bytes: &[u8], start: usize) -> Option<usize> {
 
 fn first_code_address(image: &Image, unit: &[u8]) -> Option<u64> {
     let starts_function = |&address: &u64| {
-        image.spot(address).is_some_and(|spot| {
-            matches!(image.layout.parts[spot.part].holds, Holds::Code) && !image.symbols_starting_at(spot).is_empty()
+        image.position(address).is_some_and(|position| {
+            matches!(image.layout.parts[position.part].holds, PartKind::Code)
+                && !image.symbols_starting_at(position).is_empty()
         })
     };
     unit.windows(image.program.width).map(|word| image.program.endian.read(word)).find(starts_function)

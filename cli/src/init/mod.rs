@@ -12,11 +12,11 @@ use clap::Args;
 use samebits_model::recipe::{FILE_NAME, Recipe};
 use samebits_model::task::{Failure, Outcome, Work};
 use samebits_model::text::list;
-use samebits_worker::Depot;
-use samebits_worker::helper::read_trace;
+use samebits_worker::BlobStore;
+use samebits_worker::subprocess::read_trace;
 
 use self::kinds::{Guess, Products};
-use crate::local::Workshop;
+use crate::local::LocalRunner;
 use crate::recipe::Loaded;
 use crate::sandbox::SandboxOptions;
 use crate::shell;
@@ -67,8 +67,8 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
     loaded.recipe.prepare.clone_from(&guess.prepare);
 
     progress(format_args!("building this {} project once", guess.kind));
-    let workshop = Workshop::open(sandbox)?;
-    let mut tried = try_it(&workshop, loaded.clone(), &guess)?;
+    let runner = LocalRunner::open(sandbox)?;
+    let mut tried = try_it(&runner, loaded.clone(), &guess)?;
     for _ in 0..MOST_ADDITIONS {
         let Err(failure) = &tried else { break };
         let missed = loaded.left_out(&failure.log_tail)?.missed;
@@ -80,7 +80,7 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
             list(&missed)
         ));
         loaded.recipe.include.extend(missed);
-        tried = try_it(&workshop, loaded.clone(), &guess)?;
+        tried = try_it(&runner, loaded.clone(), &guess)?;
     }
     let text = to_toml(&loaded.recipe, tried.as_ref().unwrap_or(&known));
     fs::write(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
@@ -88,25 +88,26 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
     match tried {
         Ok(_) => print_line("It builds. `samebits check` tells whether it reproduces.").map(|()| Status::Same),
         Err(Failure { message, log_tail, .. }) => {
-            print_line(format!("It needs mending: {message}.\n{log_tail}").trim_end()).map(|()| Status::BuildFailed)
+            print_line(format!("It does not build yet: {message}.\n{log_tail}").trim_end())
+                .map(|()| Status::BuildFailed)
         }
     }
 }
 
 /// Gives the recipe's `artifacts`.
-fn try_it(workshop: &Workshop, loaded: Loaded, guess: &Guess) -> Result<Result<Vec<String>, Failure>> {
-    let recipe = loaded.with_uploads(workshop.scratch(), |file| workshop.depot.keep(file))?;
+fn try_it(runner: &LocalRunner, loaded: Loaded, guess: &Guess) -> Result<Result<Vec<String>, Failure>> {
+    let recipe = loaded.with_uploads(runner.scratch(), |file| runner.store.keep(file))?;
     let subdir =
         recipe.source.as_ref().and_then(|source| source.subdir.clone()).map_or(String::new(), |subdir| subdir + "/");
-    let baseline = match workshop.drive(recipe, None, |work| matches!(work, Work::Build { .. }))? {
+    let baseline = match runner.drive(recipe, None, |work| matches!(work, Work::Build { .. }))? {
         ControlFlow::Break(work) => work,
         ControlFlow::Continue(report) => return Ok(Err(report.failure.unwrap_or(Failure::new(report.summary)))),
     };
-    let result = workshop.perform(&baseline)?;
+    let result = runner.perform(&baseline)?;
     let found = match (result.outcome, &guess.products, result.trace) {
         (Outcome::Failed(failure), ..) => return Ok(Err(Failure { log_tail: result.log_tail, ..failure })),
         (Outcome::Built { artifacts }, Products::Globs(globs), _) if !artifacts.is_empty() => globs.clone(),
-        (_, products, Some(trace)) => products::find(&read_trace(&workshop.depot.path(trace))?, &subdir, products),
+        (_, products, Some(trace)) => products::find(&read_trace(&runner.store.path(trace))?, &subdir, products),
         _ => Vec::new(),
     };
     let nothing = || Failure::new("the build ended well, but no product was seen; name its files in `artifacts`");

@@ -48,7 +48,7 @@ pub fn find(trace: &Trace, subdir: &str, products: &Products) -> Vec<String> {
 
 /// Going up from its writer, a configurer comes before any make.
 fn is_from_configuring(trace: &Trace, file: usize) -> bool {
-    let writer = trace.files[file].writers.first().map(|writing| &trace.processes[writing.process]);
+    let writer = trace.files[file].writers.first().map(|write_event| &trace.processes[write_event.process]);
     let lineage = std::iter::successors(writer, |process| Some(&trace.processes[process.parent?]));
     let mut below_make =
         lineage.take_while(|process| !process.program().ends_with("make") || process.program() == "cmake");

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use samebits_model::recipe::check_inner_path;
 use samebits_model::step::Step;
 use samebits_model::text::{unescape, unescape_path};
-use samebits_model::trace::{Process, Trace, Version};
-use samebits_worker::FolderDepot;
+use samebits_model::trace::{FileState, Process, Trace};
+use samebits_worker::FolderBlobStore;
 
 use super::{INPUTS, OUTPUT, STEP};
 use crate::shell;
@@ -32,7 +32,7 @@ struct Exporter<'t> {
 }
 
 /// Returns the input that is most worth reducing.
-pub fn write(trace: &Trace, step: &Step, depot: &FolderDepot, out: &Path) -> Result<Option<String>> {
+pub fn write(trace: &Trace, step: &Step, store: &FolderBlobStore, out: &Path) -> Result<Option<String>> {
     let (index, output) = samebits_provenance::find_again(trace, step).context("the step did not run in this build")?;
     let (process, folders) = (&trace.processes[index], &trace.folders);
     let roots = [
@@ -49,7 +49,7 @@ pub fn write(trace: &Trace, step: &Step, depot: &FolderDepot, out: &Path) -> Res
     for (name, file) in exporter.inputs(index) {
         let (Some(sha256), path) = (file.sha256, out.join(INPUTS).join(unescape_path(&name))) else { continue };
         fs::create_dir_all(path.parent().unwrap_or(out))?;
-        let size = fs::copy(depot.path(sha256), &path).with_context(|| format!("cannot keep {name}"))?;
+        let size = fs::copy(store.path(sha256), &path).with_context(|| format!("cannot keep {name}"))?;
         let is_program = fs::metadata(&path)?.permissions().mode() & 0o100 != 0;
         fs::set_permissions(&path, fs::Permissions::from_mode(if is_program { 0o755 } else { 0o644 }))?;
         let base = name.rsplit('/').next().unwrap_or_default();
@@ -59,8 +59,8 @@ pub fn write(trace: &Trace, step: &Step, depot: &FolderDepot, out: &Path) -> Res
         main_input = main_input.max((file.path != process.executable).then_some((!is_script, is_named, size, name)));
     }
     if let Some(pipe) = process.piped_in {
-        let kept = trace.pipes[pipe].iter().map(|writing| {
-            Ok(fs::read(depot.path(writing.bytes.as_ref().context("its piped input was not seen")?.sha256))?)
+        let kept = trace.pipes[pipe].iter().map(|write_event| {
+            Ok(fs::read(store.path(write_event.bytes.as_ref().context("its piped input was not seen")?.sha256))?)
         });
         fs::write(out.join(INPUTS).join(PIPED_INPUT), kept.collect::<Result<Vec<_>>>()?.concat())?;
         main_input = main_input.filter(|(is_data, is_named, ..)| *is_data && *is_named).or(Some((
@@ -76,14 +76,15 @@ pub fn write(trace: &Trace, step: &Step, depot: &FolderDepot, out: &Path) -> Res
 
 impl<'t> Exporter<'t> {
     /// What the process and its descendants read, less what they made themselves, by its name among the inputs.
-    fn inputs(&self, index: usize) -> BTreeMap<String, &'t Version> {
+    fn inputs(&self, index: usize) -> BTreeMap<String, &'t FileState> {
         let mut family = BTreeSet::from([index]);
         for (child, process) in self.trace.processes.iter().enumerate().skip(index) {
             family.extend(process.parent.is_some_and(|parent| family.contains(&parent)).then_some(child));
         }
         let reads = family.iter().flat_map(|member| &self.trace.processes[*member].reads);
         let files = reads.rev().map(|read| &self.trace.files[read.file]);
-        let foreign = files.filter(|file| !file.writers.iter().any(|writing| family.contains(&writing.process)));
+        let foreign =
+            files.filter(|file| !file.writers.iter().any(|write_event| family.contains(&write_event.process)));
         foreign.filter_map(|file| Some((self.kept_as(&file.path)?, file))).collect()
     }
 
@@ -97,7 +98,7 @@ impl<'t> Exporter<'t> {
     }
 
     /// Still escaped.
-    fn script(&self, index: usize, output: &Version, inputs: &Path) -> String {
+    fn script(&self, index: usize, output: &FileState, inputs: &Path) -> String {
         let process = &self.trace.processes[index];
         let mut lines = vec!["# Runs under `sh -e` in a copy of the inputs.".to_owned(), "root=$PWD".into()];
         let kept = self.roots[1..].iter().filter(|root| inputs.join(root.kept_in).exists());
@@ -126,7 +127,8 @@ impl<'t> Exporter<'t> {
             .map(|read| self.word(&self.trace.files[read.file].path));
         let input = process.piped_in.map(|_| format!("\"$root/{PIPED_INPUT}\"")).or(from_file);
         command.extend(input.map(|input| format!("<{input}")));
-        let is_printed = output.writers.iter().any(|writing| writing.process == index && writing.at.is_some());
+        let is_printed =
+            output.writers.iter().any(|write_event| write_event.process == index && write_event.at.is_some());
         command.extend(is_printed.then(|| format!(">{}", self.word(&output.path))));
         lines.push(command.join(" "));
         let copies: Vec<_> = paths.iter().map(|path| format!("cp {} \"$root/{OUTPUT}\"", self.word(path))).collect();

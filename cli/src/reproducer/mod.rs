@@ -19,14 +19,14 @@ use samebits_model::recipe::{Timeout, Variables};
 use samebits_model::report::{Report, Run};
 use samebits_model::step::Step;
 use samebits_model::task::{Outcome, Tracing, Work};
-use samebits_worker::helper::read_trace;
+use samebits_worker::subprocess::read_trace;
 use serde::{Deserialize, Serialize};
 
-use crate::finding::Finding;
-use crate::local::Workshop;
+use crate::local::LocalRunner;
+use crate::report_source::ReportSourceArgs;
 use crate::status::Status;
 use crate::terminal::{print_line, progress};
-use crate::{recorded, shell};
+use crate::{replay_input, shell};
 
 const MANIFEST: &str = "plans.json";
 const INPUTS: &str = "inputs";
@@ -51,7 +51,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", requires = "test")]
     input: Option<PathBuf>,
     #[command(flatten)]
-    finding: Finding,
+    report_source: ReportSourceArgs,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,21 +74,22 @@ struct Side {
 
 pub fn run(options: &Options) -> Result<Status> {
     if let Some(folder) = &options.test {
-        let differs = trial::differs(&Workshop::open(&options.finding.sandbox)?, folder, options.input.as_deref())?;
+        let differs =
+            trial::differs(&LocalRunner::open(&options.report_source.sandbox)?, folder, options.input.as_deref())?;
         return Ok(if differs { Status::Same } else { Status::Different });
     }
     let out = options.out.as_deref().context("name a folder with --out")?;
     ensure!(out.symlink_metadata().is_err(), "{} already exists", out.display());
-    let report = options.finding.report()?;
+    let report = options.report_source.report()?;
     ensure!(!report.steps.is_empty(), "the check names no step. {}", report.summary);
     let step = options.step.checked_sub(1).and_then(|index| report.steps.get(index));
     let step =
         step.with_context(|| format!("there is no step {}; the last is step {}", options.step, report.steps.len()))?;
 
-    let workshop = Workshop::open(&options.finding.sandbox)?;
-    write(&workshop, &options.finding, &report, step, out)?;
+    let runner = LocalRunner::open(&options.report_source.sandbox)?;
+    write(&runner, &options.report_source, &report, step, out)?;
     let program = &step.invocation.program;
-    if trial::differs(&workshop, out, None)? {
+    if trial::differs(&runner, out, None)? {
         print_line(format_args!(
             "{} exits 0 while {program} alone still differs under the two plans.",
             out.join(TEST).display()
@@ -104,28 +105,34 @@ pub fn run(options: &Options) -> Result<Status> {
 }
 
 /// No check keeps the files that steps read, so the held run is made once more, keeping them all.
-fn write(workshop: &Workshop, finding: &Finding, report: &Report, step: &Step, out: &Path) -> Result<()> {
+fn write(
+    runner: &LocalRunner,
+    report_source: &ReportSourceArgs,
+    report: &Report,
+    step: &Step,
+    out: &Path,
+) -> Result<()> {
     let run = |side: usize| -> Result<&Run> {
         report.runs.iter().find(|run| step.runs.get(side) == Some(&run.id)).context("the report lacks the step's runs")
     };
     let (held, varied) = (run(0)?, run(1)?);
     ensure!(held.toolchain == varied.toolchain, "this step differs between toolchains, and not under two plans");
-    let mut work = match finding.check.as_deref().filter(|check| !Path::new(check).is_file()) {
-        Some(_) => recorded::from_server(workshop, &finding.connection.client()?, report, held)?,
-        None => recorded::from_recipe(workshop, &finding.recipe, report, held)?,
+    let mut work = match report_source.check.as_deref().filter(|check| !Path::new(check).is_file()) {
+        Some(_) => replay_input::from_server(runner, &report_source.connection.client()?, report, held)?,
+        None => replay_input::from_recipe(runner, &report_source.recipe, report, held)?,
     };
     let Work::Build { script, .. } = &mut work else { bail!("that task is not a run") };
     script.tracing = Tracing::Contents;
     let (env, timeout) = (script.env.clone(), script.timeout);
     progress("build once more, keeping what each step reads");
-    let result = workshop.perform(&work)?;
+    let result = runner.perform(&work)?;
     if let Outcome::Failed(failure) = &result.outcome {
         bail!("on this machine {failure}:\n{}", result.log_tail);
     }
     let trace =
-        read_trace(&workshop.depot.path(result.trace.context("this machine cannot trace; see `samebits doctor`")?))?;
+        read_trace(&runner.store.path(result.trace.context("this machine cannot trace; see `samebits doctor`")?))?;
 
-    let input = export::write(&trace, step, &workshop.depot, out)?;
+    let input = export::write(&trace, step, &runner.store, out)?;
     let is_steady = report.rates.iter().all(|rate| rate.differing == rate.runs) && !varied.varied.is_empty();
     let tries = if is_steady && !varied.varied.contains(&Factor::Aslr) { 1 } else { TRIES_BY_CHANCE };
     let sides = [held, varied].map(|run| Side { plan: run.plan.clone(), env: env.clone() });

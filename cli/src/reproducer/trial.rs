@@ -8,23 +8,23 @@ use samebits_model::digest::Digest;
 use samebits_model::recipe::{Origin, check_inner_path};
 use samebits_model::task::{Leftovers, Outcome, Purpose, Script, Tracing, Work};
 use samebits_worker::tree::Scratch;
-use samebits_worker::{Depot, folder};
+use samebits_worker::{BlobStore, folder};
 
 use super::{INPUTS, MANIFEST, Manifest, OUTPUT, STEP, Side};
-use crate::local::Workshop;
+use crate::local::LocalRunner;
 use crate::terminal::progress;
 
 /// A step that fails does not differ, or a reducer would head for an input that merely breaks it.
-pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>) -> Result<bool> {
+pub fn differs(runner: &LocalRunner, reproducer: &Path, candidate: Option<&Path>) -> Result<bool> {
     let read = |name| {
         fs::read_to_string(reproducer.join(name))
             .with_context(|| format!("cannot read {name} in {}", reproducer.display()))
     };
     let manifest: Manifest =
         serde_json::from_str(&read(MANIFEST)?).with_context(|| format!("{MANIFEST} is damaged"))?;
-    let perform = |work| workshop.perform(&work);
+    let perform = |work| runner.perform(&work);
 
-    let origin = Origin::Upload { sha256: pack_inputs(workshop, reproducer, &manifest, candidate)? };
+    let origin = Origin::Upload { sha256: pack_inputs(runner, reproducer, &manifest, candidate)? };
     let Outcome::Snapshot(snapshot) = perform(Work::Fetch { origin, timeout: manifest.timeout, recipe: None })?.outcome
     else {
         bail!("the inputs cannot be unpacked")
@@ -62,12 +62,12 @@ pub fn differs(workshop: &Workshop, reproducer: &Path, candidate: Option<&Path>)
 }
 
 fn pack_inputs(
-    workshop: &Workshop,
+    runner: &LocalRunner,
     reproducer: &Path,
     manifest: &Manifest,
     candidate: Option<&Path>,
 ) -> Result<Digest> {
-    let scratch = Scratch::inside(workshop.scratch())?;
+    let scratch = Scratch::inside(runner.scratch())?;
     let (copy, archive) = (scratch.path().join(INPUTS), scratch.path().join("inputs.tar.zst"));
     for entry in walkdir::WalkDir::new(reproducer.join(INPUTS)) {
         let entry = entry?;
@@ -83,5 +83,5 @@ fn pack_inputs(
         )?;
     }
     folder::pack_whole(&copy, &archive)?;
-    workshop.depot.keep(&archive)
+    runner.store.keep(&archive)
 }

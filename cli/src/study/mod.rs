@@ -12,16 +12,16 @@ use samebits_model::digest::Digest;
 use samebits_model::ids::CheckId;
 use samebits_model::recipe::{Recipe, Source};
 use samebits_model::study::{NewStudy, Study};
-use samebits_worker::Depot;
+use samebits_worker::BlobStore;
 use samebits_worker::client::Call;
 
-use crate::control::check_id;
-use crate::local::Workshop;
-use crate::recipe::Choice;
+use crate::local::LocalRunner;
+use crate::recipe::RecipeArgs;
 use crate::remote::{self, Connection};
+use crate::remote_commands::check_id;
 use crate::sandbox::SandboxOptions;
 use crate::status::Status;
-use crate::submit::Following;
+use crate::submit::WaitArgs;
 
 /// What is studied, and where.
 #[derive(Args)]
@@ -36,7 +36,7 @@ pub struct Subject {
     #[arg(long, value_name = "ID|LINK", value_parser = check_id, conflicts_with = "path")]
     check: Option<CheckId>,
     #[command(flatten)]
-    following: Following,
+    wait_args: WaitArgs,
     #[command(flatten)]
     sandbox: SandboxOptions,
     #[command(flatten)]
@@ -46,22 +46,22 @@ pub struct Subject {
 impl Subject {
     fn study(&self, mut study: Study) -> Result<Status> {
         if !self.submit && self.check.is_none() {
-            let workshop = Workshop::open(&self.sandbox)?;
-            let recipe = self.recipe(&mut study, workshop.scratch(), |file| workshop.depot.keep(file))?;
-            return self.following.output.report(&workshop.inquire(recipe, Some(study))?);
+            let runner = LocalRunner::open(&self.sandbox)?;
+            let recipe = self.recipe(&mut study, runner.scratch(), |file| runner.store.keep(file))?;
+            return self.wait_args.output.report(&runner.run_check(recipe, Some(study))?);
         }
-        self.following.check()?;
+        self.wait_args.check()?;
         let client = self.connection.client()?;
         let load = || self.recipe(&mut study, &std::env::temp_dir(), |file| remote::upload(&client, file));
         let recipe = self.check.is_none().then(load).transpose()?;
         let Study { experiment, bisection, repository } = study;
         let wanted = NewStudy { recipe, check: self.check, experiment, bisection, repository };
-        self.following.conclude(&client, &client.post("studies").json(&wanted).call_for()?)
+        self.wait_args.conclude(&client, &client.post("studies").json(&wanted).call_for()?)
     }
 
     /// If the source is the recipe's folder, the commits that the study names come from the repository around it.
     fn recipe(&self, study: &mut Study, scratch: &Path, keep: impl Fn(&Path) -> Result<Digest>) -> Result<Recipe> {
-        let mut loaded = Choice::at(self.path.clone()).load()?;
+        let mut loaded = RecipeArgs::at(self.path.clone()).load()?;
         let ends = study.bisection.iter_mut().flat_map(|bisection| [&mut bisection.good, &mut bisection.bad]);
         let arms = study.experiment.iter_mut().flat_map(|experiment| &mut experiment.arms);
         let revs: Vec<_> = ends.chain(arms.filter_map(|arm| arm.rev.as_mut())).collect();

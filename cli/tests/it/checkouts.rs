@@ -8,8 +8,8 @@ use axum::routing::post;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::support::http_server::{HttpServer, folder_routes};
 use crate::support::service::Service;
-use crate::support::site::{Site, folder_routes};
 use crate::support::{
     assert_out, check, check_folder, factors_with, folder, recipe, reported, samebits, shell, stderr, text, write_files,
 };
@@ -171,7 +171,7 @@ fn a_folder_that_another_repository_does_not_track_is_a_plain_folder() {
 #[test]
 fn a_git_source_is_clean_and_has_submodules_with_ssh_urls() {
     let served = folder(&[("inner/word", "inner\n"), ("lib/word", ""), ("app/word", "")]);
-    let site = Site::of_folder(served.path());
+    let http_server = HttpServer::of_folder(served.path());
     let add = |name: &str, url: &str| {
         format!(
             "git init -q -b main; git -c protocol.file.allow=always submodule -q add ../{name}; git config -f .gitmodules submodule.{name}.url {url}"
@@ -183,7 +183,10 @@ fn a_git_source_is_clean_and_has_submodules_with_ssh_urls() {
         &format!("cd inner; {COMMIT}; cd ../lib; {inner}; {COMMIT}; cd ../app; {lib}; {COMMIT}; git tag v1"),
     );
     let build = format!("(cd lib; git diff-index --quiet HEAD); {STATE}; cat lib/inner/word >> out");
-    assert_out(&check(&recipe(&build, &format!("source.git = '{}/git/app'", site.url))).report, "v1\nHEAD\ninner\n");
+    assert_out(
+        &check(&recipe(&build, &format!("source.git = '{}/git/app'", http_server.url))).report,
+        "v1\nHEAD\ninner\n",
+    );
 }
 
 #[test]
@@ -195,8 +198,9 @@ fn lfs_files_are_fetched() {
         object["actions"] = json!({ "download": { "href": href } });
         ([("content-type", "application/vnd.git-lfs+json")], json!({ "objects": [object] }).to_string())
     };
-    let site = Site::serve(folder_routes(served.path()).route("/git/app.git/info/lfs/objects/batch", post(batch)));
-    let url = format!("{}/git/app", site.url);
+    let http_server =
+        HttpServer::serve(folder_routes(served.path()).route("/git/app.git/info/lfs/objects/batch", post(batch)));
+    let url = format!("{}/git/app", http_server.url);
     shell(
         served.path(),
         &format!(

@@ -8,8 +8,8 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::support::http_server::HttpServer;
 use crate::support::service::Service;
-use crate::support::site::Site;
 use crate::support::{PROGRAM, folder, items, recipe, shell, stderr, text};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -25,7 +25,7 @@ type Variables = BTreeMap<String, String>;
 struct Runner {
     service: Service,
     home: TempDir,
-    releases: Site,
+    releases: HttpServer,
     sha256: String,
 }
 
@@ -43,7 +43,12 @@ impl Runner {
             "chmod +x bin/* release/bin/*; mkdir temp v1.2.3; (cd checkout; git init -q; git add .; git commit -qm one)
             tar czf v1.2.3/samebits-1.2.3-$(uname -m)-linux.tar.gz release; sha256sum v1.2.3/* | cut -c -64",
         );
-        Self { service: Service::start_with(&["--workers", "1"]), releases: Site::of_folder(home.path()), home, sha256 }
+        Self {
+            service: Service::start_with(&["--workers", "1"]),
+            releases: HttpServer::of_folder(home.path()),
+            home,
+            sha256,
+        }
     }
 
     fn path(&self, name: &str) -> String {

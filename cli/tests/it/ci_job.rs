@@ -4,8 +4,8 @@ use std::fs;
 
 use samebits_model::digest::Digest;
 
+use crate::support::http_server::HttpServer;
 use crate::support::service::Service;
-use crate::support::site::Site;
 use crate::support::{folder, recipe, reported, samebits, shell, text};
 
 #[test]
@@ -48,9 +48,10 @@ fn the_rebuild_is_held_against_what_the_job_built() {
     );
     assert!(text(&difference["b"]["text"]).contains("/home/ci"));
 
-    let site = Site::of_folder(given.path());
+    let http_server = HttpServer::of_folder(given.path());
     let download = |sha256: Digest| {
-        let against = ["--against", &format!("{}/files/good/tool", site.url), "--against-sha256", &sha256.to_string()];
+        let against =
+            ["--against", &format!("{}/files/good/tool", http_server.url), "--against-sha256", &sha256.to_string()];
         reported(samebits().arg("check").arg(source.path()).args(against)).status
     };
     assert_eq!([download(Digest::of("same\n")), download(Digest::of("other"))], [0, 4]);

@@ -6,8 +6,8 @@ use std::process::Command;
 use nix::unistd::Uid;
 use serde_json::json;
 
+use crate::support::http_server::HttpServer;
 use crate::support::service::Service;
-use crate::support::site::Site;
 use crate::support::{Checked, PROGRAM, check, factors_with, folder, recipe, reported, samebits, stderr, text};
 
 fn assert_builds(Checked { status, report }: Checked) {
@@ -64,8 +64,8 @@ fn links_never_lead_us_outside_the_run() {
 #[test]
 fn only_prepare_and_a_build_that_asks_reach_the_network() {
     let served = folder(&[]);
-    let site = Site::of_folder(served.path());
-    let connect = format!("bash -c ': < /dev/tcp/{}'", site.url["http://".len()..].replace(':', "/"));
+    let http_server = HttpServer::of_folder(served.path());
+    let connect = format!("bash -c ': < /dev/tcp/{}'", http_server.url["http://".len()..].replace(':', "/"));
     assert_builds(check(&recipe(
         &format!("if {connect}; then exit 1; fi; touch out"),
         &format!("prepare = \"{connect}\""),

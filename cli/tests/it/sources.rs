@@ -5,8 +5,8 @@ use std::fs;
 use reqwest::Method;
 use samebits_model::digest::Digest;
 
+use crate::support::http_server::HttpServer;
 use crate::support::service::{Service, answer};
-use crate::support::site::Site;
 use crate::support::{assert_out, check, check_folder, folder, recipe, reported, shell, text, write_files};
 
 #[test]
@@ -16,7 +16,7 @@ fn a_server_takes_all_four_kinds() {
         served.path(),
         "tar czf tally.tgz tally-1.0; cd tally-1.0; zip -q ../flat.zip word; git init -q; git add .; git commit -qm one",
     );
-    let (site, service) = (Site::of_folder(served.path()), Service::start());
+    let (http_server, service) = (HttpServer::of_folder(served.path()), Service::start());
     let _worker = service.worker("one", &["--host-network", "--slots", "2"]);
 
     let uploaded = answer(
@@ -27,8 +27,8 @@ fn a_server_takes_all_four_kinds() {
     let sources = [
         "source.files.word = 'packed'".to_owned(),
         format!("source.upload = {}", uploaded["sha256"]),
-        format!("source = {{ url = '{}/files/tally.tgz', sha256 = '{archive}' }}", site.url),
-        format!("source.git = '{}/git/tally-1.0'", site.url),
+        format!("source = {{ url = '{}/files/tally.tgz', sha256 = '{archive}' }}", http_server.url),
+        format!("source.git = '{}/git/tally-1.0'", http_server.url),
     ];
     for check in sources.map(|source| service.submit(&recipe("cp word out", &source))) {
         assert_out(&service.ended(&check), "packed");
@@ -38,7 +38,7 @@ fn a_server_takes_all_four_kinds() {
 #[test]
 fn a_git_source_has_its_revision_its_submodules_and_its_tags() {
     let served = folder(&[("lib/word", "sub\n"), ("app/c/word", "first\n")]);
-    let site = Site::of_folder(served.path());
+    let http_server = HttpServer::of_folder(served.path());
     let first = shell(
         served.path(),
         &format!(
@@ -46,11 +46,11 @@ fn a_git_source_has_its_revision_its_submodules_and_its_tags() {
             cd ../app; git init -q -b main; git submodule -q add {}/git/lib lib; git add .; git commit -qm one; git tag -a v1 -m v1
             git rev-parse HEAD; git switch -qc topic; echo topic > c/word; git commit -qam two; git update-ref refs/pull/7/head HEAD
             git switch -q main",
-            site.url
+            http_server.url
         ),
     );
     let build = "(cat word ../lib/word; git describe --dirty --abbrev=0) > out";
-    let source = |rev: &str| format!("source = {{ git = '{}/git/app', rev = '{rev}', subdir = 'c' }}", site.url);
+    let source = |rev: &str| format!("source = {{ git = '{}/git/app', rev = '{rev}', subdir = 'c' }}", http_server.url);
     for (rev, word) in [("v1", "first"), (&first, "first"), ("topic", "topic"), ("refs/pull/7/head", "topic")] {
         let report = check(&recipe(build, &source(rev))).report;
         assert_out(&report, &format!("{word}\nsub\nv1\n"));
@@ -67,7 +67,7 @@ fn a_bad_archive_fails_with_its_cause() {
         served.path(),
         "cd inner; tar cPf ../up.tar ../junk; ln -s /tmp door; tar cf ../link.tar door; tar rf ../link.tar --transform s,word,door/word, word",
     );
-    let site = Site::of_folder(served.path());
+    let http_server = HttpServer::of_folder(served.path());
     let hash = |name: &str| Digest::of(fs::read(served.path().join(name)).unwrap());
     let cases = [
         ("up.tar", hash("up.tar"), "../junk reaches outside"),
@@ -79,7 +79,7 @@ fn a_bad_archive_fails_with_its_cause() {
     for (name, sha256, cause) in cases {
         let checked = check(&recipe(
             "touch out",
-            &format!("source = {{ url = '{}/files/{name}', sha256 = '{sha256}' }}", site.url),
+            &format!("source = {{ url = '{}/files/{name}', sha256 = '{sha256}' }}", http_server.url),
         ));
         assert!(
             checked.status == 3 && text(&checked.report["summary"]).contains(cause),

@@ -7,7 +7,7 @@ use samebits_model::digest::Digest;
 use samebits_server::postgres::Cluster;
 use serde_json::{Value, json};
 
-use crate::support::puppet::Puppet;
+use crate::support::fake_worker::FakeWorker;
 use crate::support::seaweed::Seaweed;
 use crate::support::service::{Service, answer};
 use crate::support::{eventually, folder, items, recipe, samebits, shell, text};
@@ -68,18 +68,18 @@ fn on_s3_clean_up_takes_nothing_that_a_running_check_or_a_project_needs() {
     let settings = json!({ "recipe": { "name": "sample", "build": "true", "artifacts": ["out"], "source": { "upload": stored } } });
     service.put(&format!("/api/v1/projects/{}/settings", text(&project)), settings);
 
-    let puppet = Puppet::join(&service, "one", &[]);
-    ["snapshot", "built"].into_iter().for_each(|bytes| puppet.finish(&puppet.lease(), bytes));
-    let lease = puppet.lease();
-    assert_eq!(puppet.on(&lease, "lacking", &json!([Digest::of("promised")])).ok()["blobs"], json!([]));
+    let fake_worker = FakeWorker::join(&service, "one", &[]);
+    ["snapshot", "built"].into_iter().for_each(|bytes| fake_worker.finish(&fake_worker.lease(), bytes));
+    let lease = fake_worker.lease();
+    assert_eq!(fake_worker.on(&lease, "lacking", &json!([Digest::of("promised")])).ok()["blobs"], json!([]));
     age_blobs(&service);
     assert_eq!(kept(&service, &all), all[..6]);
-    puppet.report(&lease, "promised").ok();
+    fake_worker.report(&lease, "promised").ok();
 
     service.post(&format!("/api/v1/checks/{check}/cancel"), json!({}));
     age_blobs(&service);
     assert_eq!(kept(&service, &all), ["stored"]);
-    eventually("the objects go", || (service.sql("select count(*) from litter") == "0").then_some(()));
+    eventually("the objects go", || (service.sql("select count(*) from orphan_objects") == "0").then_some(()));
 }
 
 #[test]

@@ -157,7 +157,7 @@ fn a_rare_fault_is_caught_with_its_rate_and_equal_runs_say_what_they_rule_out() 
     let steady = reported(samebits().args(["check", "--rate", "0.4"]).arg(source.path())).report;
     assert!(
         text(&steady["summary"])
-            .contains("7 runs on 1 host gave the same bytes. A fault in more than 40% of builds would have shown.")
+            .contains("7 runs on 1 host gave the same bytes. That rules out a fault that shows in more than 40% of builds, with 95% confidence.")
     );
 }
 

@@ -14,14 +14,14 @@ use nix::sys::signal::Signal;
 use samebits_model::digest::Digest;
 use serde_json::{Value, json};
 
+use crate::support::http_server::{HttpServer, folder_routes};
 use crate::support::service::Service;
-use crate::support::site::{Site, folder_routes};
 use crate::support::{
     Checked, PROGRAM, Process, assert_out, check, check_folder, eventually, factors_with, folder, items, recipe,
     reported, samebits, shell, text,
 };
 
-/// The line that an inconclusive check offers.
+/// The line that an inconclusive check ready_tasks.
 fn skip_line(checked: &Checked) -> &str {
     assert_eq!(checked.status, 4, "{}", checked.report["summary"]);
     text(&checked.report["shortfall"]).split('`').find(|part| part.starts_with("vary.skip")).unwrap()
@@ -197,13 +197,13 @@ fn a_download_that_fails_for_a_passing_reason_is_tried_again_and_is_our_trouble(
         let refuses = left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok();
         async move { if refuses { StatusCode::SERVICE_UNAVAILABLE.into_response() } else { next.run(request).await } }
     };
-    let site = Site::serve(folder_routes(served.path()).layer(from_fn(refuse)));
+    let http_server = HttpServer::serve(folder_routes(served.path()).layer(from_fn(refuse)));
     let sha256 = Digest::of(std::fs::read(served.path().join("app.tar")).unwrap());
-    let download = format!("source = {{ url = '{}/files/app.tar', sha256 = '{sha256}' }}", site.url);
+    let download = format!("source = {{ url = '{}/files/app.tar', sha256 = '{sha256}' }}", http_server.url);
     for source in [
         download.clone(),
-        format!("source.git = '{}/git/app'", site.url),
-        format!("prepare = 'curl -fsSO {}/files/app/word'", site.url),
+        format!("source.git = '{}/git/app'", http_server.url),
+        format!("prepare = 'curl -fsSO {}/files/app/word'", http_server.url),
     ] {
         refusals.store(1, Ordering::Relaxed);
         assert_out(&check(&recipe("cp word out", &source)).report, "fetched");

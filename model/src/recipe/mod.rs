@@ -169,16 +169,7 @@ impl Toolchain {
 
 /// The variable in `env` that takes a factor out of our hands, if any does.
 pub fn pinning_variable(env: &Variables, factor: Factor) -> Option<&'static str> {
-    let variables: &[&str] = match factor {
-        Factor::Timezone => &["TZ"],
-        Factor::Locale => &["LC_ALL", "LANG"],
-        Factor::Home => &["HOME"],
-        Factor::Tmpdir => &["TMPDIR"],
-        Factor::Environment => &["PATH"],
-        Factor::Heap => &["GLIBC_TUNABLES"],
-        _ => &[],
-    };
-    variables.iter().copied().find(|variable| env.contains_key(*variable))
+    factor.traits().pinned_by.iter().copied().find(|variable| env.contains_key(*variable))
 }
 
 fn default_runs() -> u32 {

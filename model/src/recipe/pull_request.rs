@@ -12,7 +12,7 @@ impl Recipe {
             if self.toolchains.is_empty() { base.toolchains.clone() } else { base.toolchains_or_default() };
         toolchains.retain(|theirs| self.toolchains.iter().all(|ours| ours.name != theirs.name));
         self.toolchains.extend(toolchains);
-        // These make a difference vanish without mending it. Setting TZ or LC_ALL is a real fix.
+        // These make a difference vanish without fixing it. Setting TZ or LC_ALL is a real fix.
         for variable in ["HOME", "TMPDIR", "PATH", "GLIBC_TUNABLES"] {
             let declares = |recipe: &Recipe| {
                 recipe.effective_toolchains().iter().any(|toolchain| toolchain.env.contains_key(variable))

@@ -122,7 +122,7 @@ fn validate_files(files: &BTreeMap<String, String>, key: &Key) -> Checked {
     Ok(())
 }
 
-/// Refuses local paths, transport helpers (`ext::`) and options, all of which git would take for a URL.
+/// Refuses local paths, transport subprocesses (`ext::`) and options, all of which git would take for a URL.
 pub fn check_git_url(url: &str) -> Result<(), String> {
     check_url(url, &["https", "http", "git"])
 }

@@ -1,4 +1,4 @@
-//! Has pgbench send the statements of one lease and report, with no server, HTTP or inquiry.
+//! Has pgbench send the statements of one lease and report, with no server, HTTP or planner.
 //!
 //! Their text is read from the record of the server's own queries, so the two sides cannot come to differ in it.
 
@@ -34,7 +34,7 @@ const REQUESTS: [&[Step]; 3] = [
         ("select id from tasks where lease_id", &[LEASE], None),
         ("insert into artifacts", &[":held_id", ":artifacts"], None),
         ("set state = 'done'", &[":held_id", ":result"], None),
-        ("unheeded_tasks + 1,", &[":held_check_id", ":small"], None),
+        ("unprocessed_tasks + 1,", &[":held_check_id", ":small"], None),
         ("commit", &[], None),
     ],
 ];

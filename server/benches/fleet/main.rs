@@ -110,13 +110,13 @@ impl Backlog {
         const DONE: &str = "state = 'done' and key like '%/vary/%'";
         ensure!(self.stand.count(&format!("select count(*) from tasks where {DONE}")).await? == done);
         let undo = format!(
-            "update checks set state = 'running', ended_at = null, heeded_tasks = 2, wanted_tasks = 199, unheeded_tasks = 0, catch_up_at = null
+            "update checks set state = 'running', ended_at = null, processed_tasks = 2, wanted_tasks = 199, unprocessed_tasks = 0, catch_up_at = null
              where id in (select check_id from tasks where {DONE});
              delete from artifacts using tasks where id = run_id and {DONE};
              update tasks set state = 'queued', lease_id = null, result = null, ended_at = null where {DONE}"
         );
         self.stand.execute(&undo).await?;
-        self.stand.execute("vacuum tasks, offers, checks, artifacts").await?;
+        self.stand.execute("vacuum tasks, ready_tasks, checks, artifacts").await?;
         self.stand.execute("checkpoint").await
     }
 }

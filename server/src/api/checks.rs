@@ -21,7 +21,7 @@ use crate::checks::list::{self, Filter, Owner};
 use crate::checks::start::Submission;
 use crate::checks::{self, drive, read, start};
 use crate::error::{Error, Result};
-use crate::extract::{Path, Query, Whole};
+use crate::extract::{Path, Query, RawBody};
 use crate::paging::Paging;
 
 const LONGEST_WAIT_SECONDS: u64 = 3600;
@@ -37,7 +37,7 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Origin {
+struct RefQuery {
     /// The branch or full ref that this is a check of. Each has its own history of alerts, and pull requests raise none.
     r#ref: Option<String>,
 }
@@ -45,16 +45,16 @@ struct Origin {
 /// Starts a check of a recipe, given as JSON or TOML.
 #[utoipa::path(
     post, path = "/checks", tag = "checks",
-    params(("Idempotency-Key" = Option<String>, Header, description = "Sending it again gives the first check."), Origin),
+    params(("Idempotency-Key" = Option<String>, Header, description = "Sending it again gives the first check."), RefQuery),
     request_body(content((Recipe = "application/json"), (String = "application/toml"))),
     responses((status = ACCEPTED, body = Accepted))
 )]
 async fn submit_check(
     State(app): State<App>,
     Submitter(caller): Submitter,
-    Query(origin): Query<Origin>,
+    Query(origin): Query<RefQuery>,
     headers: HeaderMap,
-    Whole(body): Whole,
+    RawBody(body): RawBody,
 ) -> Result<Response> {
     let key = headers.get("idempotency-key").map(|key| key.to_str().ok().filter(|key| (1..=255).contains(&key.len())));
     let idempotency_key = key

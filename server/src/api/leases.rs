@@ -21,8 +21,8 @@ use crate::auth::Labourer;
 use crate::blobs;
 use crate::checks::outlines;
 use crate::error::{Error, Result};
-use crate::extract::{Input, Path, Query, Whole};
-use crate::queue::lease::{self, Held};
+use crate::extract::{Input, Path, Query, RawBody};
+use crate::queue::lease::{self, ValidLease};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -34,14 +34,14 @@ pub fn routes() -> Routes {
 }
 
 /// Checks the lease before any of the body is read.
-struct Holder(Held);
+struct LeaseHolder(ValidLease);
 
 #[derive(Deserialize)]
 struct LeasePath {
     id: LeaseId,
 }
 
-impl FromRequestParts<App> for Holder {
+impl FromRequestParts<App> for LeaseHolder {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
@@ -60,9 +60,9 @@ impl FromRequestParts<App> for Holder {
 )]
 async fn heartbeat(
     State(app): State<App>,
-    Holder(held): Holder,
+    LeaseHolder(held): LeaseHolder,
     Query(from): Query<Offset>,
-    Whole(log): Whole,
+    RawBody(log): RawBody,
 ) -> Result<StatusCode> {
     held.heartbeat(&app, from.offset.into(), &log).await.map(|()| StatusCode::NO_CONTENT)
 }
@@ -74,7 +74,7 @@ async fn heartbeat(
 )]
 async fn find_lacking(
     State(app): State<App>,
-    Holder(held): Holder,
+    LeaseHolder(held): LeaseHolder,
     Input(digests): Input<Vec<Digest>>,
 ) -> Result<Json<Lacking>> {
     let mut connection = app.pool.acquire().await?;
@@ -90,7 +90,7 @@ async fn find_lacking(
 )]
 async fn get_input(
     State(app): State<App>,
-    Holder(held): Holder,
+    LeaseHolder(held): LeaseHolder,
     Path((_lease, sha256)): Path<(LeaseId, Digest)>,
 ) -> Result<Response> {
     if !held.may_read(&app.pool, sha256).await? {
@@ -107,7 +107,7 @@ async fn get_input(
 )]
 async fn put_output(
     State(app): State<App>,
-    Holder(held): Holder,
+    LeaseHolder(held): LeaseHolder,
     Path((_lease, sha256)): Path<(LeaseId, Digest)>,
     headers: HeaderMap,
     body: Body,
@@ -124,7 +124,7 @@ async fn put_output(
 )]
 async fn complete(
     State(app): State<App>,
-    Holder(held): Holder,
+    LeaseHolder(held): LeaseHolder,
     Input(completion): Input<Completion, REPORT_BYTES>,
 ) -> Result<StatusCode> {
     held.complete(&app, completion).await.map(|()| StatusCode::NO_CONTENT)
@@ -135,6 +135,10 @@ async fn complete(
     post, path = "/leases/{id}/release", tag = "workers", params(("id" = LeaseId, Path)),
     request_body = Release, responses((status = NO_CONTENT))
 )]
-async fn release(State(app): State<App>, Holder(held): Holder, Input(release): Input<Release>) -> Result<StatusCode> {
+async fn release(
+    State(app): State<App>,
+    LeaseHolder(held): LeaseHolder,
+    Input(release): Input<Release>,
+) -> Result<StatusCode> {
     held.release(&app, release.trouble.as_deref()).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -18,7 +18,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::extract::{Path, Whole};
+use crate::extract::{Path, RawBody};
 use crate::forge;
 use crate::projects::settings;
 
@@ -40,7 +40,7 @@ async fn receive_hook(
     if !forge::has_credentials(&headers) {
         return Err(forge::unsigned());
     }
-    let Whole(body) = Whole::<HOOK_BYTES>::from_request(request, &app).await?;
+    let RawBody(body) = RawBody::<HOOK_BYTES>::from_request(request, &app).await?;
     let receipt = forge::receive(&app, id, &headers, &body).await?;
     Ok((if receipt.check.is_some() { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(receipt)))
 }

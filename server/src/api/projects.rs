@@ -11,7 +11,7 @@ use crate::auth::Reader;
 use crate::checks::list::{self as checks, Owner};
 use crate::error::Result;
 use crate::extract::Query;
-use crate::history::{stretch, tools};
+use crate::history::{page, tools};
 use crate::paging::Paging;
 use crate::projects::access::Readable;
 use crate::projects::list;
@@ -66,7 +66,7 @@ async fn get_history(
     Readable(project): Readable,
     Query(paging): Query<Paging>,
 ) -> Result<Json<History>> {
-    stretch::load(&app.pool, project.id, &paging).await.map(Json)
+    page::load(&app.pool, project.id, &paging).await.map(Json)
 }
 
 /// How the tools of the newest check differ from those of the last pass before it.

@@ -12,7 +12,7 @@ use super::Routes;
 use crate::app::App;
 use crate::auth::{Admin, Labourer, Reader};
 use crate::error::Result;
-use crate::extract::{Path, Query, Whole, from_json};
+use crate::extract::{Path, Query, RawBody, from_json};
 use crate::paging::Paging;
 use crate::queue::claim;
 use crate::workers;
@@ -38,7 +38,7 @@ async fn list_workers(
 
 /// The part of a registration that no version changes.
 #[derive(Deserialize)]
-struct Greeting {
+struct VersionProbe {
     protocol: u32,
     version: String,
 }
@@ -48,9 +48,9 @@ struct Greeting {
 async fn register_worker(
     State(app): State<App>,
     Labourer(caller): Labourer,
-    Whole(body): Whole,
+    RawBody(body): RawBody,
 ) -> Result<(StatusCode, Json<Registered>)> {
-    let Greeting { protocol, version } = from_json(&body)?;
+    let VersionProbe { protocol, version } = from_json(&body)?;
     workers::check_protocol(protocol.into(), &version)?;
     let registration = from_json(&body)?;
     Ok((StatusCode::CREATED, Json(Registered { id: workers::register(&app, &caller, &registration).await? })))

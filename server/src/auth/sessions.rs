@@ -53,7 +53,7 @@ pub async fn end(app: &App, jar: CookieJar) -> Result<CookieJar> {
 pub(super) async fn token_of(app: &App, request: &Parts) -> Result<TokenId> {
     let jar = CookieJar::from_headers(&request.headers);
     let cookie = jar.get(COOKIE).ok_or_else(|| unauthorized("send `Authorization: Bearer TOKEN`, or sign in"))?;
-    if !request.method.is_safe() && origin(app, &request.headers) != Origin::Ours {
+    if !request.method.is_safe() && origin(app, &request.headers) != RequestOrigin::Ours {
         return Err(cross_site());
     }
     let token = sqlx::query_scalar!(
@@ -70,11 +70,11 @@ pub(super) async fn token_of(app: &App, request: &Parts) -> Result<TokenId> {
 
 /// For the forms that need no cookie. Another site must not sign a browser in or out.
 pub fn refuse_other_sites(app: &App, headers: &HeaderMap) -> Result<()> {
-    if origin(app, headers) == Origin::Other { Err(cross_site()) } else { Ok(()) }
+    if origin(app, headers) == RequestOrigin::Other { Err(cross_site()) } else { Ok(()) }
 }
 
 #[derive(PartialEq)]
-enum Origin {
+enum RequestOrigin {
     Ours,
     Other,
     /// Not from a browser, all of which say where a form or script came from.
@@ -82,16 +82,16 @@ enum Origin {
 }
 
 /// `SameSite` alone would trust a sibling subdomain, or another port of localhost.
-fn origin(app: &App, headers: &HeaderMap) -> Origin {
+fn origin(app: &App, headers: &HeaderMap) -> RequestOrigin {
     let is_ours = match (header(headers, "sec-fetch-site"), header(headers, "origin")) {
         (Some(site), _) => site == "same-origin",
         (None, Some(origin)) => {
             let matches_host = origin.split_once("://").is_some_and(|(_, host)| Some(host) == header(headers, "host"));
             matches_host || origin == app.config.public_url.origin().ascii_serialization()
         }
-        (None, None) => return Origin::Unstated,
+        (None, None) => return RequestOrigin::Unstated,
     };
-    if is_ours { Origin::Ours } else { Origin::Other }
+    if is_ours { RequestOrigin::Ours } else { RequestOrigin::Other }
 }
 
 fn cross_site() -> Error {

@@ -96,7 +96,7 @@ impl Blobs {
             Some(name) => format!("{team}/{}/{name}.{}", &name[..2], Uuid::new_v4().simple()),
             None => format!("incoming/{}", Uuid::new_v4()),
         };
-        sqlx::query!("insert into litter (path, dropped_at) values ($1, now() + interval '1 day')", path)
+        sqlx::query!("insert into orphan_objects (path, dropped_at) values ($1, now() + interval '1 day')", path)
             .execute(&self.pool)
             .await?;
         Ok(path.into())

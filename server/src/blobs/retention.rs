@@ -44,7 +44,7 @@ pub async fn clean_up(app: &App) -> Result<()> {
     .execute(&app.pool)
     .await?;
     drop_surplus(app, retention).await?;
-    remove_litter(app, retention).await
+    remove_orphans(app, retention).await
 }
 
 async fn drop_surplus(app: &App, retention: &Retention) -> Result<()> {
@@ -84,10 +84,10 @@ async fn drop_surplus(app: &App, retention: &Retention) -> Result<()> {
     Ok(())
 }
 
-async fn remove_litter(app: &App, retention: &Retention) -> Result<()> {
+async fn remove_orphans(app: &App, retention: &Retention) -> Result<()> {
     loop {
         let due = sqlx::query_scalar!(
-            "select path from litter where dropped_at < now() - make_interval(secs => $1) limit $2",
+            "select path from orphan_objects where dropped_at < now() - make_interval(secs => $1) limit $2",
             retention.removal_delay.as_secs_f64(),
             BATCH as i64
         );
@@ -97,7 +97,7 @@ async fn remove_litter(app: &App, retention: &Retention) -> Result<()> {
             removed => removed,
         };
         stream::iter(due.clone()).map(Ok).try_for_each_concurrent(8, remove).await?;
-        sqlx::query!("delete from litter where path = any($1)", &due).execute(&app.pool).await?;
+        sqlx::query!("delete from orphan_objects where path = any($1)", &due).execute(&app.pool).await?;
         if due.len() < BATCH {
             return Ok(());
         }

@@ -1,7 +1,6 @@
 //! Compares two uploads with no recipe. It is a check with one task, so that leases and retries work as for any other.
 
 use chrono::Utc;
-use samebits_inquiry::Next;
 use samebits_model::api::{ComparisonReport, NewComparison};
 use samebits_model::artifact::Artifact;
 use samebits_model::difference::impact_summary;
@@ -10,10 +9,11 @@ use samebits_model::recipe::check_name;
 use samebits_model::report::{Report, State};
 use samebits_model::task::{Needs, Outcome, Task, Work};
 use samebits_model::text::escape;
+use samebits_planner::Next;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
-use super::{Check, drive, evidence, read, start};
+use super::{Check, drive, read, start, state};
 use crate::app::App;
 use crate::auth::Caller;
 use crate::error::{Error, Result};
@@ -55,7 +55,7 @@ pub async fn advance(
     created_at: chrono::DateTime<Utc>,
 ) -> Result<Next> {
     let queued = Report::queued(check.id, a.path.clone(), created_at);
-    let (differences, warnings) = match evidence::done(connection, check).await?.pop().map(|task| task.result.outcome) {
+    let (differences, warnings) = match state::done(connection, check).await?.pop().map(|task| task.result.outcome) {
         _ if a == b => Default::default(),
         Some(Outcome::Compared(comparison)) => (comparison.differences, comparison.notes),
         _ => {

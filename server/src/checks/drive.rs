@@ -1,18 +1,18 @@
-//! Moves a check on: asks the inquiry what comes next, and makes the queue and the report say so.
+//! Moves a check on: asks the planner what comes next, and makes the queue and the report say so.
 
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Context;
-use samebits_inquiry::{Evidence, Next};
 use samebits_model::ids::TaskId;
 use samebits_model::recipe::Source;
 use samebits_model::report::{Report, State};
 use samebits_model::task::{Needs, RecipeLookup, Task, Work};
+use samebits_planner::{CheckState, Next};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
-use super::{Check, comparison, evidence, outlines, read};
+use super::{Check, comparison, outlines, read, state};
 use crate::app::App;
 use crate::blobs;
 use crate::error::{Error, Result};
@@ -35,13 +35,13 @@ pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
 
 /// Moves a [locked](lock) check on after one more of its tasks has ended.
 ///
-/// The inquiry replays all the evidence, so asking it after every result would cost the square of a check's size. A large
-/// check is asked when it has nothing left to run, or by upkeep a few seconds later.
+/// The planner replays every finished task, so asking it after every result would cost the square of a check's size. A large
+/// check is asked when it has nothing left to run, or by a background job a few seconds later.
 pub async fn take_result(app: &App, connection: &mut PgConnection, check: Check) -> Result<()> {
     let deferred = sqlx::query!(
-        "update checks set unheeded_tasks = unheeded_tasks + 1,
-                           catch_up_at = coalesce(catch_up_at, now() + (heeded_tasks + wanted_tasks) * interval '25 ms')
-         where id = $1 and heeded_tasks + wanted_tasks > $2 and unheeded_tasks + 1 < wanted_tasks",
+        "update checks set unprocessed_tasks = unprocessed_tasks + 1,
+                           catch_up_at = coalesce(catch_up_at, now() + (processed_tasks + wanted_tasks) * interval '25 ms')
+         where id = $1 and processed_tasks + wanted_tasks > $2 and unprocessed_tasks + 1 < wanted_tasks",
         check.id.0,
         SMALL_CHECK_TASKS
     );
@@ -54,7 +54,7 @@ pub async fn take_result(app: &App, connection: &mut PgConnection, check: Check)
 
 /// The check must be [locked](lock) and still going.
 pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> Result<()> {
-    let next = inquire(connection, check).await?;
+    let next = plan(connection, check).await?;
     if next.tasks.is_empty() {
         return end(app, connection, check, next.report).await;
     }
@@ -73,7 +73,7 @@ pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> 
     save(connection, check, &next.report, next.tasks.len()).await
 }
 
-async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
+async fn plan(connection: &mut PgConnection, check: Check) -> Result<Next> {
     let row = sqlx::query!(
         r#"select files as "files: Json<comparison::Files>", recipe_lookup as "lookup: Json<RecipeLookup>", created_at,
                   report is not null as "has_report!"
@@ -84,18 +84,18 @@ async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
     if let Some(Json(files)) = row.files {
         return comparison::advance(connection, check, files, row.created_at).await;
     }
-    let evidence = evidence::load(connection, check).await?;
-    if let Some(Json(lookup)) = row.lookup.filter(|_| evidence.done.is_empty()) {
-        return look_up(evidence, lookup);
+    let state = state::load(connection, check).await?;
+    if let Some(Json(lookup)) = row.lookup.filter(|_| state.done.is_empty()) {
+        return look_up(state, lookup);
     }
-    let blank = Report::queued(check.id, evidence.recipe.name.clone(), row.created_at);
-    match tokio::task::spawn_blocking(move || samebits_inquiry::advance(&evidence)).await {
+    let blank = Report::queued(check.id, state.recipe.name.clone(), row.created_at);
+    match tokio::task::spawn_blocking(move || samebits_planner::advance(&state)).await {
         Ok(next) => Ok(next),
         // The same evidence would break it again, so the check ends here.
         Err(error) if error.is_panic() => {
-            tracing::error!(check = %check.id, %error, "the inquiry broke down");
+            tracing::error!(check = %check.id, %error, "the planner broke down");
             let summary =
-                "Our own trouble, not the build's: the inquiry broke down. The server's log says where.".into();
+                "Our own trouble, not the build's: the planner broke down. The server's log says where.".into();
             let so_far = if row.has_report { read::stored(connection, check).await? } else { blank };
             Ok(Next { tasks: Vec::new(), report: Report { state: State::Errored, summary, ..so_far } })
         }
@@ -103,11 +103,12 @@ async fn inquire(connection: &mut PgConnection, check: Check) -> Result<Next> {
     }
 }
 
-/// There is nothing to inquire into until the recipe is known. Its fetch has the inquiry's own key, and so serves both.
-fn look_up(Evidence { check, created_at, recipe, .. }: Evidence, lookup: RecipeLookup) -> Result<Next> {
-    let origin = recipe.source.as_ref().and_then(Source::origin).context("a stand-in recipe has no source")?;
+/// There is nothing to plan until the recipe is known. Its fetch has the planner's own key, and so serves both.
+fn look_up(CheckState { check, created_at, recipe, .. }: CheckState, lookup: RecipeLookup) -> Result<Next> {
+    let origin = recipe.source.as_ref().and_then(Source::origin).context("a placeholder recipe has no source")?;
     let work = Work::Fetch { origin, timeout: recipe.timeout, recipe: Some(lookup) };
-    let fetch = Task { key: "fetch".into(), needs: Needs { network: true, ..Needs::default() }, work };
+    let fetch =
+        Task { key: samebits_planner::FETCH_KEY.into(), needs: Needs { network: true, ..Needs::default() }, work };
     let report =
         Report { summary: "Reading the commit's recipe.".into(), ..Report::queued(check, recipe.name, created_at) };
     Ok(Next { tasks: vec![fetch], report })
@@ -122,12 +123,12 @@ pub async fn cancel(app: &App, check: Check, by: &str) -> Result<()> {
     Ok(transaction.commit().await?)
 }
 
-/// Ends a [locked](lock) check before its inquiry has. A verdict that was already known stands.
+/// Ends a [locked](lock) check before the planner has. A verdict that was already known stands.
 pub async fn abandon(app: &App, connection: &mut PgConnection, check: Check, state: State, why: &str) -> Result<()> {
-    let unheeded = sqlx::query_scalar!("select unheeded_tasks from checks where id = $1", check.id.0);
-    let report = match unheeded.fetch_one(&mut *connection).await? {
+    let unprocessed = sqlx::query_scalar!("select unprocessed_tasks from checks where id = $1", check.id.0);
+    let report = match unprocessed.fetch_one(&mut *connection).await? {
         0 => read::stored(&mut *connection, check).await?,
-        _ => inquire(connection, check).await?.report,
+        _ => plan(connection, check).await?.report,
     };
     end(app, connection, check, report.abandoned(state, why)).await
 }
@@ -139,7 +140,7 @@ async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report:
     )
     .execute(&mut *connection)
     .await?;
-    report.sections = outlines::matrix(connection, check.team, &report.runs, samebits_inquiry::REPORTED_ROWS).await?;
+    report.sections = outlines::matrix(connection, check.team, &report.runs, samebits_planner::REPORTED_ROWS).await?;
     save(connection, check, &report, 0).await?;
     tracing::debug!(check = %check.id, state = %report.state, "a check ended");
     events::check_ended(app, connection, check, &report).await?;
@@ -178,8 +179,8 @@ async fn enqueue(connection: &mut PgConnection, check: Check, tasks: &[&Task]) -
 async fn save(connection: &mut PgConnection, check: Check, report: &Report, wanted: usize) -> Result<()> {
     sqlx::query!(
         "update checks set report = $2, state = $3, verdict = $4, summary = $5, commit = $6, ended_at = case when $7 then now() end,
-                           heeded_tasks = (select count(*) from tasks where check_id = $1 and state = 'done'),
-                           wanted_tasks = $8, unheeded_tasks = 0, catch_up_at = null
+                           processed_tasks = (select count(*) from tasks where check_id = $1 and state = 'done'),
+                           wanted_tasks = $8, unprocessed_tasks = 0, catch_up_at = null
          where id = $1",
         check.id.0,
         Json(report) as _,

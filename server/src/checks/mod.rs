@@ -1,16 +1,16 @@
-//! Checks: starting them, driving their inquiry from rows, and reading them.
+//! Checks: starting them, driving the planner from rows, and reading them.
 //!
 //! Whatever changes a check locks its row first and its tasks second, so two servers never advance it at once.
 
 pub mod comparison;
 pub mod drive;
-pub mod evidence;
 pub mod list;
 pub mod logs;
 pub mod outlines;
-pub mod own_recipe;
 pub mod read;
+pub mod repo_recipe;
 pub mod start;
+pub mod state;
 
 use samebits_model::ids::{CheckId, TeamId};
 use sqlx::PgPool;

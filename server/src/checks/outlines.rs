@@ -69,7 +69,7 @@ pub async fn matrix(connection: &mut PgConnection, team: TeamId, runs: &[Run], r
         outlines.entry(row.artifact.parse()?).or_default().push(section);
     }
     let runs = runs.to_vec();
-    Ok(tokio::task::spawn_blocking(move || samebits_inquiry::matrix(&runs, &outlines, rows))
+    Ok(tokio::task::spawn_blocking(move || samebits_planner::matrix(&runs, &outlines, rows))
         .await
         .context("the matrix broke down")?)
 }

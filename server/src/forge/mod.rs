@@ -15,11 +15,11 @@ use sqlx::types::Json;
 use self::payload::Change;
 pub use self::verify::has_credentials;
 use crate::app::App;
-use crate::checks::{Check, drive, own_recipe, start};
+use crate::checks::{Check, drive, repo_recipe, start};
 use crate::error::{Error, Result};
 use crate::extract::header;
+use crate::projects::branch_alerts;
 use crate::projects::settings;
-use crate::projects::standings;
 
 const DELIVERY_HEADERS: [&str; 5] =
     ["x-forgejo-delivery", "x-gitea-delivery", "x-github-delivery", "webhook-id", "idempotency-key"];
@@ -55,7 +55,7 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
         return ignored("this was delivered before");
     }
     let Some(commit) = trigger.commit.clone() else {
-        standings::forget(&mut transaction, project, trigger.r#ref.as_deref()).await?;
+        branch_alerts::forget(&mut transaction, project, trigger.r#ref.as_deref()).await?;
         transaction.commit().await?;
         return ignored("the branch or tag was deleted");
     };
@@ -64,7 +64,7 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
     }
     let team = TeamId(row.team_id);
     cancel_superseded(app, &mut transaction, team, project, &trigger).await?;
-    let submission = own_recipe::submission(&row.name, &repository, &commit, trigger, &sender)?;
+    let submission = repo_recipe::submission(&row.name, &repository, &commit, trigger, &sender)?;
     let id = start::start_in(app, &mut transaction, team, &submission).await?;
     transaction.commit().await?;
     Ok(HookReceipt { check: Some(Accepted { id, url: app.check_link(id) }), ignored: None })

@@ -3,7 +3,7 @@
 
 pub mod hosts;
 pub mod overview;
-pub mod stretch;
+pub mod page;
 pub mod tools;
 
 use samebits_model::history::Entry;

@@ -36,7 +36,7 @@ pub async fn load(pool: &PgPool, team: TeamId, report: &Report, level: &Level) -
     let (mut runs, first) = (Vec::from_iter(report.unpatched_runs().cloned()), level.first_row());
     let Some(within) = level.within.clone() else {
         let artifacts =
-            tokio::task::spawn_blocking(move || samebits_inquiry::matrix(&runs, &HashMap::new(), first..first + ROWS));
+            tokio::task::spawn_blocking(move || samebits_planner::matrix(&runs, &HashMap::new(), first..first + ROWS));
         return Ok(artifacts.await.context("the matrix broke down")?);
     };
     runs.iter_mut().for_each(|run| run.artifacts.retain(|artifact| within.starts_with(&artifact.path)));

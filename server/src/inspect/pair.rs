@@ -35,7 +35,7 @@ pub async fn load(pool: &PgPool, check: Check, report: &Report, choice: &Choice)
     // A matrix leaves out the runs of a fix, but here one was asked for.
     let runs = [&a, &b].map(|paired| Run { purpose: Purpose::Repeat, ..paired.run.clone() });
     let sections =
-        outlines::matrix(&mut *pool.acquire().await?, check.team, &runs, samebits_inquiry::REPORTED_ROWS).await?;
+        outlines::matrix(&mut *pool.acquire().await?, check.team, &runs, samebits_planner::REPORTED_ROWS).await?;
     Ok(RunPair { equal_artifacts: by_path.len() - artifacts.len(), a, b, artifacts, sections })
 }
 

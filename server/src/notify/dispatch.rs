@@ -36,7 +36,7 @@ struct Claimed {
 }
 
 /// What one attempt means for its delivery.
-pub enum Fate {
+pub enum DeliveryOutcome {
     Delivered,
     /// The lane stays closed for this long first.
     DeliveredSlowly(Duration),
@@ -96,7 +96,7 @@ async fn deliver(app: App, delivery: Claimed) {
     }
 }
 
-async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, Fate)>) -> Result<()> {
+async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, DeliveryOutcome)>) -> Result<()> {
     let attempt = Attempt {
         at: Utc::now(),
         status: sent.as_ref().ok().map(|(response, _)| response.status().as_u16()),
@@ -104,12 +104,12 @@ async fn record(app: &App, delivery: &Claimed, sent: anyhow::Result<(Response, F
     };
     let asked_pause = sent.as_ref().ok().and_then(|(response, _)| retry_after(response));
     let pause = backoff(delivery.failures).max(asked_pause.unwrap_or_default()).min(LONGEST_PAUSE);
-    let (state, lane_pause) = match sent.map_or(Fate::Retry, |(_, fate)| fate) {
-        Fate::Delivered => ("delivered", None),
-        Fate::DeliveredSlowly(gap) => ("delivered", Some(gap)),
+    let (state, lane_pause) = match sent.map_or(DeliveryOutcome::Retry, |(_, outcome)| outcome) {
+        DeliveryOutcome::Delivered => ("delivered", None),
+        DeliveryOutcome::DeliveredSlowly(gap) => ("delivered", Some(gap)),
         // `Retry-After` speaks for the receiver as a whole.
-        Fate::Retry => ("pending", asked_pause.map(|_| pause)),
-        Fate::GiveUp => ("failed", None),
+        DeliveryOutcome::Retry => ("pending", asked_pause.map(|_| pause)),
+        DeliveryOutcome::GiveUp => ("failed", None),
     };
     sqlx::query!(
         "with receiver_is_back as (
@@ -144,7 +144,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
     value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
-impl Fate {
+impl DeliveryOutcome {
     /// Only 2xx succeeds; a redirect is a failure like any other.
     pub fn of(status: StatusCode) -> Self {
         if status.is_success() { Self::Delivered } else { Self::Retry }

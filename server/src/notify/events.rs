@@ -1,7 +1,6 @@
 //! Decides what subscribers hear of.
 
 use chrono::Utc;
-use samebits_inquiry::standing::fingerprint;
 use samebits_model::difference::Difference;
 use samebits_model::event::{CheckNews, Event, EventData, EventType, FINDINGS_IN_EVENT, Finding};
 use samebits_model::fix::Fix;
@@ -11,6 +10,7 @@ use samebits_model::recipe::Recipe;
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Bisection;
 use samebits_model::text::clip;
+use samebits_planner::alerts::fingerprint;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
@@ -20,7 +20,7 @@ use super::status;
 use crate::app::App;
 use crate::checks::Check;
 use crate::error::Result;
-use crate::projects::standings;
+use crate::projects::branch_alerts;
 use crate::studies;
 
 const SUMMARY_BYTES: usize = 2000;
@@ -51,7 +51,7 @@ pub async fn check_ended(app: &App, transaction: &mut PgConnection, check: Check
 
     let (news, last_good_commit) = match report.state {
         State::Finished if !trigger.is_pull_request() => {
-            standings::take_in(transaction, project, &trigger, row.position.into(), &row.recipe, report).await?
+            branch_alerts::update(transaction, project, &trigger, row.position.into(), &row.recipe, report).await?
         }
         _ => Default::default(),
     };

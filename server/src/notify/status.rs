@@ -12,7 +12,7 @@ use sqlx::PgConnection;
 use url::Url;
 
 use super::deliveries::{self, Recipient};
-use super::dispatch::Fate;
+use super::dispatch::DeliveryOutcome;
 use crate::app::App;
 use crate::error::Result;
 use crate::projects::{secrets, settings};
@@ -84,7 +84,7 @@ pub async fn announce(
     deliveries::enqueue(transaction, Recipient::ForgeOf(project), &lane, "commit.status", &status).await.map(drop)
 }
 
-pub async fn send(app: &App, project: ProjectId, payload: &Value) -> anyhow::Result<(Response, Fate)> {
+pub async fn send(app: &App, project: ProjectId, payload: &Value) -> anyhow::Result<(Response, DeliveryOutcome)> {
     let status: Status = serde_json::from_value(payload.clone())?;
     let repository = settings::load(&app.pool, project).await?.repository.context("the project has no repository")?;
     let token = secrets::forge_token(app, project).await?.context("the project has no FORGE_TOKEN")?;
@@ -106,8 +106,8 @@ pub async fn send(app: &App, project: ProjectId, payload: &Value) -> anyhow::Res
     let response = request.json(&body).send().await?;
     // GitLab refuses `pending` over `pending`, which is all that we wanted anyway.
     let was_pending = is_gitlab && status.state == StatusState::Pending && response.status() == StatusCode::BAD_REQUEST;
-    let fate = if was_pending { Fate::Delivered } else { Fate::of(response.status()) };
-    Ok((response, fate))
+    let outcome = if was_pending { DeliveryOutcome::Delivered } else { DeliveryOutcome::of(response.status()) };
+    Ok((response, outcome))
 }
 
 fn endpoint(repository: &Repository, commit: &str) -> anyhow::Result<Url> {

@@ -13,7 +13,7 @@ use sqlx::PgPool;
 use url::Url;
 
 use super::deliveries::{self, Recipient};
-use super::dispatch::Fate;
+use super::dispatch::DeliveryOutcome;
 use super::slack;
 use crate::app::App;
 use crate::auth::Caller;
@@ -102,7 +102,12 @@ pub async fn test(pool: &PgPool, id: WebhookId, by: &str) -> Result<DeliveryId> 
     .await
 }
 
-pub async fn send(app: &App, id: WebhookId, delivery: DeliveryId, event: &Value) -> anyhow::Result<(Response, Fate)> {
+pub async fn send(
+    app: &App,
+    id: WebhookId,
+    delivery: DeliveryId,
+    event: &Value,
+) -> anyhow::Result<(Response, DeliveryOutcome)> {
     let webhook = sqlx::query!("select url, format, sealed_secret from webhooks where id = $1", id.0)
         .fetch_one(&app.pool)
         .await?;
@@ -125,15 +130,15 @@ pub async fn send(app: &App, id: WebhookId, delivery: DeliveryId, event: &Value)
         .send()
         .await
         .map_err(reqwest::Error::without_url)?;
-    let fate = match response.status() {
-        StatusCode::GONE => set_enabled(&app.pool, id, false).await.map(|()| Fate::GiveUp)?,
+    let outcome = match response.status() {
+        StatusCode::GONE => set_enabled(&app.pool, id, false).await.map(|()| DeliveryOutcome::GiveUp)?,
         status if status.is_success() => {
             set_enabled(&app.pool, id, true).await?;
-            if is_slack { Fate::DeliveredSlowly(SLACK_GAP) } else { Fate::Delivered }
+            if is_slack { DeliveryOutcome::DeliveredSlowly(SLACK_GAP) } else { DeliveryOutcome::Delivered }
         }
-        _ => Fate::Retry,
+        _ => DeliveryOutcome::Retry,
     };
-    Ok((response, fate))
+    Ok((response, outcome))
 }
 
 /// Disabling gives up all that was waiting for the receiver.

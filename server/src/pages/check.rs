@@ -1,13 +1,13 @@
 use std::collections::HashMap;
 
 use axum::response::{Html, Redirect};
-use samebits_inquiry::REPORTED_ROWS;
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::report::Report;
 use samebits_model::text::readable;
+use samebits_planner::REPORTED_ROWS;
 use samebits_web::check::{CheckPage, TaskPage};
 
-use super::{Visit, render};
+use super::{PageRequest, render};
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
 use crate::checks::{self, Check, drive, list, logs, outlines, read, start};
@@ -20,24 +20,24 @@ use crate::{history, studies};
 const STUDIES: u16 = 10;
 const LOG_BYTES: usize = 256 * 1024;
 
-pub async fn show(visit: Visit, Reader(caller): Reader, Path(id): Path<CheckId>) -> Result<Html<String>> {
-    let check = checks::find(&visit.pool, &caller, id).await?;
-    let mut report = read::report(&visit, check).await?;
+pub async fn show(page_request: PageRequest, Reader(caller): Reader, Path(id): Path<CheckId>) -> Result<Html<String>> {
+    let check = checks::find(&page_request.pool, &caller, id).await?;
+    let mut report = read::report(&page_request, check).await?;
     let is_study = report.experiment.is_some() || report.bisection.is_some();
     if !report.state.has_ended() && !is_study {
         report.sections =
-            outlines::matrix(&mut *visit.pool.acquire().await?, check.team, &report.runs, REPORTED_ROWS).await?;
+            outlines::matrix(&mut *page_request.pool.acquire().await?, check.team, &report.runs, REPORTED_ROWS).await?;
     }
     let studied = sqlx::query_scalar!("select studied_check_id from checks where id = $1", id.0);
     render(&CheckPage {
-        viewer: visit.viewer(&caller, check.team).await?,
-        check: list::summary(&visit.pool, id).await?,
-        maps: map::of_report(&visit.pool, check.team, &report).await?,
-        tasks: logs::tasks(&visit.pool, check).await?,
-        log_tails: running_tails(&visit, check, &report).await?,
-        last_pass: history::pass_before(&visit.pool, id).await?.filter(|_| !report.passes()),
-        studies: studies::list(&visit, check.team, Some(id), &Paging::first(STUDIES)).await?.items,
-        studied: studied.fetch_one(&visit.pool).await?.map(CheckId),
+        viewer: page_request.viewer(&caller, check.team).await?,
+        check: list::summary(&page_request.pool, id).await?,
+        maps: map::of_report(&page_request.pool, check.team, &report).await?,
+        tasks: logs::tasks(&page_request.pool, check).await?,
+        log_tails: running_tails(&page_request, check, &report).await?,
+        last_pass: history::pass_before(&page_request.pool, id).await?.filter(|_| !report.passes()),
+        studies: studies::list(&page_request, check.team, Some(id), &Paging::first(STUDIES)).await?.items,
+        studied: studied.fetch_one(&page_request.pool).await?.map(CheckId),
         report,
     })
 }
@@ -48,30 +48,38 @@ async fn running_tails(app: &App, check: Check, report: &Report) -> Result<HashM
 }
 
 pub async fn task(
-    visit: Visit,
+    page_request: PageRequest,
     Reader(caller): Reader,
     Path((id, task)): Path<(CheckId, TaskId)>,
 ) -> Result<Html<String>> {
-    let check = checks::find(&visit.pool, &caller, id).await?;
-    let summary = logs::tasks(&visit.pool, check).await?.into_iter().find(|summary| summary.id == task);
-    let log = logs::read(&visit, check, task, 0).await?;
+    let check = checks::find(&page_request.pool, &caller, id).await?;
+    let summary = logs::tasks(&page_request.pool, check).await?.into_iter().find(|summary| summary.id == task);
+    let log = logs::read(&page_request, check, task, 0).await?;
     let skipped = log.len().saturating_sub(LOG_BYTES);
     render(&TaskPage {
-        viewer: visit.viewer(&caller, check.team).await?,
-        check: list::summary(&visit.pool, id).await?,
+        viewer: page_request.viewer(&caller, check.team).await?,
+        check: list::summary(&page_request.pool, id).await?,
         task: summary.ok_or_else(|| Error::not_found("task"))?,
-        run: (1..).zip(read::stored(&visit.pool, check).await?.runs).find(|(_, run)| run.id == task),
+        run: (1..).zip(read::stored(&page_request.pool, check).await?.runs).find(|(_, run)| run.id == task),
         log: readable(&log[skipped..]),
         skipped: skipped as u64,
     })
 }
 
-pub async fn cancel(visit: Visit, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
-    drive::cancel(&visit, checks::find(&visit.pool, &caller, id).await?, &caller.name).await?;
+pub async fn cancel(
+    page_request: PageRequest,
+    Submitter(caller): Submitter,
+    Path(id): Path<CheckId>,
+) -> Result<Redirect> {
+    drive::cancel(&page_request, checks::find(&page_request.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{id}")))
 }
 
-pub async fn rerun(visit: Visit, Submitter(caller): Submitter, Path(id): Path<CheckId>) -> Result<Redirect> {
-    let again = start::rerun(&visit, checks::find(&visit.pool, &caller, id).await?, &caller.name).await?;
+pub async fn rerun(
+    page_request: PageRequest,
+    Submitter(caller): Submitter,
+    Path(id): Path<CheckId>,
+) -> Result<Redirect> {
+    let again = start::rerun(&page_request, checks::find(&page_request.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{again}")))
 }

@@ -27,7 +27,7 @@ pub fn body<T: DeserializeOwned>(fields: Value) -> Result<T> {
     serde_path_to_error::deserialize(fields).map_err(|error| Error::invalid(&error.path().to_string(), error.inner()))
 }
 
-/// The form with its complaint, if the error is one that the user can mend or wait out.
+/// The form with its complaint, if the error is one that the user can fix or wait out.
 pub fn refused(mut form: Form, error: Error) -> Result<Form> {
     if matches!(error, Error::Internal(_)) {
         return Err(error);

@@ -43,7 +43,7 @@ const UNKNOWN_OR_FORBIDDEN: ErrorPage = ErrorPage {
 };
 
 /// A request for a page.
-pub struct Visit {
+pub struct PageRequest {
     app: App,
     uri: Uri,
 }
@@ -128,7 +128,7 @@ async fn asset(Path(name): Path<String>) -> Result<Response> {
     Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=300")], text).into_response())
 }
 
-impl FromRequestParts<App> for Visit {
+impl FromRequestParts<App> for PageRequest {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
@@ -136,7 +136,7 @@ impl FromRequestParts<App> for Visit {
     }
 }
 
-impl Visit {
+impl PageRequest {
     /// The caller, on a page about one of `team`'s things.
     async fn viewer(&self, caller: &Caller, team: TeamId) -> Result<Viewer> {
         let teams = teams::list(&self.pool, &caller.teams, "", TEAMS_IN_MENU).await?;
@@ -156,7 +156,7 @@ impl Visit {
     }
 }
 
-impl std::ops::Deref for Visit {
+impl std::ops::Deref for PageRequest {
     type Target = App;
 
     fn deref(&self) -> &App {

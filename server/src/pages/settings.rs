@@ -7,55 +7,55 @@ use samebits_web::project::{ConnectPage, SettingsPage};
 use serde_json::json;
 
 use super::forms::{self, Entered};
-use super::{Visit, project, secrets};
+use super::{PageRequest, project, secrets};
 use crate::auth::{Admin, Caller};
 use crate::error::Result;
 use crate::projects::access::{Access, Managed, Readable};
 use crate::projects::{self, settings};
 
-pub async fn show(visit: Visit, Readable(project): Readable) -> Result<Response> {
-    page(&visit, &project, to_form(&settings::load(&visit.pool, project.id).await?)?).await
+pub async fn show(page_request: PageRequest, Readable(project): Readable) -> Result<Response> {
+    page(&page_request, &project, to_form(&settings::load(&page_request.pool, project.id).await?)?).await
 }
 
-pub async fn save(visit: Visit, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
-    match async { settings::save(&visit.pool, project.id, &from_form(&form)?).await }.await {
+pub async fn save(page_request: PageRequest, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
+    match async { settings::save(&page_request.pool, project.id, &from_form(&form)?).await }.await {
         Ok(()) => Ok(Redirect::to(&format!("/projects/{}/settings?saved=yes", project.id)).into_response()),
-        Err(error) => page(&visit, &project, forms::refused(form, error)?).await,
+        Err(error) => page(&page_request, &project, forms::refused(form, error)?).await,
     }
 }
 
-pub async fn connect_form(visit: Visit, Admin(caller): Admin) -> Result<Response> {
-    connect_page(&visit, &caller, to_form(&Settings::default())?).await
+pub async fn connect_form(page_request: PageRequest, Admin(caller): Admin) -> Result<Response> {
+    connect_page(&page_request, &caller, to_form(&Settings::default())?).await
 }
 
-pub async fn connect(visit: Visit, Admin(caller): Admin, Entered(form): Entered) -> Result<Response> {
+pub async fn connect(page_request: PageRequest, Admin(caller): Admin, Entered(form): Entered) -> Result<Response> {
     let connected = async {
         let wanted = NewProject { name: form.get("name").trim().into(), settings: from_form(&form)? };
-        projects::connect(&visit, caller.team, &wanted).await
+        projects::connect(&page_request, caller.team, &wanted).await
     };
     match connected.await {
         Ok(created) => {
             let project = Access { id: created.project.id, team: caller.team, caller };
-            secrets::page(&visit, &project, Some(created.hook), Form::default()).await
+            secrets::page(&page_request, &project, Some(created.hook), Form::default()).await
         }
-        Err(error) => connect_page(&visit, &caller, forms::refused(form, error)?).await,
+        Err(error) => connect_page(&page_request, &caller, forms::refused(form, error)?).await,
     }
 }
 
-async fn page(visit: &Visit, project: &Access, form: Form) -> Result<Response> {
-    let (viewer, listed) = project::frame(visit, project).await?;
-    let has_badge = settings::load(&visit.pool, project.id).await?.public_badge;
+async fn page(page_request: &PageRequest, project: &Access, form: Form) -> Result<Response> {
+    let (viewer, listed) = project::frame(page_request, project).await?;
+    let has_badge = settings::load(&page_request.pool, project.id).await?.public_badge;
     let page = SettingsPage {
         viewer,
         listed,
         form,
-        badge_url: has_badge.then(|| visit.link(&format!("/badges/{}", project.id))),
+        badge_url: has_badge.then(|| page_request.link(&format!("/badges/{}", project.id))),
     };
     forms::answer(&page.form, &page)
 }
 
-async fn connect_page(visit: &Visit, caller: &Caller, form: Form) -> Result<Response> {
-    let page = ConnectPage { viewer: visit.viewer(caller, caller.team).await?, form };
+async fn connect_page(page_request: &PageRequest, caller: &Caller, form: Form) -> Result<Response> {
+    let page = ConnectPage { viewer: page_request.viewer(caller, caller.team).await?, form };
     forms::answer(&page.form, &page)
 }
 

@@ -8,7 +8,7 @@ use samebits_web::study::{ARMS, NewStudyPage, StudiesPage};
 use serde_json::{Map, Value, json};
 
 use super::forms::{self, Entered};
-use super::{Visit, render};
+use super::{PageRequest, render};
 use crate::app::App;
 use crate::auth::{Caller, Reader, Submitter};
 use crate::checks::{self, Check, list, read};
@@ -31,41 +31,45 @@ impl FromRequestParts<App> for Subject {
     }
 }
 
-pub async fn list(visit: Visit, Reader(caller): Reader, Query(paging): Query<Paging>) -> Result<Html<String>> {
-    let studies = studies::list(&visit, caller.team, None, &paging).await?;
-    render(&StudiesPage { viewer: visit.viewer(&caller, caller.team).await?, studies })
+pub async fn list(
+    page_request: PageRequest,
+    Reader(caller): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Html<String>> {
+    let studies = studies::list(&page_request, caller.team, None, &paging).await?;
+    render(&StudiesPage { viewer: page_request.viewer(&caller, caller.team).await?, studies })
 }
 
-pub async fn experiment_form(visit: Visit, subject: Subject) -> Result<Response> {
+pub async fn experiment_form(page_request: PageRequest, subject: Subject) -> Result<Response> {
     let form = Form::new([
         ("experiment.runs", Experiment::default_runs().to_string()),
         ("experiment.variable", Experiment::default_variable()),
     ]);
-    page(&visit, &subject, StudyKind::Experiment, form).await
+    page(&page_request, &subject, StudyKind::Experiment, form).await
 }
 
 /// From the last pass to the check's own commit.
-pub async fn bisection_form(visit: Visit, subject: Subject) -> Result<Response> {
-    let good = history::pass_before(&visit.pool, subject.1.id).await?.and_then(|pass| pass.commit);
+pub async fn bisection_form(page_request: PageRequest, subject: Subject) -> Result<Response> {
+    let good = history::pass_before(&page_request.pool, subject.1.id).await?.and_then(|pass| pass.commit);
     let form = Form::new([
         ("bisection.good", good.unwrap_or_default()),
-        ("bisection.bad", list::summary(&visit.pool, subject.1.id).await?.commit.unwrap_or_default()),
+        ("bisection.bad", list::summary(&page_request.pool, subject.1.id).await?.commit.unwrap_or_default()),
         ("bisection.rate", Bisection::default_rate().to_string()),
         ("bisection.confidence", Bisection::default_confidence().to_string()),
     ]);
-    page(&visit, &subject, StudyKind::Bisection, form).await
+    page(&page_request, &subject, StudyKind::Bisection, form).await
 }
 
-pub async fn start_experiment(visit: Visit, subject: Subject, Entered(form): Entered) -> Result<Response> {
-    start(&visit, &subject, StudyKind::Experiment, experiment(&form), form).await
+pub async fn start_experiment(page_request: PageRequest, subject: Subject, Entered(form): Entered) -> Result<Response> {
+    start(&page_request, &subject, StudyKind::Experiment, experiment(&form), form).await
 }
 
-pub async fn start_bisection(visit: Visit, subject: Subject, Entered(form): Entered) -> Result<Response> {
-    start(&visit, &subject, StudyKind::Bisection, bisection(&form), form).await
+pub async fn start_bisection(page_request: PageRequest, subject: Subject, Entered(form): Entered) -> Result<Response> {
+    start(&page_request, &subject, StudyKind::Bisection, bisection(&form), form).await
 }
 
 async fn start(
-    visit: &Visit,
+    page_request: &PageRequest,
     subject: &Subject,
     kind: StudyKind,
     study: Result<Value>,
@@ -73,19 +77,24 @@ async fn start(
 ) -> Result<Response> {
     let Subject(caller, check) = subject;
     let started = async {
-        studies::start(visit, caller, forms::body(json!({ "check": check.id, kind.to_string(): study? }))?).await
+        studies::start(page_request, caller, forms::body(json!({ "check": check.id, kind.to_string(): study? }))?).await
     };
     match started.await {
         Ok(id) => Ok(Redirect::to(&format!("/checks/{id}")).into_response()),
-        Err(error) => page(visit, subject, kind, forms::refused(form, error)?).await,
+        Err(error) => page(page_request, subject, kind, forms::refused(form, error)?).await,
     }
 }
 
-async fn page(visit: &Visit, Subject(caller, check): &Subject, kind: StudyKind, form: Form) -> Result<Response> {
+async fn page(
+    page_request: &PageRequest,
+    Subject(caller, check): &Subject,
+    kind: StudyKind,
+    form: Form,
+) -> Result<Response> {
     let page = NewStudyPage {
-        viewer: visit.viewer(caller, check.team).await?,
-        check: list::summary(&visit.pool, check.id).await?,
-        recipe: read::recipe(&visit.pool, *check).await?,
+        viewer: page_request.viewer(caller, check.team).await?,
+        check: list::summary(&page_request.pool, check.id).await?,
+        recipe: read::recipe(&page_request.pool, *check).await?,
         kind,
         form,
     };

@@ -4,7 +4,7 @@ use samebits_web::Form;
 use samebits_web::team::{ComparePage, SubmitPage};
 use serde_json::json;
 
-use super::Visit;
+use super::PageRequest;
 use super::forms::{self, Entered};
 use crate::auth::{Caller, Submitter};
 use crate::checks::comparison;
@@ -23,30 +23,40 @@ int main(void) { return puts("Hello") < 0; }
 """
 "#;
 
-pub async fn recipe_form(visit: Visit, Submitter(caller): Submitter) -> Result<Response> {
-    recipe_page(&visit, &caller, Form::new([("recipe", SAMPLE.into())])).await
+pub async fn recipe_form(page_request: PageRequest, Submitter(caller): Submitter) -> Result<Response> {
+    recipe_page(&page_request, &caller, Form::new([("recipe", SAMPLE.into())])).await
 }
 
-pub async fn recipe(visit: Visit, Submitter(caller): Submitter, Entered(form): Entered) -> Result<Response> {
-    match async { start::start(&visit, caller.team, &Submission::new(from_form(&form)?, &caller.name)).await }.await {
+pub async fn recipe(
+    page_request: PageRequest,
+    Submitter(caller): Submitter,
+    Entered(form): Entered,
+) -> Result<Response> {
+    match async { start::start(&page_request, caller.team, &Submission::new(from_form(&form)?, &caller.name)).await }
+        .await
+    {
         Ok(check) => Ok(Redirect::to(&format!("/checks/{check}")).into_response()),
-        Err(error) => recipe_page(&visit, &caller, forms::refused(form, error)?).await,
+        Err(error) => recipe_page(&page_request, &caller, forms::refused(form, error)?).await,
     }
 }
 
-pub async fn files_form(visit: Visit, Submitter(caller): Submitter) -> Result<Response> {
-    files_page(&visit, &caller, Form::default()).await
+pub async fn files_form(page_request: PageRequest, Submitter(caller): Submitter) -> Result<Response> {
+    files_page(&page_request, &caller, Form::default()).await
 }
 
-pub async fn files(visit: Visit, Submitter(caller): Submitter, Entered(form): Entered) -> Result<Response> {
+pub async fn files(
+    page_request: PageRequest,
+    Submitter(caller): Submitter,
+    Entered(form): Entered,
+) -> Result<Response> {
     let file = |side| form.filled(side).ok_or_else(|| Error::invalid(side, "choose a file"));
     let started = async {
         let wanted = forms::body(json!({ "a": file("a")?, "b": file("b")?, "name": form.filled("name") }))?;
-        comparison::start(&visit, &caller, &wanted).await
+        comparison::start(&page_request, &caller, &wanted).await
     };
     match started.await {
         Ok(id) => Ok(Redirect::to(&format!("/comparisons/{id}")).into_response()),
-        Err(error) => files_page(&visit, &caller, forms::refused(form, error)?).await,
+        Err(error) => files_page(&page_request, &caller, forms::refused(form, error)?).await,
     }
 }
 
@@ -61,12 +71,12 @@ fn from_form(form: &Form) -> Result<Recipe> {
     Ok(Recipe { source: Some(Source { upload, ..Source::default() }), ..recipe })
 }
 
-async fn recipe_page(visit: &Visit, caller: &Caller, form: Form) -> Result<Response> {
-    let page = SubmitPage { viewer: visit.viewer(caller, caller.team).await?, form };
+async fn recipe_page(page_request: &PageRequest, caller: &Caller, form: Form) -> Result<Response> {
+    let page = SubmitPage { viewer: page_request.viewer(caller, caller.team).await?, form };
     forms::answer(&page.form, &page)
 }
 
-async fn files_page(visit: &Visit, caller: &Caller, form: Form) -> Result<Response> {
-    let page = ComparePage { viewer: visit.viewer(caller, caller.team).await?, form };
+async fn files_page(page_request: &PageRequest, caller: &Caller, form: Form) -> Result<Response> {
+    let page = ComparePage { viewer: page_request.viewer(caller, caller.team).await?, form };
     forms::answer(&page.form, &page)
 }

@@ -4,46 +4,49 @@ use samebits_web::team::{TokenNews, TokensPage};
 use samebits_web::{Form, Viewer};
 use serde_json::json;
 
-use super::Visit;
+use super::PageRequest;
 use super::forms::{self, Entered};
 use crate::auth::{Admin, Caller, sessions, tokens};
 use crate::error::Result;
 use crate::extract::{Path, Query};
 use crate::paging::Paging;
 
-pub async fn list(visit: Visit, Admin(caller): Admin, Query(paging): Query<Paging>) -> Result<Response> {
-    page(&visit, &caller, &paging, Form::default(), None).await
+pub async fn list(page_request: PageRequest, Admin(caller): Admin, Query(paging): Query<Paging>) -> Result<Response> {
+    page(&page_request, &caller, &paging, Form::default(), None).await
 }
 
-pub async fn issue(visit: Visit, Admin(caller): Admin, Entered(form): Entered) -> Result<Response> {
+pub async fn issue(page_request: PageRequest, Admin(caller): Admin, Entered(form): Entered) -> Result<Response> {
     let wanted = json!({ "name": form.get("name").trim(), "role": form.get("role"), "all_teams": form.filled("all_teams").is_some() });
-    let (form, news) = match async { tokens::issue(&visit.pool, &caller, &forms::body(wanted)?).await }.await {
+    let (form, news) = match async { tokens::issue(&page_request.pool, &caller, &forms::body(wanted)?).await }.await {
         Ok(issued) => (Form::default(), Some(TokenNews::Token(issued))),
         Err(error) => (forms::refused(form, error)?, None),
     };
-    page(&visit, &caller, &Paging::default(), form, news).await
+    page(&page_request, &caller, &Paging::default(), form, news).await
 }
 
-pub async fn issue_link(visit: Visit, Admin(caller): Admin, Path(id): Path<TokenId>) -> Result<Response> {
-    let news = TokenNews::Link(tokens::get(&visit.pool, &caller, id).await?, sessions::issue_link(&visit, id).await?);
-    page(&visit, &caller, &Paging::default(), Form::default(), Some(news)).await
+pub async fn issue_link(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<TokenId>) -> Result<Response> {
+    let news = TokenNews::Link(
+        tokens::get(&page_request.pool, &caller, id).await?,
+        sessions::issue_link(&page_request, id).await?,
+    );
+    page(&page_request, &caller, &Paging::default(), Form::default(), Some(news)).await
 }
 
-pub async fn revoke(visit: Visit, Admin(caller): Admin, Path(id): Path<TokenId>) -> Result<Redirect> {
-    tokens::revoke(&visit.pool, &caller, id).await?;
-    visit.back_to(&caller, "/tokens").await
+pub async fn revoke(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<TokenId>) -> Result<Redirect> {
+    tokens::revoke(&page_request.pool, &caller, id).await?;
+    page_request.back_to(&caller, "/tokens").await
 }
 
 async fn page(
-    visit: &Visit,
+    page_request: &PageRequest,
     caller: &Caller,
     paging: &Paging,
     form: Form,
     news: Option<TokenNews>,
 ) -> Result<Response> {
     let page = TokensPage {
-        viewer: Viewer { path: "/tokens".into(), ..visit.viewer(caller, caller.team).await? },
-        tokens: tokens::list(&visit.pool, caller, paging).await?,
+        viewer: Viewer { path: "/tokens".into(), ..page_request.viewer(caller, caller.team).await? },
+        tokens: tokens::list(&page_request.pool, caller, paging).await?,
         may_span_teams: caller.teams.ids().is_none(),
         form,
         news,

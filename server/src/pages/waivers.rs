@@ -6,7 +6,7 @@ use samebits_web::project::WaiversPage;
 use serde_json::json;
 
 use super::forms::{self, Entered};
-use super::{Visit, project};
+use super::{PageRequest, project};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query};
 use crate::projects::access::{Access, Managed, Readable};
@@ -14,14 +14,14 @@ use crate::projects::waivers;
 
 /// The query fills the form in, as when a difference's page leads here.
 pub async fn list(
-    visit: Visit,
+    page_request: PageRequest,
     Readable(project): Readable,
     Query(given): Query<Vec<(String, String)>>,
 ) -> Result<Response> {
-    page(&visit, &project, Form::new(given)).await
+    page(&page_request, &project, Form::new(given)).await
 }
 
-pub async fn add(visit: Visit, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
+pub async fn add(page_request: PageRequest, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
     let added = async {
         let wanted: NewWaiver = forms::body(json!({
             "location": form.lines("location"),
@@ -30,25 +30,25 @@ pub async fn add(visit: Visit, Managed(project): Managed, Entered(form): Entered
             "until": form.filled("until").ok_or_else(|| Error::invalid("until", "give the last day on which it holds"))?,
         }))?;
         let owner = form.filled("owner").unwrap_or(&project.caller.name);
-        waivers::add(&visit.pool, project.id, wanted.waiver(), owner.into()).await
+        waivers::add(&page_request.pool, project.id, wanted.waiver(), owner.into()).await
     };
     match added.await {
         Ok(_) => Ok(back(project.id).into_response()),
-        Err(error) => page(&visit, &project, forms::refused(form, error)?).await,
+        Err(error) => page(&page_request, &project, forms::refused(form, error)?).await,
     }
 }
 
 pub async fn remove(
-    visit: Visit,
+    page_request: PageRequest,
     Managed(project): Managed,
     Path((_, waiver)): Path<(ProjectId, WaiverId)>,
 ) -> Result<Redirect> {
-    waivers::remove(&visit.pool, project.id, waiver).await.map(|()| back(project.id))
+    waivers::remove(&page_request.pool, project.id, waiver).await.map(|()| back(project.id))
 }
 
-async fn page(visit: &Visit, project: &Access, form: Form) -> Result<Response> {
-    let (viewer, listed) = project::frame(visit, project).await?;
-    let page = WaiversPage { viewer, listed, waivers: waivers::list(&visit.pool, project.id).await?, form };
+async fn page(page_request: &PageRequest, project: &Access, form: Form) -> Result<Response> {
+    let (viewer, listed) = project::frame(page_request, project).await?;
+    let page = WaiversPage { viewer, listed, waivers: waivers::list(&page_request.pool, project.id).await?, form };
     forms::answer(&page.form, &page)
 }
 

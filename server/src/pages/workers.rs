@@ -3,7 +3,7 @@ use samebits_model::ids::WorkerId;
 use samebits_web::team::WorkersPage;
 use serde::Deserialize;
 
-use super::{Visit, render};
+use super::{PageRequest, render};
 use crate::auth::{Admin, Reader};
 use crate::error::Result;
 use crate::extract::{Path, Query};
@@ -17,26 +17,27 @@ pub struct QueuePosition {
 }
 
 pub async fn list(
-    visit: Visit,
+    page_request: PageRequest,
     Reader(caller): Reader,
     Query(paging): Query<Paging>,
     Query(position): Query<QueuePosition>,
 ) -> Result<Html<String>> {
     render(&WorkersPage {
-        viewer: visit.viewer(&caller, caller.team).await?,
-        workers: workers::list(&visit.pool, caller.team, &paging).await?,
-        queue: workload::queue(&visit.pool, caller.team, &Paging { after: position.queue_after, limit: None }).await?,
-        hosts: hosts::records(&visit.pool, caller.team).await?,
-        server_url: visit.link(""),
+        viewer: page_request.viewer(&caller, caller.team).await?,
+        workers: workers::list(&page_request.pool, caller.team, &paging).await?,
+        queue: workload::queue(&page_request.pool, caller.team, &Paging { after: position.queue_after, limit: None })
+            .await?,
+        hosts: hosts::records(&page_request.pool, caller.team).await?,
+        server_url: page_request.link(""),
     })
 }
 
-pub async fn drain(visit: Visit, Admin(caller): Admin, Path(id): Path<WorkerId>) -> Result<Redirect> {
-    workers::set_draining(&visit.pool, &caller, id, true).await?;
-    visit.back_to(&caller, "/workers").await
+pub async fn drain(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<WorkerId>) -> Result<Redirect> {
+    workers::set_draining(&page_request.pool, &caller, id, true).await?;
+    page_request.back_to(&caller, "/workers").await
 }
 
-pub async fn resume(visit: Visit, Admin(caller): Admin, Path(id): Path<WorkerId>) -> Result<Redirect> {
-    workers::set_draining(&visit.pool, &caller, id, false).await?;
-    visit.back_to(&caller, "/workers").await
+pub async fn resume(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<WorkerId>) -> Result<Redirect> {
+    workers::set_draining(&page_request.pool, &caller, id, false).await?;
+    page_request.back_to(&caller, "/workers").await
 }

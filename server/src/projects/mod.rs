@@ -1,11 +1,11 @@
 //! A project is a named recipe with a history.
 
 pub mod access;
+pub mod branch_alerts;
 pub mod list;
 pub mod schedule;
 pub mod secrets;
 pub mod settings;
-pub mod standings;
 pub mod waivers;
 
 use samebits_model::ids::{ProjectId, TeamId};

@@ -7,7 +7,7 @@ use sqlx::types::Json;
 use sqlx::{Connection, PgConnection};
 
 use crate::app::App;
-use crate::checks::own_recipe;
+use crate::checks::repo_recipe;
 use crate::checks::start::{self, Submission};
 use crate::error::{Error, Result};
 
@@ -53,7 +53,7 @@ async fn plan(
     let trigger = Trigger { kind: TriggerKind::Schedule, ..Trigger::default() };
     if let Some(repository) = &settings.repository {
         let trigger = Trigger { r#ref: Some(settings.default_ref()), ..trigger };
-        return Ok(Some(own_recipe::submission(name, repository, &settings.default_branch, trigger, "the schedule")?));
+        return Ok(Some(repo_recipe::submission(name, repository, &settings.default_branch, trigger, "the schedule")?));
     }
     let latest = sqlx::query_scalar!(
         r#"select recipe as "recipe!: Json<Recipe>" from checks

@@ -8,7 +8,7 @@ use samebits_model::protocol::{LONGEST_WAIT, Lease};
 use samebits_model::task::Work;
 use sqlx::types::Json;
 
-use super::idle::Waiter;
+use super::waiters::Waiter;
 use crate::app::App;
 use crate::auth::{Caller, Teams};
 use crate::error::Result;
@@ -24,19 +24,19 @@ pub async fn wait_for_task(app: &App, caller: &Caller, worker: WorkerId) -> Resu
     let deadline = tokio::time::Instant::now() + Duration::min(LONGEST_WAIT, app.config.lease / 3);
     let mut turn = None;
     loop {
-        let announced = app.idle.announced();
+        let announced = app.waiters.announced();
         if let Some(lease) = claim(app, worker).await? {
             return Ok(Some(lease));
         }
         drop(turn.take());
-        let mut seat = app.idle.seat(waiter.clone());
-        if app.idle.announced() != announced
+        let mut register = app.waiters.register(waiter.clone());
+        if app.waiters.announced() != announced
             && let Some(lease) = claim(app, worker).await?
         {
             return Ok(Some(lease));
         }
         tokio::select! {
-            woken = &mut seat.woken => turn = woken.ok(),
+            woken = &mut register.woken => turn = woken.ok(),
             _ = resumed.changed() => {}
             () = tokio::time::sleep_until(deadline) => return Ok(None),
             () = app.stopping.cancelled() => return Ok(None),

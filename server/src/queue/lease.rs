@@ -10,7 +10,7 @@ use sqlx::{PgConnection, PgExecutor};
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::checks::{Check, drive, evidence, outlines, own_recipe, read, start};
+use crate::checks::{Check, drive, outlines, read, repo_recipe, start, state};
 use crate::error::{Error, Result};
 use crate::{blobs, workers};
 
@@ -18,7 +18,7 @@ use crate::{blobs, workers};
 const SETBACK_LIMIT: i32 = 4;
 
 /// A lease that was valid, and the caller's, a moment ago.
-pub struct Held {
+pub struct ValidLease {
     id: LeaseId,
     task: TaskId,
     worker: WorkerId,
@@ -26,7 +26,7 @@ pub struct Held {
     pub analysis: i32,
 }
 
-pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -> Result<Held> {
+pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -> Result<ValidLease> {
     let row = sqlx::query!(
         "select tasks.id, check_id, team_id, workers.id as worker, analysis, protocol, version
          from tasks join workers on workers.id = worker_id where lease_id = $1 and token_id = $2 and lease_expires_at is not null",
@@ -36,10 +36,10 @@ pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -
     let row = row.fetch_optional(executor).await?.ok_or_else(lapsed)?;
     workers::check_protocol(row.protocol, &row.version)?;
     let check = Check { id: row.check_id.into(), team: row.team_id.into() };
-    Ok(Held { id, task: row.id.into(), worker: row.worker.into(), check, analysis: row.analysis })
+    Ok(ValidLease { id, task: row.id.into(), worker: row.worker.into(), check, analysis: row.analysis })
 }
 
-impl Held {
+impl ValidLease {
     pub async fn may_read(&self, executor: impl PgExecutor<'_>, blob: Digest) -> Result<bool> {
         let found =
             sqlx::query!("select id from tasks where id = $1 and $2 = any(inputs)", self.task.0, blob.to_string());
@@ -81,14 +81,14 @@ impl Held {
         self.lock(&mut transaction).await?;
         let mut refusal = None;
         if let Work::Fetch { recipe: Some(lookup), .. } = &work {
-            own_recipe::adopt(&mut transaction, self.check, lookup, &mut completion.result.outcome).await?;
-            // The check was admitted with a stand-in, which asked for two runs.
+            repo_recipe::adopt(&mut transaction, self.check, lookup, &mut completion.result.outcome).await?;
+            // The check was admitted with a placeholder, which asked for two runs.
             match start::refuse_if_over_cap(app, &mut transaction, self.check.team).await {
                 Err(Error::TooBusy { detail, .. }) => refusal = Some(format!("The queue is full: {detail}.")),
                 admitted => admitted?,
             }
         }
-        evidence::record(&mut transaction, self.task, completion.result).await?;
+        state::record(&mut transaction, self.task, completion.result).await?;
         match refusal {
             Some(why) => drive::abandon(app, &mut transaction, self.check, State::Errored, &why).await?,
             None => drive::take_result(app, &mut transaction, self.check).await?,
@@ -134,8 +134,8 @@ pub async fn requeue(
 ) -> Result<()> {
     let row = sqlx::query!(
         r#"update tasks set state = 'queued', lease_id = null, lease_expires_at = null,
-                            shunned_workers = array_remove(shunned_workers, worker_id) || worker_id,
-                            shuns_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
+                            excluded_workers = array_remove(excluded_workers, worker_id) || worker_id,
+                            excluded_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
                             setback_hosts = case when $2 then setback_hosts || (machine ->> 'host') else setback_hosts end
            where id = $1 returning cardinality(setback_hosts) as "setbacks!", description"#,
         task.0,

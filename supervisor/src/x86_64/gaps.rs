@@ -28,7 +28,7 @@ impl SharedCoverage {
         }
         let Some(program) = program::name_of_living(thread) else { return };
         let factors: &[Factor] = match call {
-            None | Some(libc::SYS_ptrace | libc::SYS_clone) => &Factor::SUPERVISED,
+            None | Some(libc::SYS_ptrace | libc::SYS_clone) => &Factor::supervised(),
             Some(libc::SYS_getrandom | libc::SYS_open | libc::SYS_openat | libc::SYS_openat2) => &[Factor::Random],
             Some(libc::SYS_getdents | libc::SYS_getdents64) => &[Factor::FileOrder],
             Some(libc::SYS_uname) => &[Factor::Kernel],

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use samebits_model::digest::Digest;
 
-use crate::depot::hash_file;
+use crate::blob_store::hash_file;
 
 const MOST_FILES: usize = 1000;
 

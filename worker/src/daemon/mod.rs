@@ -16,7 +16,7 @@ use samebits_model::protocol::{self, Lease, Registered, Registration};
 pub use self::cache::Cache;
 use crate::client::{Call, CallError, Client};
 use crate::executor::Executor;
-use crate::scarcity;
+use crate::resource_pressure;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const STOP_POLL: Duration = Duration::from_millis(100);
@@ -29,7 +29,7 @@ pub struct Daemon {
     pub stop: Arc<AtomicBool>,
 }
 
-pub struct Tenure {
+pub struct DaemonConfig {
     pub cache: Cache,
     /// The executor's scratch folder, whose disk is watched.
     pub runs: PathBuf,
@@ -38,24 +38,24 @@ pub struct Tenure {
 }
 
 /// What the running tasks share.
-struct Shift<'a> {
+struct DaemonState<'a> {
     daemon: &'a Daemon,
-    tenure: &'a Tenure,
+    config: &'a DaemonConfig,
     busy: AtomicU32,
     is_over: AtomicBool,
 }
 
 impl Daemon {
     /// Returns once `stop` is set and the running tasks have drained, or when the server turns us away for good.
-    pub fn run(self, tenure: &Tenure) -> Result<()> {
+    pub fn run(self, config: &DaemonConfig) -> Result<()> {
         let Some(mut worker) = self.register()? else { return Ok(()) };
-        let shift = Shift { daemon: &self, tenure, busy: AtomicU32::new(0), is_over: AtomicBool::new(false) };
+        let state = DaemonState { daemon: &self, config, busy: AtomicU32::new(0), is_over: AtomicBool::new(false) };
         let served = thread::scope(|scope| {
-            let served = self.take_tasks(&mut worker, &shift, scope);
+            let served = self.take_tasks(&mut worker, &state, scope);
             if served.is_ok() {
-                self.drain(&worker, &shift);
+                self.drain(&worker, &state);
             }
-            shift.is_over.store(true, Ordering::Relaxed);
+            state.is_over.store(true, Ordering::Relaxed);
             served
         });
         let _ = self.client.request(Method::DELETE, &format!("workers/{}", worker.id)).timeout(RETRY_PAUSE * 5).call();
@@ -65,17 +65,17 @@ impl Daemon {
     fn take_tasks<'s>(
         &self,
         worker: &mut Registered,
-        shift: &'s Shift,
+        state: &'s DaemonState,
         scope: &'s thread::Scope<'s, '_>,
     ) -> Result<()> {
         let ((freed, slot_freed), mut was_full) = (mpsc::channel(), false);
         while !self.is_stopping() {
-            let is_full = shift.tenure.is_disk_full() && !self.make_room(shift.tenure);
+            let is_full = state.config.is_disk_full() && !self.make_room(state.config);
             if is_full && !was_full {
-                tracing::error!(folder = %shift.tenure.runs.display(), "the disk is full; taking no task until there is room");
+                tracing::error!(folder = %state.config.runs.display(), "the disk is full; taking no task until there is room");
             }
             was_full = is_full;
-            if is_full || shift.busy.load(Ordering::Relaxed) >= self.slots {
+            if is_full || state.busy.load(Ordering::Relaxed) >= self.slots {
                 let _ = slot_freed.recv_timeout(STOP_POLL);
                 continue;
             }
@@ -83,11 +83,11 @@ impl Daemon {
                 Ok(None) => {}
                 Ok(Some(lease)) => {
                     slot_freed.try_iter().for_each(drop);
-                    shift.busy.fetch_add(1, Ordering::Relaxed);
+                    state.busy.fetch_add(1, Ordering::Relaxed);
                     let freed = freed.clone();
                     scope.spawn(move || {
-                        lease::fulfil(shift, &lease);
-                        shift.busy.fetch_sub(1, Ordering::Relaxed);
+                        lease::run_task(state, &lease);
+                        state.busy.fetch_sub(1, Ordering::Relaxed);
                         let _ = freed.send(());
                     });
                 }
@@ -103,9 +103,9 @@ impl Daemon {
     }
 
     /// Gives notice, so that no run is placed here, and waits for the running tasks.
-    fn drain(&self, worker: &Registered, shift: &Shift) {
-        let (deadline, mut has_told) = (Instant::now() + shift.tenure.drain, false);
-        while shift.busy.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
+    fn drain(&self, worker: &Registered, state: &DaemonState) {
+        let (deadline, mut has_told) = (Instant::now() + state.config.drain, false);
+        while state.busy.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
             if !has_told {
                 let notice = self.client.post(&format!("workers/{}/notice", worker.id)).timeout(RETRY_PAUSE * 5).call();
                 has_told = !notice.is_err_and(|error| error.is_passing());
@@ -159,9 +159,9 @@ impl Daemon {
     }
 
     /// Sources go first, since they are quicker to get again than images.
-    fn make_room(&self, tenure: &Tenure) -> bool {
-        (tenure.cache.clear().is_ok() && !tenure.is_disk_full())
-            || (self.executor.drop_idle_images().is_ok() && !tenure.is_disk_full())
+    fn make_room(&self, config: &DaemonConfig) -> bool {
+        (config.cache.clear().is_ok() && !config.is_disk_full())
+            || (self.executor.drop_idle_images().is_ok() && !config.is_disk_full())
     }
 
     fn pause(&self, error: CallError) {
@@ -174,8 +174,8 @@ impl Daemon {
     }
 }
 
-impl Tenure {
+impl DaemonConfig {
     fn is_disk_full(&self) -> bool {
-        scarcity::is_disk_full(&self.runs)
+        resource_pressure::is_disk_full(&self.runs)
     }
 }

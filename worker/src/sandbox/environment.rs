@@ -7,11 +7,11 @@ use samebits_model::factor::Factor;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Variables, pinning_variable};
 
-use super::{Job, NetworkPolicy, Sandbox, Stage};
+use super::{Job, JobDirs, NetworkPolicy, Sandbox};
 
 const PROXY_VARIABLES: [&str; 6] = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 
-/// A stage's folders, by the names that the job knows them by.
+/// A job's folders, by the names that the job knows them by.
 pub struct Folders {
     pub source: PathBuf,
     pub home: PathBuf,
@@ -20,7 +20,7 @@ pub struct Folders {
 }
 
 impl Folders {
-    pub fn new(stage: &Stage, plan: &Plan, is_isolated: bool) -> Self {
+    pub fn new(dirs: &JobDirs, plan: &Plan, is_isolated: bool) -> Self {
         if is_isolated {
             Self {
                 source: plan.build_path().into(),
@@ -29,7 +29,7 @@ impl Folders {
                 var_tmp: "/var/tmp".into(),
             }
         } else {
-            Self { source: stage.source(), home: stage.home(), tmpdir: stage.tmpdir(), var_tmp: stage.var_tmp() }
+            Self { source: dirs.source(), home: dirs.home(), tmpdir: dirs.tmpdir(), var_tmp: dirs.var_tmp() }
         }
     }
 }
@@ -38,7 +38,7 @@ pub fn variables(sandbox: &Sandbox, job: &Job, folders: &Folders) -> Variables {
     let plan = &job.plan;
     let (mut variables, path) = match &job.image {
         Some(image) => (image.variables.clone(), image.path()),
-        None => (sandbox.exposure.variables.clone(), sandbox.path()),
+        None => (sandbox.allowlist.variables.clone(), sandbox.path()),
     };
     let mut set = |name: &str, value: &str| variables.insert(name.into(), value.into());
     set("PATH", &plan.path(path));

@@ -2,17 +2,17 @@
 //!
 //! bubblewrap makes the namespaces and mounts, and starts this program again as process 1 (see [`inside`]).
 
+mod allowlist;
 mod environment;
-mod exposure;
 mod image;
 pub mod inside;
+mod job_dirs;
 mod limits;
 pub mod locales;
 mod machine_share;
 mod mounts;
 mod network;
 mod process;
-mod stage;
 mod supervision;
 mod terminal;
 
@@ -32,20 +32,20 @@ use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::Variables;
 use samebits_model::task::Tracing;
 
-use self::exposure::Exposure;
+use self::allowlist::MountAllowlist;
 pub use self::image::{ImagePolicy, Images, Root};
 use self::inside::{Input, Launch};
+pub use self::job_dirs::JobDirs;
 pub use self::limits::Limits;
 use self::limits::Watch;
 use self::locales::Locales;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
-pub use self::stage::Stage;
 pub use self::supervision::TRACE_FOLDER;
 use crate::executor::Settings;
-use crate::helper;
-use crate::monitor::Monitor;
+use crate::subprocess;
+use crate::task_io::TaskIo;
 
 /// Whom a root worker's builds really run as. Debian reserves this number and gives it to nobody.
 const UNPRIVILEGED_ID: u32 = 65_533;
@@ -56,7 +56,7 @@ pub struct Sandbox {
     isolate: bool,
     /// Set when we are root, because a user namespace alone would leave root's files open to the build.
     run_as: Option<u32>,
-    exposure: Exposure,
+    allowlist: MountAllowlist,
     network: NetworkPolicy,
     limits: Limits,
     cpus: Vec<usize>,
@@ -78,7 +78,7 @@ pub struct Job {
     pub tracing: Tracing,
     /// Its system, in place of this machine's.
     pub image: Option<Arc<Root>>,
-    /// The operator's limits apply. Our own helpers have limits of their own.
+    /// The operator's limits apply. Our own subprocesses have limits of their own.
     pub is_limited: bool,
 }
 
@@ -91,7 +91,7 @@ impl Sandbox {
             program: std::env::current_exe().context("cannot find this program's own file")?,
             isolate: settings.isolate,
             run_as: (settings.isolate && Uid::effective().is_root()).then_some(UNPRIVILEGED_ID),
-            exposure: Exposure::new(settings)?,
+            allowlist: MountAllowlist::new(settings)?,
             network: settings.network.clone(),
             limits: settings.limits.or(share),
             cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
@@ -101,11 +101,11 @@ impl Sandbox {
         })
     }
 
-    pub fn stage(&self, parent: &Path) -> Result<Stage> {
-        Stage::new(parent, self.run_as)
+    pub fn dirs(&self, parent: &Path) -> Result<JobDirs> {
+        JobDirs::new(parent, self.run_as)
     }
 
-    pub fn run(&self, stage: &Stage, job: &Job, monitor: &Monitor) -> Result<Exit> {
+    pub fn run(&self, dirs: &JobDirs, job: &Job, task_io: &TaskIo) -> Result<Exit> {
         let (cpus, limits) =
             (self.choose_cpus(&job.plan), if job.is_limited { self.limits } else { Limits::default() });
         let network = match &self.network {
@@ -115,15 +115,15 @@ impl Sandbox {
         let mut command = if self.isolate {
             let mut command =
                 network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
-            command.args(mounts::arguments(self, stage, job, &cpus)?);
+            command.args(mounts::arguments(self, dirs, job, &cpus)?);
             command.args(job.image.iter().flat_map(|image| &image.runtime.launcher)).arg(PROGRAM_INSIDE);
             command
         } else {
             Command::new(&self.program)
         };
-        command.args([helper::COMMAND, inside::INIT, &job.plan.pid_offset().to_string()]);
+        command.args([subprocess::COMMAND, inside::INIT, &job.plan.pid_offset().to_string()]);
 
-        let folders = environment::Folders::new(stage, &job.plan, self.isolate);
+        let folders = environment::Folders::new(dirs, &job.plan, self.isolate);
         let launch = Launch {
             argv: job.argv.clone(),
             env: environment::variables(self, job, &folders),
@@ -137,23 +137,23 @@ impl Sandbox {
             hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };
-        process::supervise(command, &launch, job.timeout, |root| Watch::start(&limits, root, stage.root()), monitor)
+        process::run_and_watch(command, &launch, job.timeout, |root| Watch::start(&limits, root, dirs.root()), task_io)
     }
 
-    pub fn helper_job(&self, timeout: Duration) -> Job {
+    pub fn subprocess_job(&self, timeout: Duration) -> Job {
         let program = if self.isolate { PROGRAM_INSIDE.into() } else { self.program.to_string_lossy() };
-        let argv = vec![program.into(), helper::COMMAND.into()];
+        let argv = vec![program.into(), subprocess::COMMAND.into()];
         let mut job = Job { argv, is_limited: false, ..Job::shell("", timeout) };
         job.plan.varied.insert(Factor::Aslr);
         job
     }
 
     pub fn exposed(&self) -> &[PathBuf] {
-        &self.exposure.toolchains
+        &self.allowlist.toolchains
     }
 
     pub fn path(&self) -> &str {
-        &self.exposure.path
+        &self.allowlist.path
     }
 
     pub fn limits(&self) -> Limits {

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use samebits_model::plan::{LOCALES, Supervision, User};
 
-use super::image::graft::{self, Graft};
+use super::image::rootfs_mounts::{self, RootfsMounts};
 use super::locales::Locales;
-use super::{Job, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, Stage, locales, network};
+use super::{Job, JobDirs, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, locales, network};
 
 const ZONES: &str = "/usr/share/zoneinfo";
 /// Never taken from an image. Our own loader would obey `ld.so.preload`, and so run the image's code before the
@@ -20,13 +20,13 @@ const NOT_FROM_IMAGES: [&str; 7] =
     ["/proc", "/dev", "/sys", "/.samebits", "/.dockerenv", "/etc/ld.so.preload", "/etc/resolv.conf"];
 
 struct Arguments<'a> {
-    stage: &'a Stage,
+    dirs: &'a JobDirs,
     words: Vec<OsString>,
     mount_points: BTreeSet<PathBuf>,
 }
 
-pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) -> Result<Vec<OsString>> {
-    let mut arguments = Arguments { stage, words: Vec::new(), mount_points: BTreeSet::new() };
+pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -> Result<Vec<OsString>> {
+    let mut arguments = Arguments { dirs, words: Vec::new(), mount_points: BTreeSet::new() };
     arguments.namespaces(sandbox, job);
     arguments.own_folders(sandbox, job);
     match &job.image {
@@ -39,7 +39,7 @@ pub fn arguments(sandbox: &Sandbox, stage: &Stage, job: &Job, cpus: &[usize]) ->
     arguments.processors(cpus)?;
     if let Some(image) = &job.image {
         arguments.mount_points.extend(NOT_FROM_IMAGES.map(PathBuf::from));
-        let Graft { before, after } = graft::around(&image.folder, &arguments.mount_points)?;
+        let RootfsMounts { before, after } = rootfs_mounts::around(&image.folder, &arguments.mount_points)?;
         arguments.words = [before, arguments.words, after].concat();
     }
     arguments.push(["--remount-ro", "/", "--chdir", "/", "--clearenv"]);
@@ -70,23 +70,23 @@ impl Arguments<'_> {
     }
 
     fn own_folders(&mut self, sandbox: &Sandbox, job: &Job) {
-        let (stage, plan) = (self.stage, &job.plan);
-        self.mount("--bind", stage.tmp(), "/tmp");
-        self.mount("--bind", stage.var_tmp(), "/var/tmp");
+        let (dirs, plan) = (self.dirs, &job.plan);
+        self.mount("--bind", dirs.tmp(), "/tmp");
+        self.mount("--bind", dirs.var_tmp(), "/var/tmp");
         // bubblewrap would follow a link that the snapshot brought, while it can still see the worker's own files.
         let home = job.env.get("HOME").map_or(plan.home(), String::as_str);
-        let snapshots = [(plan.build_path(), stage.source()), (plan.home(), stage.home()), (home, stage.home())];
+        let snapshots = [(plan.build_path(), dirs.source()), (plan.home(), dirs.home()), (home, dirs.home())];
         let passes_a_link = |folder: &Path| {
             let mut below =
                 snapshots.iter().filter_map(|(inside, outside)| Some((folder.strip_prefix(inside).ok()?, outside)));
             below.any(|(below, outside)| below.ancestors().any(|part| outside.join(part).is_symlink()))
         };
-        let has_room = |folder: &&Path| sandbox.exposure.has_room_for(folder) && !passes_a_link(folder);
+        let has_room = |folder: &&Path| sandbox.allowlist.has_room_for(folder) && !passes_a_link(folder);
         let pinned = |variable| job.env.get(variable).map(Path::new).filter(has_room);
         let mut folders = [
-            (pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), stage.tmpdir()),
-            (pinned("HOME").unwrap_or(plan.home().as_ref()), stage.home()),
-            (plan.build_path().as_ref(), stage.source()),
+            (pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), dirs.tmpdir()),
+            (pinned("HOME").unwrap_or(plan.home().as_ref()), dirs.home()),
+            (plan.build_path().as_ref(), dirs.source()),
         ];
         folders.sort_by_key(|(inside, _)| *inside);
         for (inside, outside) in folders {
@@ -95,8 +95,8 @@ impl Arguments<'_> {
     }
 
     fn shown_folders(&mut self, sandbox: &Sandbox) {
-        let exposure = &sandbox.exposure;
-        for folder in exposure.system.iter().chain(&exposure.toolchains) {
+        let allowlist = &sandbox.allowlist;
+        for folder in allowlist.system.iter().chain(&allowlist.toolchains) {
             match folder.read_link() {
                 Ok(target) if folder.parent() == Some(Path::new("/")) && target.starts_with("usr") => {
                     self.mount("--symlink", target, folder)
@@ -104,7 +104,7 @@ impl Arguments<'_> {
                 _ => self.mount("--ro-bind", folder, folder),
             }
         }
-        for secret in &exposure.hidden {
+        for secret in &allowlist.hidden {
             if secret.is_dir() {
                 self.push([OsStr::new("--tmpfs"), secret.as_ref()])
             } else {
@@ -181,7 +181,7 @@ impl Arguments<'_> {
     }
 
     fn file(&mut self, inside: &str, text: &str) -> Result<()> {
-        let outside = self.stage.private(&inside.replace('/', "-"));
+        let outside = self.dirs.private(&inside.replace('/', "-"));
         fs::write(&outside, text)?;
         fs::set_permissions(&outside, Permissions::from_mode(0o644))?;
         self.mount("--ro-bind", outside, inside);

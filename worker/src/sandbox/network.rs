@@ -29,7 +29,7 @@ pub enum NetworkPolicy {
 
 pub struct Network {
     /// Keeps the namespace alive. Like the carrier, it ends when its input closes, even if we are killed.
-    holder: Ended,
+    client: Ended,
     carrier: Option<Ended>,
 }
 
@@ -44,7 +44,7 @@ impl Network {
             "-c",
             "echo; exec cat",
         ]);
-        let mut network = Self { holder: start(&mut unshare)?, carrier: None };
+        let mut network = Self { client: start(&mut unshare)?, carrier: None };
 
         let mut slirp = Command::new("slirp4netns");
         slirp.args([
@@ -56,7 +56,7 @@ impl Network {
             "--exit-fd=0",
             "--ready-fd=1",
         ]);
-        network.carrier = Some(start(slirp.arg(network.holder.0.id().to_string()).arg("tap0"))?);
+        network.carrier = Some(start(slirp.arg(network.client.0.id().to_string()).arg("tap0"))?);
 
         let mut ip = network
             .command("ip")
@@ -74,7 +74,7 @@ impl Network {
     /// Runs a program in this network.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(["--target", &self.holder.0.id().to_string(), "--net"]);
+        command.args(["--target", &self.client.0.id().to_string(), "--net"]);
         if !Uid::effective().is_root() {
             command.args(["--user", "--preserve-credentials"]);
         }

@@ -19,7 +19,7 @@ use samebits_model::text::escape;
 use super::inside::{Input, Launch, REACHED};
 use super::limits::{Limit, Watch};
 use super::terminal::Terminal;
-use crate::monitor::Monitor;
+use crate::task_io::TaskIo;
 
 const POLL: Duration = Duration::from_millis(100);
 const NAMED_PROCESSES: usize = 3;
@@ -31,12 +31,12 @@ pub enum Exit {
     OverLimit { limit: Limit, running: Vec<String> },
 }
 
-pub(super) fn supervise(
+pub(super) fn run_and_watch(
     mut command: Command,
     launch: &Launch,
     timeout: Duration,
     watch: impl FnOnce(Pid) -> Watch,
-    monitor: &Monitor,
+    task_io: &TaskIo,
 ) -> Result<Exit> {
     let (mut log, log_writer) = io::pipe()?;
     let (terminal, log_writer) = match launch.input {
@@ -69,14 +69,14 @@ pub(super) fn supervise(
         scope.spawn(|| {
             match &terminal {
                 Some(terminal) => terminal.show(),
-                None => drop(monitor.secrets().copy_masked(&mut log, monitor)),
+                None => drop(task_io.secrets().copy_masked(&mut log, task_io)),
             }
             drop(log_open);
         });
         while log_closed.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
             terminal.iter().for_each(Terminal::follow_size);
-            if monitor.is_stopped() || Instant::now() >= deadline || watch.passed().is_some() {
-                let running = innermost_commands(root, monitor);
+            if task_io.is_stopped() || Instant::now() >= deadline || watch.passed().is_some() {
+                let running = innermost_commands(root, task_io);
                 kill_descendants(root);
                 let _ = child.kill();
                 return Some(running);
@@ -89,13 +89,13 @@ pub(super) fn supervise(
     let mut reached = Vec::new();
     (&mut status_pipe).take(REACHED.len() as u64).read_to_end(&mut reached)?;
     match (cut_short, status.code()) {
-        _ if monitor.is_stopped() => bail!("the task was stopped"),
+        _ if task_io.is_stopped() => bail!("the task was stopped"),
         (running, _) if let Some(limit) = passed => {
-            monitor.note(&format!("this passed the worker's limit of {limit}"));
+            task_io.note(&format!("this passed the worker's limit of {limit}"));
             Ok(Exit::OverLimit { limit, running: running.unwrap_or_default() })
         }
         (Some(running), _) => Ok(Exit::TimedOut { after: timeout, running }),
-        _ if reached != REACHED => bail!("the sandbox did not start: {}", monitor.log_tail()),
+        _ if reached != REACHED => bail!("the sandbox did not start: {}", task_io.log_tail()),
         (None, Some(code)) => Ok(Exit::Status(code)),
         (None, None) => bail!("the sandbox was ended from outside ({status})"),
     }
@@ -129,10 +129,10 @@ pub(super) fn kill_descendants(root: Pid) {
 }
 
 /// The processes that wait for no other are the ones that hang.
-fn innermost_commands(root: Pid, monitor: &Monitor) -> Vec<String> {
+fn innermost_commands(root: Pid, task_io: &TaskIo) -> Vec<String> {
     let leaves = descendants(root).into_iter().filter(|(_, is_leaf)| *is_leaf);
     let lines = leaves.filter_map(|(pid, _)| fs::read(format!("/proc/{pid}/cmdline")).ok()).map(|line| {
-        let line = monitor.secrets().mask(&line);
+        let line = task_io.secrets().mask(&line);
         let spaced: Vec<_> =
             line.iter().take(COMMAND_LINE_BYTES).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
         escape(spaced.trim_ascii())

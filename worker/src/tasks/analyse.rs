@@ -15,22 +15,22 @@ use samebits_model::section::{Place, PlaceKind};
 use samebits_model::task::Failure;
 
 use super::Context;
-use crate::helper::Request;
+use crate::subprocess::Request;
 
 pub const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 pub fn outline<'a>(context: &Context, files: impl Iterator<Item = (&'a Digest, &'a PathBuf)>) -> Result<Vec<Outline>> {
-    let stage = context.stage()?;
+    let dirs = context.dirs()?;
     let mut artifacts = Vec::new();
     for (digest, path) in files {
-        fs::hard_link(path, stage.source().join(digest.to_string()))?;
+        fs::hard_link(path, dirs.source().join(digest.to_string()))?;
         artifacts.push(*digest);
     }
     if artifacts.is_empty() {
         return Ok(Vec::new());
     }
-    context.ask_helper(&stage, &Request::Outline { artifacts }, TIMEOUT).or_else(|error| {
-        context.monitor.note(&format!("{}, so each artifact counts as one section", error.downcast::<Failure>()?));
+    context.ask_subprocess(&dirs, &Request::Outline { artifacts }, TIMEOUT).or_else(|error| {
+        context.task_io.note(&format!("{}, so each artifact counts as one section", error.downcast::<Failure>()?));
         Ok(Vec::new())
     })
 }
@@ -42,10 +42,10 @@ pub fn compare(
     clues: &[Clue],
     blobs: &[Digest],
 ) -> Result<Comparison> {
-    let stage = context.stage()?;
-    context.fetch_into(&stage, &stage.source(), blobs)?;
+    let dirs = context.dirs()?;
+    context.fetch_into(&dirs, &dirs.source(), blobs)?;
     let request = Request::Compare { a: a.to_vec(), b: b.to_vec(), clues: clues.to_vec() };
-    context.ask_helper(&stage, &request, TIMEOUT).or_else(|error| Ok(by_hash_alone(a, b, &error.downcast()?)))
+    context.ask_subprocess(&dirs, &request, TIMEOUT).or_else(|error| Ok(by_hash_alone(a, b, &error.downcast()?)))
 }
 
 fn by_hash_alone(a: &[Artifact], b: &[Artifact], failure: &Failure) -> Comparison {

@@ -13,7 +13,7 @@ use samebits_model::protocol::Lacking;
 use samebits_model::task::Failure;
 use samebits_model::text::escape;
 
-use crate::depot::{Depot, hash_file};
+use crate::blob_store::{BlobStore, hash_file};
 use crate::tree;
 
 const OTHERS_SHOWN: usize = 12;
@@ -24,7 +24,7 @@ pub struct Found {
     /// One file for each distinct content.
     pub files: BTreeMap<Digest, PathBuf>,
     matched_globs: BTreeSet<usize>,
-    /// What else the build wrote, for whoever has to mend a glob.
+    /// What else the build wrote, for whoever has to fix a glob.
     others: Vec<String>,
 }
 
@@ -80,11 +80,11 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: 
 }
 
 impl Found {
-    /// Returns what the depot lacked before.
-    pub fn store(&self, depot: &dyn Depot) -> Result<Lacking> {
-        let lacking = depot.lacking(&self.files.keys().copied().collect::<Vec<_>>())?;
+    /// Returns what the blob store lacked before.
+    pub fn store(&self, store: &dyn BlobStore) -> Result<Lacking> {
+        let lacking = store.lacking(&self.files.keys().copied().collect::<Vec<_>>())?;
         for (digest, path) in lacking.blobs.iter().filter_map(|digest| self.files.get_key_value(digest)) {
-            depot.store(*digest, path)?;
+            store.store(*digest, path)?;
         }
         Ok(lacking)
     }

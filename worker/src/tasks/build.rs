@@ -15,9 +15,9 @@ use samebits_model::text::{escape, list, unescape_path};
 
 use super::existing::Existing;
 use super::generated::{self, Builder, Paths};
-use super::{Context, Product, analyse, artifacts, script, trace};
-use crate::helper::Request;
-use crate::sandbox::Stage;
+use super::{Context, TaskOutput, analyse, artifacts, script, trace};
+use crate::sandbox::JobDirs;
+use crate::subprocess::Request;
 use crate::{snapshot, tree};
 
 const NAMED_FILES: usize = 5;
@@ -28,10 +28,10 @@ struct Run<'a> {
     plan: Plan,
     globs: ArtifactGlobs,
     /// A copy of the source that no build has used yet.
-    unused: Cell<Option<Stage>>,
+    unused: Cell<Option<JobDirs>>,
 }
 
-pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<Product> {
+pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<TaskOutput> {
     let plan = script.plan.on(context.machine);
     let run = Run { context, script, plan, globs: ArtifactGlobs::new(patterns)?, unused: Cell::new(None) };
     let (Leftovers::Suspected(listed) | Leftovers::Known { suspected: listed, .. }) = &script.leftovers;
@@ -43,25 +43,25 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
         }
         Leftovers::Suspected(_) => generated::find(&run, &(&suspected | &existing.likely_outputs), &existing.others)?,
     };
-    let stage = found.built;
+    let dirs = found.built;
 
-    let collected = run.collect(&stage, &existing, &found.generated)?;
-    if let Some(pattern) = collected.unmatched(patterns).filter(|_| !context.monitor.is_interactive()) {
-        context.monitor.note(&format!("no new file matches `{pattern}`; {}", collected.describe_others()));
+    let collected = run.collect(&dirs, &existing, &found.generated)?;
+    if let Some(pattern) = collected.unmatched(patterns).filter(|_| !context.task_io.is_interactive()) {
+        context.task_io.note(&format!("no new file matches `{pattern}`; {}", collected.describe_others()));
     }
-    let mut coverage = run.coverage(&stage, &collected.artifacts)?;
+    let mut coverage = run.coverage(&dirs, &collected.artifacts)?;
     if let Some(path) = found.undecided.first() {
         coverage.add(Gap::Leftover { file: name(path) });
     }
-    let lacking = collected.store(context.depot)?;
+    let lacking = collected.store(context.store)?;
     let outlines =
         analyse::outline(context, lacking.outlines.iter().filter_map(|digest| collected.files.get_key_value(digest)))?;
-    let trace = trace::keep(context, &stage, run.tracing())?;
-    Ok(Product {
+    let trace = trace::keep(context, &dirs, run.tracing())?;
+    Ok(TaskOutput {
         outcome: Outcome::Built { artifacts: collected.artifacts },
         outlines,
         trace,
-        missed_git: trace.is_some() && trace::missed_git(&stage),
+        missed_git: trace.is_some() && trace::missed_git(&dirs),
         coverage,
         generated: Some(found.generated.iter().map(|path| name(path)).collect()),
     })
@@ -70,23 +70,23 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
 impl Run<'_> {
     /// Also returns those of `suspected` that the source has.
     fn lay_out_and_inspect(&self, suspected: &Paths, patterns: &[String]) -> Result<(Existing, Paths)> {
-        let (stage, mut matching, mut present) = (self.context.stage()?, Vec::new(), Paths::new());
-        snapshot::lay_out(self.script.snapshot, &stage, self.context.depot, &self.plan, &mut |path, is_folder| {
+        let (dirs, mut matching, mut present) = (self.context.dirs()?, Vec::new(), Paths::new());
+        snapshot::lay_out(self.script.snapshot, &dirs, self.context.store, &self.plan, &mut |path, is_folder| {
             if !is_folder && self.script.relative(path).is_some_and(|path| self.globs.is_match(path)) {
                 matching.push(path.to_owned());
             }
             present.extend(suspected.get(path).cloned());
         })?;
         let named: Paths = patterns.iter().map(|pattern| self.in_source(pattern.as_ref())).collect();
-        let existing = Existing::sort(&stage, matching, |path| suspected.contains(path) || named.contains(path));
-        self.unused.set(Some(stage));
+        let existing = Existing::sort(&dirs, matching, |path| suspected.contains(path) || named.contains(path));
+        self.unused.set(Some(dirs));
         Ok((existing, present))
     }
 
     /// A file that the build left alone is no product of it. It counts only if it is source text, beside some product.
-    fn collect(&self, stage: &Stage, existing: &Existing, generated: &Paths) -> Result<artifacts::Found> {
-        let untouched = self.untouched(stage, &(&(&existing.likely_outputs | &existing.others) - generated));
-        let folder = script::working_folder(stage, self.script)?;
+    fn collect(&self, dirs: &JobDirs, existing: &Existing, generated: &Paths) -> Result<artifacts::Found> {
+        let untouched = self.untouched(dirs, &(&(&existing.likely_outputs | &existing.others) - generated));
+        let folder = script::working_folder(dirs, self.script)?;
         let collect_except = |paths: &Paths| {
             let except = paths.union(&existing.of_git).filter_map(|path| self.script.relative(path));
             artifacts::collect(&folder, &self.globs, self.plan.file_mtime(), &except.map(PathBuf::from).collect())
@@ -95,10 +95,10 @@ impl Run<'_> {
         if !source.is_empty() && found.artifacts.len() == source.len() { collect_except(&untouched) } else { Ok(found) }
     }
 
-    fn coverage(&self, stage: &Stage, artifacts: &[Artifact]) -> Result<Coverage> {
+    fn coverage(&self, dirs: &JobDirs, artifacts: &[Artifact]) -> Result<Coverage> {
         let mut coverage = match self.plan.supervision {
             Supervision::Off => Coverage::default(),
-            _ => trace::coverage(stage),
+            _ => trace::coverage(dirs),
         };
         let prepared = &self.script.compiled_by_prepare;
         if prepared.is_empty() {
@@ -106,13 +106,13 @@ impl Run<'_> {
         }
         let files: Paths = artifacts.iter().map(|artifact| self.in_source(&unescape_path(&artifact.path))).collect();
         let request = Request::InputsOf { artifacts: files.iter().map(|path| name(path)).collect() };
-        let inputs: Option<BTreeSet<String>> = trace::ask(self.context, stage, &request)?;
+        let inputs: Option<BTreeSet<String>> = trace::ask(self.context, dirs, &request)?;
         // A file that was moved or linked into place is never read, and keeps the source's mtime.
         let is_moved = |path: &PathBuf| {
-            stage.inspect(path).is_some_and(|file| file.is_file())
-                && snapshot::is_compiled(&stage.source().join(path)).unwrap_or(false)
+            dirs.inspect(path).is_some_and(|file| file.is_file())
+                && snapshot::is_compiled(&dirs.source().join(path)).unwrap_or(false)
         };
-        let has_moved = self.untouched(stage, &files).iter().any(is_moved);
+        let has_moved = self.untouched(dirs, &files).iter().any(is_moved);
         let reaches = |file: &&String| has_moved || inputs.as_ref().is_none_or(|inputs| inputs.contains(*file));
         coverage.gaps.extend(prepared.iter().find(reaches).map(|file| Gap::Prepared { file: file.clone() }));
         Ok(coverage)
@@ -130,38 +130,38 @@ impl Run<'_> {
 }
 
 impl Builder for Run<'_> {
-    type Built = Stage;
+    type Built = JobDirs;
 
-    fn build_without(&self, removed: &Paths) -> Result<(Stage, Paths)> {
+    fn build_without(&self, removed: &Paths) -> Result<(JobDirs, Paths)> {
         let context = self.context;
-        let stage = match self.unused.take() {
-            Some(stage) => stage,
+        let dirs = match self.unused.take() {
+            Some(dirs) => dirs,
             None => {
                 let without = match removed.len() {
                     0 => "with every file".into(),
                     _ => format!("without {}", list(removed.iter().take(NAMED_FILES).map(|path| name(path)))),
                 };
-                context.monitor.begin_attempt(&format!("building again {without}, to tell source from leftovers"));
+                context.task_io.begin_attempt(&format!("building again {without}, to tell source from leftovers"));
                 script::lay_out(context, self.script)?
             }
         };
-        snapshot::remove_files(&stage, removed, &self.plan)?;
-        if let Err(error) = script::run(context, &stage, self.script, self.tracing(), "the build") {
-            tree::remove(&stage.shared())?;
+        snapshot::remove_files(&dirs, removed, &self.plan)?;
+        if let Err(error) = script::run(context, &dirs, self.script, self.tracing(), "the build") {
+            tree::remove(&dirs.shared())?;
             return Err(error);
         }
-        let remade = removed.iter().filter(|path| stage.inspect(path).is_some()).cloned().collect();
-        Ok((stage, remade))
+        let remade = removed.iter().filter(|path| dirs.inspect(path).is_some()).cloned().collect();
+        Ok((dirs, remade))
     }
 
-    fn untouched(&self, stage: &Stage, paths: &Paths) -> Paths {
+    fn untouched(&self, dirs: &JobDirs, paths: &Paths) -> Paths {
         let is_untouched =
-            |path: &&PathBuf| stage.inspect(path).is_some_and(|file| file.mtime() == self.plan.file_mtime());
+            |path: &&PathBuf| dirs.inspect(path).is_some_and(|file| file.mtime() == self.plan.file_mtime());
         paths.iter().filter(is_untouched).cloned().collect()
     }
 
     fn log(&self) -> String {
-        self.context.monitor.latest_log()
+        self.context.task_io.latest_log()
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::generated::Paths;
-use crate::sandbox::Stage;
+use crate::sandbox::JobDirs;
 use crate::snapshot;
 
 const SNIFFED_BYTES: u64 = 8000;
@@ -23,11 +23,11 @@ pub struct Existing {
 }
 
 impl Existing {
-    /// `stage` is a fresh copy of the source.
-    pub fn sort(stage: &Stage, matching: Vec<PathBuf>, is_suspected: impl Fn(&Path) -> bool) -> Self {
+    /// `dirs` is a fresh copy of the source.
+    pub fn sort(dirs: &JobDirs, matching: Vec<PathBuf>, is_suspected: impl Fn(&Path) -> bool) -> Self {
         let mut existing = Self::default();
         for path in matching {
-            let file = stage.source().join(&path);
+            let file = dirs.source().join(&path);
             if path.iter().any(|part| part == ".git") {
                 existing.of_git.insert(path);
             } else if is_suspected(&path) || (!file.is_symlink() && snapshot::is_compiled(&file).unwrap_or(false)) {

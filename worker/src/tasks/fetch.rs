@@ -16,8 +16,8 @@ use samebits_model::text::escape;
 
 use super::retry::{Download, retrying};
 use super::{Context, open_untrusted};
-use crate::helper::Request;
-use crate::sandbox::{Job, Stage};
+use crate::sandbox::{Job, JobDirs};
+use crate::subprocess::Request;
 use crate::{snapshot, tree};
 
 const CHECKOUT: &str = concat!(include_str!("clone.sh"), include_str!("checkout.sh"));
@@ -29,13 +29,13 @@ const COMMIT_LIST_BYTES: u64 = 1000 * limits::COMMITS as u64;
 const TEXT_BYTES: u64 = limits::BODY_BYTES + 1;
 
 pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, timeout: Duration) -> Result<Snapshot> {
-    let stage = context.stage()?;
+    let dirs = context.dirs()?;
     match origin {
-        Origin::Files { files } => write_files(&stage, files)?,
-        Origin::Upload { sha256 } => context.unpack_upload(&stage, *sha256, timeout)?,
+        Origin::Files { files } => write_files(&dirs, files)?,
+        Origin::Upload { sha256 } => context.unpack_upload(&dirs, *sha256, timeout)?,
         Origin::Url { url, sha256 } => {
-            context.download(&stage, url, *sha256, timeout)?;
-            context.ask_helper(&stage, &Request::UnpackRelease, timeout)?
+            context.download(&dirs, url, *sha256, timeout)?;
+            context.ask_subprocess(&dirs, &Request::UnpackRelease, timeout)?
         }
         Origin::Git { url, rev } => {
             let recipes = lookup.into_iter().flat_map(|lookup| [&lookup.path].into_iter().chain(&lookup.base_branch));
@@ -44,19 +44,19 @@ pub fn fetch(context: &Context, origin: &Origin, lookup: Option<&RecipeLookup>, 
             return checkout(context, &Repository::Url(url.clone()), &arguments, timeout);
         }
     }
-    pack_source(context, stage)
+    pack_source(context, dirs)
 }
 
 /// `arguments` are those of `checkout.sh`, from the revision on.
 pub fn checkout(context: &Context, repository: &Repository, arguments: &[&str], timeout: Duration) -> Result<Snapshot> {
-    let stage = run_git(context, repository, CHECKOUT, arguments, timeout)?;
-    snapshot::level_mtimes(&stage.source())?;
-    pack_source(context, stage)
+    let dirs = run_git(context, repository, CHECKOUT, arguments, timeout)?;
+    snapshot::level_mtimes(&dirs.source())?;
+    pack_source(context, dirs)
 }
 
 pub fn history(context: &Context, repository: &Repository, ends: [&str; 2], timeout: Duration) -> Result<Vec<Commit>> {
-    let stage = run_git(context, repository, HISTORY, &[ends[0], ends[1], &limits::COMMITS.to_string()], timeout)?;
-    let lines = left_in_home(&stage, "commits", COMMIT_LIST_BYTES)?.unwrap_or_default();
+    let dirs = run_git(context, repository, HISTORY, &[ends[0], ends[1], &limits::COMMITS.to_string()], timeout)?;
+    let lines = left_in_home(&dirs, "commits", COMMIT_LIST_BYTES)?.unwrap_or_default();
     let commit = |(id, subject): (&str, &str)| Commit { id: id.into(), subject: subject.trim().into() };
     let is_id = |(id, _): &(&str, &str)| id.len() >= 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
     Ok(lines.split("\\x0a").filter_map(|line| line.split_once(' ')).filter(is_id).map(commit).collect())
@@ -68,16 +68,16 @@ fn run_git(
     script: &str,
     arguments: &[&str],
     timeout: Duration,
-) -> Result<Stage> {
-    retrying(context.monitor, Download::Source, || {
-        let stage = context.stage()?;
-        run_git_once(context, &stage, repository, script, arguments, timeout).map(|()| stage)
+) -> Result<JobDirs> {
+    retrying(context.task_io, Download::Source, || {
+        let dirs = context.dirs()?;
+        run_git_once(context, &dirs, repository, script, arguments, timeout).map(|()| dirs)
     })
 }
 
 fn run_git_once(
     context: &Context,
-    stage: &Stage,
+    dirs: &JobDirs,
     repository: &Repository,
     script: &str,
     arguments: &[&str],
@@ -86,59 +86,59 @@ fn run_git_once(
     let url = match repository {
         Repository::Url(url) => url,
         Repository::Upload(sha256) => {
-            let unpacked = context.stage()?;
+            let unpacked = context.dirs()?;
             context.unpack_upload(&unpacked, *sha256, timeout)?;
-            fs::rename(unpacked.source(), stage.home().join("repository"))?;
+            fs::rename(unpacked.source(), dirs.home().join("repository"))?;
             "upload"
         }
     };
     // Even an upload may have submodules to fetch.
     let mut job = Job {
         network: context.machine.network,
-        env: context.monitor.secrets().for_source(),
+        env: context.task_io.secrets().for_source(),
         ..Job::shell(script, timeout)
     };
     job.argv.extend(["git", url].iter().chain(arguments).map(|word| word.to_string()));
-    let exit = context.sandbox.run(stage, &job, context.monitor)?;
-    if let Some(refusal) = left_in_home(stage, "refusal", TEXT_BYTES)? {
+    let exit = context.sandbox.run(dirs, &job, context.task_io)?;
+    if let Some(refusal) = left_in_home(dirs, "refusal", TEXT_BYTES)? {
         return Err(Failure::new(refusal).into());
     }
     Ok(exit.ensure_success("fetching the source")?)
 }
 
-fn pack_source(context: &Context, stage: Stage) -> Result<Snapshot> {
-    let head = left_in_home(&stage, "commit", TEXT_BYTES)?;
+fn pack_source(context: &Context, dirs: JobDirs) -> Result<Snapshot> {
+    let head = left_in_home(&dirs, "commit", TEXT_BYTES)?;
     let (commit, seconds) = head.as_deref().and_then(|line| line.split_once(' ')).unzip();
     let committed_at = seconds.and_then(|seconds| DateTime::from_timestamp(seconds.parse().ok()?, 0));
     let recipes = FoundRecipes {
-        own: left_in_home(&stage, "own-recipe", TEXT_BYTES)?,
-        base: left_in_home(&stage, "base-recipe", TEXT_BYTES)?,
+        own: left_in_home(&dirs, "own-recipe", TEXT_BYTES)?,
+        base: left_in_home(&dirs, "base-recipe", TEXT_BYTES)?,
     };
 
-    tree::remove(&stage.home())?;
-    fs::create_dir(stage.home())?;
+    tree::remove(&dirs.home())?;
+    fs::create_dir(dirs.home())?;
     Ok(Snapshot {
         commit: commit.map(String::from),
         committed_at,
         recipes,
-        ..snapshot::pack(&stage, context.depot, context.monitor)?
+        ..snapshot::pack(&dirs, context.store, context.task_io)?
     })
 }
 
-fn write_files(stage: &Stage, files: &BTreeMap<String, String>) -> Result<()> {
+fn write_files(dirs: &JobDirs, files: &BTreeMap<String, String>) -> Result<()> {
     for (name, text) in files {
-        let path = stage.source().join(name.trim_end_matches('/'));
+        let path = dirs.source().join(name.trim_end_matches('/'));
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         fs::write(&path, text)?;
         // A recipe has no way to give a mode, and a script that cannot be run is never what it means.
         fs::set_permissions(&path, Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }))?;
     }
-    snapshot::level_mtimes(&stage.source())
+    snapshot::level_mtimes(&dirs.source())
 }
 
 /// A file that the checkout wrote for us, escaped.
-fn left_in_home(stage: &Stage, name: &str, most: u64) -> Result<Option<String>> {
-    let path = stage.home().join(name);
+fn left_in_home(dirs: &JobDirs, name: &str, most: u64) -> Result<Option<String>> {
+    let path = dirs.home().join(name);
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }

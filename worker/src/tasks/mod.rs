@@ -33,11 +33,11 @@ use samebits_model::task::{Failure, Outcome, Work};
 use serde::de::DeserializeOwned;
 
 use self::retry::{Download, retrying};
-use crate::depot::Depot;
-use crate::helper::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
-use crate::monitor::Monitor;
-use crate::sandbox::{Job, Root, Sandbox, Stage};
+use crate::blob_store::BlobStore;
+use crate::sandbox::{Job, JobDirs, Root, Sandbox};
 use crate::snapshot;
+use crate::subprocess::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
+use crate::task_io::TaskIo;
 use crate::toolchains::Toolchains;
 
 pub struct Context<'a> {
@@ -45,14 +45,14 @@ pub struct Context<'a> {
     pub toolchains: &'a Toolchains,
     /// As seen from inside `image`, if there is one.
     pub machine: &'a Machine,
-    /// What the recipe's own command runs in. Our helpers run on the machine's system.
+    /// What the recipe's own command runs in. Our subprocesses run on the machine's system.
     pub image: Option<Arc<Root>>,
     pub scratch: &'a Path,
-    pub depot: &'a dyn Depot,
-    pub monitor: &'a Monitor,
+    pub store: &'a dyn BlobStore,
+    pub task_io: &'a TaskIo,
 }
 
-pub struct Product {
+pub struct TaskOutput {
     pub outcome: Outcome,
     pub outlines: Vec<Outline>,
     pub trace: Option<Digest>,
@@ -61,7 +61,7 @@ pub struct Product {
     pub generated: Option<Vec<String>>,
 }
 
-pub fn perform(context: &Context, work: &Work) -> Result<Product> {
+pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
     let outcome = match work {
         Work::Fetch { origin, timeout, recipe } => {
             Outcome::Snapshot(fetch::fetch(context, origin, recipe.as_ref(), timeout.0)?)
@@ -90,7 +90,7 @@ pub fn perform(context: &Context, work: &Work) -> Result<Product> {
     Ok(outcome.into())
 }
 
-impl From<Outcome> for Product {
+impl From<Outcome> for TaskOutput {
     fn from(outcome: Outcome) -> Self {
         Self {
             outcome,
@@ -104,53 +104,53 @@ impl From<Outcome> for Product {
 }
 
 impl Context<'_> {
-    fn stage(&self) -> Result<Stage> {
-        self.sandbox.stage(self.scratch)
+    fn dirs(&self) -> Result<JobDirs> {
+        self.sandbox.dirs(self.scratch)
     }
 
-    fn stage_with(&self, snapshot: Digest) -> Result<Stage> {
-        let stage = self.stage()?;
-        snapshot::lay_out(snapshot, &stage, self.depot, &Plan::held(Utc::now(), Supervision::Off), &mut |_, _| ())?;
-        Ok(stage)
+    fn dirs_with(&self, snapshot: Digest) -> Result<JobDirs> {
+        let dirs = self.dirs()?;
+        snapshot::lay_out(snapshot, &dirs, self.store, &Plan::held(Utc::now(), Supervision::Off), &mut |_, _| ())?;
+        Ok(dirs)
     }
 
     /// Each blob lies under its hash.
-    fn fetch_into(&self, stage: &Stage, folder: &Path, blobs: &[Digest]) -> Result<()> {
+    fn fetch_into(&self, dirs: &JobDirs, folder: &Path, blobs: &[Digest]) -> Result<()> {
         for digest in BTreeSet::from_iter(blobs) {
             let file = folder.join(digest.to_string());
-            self.depot.fetch(*digest, &file)?;
-            stage.hand_over(&file)?;
+            self.store.fetch(*digest, &file)?;
+            dirs.give_to_job(&file)?;
         }
         Ok(())
     }
 
-    fn unpack_upload(&self, stage: &Stage, upload: Digest, timeout: Duration) -> Result<()> {
-        let archive = stage.home().join(ARCHIVE_FILE);
-        self.depot.fetch(upload, &archive)?;
-        stage.hand_over(&archive)?;
-        self.ask_helper(stage, &Request::Unpack, timeout)
+    fn unpack_upload(&self, dirs: &JobDirs, upload: Digest, timeout: Duration) -> Result<()> {
+        let archive = dirs.home().join(ARCHIVE_FILE);
+        self.store.fetch(upload, &archive)?;
+        dirs.give_to_job(&archive)?;
+        self.ask_subprocess(dirs, &Request::Unpack, timeout)
     }
 
     /// The file then lies in HOME as [`ARCHIVE_FILE`].
-    fn download(&self, stage: &Stage, url: &str, sha256: Digest, timeout: Duration) -> Result<()> {
+    fn download(&self, dirs: &JobDirs, url: &str, sha256: Digest, timeout: Duration) -> Result<()> {
         let request = Request::Download { url: url.into(), sha256 };
-        retrying(self.monitor, Download::Source, || self.ask_helper(stage, &request, timeout))
+        retrying(self.task_io, Download::Source, || self.ask_subprocess(dirs, &request, timeout))
     }
 
-    /// Has a sandboxed copy of this program deal with foreign bytes, in the stage's source folder.
-    fn ask_helper<T: DeserializeOwned>(&self, stage: &Stage, request: &Request, timeout: Duration) -> Result<T> {
-        let request_file = stage.home().join(REQUEST_FILE);
-        // An earlier attempt's helper could have left a link here.
+    /// Has a sandboxed copy of this program deal with foreign bytes, in the job's source folder.
+    fn ask_subprocess<T: DeserializeOwned>(&self, dirs: &JobDirs, request: &Request, timeout: Duration) -> Result<T> {
+        let request_file = dirs.home().join(REQUEST_FILE);
+        // An earlier attempt's subprocess could have left a link here.
         let _ = fs::remove_file(&request_file);
         fs::write(&request_file, serde_json::to_vec(request)?)?;
-        stage.hand_over(&request_file)?;
-        let (network, env) = (matches!(request, Request::Download { .. }), self.monitor.secrets().for_source());
-        let job = Job { network, env, ..self.sandbox.helper_job(timeout) };
-        self.sandbox.run(stage, &job, self.monitor)?.ensure_success(request.activity())?;
+        dirs.give_to_job(&request_file)?;
+        let (network, env) = (matches!(request, Request::Download { .. }), self.task_io.secrets().for_source());
+        let job = Job { network, env, ..self.sandbox.subprocess_job(timeout) };
+        self.sandbox.run(dirs, &job, self.task_io)?.ensure_success(request.activity())?;
         let answer: Result<T, String> =
-            serde_json::from_reader(BufReader::new(open_untrusted(&stage.home().join(ANSWER_FILE))?))?;
+            serde_json::from_reader(BufReader::new(open_untrusted(&dirs.home().join(ANSWER_FILE))?))?;
         Ok(answer.map_err(|message| {
-            Failure::new(String::from_utf8_lossy(&self.monitor.secrets().mask(message.as_bytes())))
+            Failure::new(String::from_utf8_lossy(&self.task_io.secrets().mask(message.as_bytes())))
         })?)
     }
 }

@@ -14,14 +14,14 @@ use crate::snapshot;
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub fn apply(context: &Context, source: Digest, patch: &str) -> Result<Snapshot> {
-    let stage = context.stage_with(source)?;
-    let file = stage.tmpdir().join("patch");
+    let dirs = context.dirs_with(source)?;
+    let file = dirs.tmpdir().join("patch");
     fs::write(&file, patch)?;
-    stage.hand_over(&file)?;
+    dirs.give_to_job(&file)?;
     let job = Job::shell(include_str!("patch.sh"), TIMEOUT);
-    if context.sandbox.run(&stage, &job, context.monitor)?.ensure_success("git").is_err() {
-        let said = context.monitor.log_tail().trim().replace("error: ", "").replace('\n', "; ");
+    if context.sandbox.run(&dirs, &job, context.task_io)?.ensure_success("git").is_err() {
+        let said = context.task_io.log_tail().trim().replace("error: ", "").replace('\n', "; ");
         return Err(Failure::new(format!("the patch does not apply ({said})")).into());
     }
-    snapshot::pack(&stage, context.depot, context.monitor)
+    snapshot::pack(&dirs, context.store, context.task_io)
 }

@@ -13,35 +13,35 @@ use samebits_provenance::MadeFromOwnCode;
 
 use super::retry::{Download, retrying};
 use super::{Context, script, trace};
-use crate::helper::Request;
-use crate::sandbox::Stage;
+use crate::sandbox::JobDirs;
 use crate::snapshot;
+use crate::subprocess::Request;
 
 const MOST_LISTED: usize = 5000;
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
 pub fn prepare(context: &Context, script: &Script) -> Result<Snapshot> {
     let tracing = if context.machine.controls(Factor::Time) { Tracing::Hashes } else { Tracing::Off };
-    let stage = retrying(context.monitor, Download::Prepare, || {
-        let stage = script::lay_out(context, script)?;
-        script::run(context, &stage, script, tracing, "`prepare`")?;
-        Ok(stage)
+    let dirs = retrying(context.task_io, Download::Prepare, || {
+        let dirs = script::lay_out(context, script)?;
+        script::run(context, &dirs, script, tracing, "`prepare`")?;
+        Ok(dirs)
     })?;
-    let snapshot = snapshot::pack(&stage, context.depot, context.monitor)?;
+    let snapshot = snapshot::pack(&dirs, context.store, context.task_io)?;
     // This trace may hold secrets, so it is never stored. Without one, any compiled file may be the project's own.
-    let MadeFromOwnCode { compiled, derived } = trace::ask(context, &stage, &Request::MadeFromOwnCode)?
+    let MadeFromOwnCode { compiled, derived } = trace::ask(context, &dirs, &Request::MadeFromOwnCode)?
         .unwrap_or_else(|| MadeFromOwnCode { compiled: snapshot.compiled_examples.clone(), derived: Vec::new() });
-    let names: BTreeSet<_> = derived.into_iter().filter(|name| is_compiled(&stage, name)).chain(compiled).collect();
-    let has_no_secret = |name: &String| context.monitor.secrets().mask(name.as_bytes()) == name.as_bytes();
+    let names: BTreeSet<_> = derived.into_iter().filter(|name| is_compiled(&dirs, name)).chain(compiled).collect();
+    let has_no_secret = |name: &String| context.task_io.secrets().mask(name.as_bytes()) == name.as_bytes();
     let compiled_by_prepare = names.into_iter().filter(has_no_secret).take(MOST_LISTED).collect();
     Ok(Snapshot { compiled_by_prepare, ..snapshot })
 }
 
 /// Tools that read the code also download archives and scripts, but into HOME.
-fn is_compiled(stage: &Stage, name: &str) -> bool {
+fn is_compiled(dirs: &JobDirs, name: &str) -> bool {
     let in_home = name.strip_prefix("~/");
     let relative = unescape_path(in_home.unwrap_or(name));
-    let path = if in_home.is_some() { stage.home() } else { stage.source() }.join(&relative);
+    let path = if in_home.is_some() { dirs.home() } else { dirs.source() }.join(&relative);
     let is_plain = relative.components().all(|part| matches!(part, Component::Normal(_)))
         && path.canonicalize().is_ok_and(|real| real == path)
         && path.is_file();

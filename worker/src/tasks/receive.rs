@@ -9,22 +9,22 @@ use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::recipe::Origin;
 
 use super::{Context, artifacts};
-use crate::helper::ARCHIVE_FILE;
+use crate::subprocess::ARCHIVE_FILE;
 
 pub fn receive(context: &Context, origin: &Origin, name: Option<&str>, timeout: Duration) -> Result<Vec<Artifact>> {
-    let stage = context.stage()?;
-    let file = stage.source().join(name.unwrap_or(ARCHIVE_FILE).trim_end_matches('/'));
+    let dirs = context.dirs()?;
+    let file = dirs.source().join(name.unwrap_or(ARCHIVE_FILE).trim_end_matches('/'));
     fs::create_dir_all(file.parent().unwrap_or(&file))?;
     match origin {
-        Origin::Upload { sha256 } if name.is_none() => context.unpack_upload(&stage, *sha256, timeout)?,
-        Origin::Upload { sha256 } => context.depot.fetch(*sha256, &file)?,
+        Origin::Upload { sha256 } if name.is_none() => context.unpack_upload(&dirs, *sha256, timeout)?,
+        Origin::Upload { sha256 } => context.store.fetch(*sha256, &file)?,
         Origin::Url { url, sha256 } => {
-            context.download(&stage, url, *sha256, timeout)?;
-            fs::rename(stage.home().join(ARCHIVE_FILE), &file)?;
+            context.download(&dirs, url, *sha256, timeout)?;
+            fs::rename(dirs.home().join(ARCHIVE_FILE), &file)?;
         }
         Origin::Git { .. } | Origin::Files { .. } => bail!("files to match must be an upload or a URL"),
     }
-    let found = artifacts::collect(&stage.source(), &ArtifactGlobs::new(&["*".into()])?, 0, &BTreeSet::new())?;
-    found.store(context.depot)?;
+    let found = artifacts::collect(&dirs.source(), &ArtifactGlobs::new(&["*".into()])?, 0, &BTreeSet::new())?;
+    found.store(context.store)?;
     Ok(found.artifacts)
 }

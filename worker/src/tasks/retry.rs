@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use samebits_model::task::Failure;
 
-use crate::helper::UNAVAILABLE;
-use crate::monitor::Monitor;
+use crate::subprocess::UNAVAILABLE;
+use crate::task_io::TaskIo;
 
 const PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(5)];
 /// Further back, a tool may have complained and then recovered by itself.
@@ -45,16 +45,16 @@ pub enum Download {
     Prepare,
 }
 
-pub fn retrying<T>(monitor: &Monitor, download: Download, attempt: impl Fn() -> Result<T>) -> Result<T> {
+pub fn retrying<T>(task_io: &TaskIo, download: Download, attempt: impl Fn() -> Result<T>) -> Result<T> {
     let mut pauses = PAUSES.into_iter();
     loop {
         let outcome = attempt();
         let failure = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>());
-        let Some(cause) = failure.and_then(|failure| passing_cause(failure, &monitor.latest_log(), download)) else {
+        let Some(cause) = failure.and_then(|failure| passing_cause(failure, &task_io.latest_log(), download)) else {
             return outcome;
         };
         let Some(pause) = pauses.next() else { bail!("a download failed {} times: {cause}", PAUSES.len() + 1) };
-        monitor.begin_attempt(&format!("a download failed, and is tried again: {cause}"));
+        task_io.begin_attempt(&format!("a download failed, and is tried again: {cause}"));
         thread::sleep(pause);
     }
 }

@@ -7,17 +7,17 @@ use samebits_model::factor::Factor;
 use samebits_model::task::{Failure, Script, Tracing};
 
 use super::Context;
-use crate::sandbox::{Job, Stage};
+use crate::sandbox::{Job, JobDirs};
 use crate::snapshot;
 
-pub fn lay_out(context: &Context, script: &Script) -> Result<Stage> {
-    let stage = context.stage()?;
-    snapshot::lay_out(script.snapshot, &stage, context.depot, &script.plan.on(context.machine), &mut |_, _| ())?;
-    Ok(stage)
+pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {
+    let dirs = context.dirs()?;
+    snapshot::lay_out(script.snapshot, &dirs, context.store, &script.plan.on(context.machine), &mut |_, _| ())?;
+    Ok(dirs)
 }
 
-pub fn run(context: &Context, stage: &Stage, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
-    working_folder(stage, script)?;
+pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
+    working_folder(dirs, script)?;
     // Even where no locale loads, a build can copy the variable.
     let is_unloadable = script.plan.varies(Factor::Locale) && !context.machine.controls(Factor::Locale);
     let language = is_unloadable.then(|| ("LANG".into(), script.plan.locale().language.into()));
@@ -25,23 +25,23 @@ pub fn run(context: &Context, stage: &Stage, script: &Script, tracing: Tracing, 
         env: language
             .into_iter()
             .chain(script.env.clone())
-            .chain(context.monitor.secrets().variables().clone())
+            .chain(context.task_io.secrets().variables().clone())
             .collect(),
         subdir: script.subdir.clone(),
         plan: script.plan.on(context.machine),
         network: script.network,
         tracing,
         image: context.image.clone(),
-        is_interactive: context.monitor.is_interactive(),
+        is_interactive: context.task_io.is_interactive(),
         ..Job::shell(&script.command, script.timeout.0)
     };
-    Ok(context.sandbox.run(stage, &job, context.monitor)?.ensure_success(what)?)
+    Ok(context.sandbox.run(dirs, &job, context.task_io)?.ensure_success(what)?)
 }
 
 /// We work in this folder from outside the sandbox, so no link may lead to it.
-pub fn working_folder(stage: &Stage, script: &Script) -> Result<PathBuf> {
+pub fn working_folder(dirs: &JobDirs, script: &Script) -> Result<PathBuf> {
     let subdir = script.subdir.as_deref().unwrap_or_default();
-    let folder = stage.source().join(subdir);
+    let folder = dirs.source().join(subdir);
     let is_plain = folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder);
     ensure!(
         is_plain,

@@ -14,56 +14,56 @@ use serde::de::DeserializeOwned;
 
 use super::analyse::TIMEOUT;
 use super::{Context, open_untrusted};
-use crate::helper::Request;
-use crate::sandbox::{Stage, TRACE_FOLDER};
+use crate::sandbox::{JobDirs, TRACE_FOLDER};
+use crate::subprocess::Request;
 
 /// `None` for a run that left none.
-pub fn keep(context: &Context, stage: &Stage, tracing: Tracing) -> Result<Option<Digest>> {
-    let Some(trace) = open_result(stage, FILE_NAME).filter(|_| tracing != Tracing::Off) else { return Ok(None) };
+pub fn keep(context: &Context, dirs: &JobDirs, tracing: Tracing) -> Result<Option<Digest>> {
+    let Some(trace) = open_result(dirs, FILE_NAME).filter(|_| tracing != Tracing::Off) else { return Ok(None) };
     if tracing == Tracing::Contents {
-        for entry in fs::read_dir(stage.var_tmp().join(TRACE_FOLDER))? {
+        for entry in fs::read_dir(dirs.var_tmp().join(TRACE_FOLDER))? {
             let entry = entry?;
             if entry.file_type()?.is_file() {
-                context.depot.keep(&entry.path())?;
+                context.store.keep(&entry.path())?;
             }
         }
     }
-    let packed = stage.private("trace");
+    let packed = dirs.private("trace");
     zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&packed)?, 1)?;
-    context.depot.keep(&packed).map(Some)
+    context.store.keep(&packed).map(Some)
 }
 
-/// Puts a question about a run's trace to a helper. `None` if there is no trace, or it cannot be read.
-pub fn ask<T: DeserializeOwned>(context: &Context, run: &Stage, request: &Request) -> Result<Option<T>> {
+/// Puts a question about a run's trace to a subprocess. `None` if there is no trace, or it cannot be read.
+pub fn ask<T: DeserializeOwned>(context: &Context, run: &JobDirs, request: &Request) -> Result<Option<T>> {
     let Some(trace) = open_result(run, FILE_NAME) else { return Ok(None) };
-    let stage = context.stage()?;
-    let copy = stage.home().join(FILE_NAME);
+    let dirs = context.dirs()?;
+    let copy = dirs.home().join(FILE_NAME);
     zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&copy)?, 1)?;
-    stage.hand_over(&copy)?;
-    match context.ask_helper(&stage, request, TIMEOUT) {
+    dirs.give_to_job(&copy)?;
+    match context.ask_subprocess(&dirs, request, TIMEOUT) {
         Err(error) if error.is::<Failure>() => Ok(None),
         answer => answer.map(Some),
     }
 }
 
 /// What the supervisor says of a run.
-pub fn coverage(stage: &Stage) -> Coverage {
-    let file = open_result(stage, coverage::FILE_NAME);
+pub fn coverage(dirs: &JobDirs) -> Coverage {
+    let file = open_result(dirs, coverage::FILE_NAME);
     let written = file.and_then(|file| serde_json::from_reader(BufReader::new(file.take(limits::BODY_BYTES))).ok());
     written.unwrap_or_else(|| Coverage { gaps: [Gap::Unrecorded].into(), ..Coverage::default() })
 }
 
 /// A file of the supervisor's. The build could have made it, or its folder, something else.
-fn open_result(stage: &Stage, name: &str) -> Option<File> {
-    let folder = stage.var_tmp().join(TRACE_FOLDER);
+fn open_result(dirs: &JobDirs, name: &str) -> Option<File> {
+    let folder = dirs.var_tmp().join(TRACE_FOLDER);
     if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         return None;
     }
     open_untrusted(&folder.join(name)).ok().filter(|file| file.metadata().is_ok_and(|found| found.is_file()))
 }
 
-pub fn missed_git(stage: &Stage) -> bool {
-    stage.var_tmp().join(TRACE_FOLDER).join(MISSED_GIT).symlink_metadata().is_ok()
+pub fn missed_git(dirs: &JobDirs) -> bool {
+    dirs.var_tmp().join(TRACE_FOLDER).join(MISSED_GIT).symlink_metadata().is_ok()
 }
 
 pub fn retrace(
@@ -74,14 +74,14 @@ pub fn retrace(
     build: &str,
     subdir: Option<&str>,
 ) -> Result<Origins> {
-    let stage = context.stage_with(source)?;
-    context.fetch_into(&stage, &stage.home(), &traces)?;
+    let dirs = context.dirs_with(source)?;
+    context.fetch_into(&dirs, &dirs.home(), &traces)?;
     let (artifacts, build, subdir) = (artifacts.to_vec(), build.into(), subdir.unwrap_or_default().into());
-    context.ask_helper(&stage, &Request::Retrace { traces, artifacts, build, subdir }, TIMEOUT)
+    context.ask_subprocess(&dirs, &Request::Retrace { traces, artifacts, build, subdir }, TIMEOUT)
 }
 
 pub fn audit(context: &Context, originals: &[Yield; 2], patched: &Yield, blobs: &[Digest]) -> Result<Vec<String>> {
-    let stage = context.stage()?;
-    context.fetch_into(&stage, &stage.source(), blobs)?;
-    context.ask_helper(&stage, &Request::Audit { originals: originals.clone(), patched: patched.clone() }, TIMEOUT)
+    let dirs = context.dirs()?;
+    context.fetch_into(&dirs, &dirs.source(), blobs)?;
+    context.ask_subprocess(&dirs, &Request::Audit { originals: originals.clone(), patched: patched.clone() }, TIMEOUT)
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::reader::{string_at, within};
 use super::{
-    Architecture, Codec, Endian, Field, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Program, Reader,
+    Architecture, Codec, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Program, Reader,
 };
 
 pub const FORMAT: Format = Format { name: "ELF", recognises: |bytes| bytes.starts_with(b"\x7fELF"), split };
@@ -54,24 +54,24 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         _ => return Err(Malformed("its class or byte order is unknown")),
     };
     let mut reader = Reader::new(bytes, 0, endian);
-    reader.opaque("e_ident", 16, Meaning::Other)?;
-    let kind = reader.integer("e_type", 2, Meaning::Other)?;
-    let architecture = match reader.integer("e_machine", 2, Meaning::Other)? {
+    reader.opaque("e_ident", 16, FieldKind::Other)?;
+    let kind = reader.integer("e_type", 2, FieldKind::Other)?;
+    let architecture = match reader.integer("e_machine", 2, FieldKind::Other)? {
         3 => Architecture::X86,
         62 => Architecture::X86_64,
         183 => Architecture::Aarch64,
         _ => Architecture::Other,
     };
-    reader.integer("e_version", 4, Meaning::Other)?;
-    reader.integer("e_entry", width, Meaning::Address)?;
-    let segments_at = reader.integer("e_phoff", width, Meaning::Offset)?;
-    let sections_at = reader.integer("e_shoff", width, Meaning::Offset)?;
-    reader.integer("e_flags", 4, Meaning::Other)?;
-    reader.opaque("e_ehsize and e_phentsize", 4, Meaning::Other)?;
-    let segment_count = reader.integer("e_phnum", 2, Meaning::Size)?;
-    reader.integer("e_shentsize", 2, Meaning::Other)?;
-    let section_count = reader.integer("e_shnum", 2, Meaning::Size)?;
-    let names_number = reader.integer("e_shstrndx", 2, Meaning::PartNumber)?;
+    reader.integer("e_version", 4, FieldKind::Other)?;
+    reader.integer("e_entry", width, FieldKind::Address)?;
+    let segments_at = reader.integer("e_phoff", width, FieldKind::Offset)?;
+    let sections_at = reader.integer("e_shoff", width, FieldKind::Offset)?;
+    reader.integer("e_flags", 4, FieldKind::Other)?;
+    reader.opaque("e_ehsize and e_phentsize", 4, FieldKind::Other)?;
+    let segment_count = reader.integer("e_phnum", 2, FieldKind::Size)?;
+    reader.integer("e_shentsize", 2, FieldKind::Other)?;
+    let section_count = reader.integer("e_shnum", 2, FieldKind::Size)?;
+    let names_number = reader.integer("e_shstrndx", 2, FieldKind::PartNumber)?;
 
     reader.at = within(bytes, segments_at, 0)?.start;
     let segments = (0..segment_count).map(|_| segment(&mut reader, width)).collect::<Parsed<Vec<_>>>()?;
@@ -107,38 +107,38 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
 
 /// Gives the segment as a part, for files without section headers.
 fn segment(reader: &mut Reader, width: usize) -> Parsed<Option<Part>> {
-    let kind = reader.integer("p_type", 4, Meaning::Other)?;
-    let mut flags = if width == 8 { reader.integer("p_flags", 4, Meaning::Other)? } else { 0 };
-    let offset = reader.integer("p_offset", width, Meaning::Offset)?;
-    let address = reader.integer("p_vaddr", width, Meaning::Address)?;
-    reader.integer("p_paddr", width, Meaning::Address)?;
-    let size = reader.integer("p_filesz", width, Meaning::Size)?;
+    let kind = reader.integer("p_type", 4, FieldKind::Other)?;
+    let mut flags = if width == 8 { reader.integer("p_flags", 4, FieldKind::Other)? } else { 0 };
+    let offset = reader.integer("p_offset", width, FieldKind::Offset)?;
+    let address = reader.integer("p_vaddr", width, FieldKind::Address)?;
+    reader.integer("p_paddr", width, FieldKind::Address)?;
+    let size = reader.integer("p_filesz", width, FieldKind::Size)?;
     let memory_size = match kind {
-        PT_GNU_STACK => reader.integer("stack size", width, Meaning::Other)?,
-        _ => reader.integer("p_memsz", width, Meaning::Size)?,
+        PT_GNU_STACK => reader.integer("stack size", width, FieldKind::Other)?,
+        _ => reader.integer("p_memsz", width, FieldKind::Size)?,
     };
     if width == 4 {
-        flags = reader.integer("p_flags", 4, Meaning::Other)?;
+        flags = reader.integer("p_flags", 4, FieldKind::Other)?;
     }
-    reader.integer("p_align", width, Meaning::Other)?;
-    let holds = if flags & 1 == 1 { Holds::Code } else { Holds::Data };
+    reader.integer("p_align", width, FieldKind::Other)?;
+    let holds = if flags & 1 == 1 { PartKind::Code } else { PartKind::Data };
     let memory = Some(address..address.saturating_add(memory_size));
     let data = within(reader.bytes, offset, size).ok().filter(|_| kind == PT_LOAD);
     Ok(data.map(|data| Part { memory, ..Part::section("LOAD", data, holds) }))
 }
 
 fn section_header(reader: &mut Reader, width: usize) -> Parsed<SectionHeader> {
-    let name = reader.integer("sh_name", 4, Meaning::Offset)?;
-    let kind = reader.integer("sh_type", 4, Meaning::Other)?;
-    let flags = reader.integer("sh_flags", width, Meaning::Other)?;
-    let address = reader.integer("sh_addr", width, Meaning::Address)?;
-    let offset = reader.integer("sh_offset", width, Meaning::Offset)?;
-    let size = reader.integer("sh_size", width, if kind == SHT_NOBITS { Meaning::Other } else { Meaning::Size })?;
-    let link = reader.integer("sh_link", 4, Meaning::PartNumber)?;
+    let name = reader.integer("sh_name", 4, FieldKind::Offset)?;
+    let kind = reader.integer("sh_type", 4, FieldKind::Other)?;
+    let flags = reader.integer("sh_flags", width, FieldKind::Other)?;
+    let address = reader.integer("sh_addr", width, FieldKind::Address)?;
+    let offset = reader.integer("sh_offset", width, FieldKind::Offset)?;
+    let size = reader.integer("sh_size", width, if kind == SHT_NOBITS { FieldKind::Other } else { FieldKind::Size })?;
+    let link = reader.integer("sh_link", 4, FieldKind::PartNumber)?;
     let names_part = flags & SHF_INFO_LINK != 0 || matches!(kind, SHT_REL | SHT_RELA);
-    reader.integer("sh_info", 4, if names_part { Meaning::PartNumber } else { Meaning::Size })?;
-    reader.integer("sh_addralign", width, Meaning::Alignment)?;
-    reader.integer("sh_entsize", width, Meaning::Other)?;
+    reader.integer("sh_info", 4, if names_part { FieldKind::PartNumber } else { FieldKind::Size })?;
+    reader.integer("sh_addralign", width, FieldKind::Alignment)?;
+    reader.integer("sh_entsize", width, FieldKind::Other)?;
     Ok(SectionHeader { name, kind, flags, address, offset, size, link, fields: reader.finish() })
 }
 
@@ -155,43 +155,43 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
             .fields
             .iter_mut()
             .filter(|field| field.name == "sh_size")
-            .for_each(|field| field.meaning = Meaning::Size);
+            .for_each(|field| field.meaning = FieldKind::Size);
     } else if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
-        let algorithm = reader.integer("ch_type", 4, Meaning::Compression)?;
-        reader.opaque("ch_reserved", width as u64 - 4, Meaning::Other)?;
-        let size = reader.integer("ch_size", width, Meaning::Size)? as usize;
-        reader.integer("ch_addralign", width, Meaning::Other)?;
+        let algorithm = reader.integer("ch_type", 4, FieldKind::Compression)?;
+        reader.opaque("ch_reserved", width as u64 - 4, FieldKind::Other)?;
+        let size = reader.integer("ch_size", width, FieldKind::Size)? as usize;
+        reader.integer("ch_addralign", width, FieldKind::Other)?;
         part.codec = Some(if algorithm == 2 { Codec::Zstd } else { Codec::Zlib { size } });
         part.data.start = reader.at;
     } else if name.starts_with(b".zdebug") && reader.rest().starts_with(b"ZLIB") {
-        reader.opaque("magic", 4, Meaning::Other)?;
+        reader.opaque("magic", 4, FieldKind::Other)?;
         reader.endian = Endian::Big;
-        part.codec = Some(Codec::Zlib { size: reader.integer("plain size", 8, Meaning::Size)? as usize });
+        part.codec = Some(Codec::Zlib { size: reader.integer("plain size", 8, FieldKind::Size)? as usize });
         part.data.start = reader.at;
     } else if header.kind == SHT_NOTE {
         let build_ids = std::iter::from_fn(|| note(&mut reader).ok()).flatten().collect::<Vec<_>>();
         reader.fields.extend(build_ids);
     } else if name == b".gnu_debuglink" && data.len() >= 8 {
         reader.at = data.end - 4;
-        reader.integer("checksum", 4, Meaning::Checksum)?;
+        reader.integer("checksum", 4, FieldKind::Checksum)?;
     }
     Ok(Part { fields: reader.finish(), ..part })
 }
 
-fn contents(name: &[u8], header: &SectionHeader) -> Holds {
+fn contents(name: &[u8], header: &SectionHeader) -> PartKind {
     match header.kind {
-        SHT_SYMTAB | SHT_DYNSYM if header.flags & SHF_COMPRESSED == 0 => Holds::Symbols(tables::symbols),
-        SHT_REL | SHT_RELA if header.flags & SHF_COMPRESSED == 0 => Holds::Relocations(tables::relocations),
-        SHT_HASH | SHT_GNU_HASH | SHT_GNU_VERSYM => Holds::SymbolIndex,
-        SHT_STRTAB => Holds::Strings,
-        SHT_NOTE | SHT_DYNAMIC | SHT_GNU_VERDEF | SHT_GNU_VERNEED => Holds::Metadata,
-        _ if name == b".eh_frame" => Holds::Frames,
-        _ if name == b".eh_frame_hdr" => Holds::FrameIndex,
-        _ if name == b".gnu_debugdata" => Holds::File,
-        _ if header.flags & SHF_EXECINSTR != 0 => Holds::Code,
-        _ if header.flags & SHF_ALLOC != 0 => Holds::Data,
-        _ if header.flags & SHF_STRINGS != 0 => Holds::Strings,
-        _ => Holds::Metadata,
+        SHT_SYMTAB | SHT_DYNSYM if header.flags & SHF_COMPRESSED == 0 => PartKind::Symbols(tables::symbols),
+        SHT_REL | SHT_RELA if header.flags & SHF_COMPRESSED == 0 => PartKind::Relocations(tables::relocations),
+        SHT_HASH | SHT_GNU_HASH | SHT_GNU_VERSYM => PartKind::SymbolIndex,
+        SHT_STRTAB => PartKind::Strings,
+        SHT_NOTE | SHT_DYNAMIC | SHT_GNU_VERDEF | SHT_GNU_VERNEED => PartKind::Metadata,
+        _ if name == b".eh_frame" => PartKind::Frames,
+        _ if name == b".eh_frame_hdr" => PartKind::FrameIndex,
+        _ if name == b".gnu_debugdata" => PartKind::File,
+        _ if header.flags & SHF_EXECINSTR != 0 => PartKind::Code,
+        _ if header.flags & SHF_ALLOC != 0 => PartKind::Data,
+        _ if header.flags & SHF_STRINGS != 0 => PartKind::Strings,
+        _ => PartKind::Metadata,
     }
 }
 
@@ -202,8 +202,8 @@ fn note(reader: &mut Reader) -> Parsed<Option<Field>> {
     let description: Range<usize> = reader.take(size)?;
     reader.at += size.wrapping_neg() as usize % 4;
     Ok(match (owner, kind) {
-        (b"GNU\0", 3) => Some(Field::bytes("build id", description, Meaning::BuildId)),
-        (b"Go\0\0", 4) => Some(Field::text("build id", description, Meaning::BuildId)),
+        (b"GNU\0", 3) => Some(Field::bytes("build id", description, FieldKind::BuildId)),
+        (b"Go\0\0", 4) => Some(Field::text("build id", description, FieldKind::BuildId)),
         _ => None,
     })
 }

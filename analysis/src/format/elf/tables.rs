@@ -47,7 +47,7 @@ pub fn relocations(file: &[u8], layout: &Layout, table: usize) -> Vec<Relocation
     let stride = width * if has_addend { 3 } else { 2 };
     let symbols = linked_part(file, layout, table, "sh_link");
     let part = linked_part(file, layout, table, "sh_info").filter(|&part| layout.parts[part].memory.is_none());
-    let patches_code = part.is_some_and(|part| matches!(layout.parts[part].holds, crate::format::Holds::Code));
+    let patches_code = part.is_some_and(|part| matches!(layout.parts[part].holds, crate::format::PartKind::Code));
     let relocation = |(number, entry): (usize, &[u8])| {
         let word = |index: usize| program.endian.read_at(entry, index * width, width).unwrap_or(0);
         let (symbol, kind) =

@@ -4,10 +4,11 @@ mod tables;
 
 use std::ops::Range;
 
-use super::Meaning::{Address, BuildId, Checksum, Offset, Other, Size, Time, ToolVersion};
+use super::FieldKind::{Address, BuildId, Checksum, Offset, Other, Size, Time, ToolVersion};
 use super::reader::{digits, string_at, until_nul, within};
 use super::{
-    Architecture, Encoding, Endian, Field, Format, Holds, Layout, Malformed, Meaning, Parsed, Part, Program, Reader,
+    Architecture, Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Program,
+    Reader,
 };
 
 pub const FORMAT: Format = Format { name: "PE/COFF", recognises: |bytes| coff_header(bytes).is_some(), split };
@@ -72,15 +73,15 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         reader.at = symbols.end;
         let size = reader.integer("size", 4, Size)?.max(4);
         strings = within(bytes, symbols.end as u64, size)?;
-        tables.push(Part::section(SYMBOLS, symbols, Holds::Symbols(tables::symbols)));
-        tables.push(Part { fields: reader.finish(), ..Part::section(STRINGS, strings.clone(), Holds::Strings) });
+        tables.push(Part::section(SYMBOLS, symbols, PartKind::Symbols(tables::symbols)));
+        tables.push(Part { fields: reader.finish(), ..Part::section(STRINGS, strings.clone(), PartKind::Strings) });
     }
     reader.at = sections_at;
     for _ in 0..section_count {
         layout.parts.push(section(&mut reader, &strings, program.image_base, &mut tables)?);
     }
     if let Some(&(offset, size)) = directories.get(CERTIFICATES).filter(|(_, size)| *size > 0) {
-        tables.push(Part::section("certificates", within(bytes, offset, size)?, Holds::Metadata));
+        tables.push(Part::section("certificates", within(bytes, offset, size)?, PartKind::Metadata));
     }
     mark_stamps(bytes, &mut layout, &directories);
     // Symbols give their sections by number, so those come first.
@@ -133,19 +134,19 @@ fn section(
     let relocation_count = reader.integer("NumberOfRelocations", 2, Size)?;
     reader.integer("NumberOfLinenumbers", 2, Size)?;
     let flags = reader.integer("Characteristics", 2, Other)?
-        | reader.integer("alignment", 1, Meaning::Alignment)? << 16
+        | reader.integer("alignment", 1, FieldKind::Alignment)? << 16
         | reader.integer("access", 1, Other)? << 24;
     if relocation_count > 0 {
         let data = within(file, relocations_at, relocation_count * 10)?;
-        tables.push(Part::section([name, RELOCATIONS].concat(), data, Holds::Relocations(tables::relocations)));
+        tables.push(Part::section([name, RELOCATIONS].concat(), data, PartKind::Relocations(tables::relocations)));
     }
 
     let holds = match name {
-        b".debug_str" | b".debug_line_str" => Holds::Strings,
-        b".reloc" => Holds::AddressIndex,
-        _ if flags & IS_CODE != 0 => Holds::Code,
-        _ if flags & IS_DISCARDED != 0 => Holds::Metadata,
-        _ => Holds::Data,
+        b".debug_str" | b".debug_line_str" => PartKind::Strings,
+        b".reloc" => PartKind::AddressIndex,
+        _ if flags & IS_CODE != 0 => PartKind::Code,
+        _ if flags & IS_DISCARDED != 0 => PartKind::Metadata,
+        _ => PartKind::Data,
     };
     let size = if image_base.is_some() { file_size.min(memory_size) } else { file_size };
     let data = if offset == 0 { 0..0 } else { within(file, offset, size)? };
@@ -177,7 +178,7 @@ fn mark_stamps(file: &[u8], layout: &mut Layout, directories: &[(u64, u64)]) {
     let stamp = if entries.iter().any(|entry| word(entry + 12) == Some(REPRO)) { BuildId } else { Time };
 
     let integer = Encoding::Integer(Endian::Little);
-    let mut marks: Vec<(&str, u64, u64, Meaning, Encoding)> = Vec::new();
+    let mut marks: Vec<(&str, u64, u64, FieldKind, Encoding)> = Vec::new();
     let stamped =
         [EXPORTS, RESOURCES].into_iter().filter_map(present).map(|(start, _)| start).chain(entries.iter().copied());
     marks.extend(stamped.map(|start| ("TimeDateStamp", start + 4, 4, stamp, integer)));

@@ -9,7 +9,7 @@ use super::strings;
 use crate::align::names::Pairing;
 use crate::both::Both;
 use crate::cause::name_skeleton;
-use crate::finding::{Finding, first_root};
+use crate::finding::{RawDifference, first_root};
 use crate::llvm::text::hashes;
 use crate::llvm::text::module::{Global, Linkage};
 use crate::llvm::text::resolver::Resolver;
@@ -37,7 +37,7 @@ pub fn pair(modules: &Modules) -> Pairing {
     // `@log2` is not `@log10` under another name.
     let is_another = |&pair: &Both<usize>| {
         let globals = globals.at(pair);
-        let is_unexplained = |found: &Finding| found.cause() == Cause::Content;
+        let is_unexplained = |found: &RawDifference| found.cause() == Cause::Content;
         globals.any(|global| global.linkage == Linkage::Visible)
             && renaming(modules, globals).iter().any(is_unexplained)
     };
@@ -55,15 +55,16 @@ pub fn shared_numbers(pairing: &Pairing) -> Both<Vec<usize>> {
 }
 
 /// The globals that one side lacks, the order of the rest, and their names.
-pub fn add_membership(modules: &Modules, pairing: &Pairing, findings: &mut Vec<Finding>) {
+pub fn add_membership(modules: &Modules, pairing: &Pairing, findings: &mut Vec<RawDifference>) {
     let globals = modules.globals();
     let first_new = findings.len();
     for entry in pairing.entries().into_iter().filter(|entry| entry.complete().is_none()) {
         let found = globals.with(entry, |globals, index| Some(&globals[index?]));
         let values = modules.values(found.map(|global| global.map_or(&[][..], |global| global.header)));
         let summary = format!("Only side {} has it.", if entry.a.is_some() { 'A' } else { 'B' });
-        findings
-            .extend(found.first().map(|global| Finding::new(Cause::Code, &modules.site_of(global), summary, values)));
+        findings.extend(
+            found.first().map(|global| RawDifference::new(Cause::Code, &modules.site_of(global), summary, values)),
+        );
     }
     // Comdats are printed in the order of their users.
     for (what, is_function, impact) in [("functions", true, Impact::Code), ("globals", false, Impact::Data)] {
@@ -88,7 +89,7 @@ pub fn add_membership(modules: &Modules, pairing: &Pairing, findings: &mut Vec<F
     }
 }
 
-fn renaming(modules: &Modules, globals: Both<&Global>) -> Vec<Finding> {
+fn renaming(modules: &Modules, globals: Both<&Global>) -> Vec<RawDifference> {
     let names = globals.map(Global::symbol);
     if names.same() {
         return Vec::new();

@@ -12,8 +12,8 @@ use super::modules::Modules;
 use super::strings;
 use crate::align::names::Pairing;
 use crate::both::Both;
-use crate::finding::{Finding, Site, tally};
-use crate::llvm::text::line::Meaning;
+use crate::finding::{Location, RawDifference, tally};
+use crate::llvm::text::line::LineKind;
 use crate::llvm::text::module::{Definition, Module};
 use crate::llvm::text::references::References;
 use crate::llvm::text::resolver::Resolver;
@@ -24,7 +24,7 @@ pub struct Walk<'a> {
     graphs: Both<Graph<'a>>,
     /// Each pair with the named metadata that it was reached from, if it was.
     waiting: Vec<(Both<usize>, Option<Token<'a>>)>,
-    findings: Vec<Finding>,
+    findings: Vec<RawDifference>,
 }
 
 struct Graph<'a> {
@@ -59,7 +59,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub fn finish(mut self, resolvers: &mut Both<Resolver<'a>>) -> Vec<Finding> {
+    pub fn finish(mut self, resolvers: &mut Both<Resolver<'a>>) -> Vec<RawDifference> {
         let named = self.modules.modules.map(|module| &module.named_metadata[..]);
         let mut pairing = Pairing::new(named.map(<[_]>::len));
         pairing.pair_by(named, |list| Some(list.name.text));
@@ -183,10 +183,10 @@ impl<'a> Walk<'a> {
     fn report(&mut self, root: Option<Token>, nodes: Both<Option<&Definition>>, summary: &str) {
         let Some(site) = nodes.first().map(|node| self.site(root, node)) else { return };
         let values = self.modules.values(nodes.map(|node| node.map_or(&[][..], |node| node.statement)));
-        tally(&mut self.findings, Finding::new(Cause::Content, &site, summary, values));
+        tally(&mut self.findings, RawDifference::new(Cause::Content, &site, summary, values));
     }
 
-    fn site(&self, root: Option<Token>, node: &Definition) -> Site {
+    fn site(&self, root: Option<Token>, node: &Definition) -> Location {
         let name = node.class().or(root);
         let site = self.modules.site.field(&name.map_or_else(|| "metadata".to_owned(), |name| escape(name.text)));
         // Module flags and a target's annotations steer the code generator.
@@ -222,7 +222,7 @@ impl<'a> Graph<'a> {
                     self.children.push(child);
                     hasher.write_u8(0);
                 }
-                Kind::Global => resolver.global(token).unwrap_or(Meaning::Text(token.text)).hash(&mut hasher),
+                Kind::Global => resolver.global(token).unwrap_or(LineKind::Text(token.text)).hash(&mut hasher),
                 _ => hasher.write(token.text),
             }
         }

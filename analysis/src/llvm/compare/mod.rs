@@ -20,11 +20,11 @@ use crate::align::order::reordering;
 use crate::both::Both;
 use crate::compare::Context;
 use crate::compare::container::one_sided;
-use crate::finding::{Finding, Side, Sides, Site};
+use crate::finding::{Location, RawDifference, Side, Sides};
 use crate::format::Malformed;
 
 /// Empty where the files differ in nothing that is read here, such as white space or packing.
-pub fn compare(context: &Context, site: &Site, sides: Sides, form: Form) -> Vec<Finding> {
+pub fn compare(context: &Context, site: &Location, sides: Sides, form: Form) -> Vec<RawDifference> {
     let mut findings = match form {
         Form::Text => modules::compare(context, site, sides),
         Form::Bitcode => bitcode_files(context, site, sides),
@@ -35,7 +35,7 @@ pub fn compare(context: &Context, site: &Site, sides: Sides, form: Form) -> Vec<
     findings
 }
 
-fn bitcode_files(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+fn bitcode_files(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     let modules = match sides.bytes().map_in_parallel(bitcode::modules) {
         Both { a: Ok(a), b: Ok(b) } => Both::new(a, b),
         Both { a: Err(Malformed(reason)), .. } | Both { b: Err(Malformed(reason)), .. } => {
@@ -53,7 +53,7 @@ fn bitcode_files(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
             let name = modules[first[0]].source_filename();
             Value::from(&*escape(&name.unwrap_or_default()))
         });
-        Finding::new(Cause::Ordering, &site.field("order"), "The same modules are in another order.", values)
+        RawDifference::new(Cause::Ordering, &site.field("order"), "The same modules are in another order.", values)
     });
     let mut findings = Vec::from_iter(order);
     for entry in pairing.entries() {
@@ -72,14 +72,14 @@ fn bitcode_files(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
     findings
 }
 
-fn bitcode_modules(context: &Context, site: &Site, modules: Both<&bitcode::Module>) -> Vec<Finding> {
+fn bitcode_modules(context: &Context, site: &Location, modules: Both<&bitcode::Module>) -> Vec<RawDifference> {
     let alone = modules.map(bitcode::Module::alone);
     if alone.same() {
         return records::compare(context, site, modules);
     }
     let print = |bitcode: &[u8]| match context.is_out_of_time() {
         true => Err("the time limit was reached".to_owned()),
-        false => (context.printer)(bitcode),
+        false => (context.disassembler)(bitcode),
     };
     match alone.slices().map_in_parallel(print) {
         Both { a: Ok(a), b: Ok(b) } => {
@@ -87,7 +87,7 @@ fn bitcode_modules(context: &Context, site: &Site, modules: Both<&bitcode::Modul
             let mut findings =
                 if texts.same() { Vec::new() } else { modules::compare(context, site, texts.map(Side::unplaced)) };
             findings.extend(records::producer(context, site, modules));
-            if findings.iter().any(Finding::is_root) {
+            if findings.iter().any(RawDifference::is_root) {
                 records::add_unprinted(site, modules, &mut findings);
                 return findings;
             }

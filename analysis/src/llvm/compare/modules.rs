@@ -13,7 +13,7 @@ use crate::align::order::reordering;
 use crate::both::Both;
 use crate::cause::readable_name;
 use crate::compare::{Context, records, unopened};
-use crate::finding::{Finding, Sides, Site, first_root};
+use crate::finding::{Location, RawDifference, Sides, first_root};
 use crate::format::Record;
 use crate::llvm::text::body::Body;
 use crate::llvm::text::module::{Global, Module};
@@ -22,7 +22,7 @@ use crate::llvm::text::tokens::{Kind, range_in, significant};
 
 pub struct Modules<'a> {
     pub context: &'a Context<'a>,
-    pub site: &'a Site,
+    pub site: &'a Location,
     pub modules: Both<&'a Module<'a>>,
     /// Whether the name of each type and global stands for the same thing on both sides.
     names_agree: bool,
@@ -31,7 +31,7 @@ pub struct Modules<'a> {
     sides: Sides<'a>,
 }
 
-pub fn compare(context: &Context, site: &Site, sides: Sides) -> Vec<Finding> {
+pub fn compare(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     let parsed = sides.bytes().map_in_parallel(Module::parse);
     let mut modules =
         Modules { context, site, modules: parsed.as_ref(), names_agree: false, numbers_agree: false, sides };
@@ -61,7 +61,7 @@ impl<'a> Modules<'a> {
         self.modules.map(|module| &module.globals[..])
     }
 
-    pub fn site_of(&self, global: &Global) -> Site {
+    pub fn site_of(&self, global: &Global) -> Location {
         let impact = if global.is_function { Impact::Code } else { Impact::Data };
         self.site.inside(Place::new(PlaceKind::Symbol, readable_name(global.symbol()))).touching(impact)
     }
@@ -74,7 +74,7 @@ impl<'a> Modules<'a> {
     }
 
     /// Moves findings about two strings to where `pieces` lie in the text.
-    pub fn placed(&self, mut findings: Vec<Finding>, pieces: Both<&[u8]>) -> Vec<Finding> {
+    pub fn placed(&self, mut findings: Vec<RawDifference>, pieces: Both<&[u8]>) -> Vec<RawDifference> {
         let places = self.values(pieces);
         for found in &mut findings {
             Both::new(&mut found.difference.a, &mut found.difference.b).with(places.clone(), |value, place| {
@@ -88,7 +88,7 @@ impl<'a> Modules<'a> {
         self.sides.bytes().with(pieces, range_in)
     }
 
-    fn fields(&self) -> Vec<Finding> {
+    fn fields(&self) -> Vec<RawDifference> {
         let fields = self.modules.map(|module| &module.fields[..]);
         let mut pairing = Pairing::new(fields.map(<[_]>::len));
         pairing.pair_by(fields, |(name, _)| Some(*name));
@@ -110,7 +110,7 @@ impl<'a> Modules<'a> {
         findings
     }
 
-    fn bodies(&self, pairing: &Pairing, resolvers: &mut Both<Resolver<'a>>, walk: &mut Walk<'a>) -> Vec<Finding> {
+    fn bodies(&self, pairing: &Pairing, resolvers: &mut Both<Resolver<'a>>, walk: &mut Walk<'a>) -> Vec<RawDifference> {
         let (mut findings, mut lengths) = (Vec::new(), Lengths::default());
         // Equal text can name another block, if the labels of the function that holds it were swapped.
         let block_address = memchr::memmem::Finder::new("blockaddress");
@@ -150,7 +150,7 @@ impl<'a> Modules<'a> {
         findings
     }
 
-    fn type_names(&self, resolvers: &mut Both<Resolver<'a>>) -> Vec<Finding> {
+    fn type_names(&self, resolvers: &mut Both<Resolver<'a>>) -> Vec<RawDifference> {
         let types = Both::new(&mut resolvers.a, &mut resolvers.b).map(|resolver| {
             let all = resolver.module.definitions.iter().enumerate();
             let types = all.filter(|(_, found)| found.name.kind == Kind::Local);
@@ -170,7 +170,7 @@ impl<'a> Modules<'a> {
     }
 
     /// Comments, use-list orders and summaries.
-    fn add_rest(&self, findings: &mut Vec<Finding>) {
+    fn add_rest(&self, findings: &mut Vec<RawDifference>) {
         let others = self.modules.map(|module| {
             module.others.iter().map(|other| Record::plain(range_in(module.text, other))).collect::<Vec<_>>()
         });
@@ -191,7 +191,7 @@ impl<'a> Modules<'a> {
         {
             let summary = "The summary is computed from the module.";
             findings.push(
-                Finding::new(Cause::Checksum, &self.site.field("summary"), summary, values).following(Some(root)),
+                RawDifference::new(Cause::Checksum, &self.site.field("summary"), summary, values).following(Some(root)),
             );
         }
     }
@@ -199,14 +199,14 @@ impl<'a> Modules<'a> {
     /// One finding for all of `pairs` that are out of order, shown by the first on each side.
     pub fn order(
         &self,
-        site: &Site,
+        site: &Location,
         what: &str,
         pairs: impl Iterator<Item = Both<usize>>,
         text: impl Fn(Both<usize>) -> Both<&'a [u8]>,
-    ) -> Option<Finding> {
+    ) -> Option<RawDifference> {
         let order = reordering(pairs)?;
         let values = self.values(text(order.first.map(|first| first[0])));
         let summary = format!("The same {what} are in another order.");
-        Some(Finding::new(Cause::Ordering, site, summary, values).counting(order.moved))
+        Some(RawDifference::new(Cause::Ordering, site, summary, values).counting(order.moved))
     }
 }

@@ -12,7 +12,7 @@ use crate::align::records::pair_in_sequence;
 use crate::both::Both;
 use crate::cause::readable_name;
 use crate::compare::Context;
-use crate::finding::{Finding, Site, first_root, tally};
+use crate::finding::{Location, RawDifference, first_root, tally};
 use crate::llvm::bitcode::{Group, Module, Record, names};
 
 const MOST_SHOWN_OPERANDS: usize = 24;
@@ -20,7 +20,7 @@ const MOST_SHOWN_OPERANDS: usize = 24;
 type Groups<'g, 'a> = Both<Option<&'g Group<'a>>>;
 
 /// For modules whose text is equal, or cannot be had.
-pub fn compare(context: &Context, site: &Site, modules: Both<&Module>) -> Vec<Finding> {
+pub fn compare(context: &Context, site: &Location, modules: Both<&Module>) -> Vec<RawDifference> {
     let groups = modules.map(|module| &module.groups[..]);
     let pairing = pair(groups);
     let symbols = pairing.pairs().filter(|pair| groups.a[pair.a].place.kind == PlaceKind::Symbol);
@@ -28,7 +28,7 @@ pub fn compare(context: &Context, site: &Site, modules: Both<&Module>) -> Vec<Fi
         let values = groups.at(order.first.map(|first| first[0])).map(|group| Value::from(&*group.place.name));
         let site = site.field("order").touching(Impact::Code);
         // Bodies name symbols by number, so without the text this may as well be two calls that were swapped.
-        Finding::new(
+        RawDifference::new(
             Cause::Content,
             &site,
             "The symbols are in another order, which may change what the code calls.",
@@ -51,7 +51,7 @@ pub fn compare(context: &Context, site: &Site, modules: Both<&Module>) -> Vec<Fi
 }
 
 /// The LLVM that wrote a module is not in its text, and another one numbers the same module in another way.
-pub fn producer(context: &Context, site: &Site, modules: Both<&Module>) -> Vec<Finding> {
+pub fn producer(context: &Context, site: &Location, modules: Both<&Module>) -> Vec<RawDifference> {
     let groups = modules.map(|module| &module.groups[..]);
     let producers =
         differing(groups, &pair(groups)).filter(|&found| is_named(found, PlaceKind::Field, names::PRODUCER));
@@ -59,7 +59,7 @@ pub fn producer(context: &Context, site: &Site, modules: Both<&Module>) -> Vec<F
 }
 
 /// Adds what the text does not show to `findings`, which holds a root.
-pub fn add_unprinted(site: &Site, modules: Both<&Module>, findings: &mut Vec<Finding>) {
+pub fn add_unprinted(site: &Location, modules: Both<&Module>, findings: &mut Vec<RawDifference>) {
     let groups = modules.map(|module| &module.groups[..]);
     let root = first_root(findings, |_| true);
     let use_list_order = |groups: Groups| {
@@ -78,7 +78,7 @@ pub fn add_unprinted(site: &Site, modules: Both<&Module>, findings: &mut Vec<Fin
     if let Some(&first) = reencoded.first() {
         let summary = "Records hold the changes in the text, or are numbered anew after them.";
         let values = first_change(of_blocks(first, |_| true).slices());
-        let found = Finding::new(Cause::Offset, &site.field("records"), summary, values);
+        let found = RawDifference::new(Cause::Offset, &site.field("records"), summary, values);
         unprinted.push(found.counting(reencoded.len()).following(root));
     }
     findings.append(&mut unprinted);
@@ -111,13 +111,13 @@ fn is_named(groups: Groups, kind: PlaceKind, name: &str) -> bool {
     groups.first().is_some_and(|group| group.place.kind == kind && group.place.name == name)
 }
 
-fn follower(site: &Site, groups: Groups) -> Finding {
+fn follower(site: &Location, groups: Groups) -> RawDifference {
     let cause = if is_named(groups, PlaceKind::Field, names::MODULE_HASH) { Cause::Checksum } else { Cause::Offset };
     let values = first_change(of_blocks(groups, |_| true).slices());
-    Finding::new(cause, &site_of(site, groups), "It is computed from the module.", values)
+    RawDifference::new(cause, &site_of(site, groups), "It is computed from the module.", values)
 }
 
-fn site_of(site: &Site, groups: Groups) -> Site {
+fn site_of(site: &Location, groups: Groups) -> Location {
     let Some(Group { place, .. }) = groups.first() else { return site.clone() };
     match place.kind {
         PlaceKind::Symbol => {
@@ -129,7 +129,7 @@ fn site_of(site: &Site, groups: Groups) -> Site {
     }
 }
 
-fn explain(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
+fn explain(context: &Context, site: &Location, groups: Groups) -> Vec<RawDifference> {
     let all = of_blocks(groups, |_| true);
     let Some(both) = groups.complete() else {
         let summary = format!("Only side {} has it.", if groups.a.is_some() { 'A' } else { 'B' });
@@ -138,13 +138,13 @@ fn explain(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
         return vec![if is_order {
             spelling::use_list_order(site, values)
         } else {
-            Finding::new(Cause::Content, site, summary, values)
+            RawDifference::new(Cause::Content, site, summary, values)
         }];
     };
     let texts = both.map(Group::text);
     match (both.a.place.kind, &*both.a.place.name) {
         (PlaceKind::Field, names::MODULE_HASH) => {
-            vec![Finding::new(Cause::Checksum, site, "The module's hash differs.", first_change(all.slices()))]
+            vec![RawDifference::new(Cause::Checksum, site, "The module's hash differs.", first_change(all.slices()))]
         }
         (PlaceKind::Field, name) if !texts.same() => {
             let otherwise = match name {
@@ -157,14 +157,19 @@ fn explain(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
         _ => {
             let mut findings = body(context, site, groups);
             if findings.is_empty() {
-                findings.push(Finding::new(Cause::Content, site, "The records differ.", first_change(all.slices())));
+                findings.push(RawDifference::new(
+                    Cause::Content,
+                    site,
+                    "The records differ.",
+                    first_change(all.slices()),
+                ));
             }
             findings
         }
     }
 }
 
-fn body(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
+fn body(context: &Context, site: &Location, groups: Groups) -> Vec<RawDifference> {
     let mut findings = Vec::new();
     let mut rest = of_blocks(groups, |block| !matches!(block, names::USE_LIST | names::VALUE_SYMTAB));
     let strings = Both::new(&mut rest.a, &mut rest.b).map(|records| {
@@ -179,7 +184,7 @@ fn body(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
             true => (Cause::Ordering, "A phi has the same pairs in another order."),
             false => (Cause::Content, "The records differ."),
         };
-        findings.push(Finding::new(cause, site, summary, first_change(rest)));
+        findings.push(RawDifference::new(cause, site, summary, first_change(rest)));
     }
     let site = &site.clone().touching(Impact::Metadata);
     if !strings.same() {
@@ -200,14 +205,15 @@ fn body(context: &Context, site: &Site, groups: Groups) -> Vec<Finding> {
 }
 
 /// A function's table of names is written in the order of a hash table.
-fn local_names(context: &Context, site: &Site, mut tables: Both<Vec<Record>>) -> Option<Finding> {
+fn local_names(context: &Context, site: &Location, mut tables: Both<Vec<Record>>) -> Option<RawDifference> {
     let as_written = (!tables.same()).then(|| first_change(tables.slices()))?;
     tables.a.sort();
     tables.b.sort();
     let index = tables.a.iter().zip(&tables.b).take_while(|(a, b)| a == b).count();
     let names = tables.slices().map(|table| table.get(index).map(|record| record.text(1)).unwrap_or_default());
-    let moved = || Finding::new(Cause::Ordering, site, "The same names are in another order.", as_written.clone());
-    let renamed = || Finding::new(Cause::Naming, site, "Only names differ.", as_written.clone());
+    let moved =
+        || RawDifference::new(Cause::Ordering, site, "The same names are in another order.", as_written.clone());
+    let renamed = || RawDifference::new(Cause::Naming, site, "Only names differ.", as_written.clone());
     Some(if tables.same() { moved() } else { strings::label(context, site, names.slices()).unwrap_or_else(renamed) })
 }
 

@@ -8,9 +8,9 @@ use super::modules::Modules;
 use super::{block_place, code, strings};
 use crate::align::order::same_items;
 use crate::both::Both;
-use crate::finding::{Finding, Site, first_root, tally};
+use crate::finding::{Location, RawDifference, first_root, tally};
 use crate::llvm::text::body::{Block, Body};
-use crate::llvm::text::line::{Line, Meaning};
+use crate::llvm::text::line::{Line, LineKind};
 use crate::llvm::text::module::Global;
 use crate::llvm::text::tokens::{Kind, Token, is_numeral};
 
@@ -19,14 +19,15 @@ pub fn compare<'a>(
     global: &Global,
     bodies: Both<&Body<'a>>,
     walk: &mut Walk<'a>,
-) -> Vec<Finding> {
-    let mut speller = Speller { modules, global, bodies, walk, findings: Vec::new(), renamed: HashSet::default() };
-    speller.line(bodies.map(|body| &body.header), None);
+) -> Vec<RawDifference> {
+    let mut cosmetic_diff =
+        CosmeticDiff { modules, global, bodies, walk, findings: Vec::new(), renamed: HashSet::default() };
+    cosmetic_diff.line(bodies.map(|body| &body.header), None);
     let pairs = bodies.a.order.iter().zip(&bodies.b.order).map(|(&a, &b)| Both::new(a, b));
     let blocks = bodies.map(|body| &body.blocks[..]);
-    pairs.clone().for_each(|pair| speller.block(blocks.at(pair)));
+    pairs.clone().for_each(|pair| cosmetic_diff.block(blocks.at(pair)));
 
-    let mut findings = speller.findings;
+    let mut findings = cosmetic_diff.findings;
     if bodies.a.order != bodies.b.order {
         let label = |first| blocks.at(first).map(|block| block.lines[0].text);
         findings.extend(modules.order(&modules.site_of(global), "blocks", pairs, label));
@@ -39,14 +40,14 @@ pub fn compare<'a>(
     findings
 }
 
-pub fn use_list_order(site: &Site, values: Both<Value>) -> Finding {
+pub fn use_list_order(site: &Location, values: Both<Value>) -> RawDifference {
     let site = site.clone().touching(Impact::Metadata);
-    Finding::new(Cause::Ordering, &site, "The uses of a value are listed in another order.", values)
+    RawDifference::new(Cause::Ordering, &site, "The uses of a value are listed in another order.", values)
 }
 
 /// A use-list order is a permutation of the uses as written, so it changes whenever they do.
-pub fn unless_uses_changed(mut order: Finding, findings: &[Finding]) -> Finding {
-    let moves_uses = |found: &Finding| {
+pub fn unless_uses_changed(mut order: RawDifference, findings: &[RawDifference]) -> RawDifference {
+    let moves_uses = |found: &RawDifference| {
         matches!(found.cause(), Cause::Code | Cause::Ordering) && found.difference.impact != Impact::Metadata
     };
     if let Some(root) = first_root(findings, moves_uses) {
@@ -62,16 +63,16 @@ fn first_change<'a>(lines: Both<&[Line<'a>]>) -> Option<Both<&'a [u8]>> {
     texts.any(|text| !text.is_empty()).then_some(texts)
 }
 
-struct Speller<'s, 'a> {
+struct CosmeticDiff<'s, 'a> {
     modules: &'s Modules<'a>,
     global: &'s Global<'s>,
     bodies: Both<&'s Body<'a>>,
     walk: &'s mut Walk<'a>,
-    findings: Vec<Finding>,
+    findings: Vec<RawDifference>,
     renamed: HashSet<&'a [u8]>,
 }
 
-impl<'a> Speller<'_, 'a> {
+impl<'a> CosmeticDiff<'_, 'a> {
     fn block(&mut self, blocks: Both<&Block<'a>>) {
         for (a, b) in blocks.a.lines.iter().zip(&blocks.b.lines) {
             self.line(Both::new(a, b), Some(blocks.a));
@@ -92,7 +93,7 @@ impl<'a> Speller<'_, 'a> {
         let Some(block) = block else {
             let terms = lines.a.terms.iter().zip(&lines.b.terms);
             let parameters =
-                terms.filter(|(term, _)| matches!(term.meaning, Meaning::Local(_)) && self.global.is_function);
+                terms.filter(|(term, _)| matches!(term.meaning, LineKind::Local(_)) && self.global.is_function);
             let names: Vec<_> = parameters.map(|(a, b)| Both::new(a.token, b.token)).collect();
             return names.into_iter().for_each(|names| self.name(names.map(Some)));
         };
@@ -105,7 +106,7 @@ impl<'a> Speller<'_, 'a> {
         if !lines.map(Line::written_order).same() {
             let site = self.modules.site_of(self.global).inside(block_place(block.lines[0].defines));
             let mut found =
-                Finding::new(Cause::Ordering, &site, summary, self.modules.values(lines.map(|line| line.text)));
+                RawDifference::new(Cause::Ordering, &site, summary, self.modules.values(lines.map(|line| line.text)));
             if self.findings.len() < code::MOST_ROWS {
                 let Both { a, b } =
                     self.bodies.with(lines, |body, line| Some(code::instruction(body.position(line), line)));
@@ -146,7 +147,7 @@ impl<'a> Speller<'_, 'a> {
 
     fn debug_information(&mut self, cause: Cause, texts: Both<&[u8]>) {
         let site = self.modules.site_of(self.global).touching(Impact::Metadata);
-        let found = Finding::new(cause, &site, "Only the debug information differs.", self.modules.values(texts));
+        let found = RawDifference::new(cause, &site, "Only the debug information differs.", self.modules.values(texts));
         tally(&mut self.findings, found);
     }
 }

@@ -5,10 +5,10 @@ use samebits_model::difference::Cause;
 use crate::both::Both;
 use crate::cause;
 use crate::compare::{Context, records};
-use crate::finding::{Finding, Side, Site};
+use crate::finding::{Location, RawDifference, Side};
 
 /// Gives `otherwise` to whatever does not look like a trace of the build's environment.
-pub fn explain(context: &Context, site: &Site, strings: Both<&[u8]>, otherwise: Cause) -> Vec<Finding> {
+pub fn explain(context: &Context, site: &Location, strings: Both<&[u8]>, otherwise: Cause) -> Vec<RawDifference> {
     let mut findings = records::string(context, site, strings.map(Side::unplaced));
     for found in &mut findings {
         let cause = match (found.cause(), otherwise) {
@@ -28,9 +28,9 @@ pub fn explain(context: &Context, site: &Site, strings: Both<&[u8]>, otherwise: 
 
 /// The name of a value, a block or a type. People choose these, so only an address or a planned value is more than
 /// a name.
-pub fn label(context: &Context, site: &Site, names: Both<&[u8]>) -> Option<Finding> {
+pub fn label(context: &Context, site: &Location, names: Both<&[u8]>) -> Option<RawDifference> {
     let mut findings = explain(context, site, names, Cause::Naming);
-    let telling = |found: &Finding| found.cause() == Cause::Address || !found.difference.shows.is_empty();
+    let telling = |found: &RawDifference| found.cause() == Cause::Address || !found.difference.shows.is_empty();
     let mut found = findings.iter().position(telling).map(|index| findings.swap_remove(index)).or(findings.pop())?;
     if !telling(&found) {
         (found.difference.cause, found.difference.summary) = (Cause::Naming, "Only names differ.".to_owned());

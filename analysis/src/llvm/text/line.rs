@@ -22,11 +22,11 @@ pub struct Line<'a> {
 #[derive(Clone, Copy)]
 pub struct Term<'a> {
     pub token: Token<'a>,
-    pub meaning: Meaning<'a>,
+    pub meaning: LineKind<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Meaning<'a> {
+pub enum LineKind<'a> {
     Text(&'a [u8]),
     Local(Slot),
     /// A global, by a number that it shares with its partner in another module.
@@ -57,7 +57,7 @@ impl<'a> Line<'a> {
                     line.terms.pop_if(|last| last.token.is(","));
                     line.remarks.extend([Some(token), tokens.next()].into_iter().flatten());
                 }
-                _ => line.terms.push(Term { token, meaning: Meaning::Text(token.text) }),
+                _ => line.terms.push(Term { token, meaning: LineKind::Text(token.text) }),
             }
         }
         if line.opcode() == b"switch" {
@@ -77,7 +77,7 @@ impl<'a> Line<'a> {
         self.opcode().starts_with(b"#dbg_") || self.opcode() == b"call" && calls_debug()
     }
 
-    pub fn meanings(&self) -> impl Iterator<Item = Meaning<'a>> + Clone {
+    pub fn meanings(&self) -> impl Iterator<Item = LineKind<'a>> + Clone {
         self.terms.iter().map(|term| term.meaning)
     }
 
@@ -98,7 +98,7 @@ impl<'a> Line<'a> {
             }
             match term.token.kind {
                 Kind::Number => !follows(&["align", "(", "cc"]) && !token(index + 1).is_some_and(|next| next.is("x")),
-                Kind::Local => !matches!(term.meaning, Meaning::Content(_)),
+                Kind::Local => !matches!(term.meaning, LineKind::Content(_)),
                 Kind::Global => true,
                 Kind::String => term.token.text[0] == b'c',
                 _ => term.token.is_any(LITERALS),
@@ -143,7 +143,7 @@ impl<'a> Line<'a> {
         }
     }
 
-    fn sort_groups(&mut self, groups: &[Range<usize>], key: impl Fn(&[Term<'a>]) -> Meaning<'a>) {
+    fn sort_groups(&mut self, groups: &[Range<usize>], key: impl Fn(&[Term<'a>]) -> LineKind<'a>) {
         let mut sorted: Vec<_> = groups.iter().map(|group| &self.terms[group.clone()]).collect();
         sorted.sort_by_key(|group| key(group));
         let (mut terms, mut done) = (Vec::with_capacity(self.terms.len()), 0);
@@ -156,7 +156,7 @@ impl<'a> Line<'a> {
     }
 }
 
-impl Meaning<'_> {
+impl LineKind<'_> {
     /// Appends a form that is the same on every machine, and that no other meaning begins with.
     pub fn encode(self, bytes: &mut Vec<u8>) {
         let mut tagged = |tag: u8, number: usize, rest: &[u8]| {

@@ -5,27 +5,27 @@ use foldhash::{HashMap, HashMapExt};
 use samebits_model::digest::Digest;
 
 use super::flow::{Flow, Locals};
-use super::line::{Line, Meaning, Term};
+use super::line::{Line, LineKind, Term};
 use super::module::{Definition, Linkage, Module};
 use super::tokens::{Kind, Token, significant};
 
 /// Past this depth of references, a name means itself.
 const DEEPEST: usize = 100;
-const CYCLE: Meaning = Meaning::Text(b"cycle");
+const CYCLE: LineKind = LineKind::Text(b"cycle");
 
 pub struct Resolver<'a> {
     pub module: &'a Module<'a>,
     /// For each global, the number that it shares with its partner. Without them, a global means its name.
     pair_numbers: Option<Vec<usize>>,
     nodes: HashMap<usize, Node<'a>>,
-    literals: HashMap<usize, Meaning<'a>>,
+    literals: HashMap<usize, LineKind<'a>>,
     /// Of the functions whose blocks have their addresses taken.
     foreign_locals: HashMap<usize, Locals<'a>>,
     depth: usize,
 }
 
 struct Node<'a> {
-    meaning: Meaning<'a>,
+    meaning: LineKind<'a>,
     is_distinct: bool,
     /// The nodes that it names and that are, or lead to, distinct ones.
     links: Vec<usize>,
@@ -53,14 +53,14 @@ impl<'a> Resolver<'a> {
                 Kind::Node => self.module.definition(token).map(|node| self.node(node)),
                 _ => continue,
             };
-            terms[index].meaning = meaning.unwrap_or(Meaning::Text(token.text));
+            terms[index].meaning = meaning.unwrap_or(LineKind::Text(token.text));
         }
     }
 
-    pub fn global(&mut self, name: Token) -> Option<Meaning<'a>> {
+    pub fn global(&mut self, name: Token) -> Option<LineKind<'a>> {
         let index = self.module.global(name)?;
         if let Some(numbers) = &self.pair_numbers {
-            return Some(Meaning::Paired(numbers[index]));
+            return Some(LineKind::Paired(numbers[index]));
         }
         let global = &self.module.globals[index];
         if global.linkage == Linkage::Literal && self.depth < DEEPEST && !self.literals.contains_key(&index) {
@@ -73,16 +73,16 @@ impl<'a> Resolver<'a> {
         self.literals.get(&index).copied()
     }
 
-    pub fn node(&mut self, index: usize) -> Meaning<'a> {
+    pub fn node(&mut self, index: usize) -> LineKind<'a> {
         let definition = &self.module.definitions[index];
         if let Some(node) = self.nodes.get(&index) {
             return node.meaning;
         }
         if definition.is_debug_information {
-            return Meaning::Text(b"debug information");
+            return LineKind::Text(b"debug information");
         }
         if self.depth >= DEEPEST {
-            return Meaning::Text(definition.name.text);
+            return LineKind::Text(definition.name.text);
         }
         self.nodes.insert(index, Node { meaning: CYCLE, is_distinct: false, links: Vec::new() });
         self.depth += 1;
@@ -147,7 +147,7 @@ impl<'a> Resolver<'a> {
         self.nodes.get(&node).is_some_and(|node| node.is_distinct || !node.links.is_empty())
     }
 
-    fn local(&mut self, terms: &[Term], index: usize, locals: &Locals) -> Option<Meaning<'a>> {
+    fn local(&mut self, terms: &[Term], index: usize, locals: &Locals) -> Option<LineKind<'a>> {
         let name = terms[index].token;
         if let [.., keyword, _, function, _] = &terms[..index]
             && keyword.token.is("blockaddress")
@@ -155,11 +155,11 @@ impl<'a> Resolver<'a> {
             let (module, function) = (self.module, self.module.global(function.token)?);
             let locals =
                 self.foreign_locals.entry(function).or_insert_with(|| Flow::of(&module.globals[function]).locals);
-            return locals.slot(name.name()).map(Meaning::Local);
+            return locals.slot(name.name()).map(LineKind::Local);
         }
         match (locals.slot(name.name()), self.module.definition(name)) {
-            (Some(slot), None) => Some(Meaning::Local(slot)),
-            (Some(slot), Some(_)) if !stands_as_type(terms, index) => Some(Meaning::Local(slot)),
+            (Some(slot), None) => Some(LineKind::Local(slot)),
+            (Some(slot), Some(_)) if !stands_as_type(terms, index) => Some(LineKind::Local(slot)),
             (_, definition) => Some(self.node(definition?)),
         }
     }
@@ -174,9 +174,9 @@ fn stands_as_type(terms: &[Term], index: usize) -> bool {
         || token(index + 1).is_some_and(|next| matches!(next.kind, Kind::Local | Kind::Global) || next.is("*"))
 }
 
-fn content<'a>(meanings: impl Iterator<Item = Meaning<'a>>) -> Meaning<'a> {
+fn content<'a>(meanings: impl Iterator<Item = LineKind<'a>>) -> LineKind<'a> {
     let mut bytes = Vec::with_capacity(256);
     meanings.for_each(|meaning| meaning.encode(&mut bytes));
     let hash = Digest::of(bytes).0;
-    Meaning::Content(std::array::from_fn(|index| hash[index]))
+    LineKind::Content(std::array::from_fn(|index| hash[index]))
 }

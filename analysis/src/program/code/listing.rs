@@ -9,7 +9,7 @@ use super::{Code, Decoded, Pair};
 use crate::align::tokens::{Step, steps};
 use crate::both::{Both, Ranges};
 use crate::cause::{self, timestamp};
-use crate::finding::{Finding, Site};
+use crate::finding::{Location, RawDifference};
 use crate::program::source;
 
 const CONTEXT_ROWS: usize = 2;
@@ -23,7 +23,13 @@ type Row = (Both<Option<usize>>, bool);
 
 impl Pair<'_> {
     /// `frame` is the place that offsets count from, and `changes` what [`Pair::sift`] left.
-    pub fn explain(&self, site: &Site, frame: &Ranges, changes: &[Ranges], is_function: bool) -> Vec<Finding> {
+    pub fn explain(
+        &self,
+        site: &Location,
+        frame: &Ranges,
+        changes: &[Ranges],
+        is_function: bool,
+    ) -> Vec<RawDifference> {
         let first = changes[0].as_ref().with(self.starts, |change, base| change.start - base..change.end - base);
         let windows = self.code.with(first, |code, change| match is_function && code.bytes.len() <= MOST_BYTES {
             true => 0..code.bytes.len(),
@@ -52,7 +58,7 @@ impl Pair<'_> {
         let mut finding = match (self.times(&differing), &operands) {
             (Some((times, shows)), _) => {
                 let values = sides.described(&at, times);
-                let mut finding = Finding::new(Cause::Timestamp, site, cause::summary(Cause::Timestamp), values);
+                let mut finding = RawDifference::new(Cause::Timestamp, site, cause::summary(Cause::Timestamp), values);
                 finding.difference.shows = shows;
                 finding
             }
@@ -61,9 +67,9 @@ impl Pair<'_> {
                     "The same instructions with other operands: {}.",
                     operands.concat().into_iter().take(3).collect::<Vec<_>>().join(", ")
                 );
-                Finding::new(Cause::Code, site, summary, values)
+                RawDifference::new(Cause::Code, site, summary, values)
             }
-            (None, None) => Finding::new(Cause::Code, site, "The instructions differ.", values),
+            (None, None) => RawDifference::new(Cause::Code, site, "The instructions differ.", values),
         };
 
         let instruction = |code: Code, (offset, base): (Option<usize>, usize)| {
@@ -139,16 +145,16 @@ impl Code<'_> {
         let target = patch.and_then(|patch| patch.target).or(decoded.addresses.into_iter().flatten().next());
         // An object file's addresses are made up: show offsets, as objdump does.
         for address in decoded.addresses.into_iter().flatten() {
-            if let Some(spot) =
-                self.image.spot(address).filter(|spot| self.image.layout.parts[spot.part].memory.is_none())
+            if let Some(position) =
+                self.image.position(address).filter(|position| self.image.layout.parts[position.part].memory.is_none())
             {
-                text = text.replace(&format!("{address:#x}"), &format!("{:#x}", spot.offset));
+                text = text.replace(&format!("{address:#x}"), &format!("{:#x}", position.offset));
             }
         }
         let is_own = |target: &u64| target.wrapping_sub(self.address) < self.bytes.len() as u64 && patch.is_none();
         let named = patch.and_then(|patch| patch.symbol).filter(|&symbol| !self.image.name(symbol).is_empty());
         let by_address =
-            |target: u64| self.image.import_at(target).or_else(|| self.image.symbol_at(self.image.spot(target)?));
+            |target: u64| self.image.import_at(target).or_else(|| self.image.symbol_at(self.image.position(target)?));
         match named.or_else(|| by_address(target.filter(|target| !is_own(target))?)) {
             Some(symbol) => format!("{text} <{}>", self.image.readable_name(symbol)),
             None => text,

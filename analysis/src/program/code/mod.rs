@@ -107,7 +107,7 @@ impl<'a> Pair<'a> {
                 .map_or(0, |target| target.wrapping_sub(end))
         });
         let addresses = addresses.map(|addresses| addresses.with(bases, u64::wrapping_add));
-        let is_outside = |addresses: Both<u64>| addresses.same() && self.code.a.image.spot(addresses.a).is_none();
+        let is_outside = |addresses: Both<u64>| addresses.same() && self.code.a.image.position(addresses.a).is_none();
         let parts = addresses.map(|addresses| {
             self.programs
                 .map
@@ -130,7 +130,7 @@ impl<'a> Pair<'a> {
         });
         nearby.a.iter().zip(&nearby.b).map(|(&a, &b)| Both::new(a, b)).find_map(|starts| {
             let part = self.programs.map.same_thing(starts)?;
-            let is_data = matches!(self.code.a.image.layout.parts[part].holds, crate::format::Holds::Data);
+            let is_data = matches!(self.code.a.image.layout.parts[part].holds, crate::format::PartKind::Data);
             self.programs.map.same_thing(starts.with(lengths, u64::wrapping_add)).filter(|&end| is_data && end == part)
         })
     }

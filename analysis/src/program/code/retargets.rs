@@ -6,8 +6,8 @@ use samebits_model::section::{Place, PlaceKind};
 
 use super::Pair;
 use crate::both::{Both, Ranges};
-use crate::finding::Finding;
-use crate::program::image::{Image, Spot};
+use crate::finding::RawDifference;
+use crate::program::image::{Image, Position};
 use crate::program::{Changes, Programs};
 
 /// The new address of each symbol that has one.
@@ -21,7 +21,12 @@ pub fn moved_symbols(programs: &Programs) -> HashMap<u64, u64> {
 }
 
 /// Searches the functions of a part in which nothing else was found.
-pub fn find(programs: &Programs, parts: Both<usize>, moved: &HashMap<u64, u64>, changes: &Changes) -> Vec<Finding> {
+pub fn find(
+    programs: &Programs,
+    parts: Both<usize>,
+    moved: &HashMap<u64, u64>,
+    changes: &Changes,
+) -> Vec<RawDifference> {
     let all = programs.images.map(|image| &image.symbols().all[..]);
     let in_function = |&a: &usize| {
         let symbols = all.at(Both::new(a, programs.symbols.partners.a[a]?));
@@ -30,9 +35,9 @@ pub fn find(programs: &Programs, parts: Both<usize>, moved: &HashMap<u64, u64>, 
             Some(symbol.value as usize..end as usize)
         };
         let at: Ranges = symbols.with(programs.sides(parts).bytes(), extent).complete()?;
-        let spot = Spot { part: parts.a, offset: at.a.start };
-        let is_first_name = programs.images.a.symbols_starting_at(spot).first() == Some(&a);
-        let is_unreported = changes.at(Both::new(Some(spot), None)).is_none();
+        let position = Position { part: parts.a, offset: at.a.start };
+        let is_first_name = programs.images.a.symbols_starting_at(position).first() == Some(&a);
+        let is_unreported = changes.at(Both::new(Some(position), None)).is_none();
         let is_searched = is_first_name && is_unreported && at.lengths().same() && symbols.b.part == Some(parts.b);
         let pair =
             Pair::new(programs, parts, &at).filter(|_| is_searched && !programs.containers.context.is_out_of_time())?;

@@ -18,7 +18,7 @@ pub(super) fn decode(code: &Code, offset: usize) -> Decoded {
     let fields = decoder.get_constant_offsets(&instruction);
     let program = code.image.program;
     let if_loaded =
-        |value: u64| Some(value).filter(|&value| program.fixed_addresses && code.image.spot(value).is_some());
+        |value: u64| Some(value).filter(|&value| program.fixed_addresses && code.image.position(value).is_some());
     if fields.has_displacement() {
         let displacement = instruction.memory_displacement64();
         decoded.addresses[0] =

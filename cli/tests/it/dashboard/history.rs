@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{assert_clean_console, names};
 use crate::hooks::service;
 use crate::support::browser::Browser;
+use crate::support::fake_worker::FakeWorker;
 use crate::support::forge::Forge;
-use crate::support::puppet::Puppet;
 use crate::support::service::{Service, answer};
 use crate::support::{items, recipe, text};
 
@@ -173,11 +173,11 @@ fn only_a_check_that_could_see_a_fault_clears_it() {
 #[test]
 fn the_history_follows_a_new_default_branch() {
     let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
-    let puppet = Puppet::join(&service, "one", &[]);
+    let fake_worker = FakeWorker::join(&service, "one", &[]);
     let [main, trunk] = ["main", "trunk"].map(|branch| {
         let request = service.request(Method::POST, &format!("/api/v1/checks?ref={branch}"));
         let check = answer(request.body(recipe("touch out", "source.files = {}"))).ok()["id"].take();
-        (0..3).for_each(|_| puppet.finish(&puppet.lease(), "same"));
+        (0..3).for_each(|_| fake_worker.finish(&fake_worker.lease(), "same"));
         check
     });
     let project = format!("/api/v1/projects/{}", text(&service.get("/api/v1/projects")["items"][0]["id"]));

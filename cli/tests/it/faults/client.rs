@@ -12,7 +12,7 @@ use samebits_model::digest::Digest;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::site::{ADMIN_TOKEN, SERVERS, Site};
+use super::cluster::{ADMIN_TOKEN, SERVERS, TestCluster};
 use crate::support::service::{Answer, http_client};
 use crate::support::{eventually, folder, shell, text};
 
@@ -34,7 +34,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn subscribe(site: &Site) -> Self {
+    pub fn subscribe(cluster: &TestCluster) -> Self {
         let (events, calls) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicUsize::new(0)));
         let received = events.clone();
         let receive = async move |headers: HeaderMap, body: String| {
@@ -45,11 +45,11 @@ impl Client {
             StatusCode::OK
         };
         let runtime = Runtime::new().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind((site.address("gateway"), 0))).unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind((cluster.address("gateway"), 0))).unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
         runtime.spawn(async { axum::serve(listener, Router::new().fallback(receive)).await });
 
-        let servers = SERVERS.map(|server| format!("http://{}:7878/api/v1", site.address(server)));
+        let servers = SERVERS.map(|server| format!("http://{}:7878/api/v1", cluster.address(server)));
         let client = Self { servers, turn: AtomicUsize::new(0), http: http_client(), events, _receiver: runtime };
         let webhook =
             json!({ "url": url, "events": ["check.finished", "check.failed", "project.regressed", "worker.lost"] });

@@ -1,8 +1,8 @@
 //! Checks run while parts die. The seed fixes the checks and the order of the faults; their timing is the machine's.
 
 mod client;
-mod harm;
-mod site;
+mod cluster;
+mod inject;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -14,8 +14,8 @@ use samebits_model::digest::Digest;
 use serde_json::Value;
 
 use self::client::{Client, Kind};
-use self::harm::{Fault, LINES};
-use self::site::{SERVERS, Site, WORKERS};
+use self::cluster::{SERVERS, TestCluster, WORKERS};
+use self::inject::{Fault, LINES};
 use crate::support::{eventually, factors_with, items, text};
 
 const CHECKS_AT_ONCE: usize = 10;
@@ -49,12 +49,12 @@ fn nothing_is_lost_when_parts_die() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (count, seed) = (setting("FAULT_CHECKS", 500), setting("FAULT_SEED", 1));
     let dice = |purpose: &str| Dice(Digest::of(format!("{seed} {purpose}")));
-    let site = Site::start();
+    let cluster = TestCluster::start();
     eventually("the workers join", || {
-        (site.sql("select count(*) from workers") == WORKERS.len().to_string()).then_some(())
+        (cluster.sql("select count(*) from workers") == WORKERS.len().to_string()).then_some(())
     });
-    site.sql(LEDGER);
-    let (client, clock) = (Client::subscribe(&site), Instant::now());
+    cluster.sql(LEDGER);
+    let (client, clock) = (Client::subscribe(&cluster), Instant::now());
 
     let (inflicted, ended) = (Mutex::new(BTreeMap::<Fault, u32>::new()), Mutex::new(Vec::new()));
     let (next, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
@@ -76,7 +76,7 @@ fn nothing_is_lost_when_parts_die() {
         };
         let users: Vec<_> = (0..CHECKS_AT_ONCE).map(|_| scope.spawn(work)).collect();
         for line in LINES {
-            let (site, inflicted, is_over, mut dice) = (&site, &inflicted, &is_over, dice(&format!("{line:?}")));
+            let (cluster, inflicted, is_over, mut dice) = (&cluster, &inflicted, &is_over, dice(&format!("{line:?}")));
             scope.spawn(move || {
                 let mut deck = Vec::new();
                 while !is_over.load(Ordering::Relaxed) {
@@ -85,7 +85,7 @@ fn nothing_is_lost_when_parts_die() {
                     }
                     let fault = deck.swap_remove(dice.below(deck.len()));
                     eprintln!("{:4} s: {fault:?}", clock.elapsed().as_secs());
-                    if fault.inflict(site, &mut dice, || is_over.load(Ordering::Relaxed)) {
+                    if fault.inflict(cluster, &mut dice, || is_over.load(Ordering::Relaxed)) {
                         *inflicted.lock().unwrap().entry(fault).or_default() += 1;
                     }
                     // The first round is the short form, and has no time to lose.
@@ -106,14 +106,14 @@ fn nothing_is_lost_when_parts_die() {
 
     let ended = ended.into_inner().unwrap();
     ended.iter().for_each(|check| verify_report(&client, check));
-    verify_ledger(&site, &ended);
-    let events = verify_alerts(&site, &client, &ended);
-    let blobs = site.inside(SERVERS[0], "/shared/samebits verify-blobs");
-    assert_eq!(blobs, format!("{} sound, 0 damaged", site.sql("select count(*) from blobs")));
+    verify_ledger(&cluster, &ended);
+    let events = verify_alerts(&cluster, &client, &ended);
+    let blobs = cluster.inside(SERVERS[0], "/shared/samebits verify-blobs");
+    assert_eq!(blobs, format!("{} sound, 0 damaged", cluster.sql("select count(*) from blobs")));
     let [runs, setbacks] = ["count(*) filter (where toolchain <> '')", "sum(cardinality(setback_hosts))"]
-        .map(|sum| site.sql(&format!("select {sum} from tasks")));
+        .map(|sum| cluster.sql(&format!("select {sum} from tasks")));
     assert_ne!(setbacks, "0", "no fault hit a task");
-    assert!(WORKERS.iter().any(|worker| site.log(worker).contains("disk is full")));
+    assert!(WORKERS.iter().any(|worker| cluster.log(worker).contains("disk is full")));
     println!(
         "seed {seed}: {} checks, {runs} runs, {setbacks} setbacks, {events} events, blobs {blobs}, {} s; {:?}",
         ended.len(),
@@ -143,31 +143,33 @@ fn verify_report(client: &Client, Ended { number, kind, report }: &Ended) {
     }
 }
 
-fn verify_ledger(site: &Site, ended: &[Ended]) {
+fn verify_ledger(cluster: &TestCluster, ended: &[Ended]) {
     let sorted = |mut ids: Vec<&str>| {
         ids.sort();
         ids.join("\n")
     };
     let checks = sorted(ended.iter().map(|check| text(&check.report["id"])).collect());
-    assert!(site.sql("select id from checks order by id") == checks, "a check was lost, or made twice");
+    assert!(cluster.sql("select id from checks order by id") == checks, "a check was lost, or made twice");
     assert!(
-        site.sql("select id from endings join checks using (id) order by id") == checks,
+        cluster.sql("select id from endings join checks using (id) order by id") == checks,
         "a check did not end once"
     );
     let runs =
         sorted(ended.iter().flat_map(|check| items(&check.report["runs"])).map(|run| text(&run["id"])).collect());
-    let recorded = site.sql("select id from endings join tasks using (id) where work ->> 'kind' = 'build' order by id");
+    let recorded =
+        cluster.sql("select id from endings join tasks using (id) where work ->> 'kind' = 'build' order by id");
     assert!(recorded == runs, "a run was not counted once");
     assert_eq!(
-        site.sql("select (select count(*) from offers) + count(*) from tasks where state in ('queued', 'leased')"),
+        cluster
+            .sql("select (select count(*) from ready_tasks) + count(*) from tasks where state in ('queued', 'leased')"),
         "0"
     );
 }
 
 /// An event may arrive again if its server died before noting the answer, but then under the same id.
-fn verify_alerts(site: &Site, client: &Client, ended: &[Ended]) -> usize {
+fn verify_alerts(cluster: &TestCluster, client: &Client, ended: &[Ended]) -> usize {
     let undelivered = "select count(*) from deliveries where state <> 'delivered'";
-    eventually("every alert arrives", || (site.sql(undelivered) == "0").then_some(()));
+    eventually("every alert arrives", || (cluster.sql(undelivered) == "0").then_some(()));
     let events: BTreeMap<_, _> = client.events.lock().unwrap().iter().cloned().collect();
     let mut told = BTreeMap::<_, Vec<_>>::new();
     for event in events.values().filter(|event| event["type"] != "worker.lost") {

@@ -13,9 +13,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::http_server::{HttpServer, folder_routes};
 use super::receiver::hmac;
 use super::service::{Answer, Service, answer};
-use super::site::{Site, folder_routes};
 use super::{eventually, folder, items, shell, text, write_files};
 
 pub const SOURCE_TOKEN: &str = "source-token-4417";
@@ -31,7 +31,7 @@ pub struct Forge<'s> {
     pub settings: Value,
     statuses: Statuses,
     files: TempDir,
-    _site: Site,
+    _server: HttpServer,
 }
 
 impl<'s> Forge<'s> {
@@ -50,10 +50,10 @@ impl<'s> Forge<'s> {
                 }
             }
         };
-        let site = Site::serve(
+        let http_server = HttpServer::serve(
             folder_routes(files.path()).layer(middleware::from_fn(guard)).merge(status_api(kind, statuses.clone())),
         );
-        let settings = json!({ "repository": { "forge": kind, "url": format!("{}/git/repo", site.url), "tags": ["v*"], "branches": ["main", "topic/*"] } });
+        let settings = json!({ "repository": { "forge": kind, "url": format!("{}/git/repo", http_server.url), "tags": ["v*"], "branches": ["main", "topic/*"] } });
         let created = service.post("/api/v1/projects", json!({ "name": kind, "settings": settings }));
         let project = text(&created["id"]).to_owned();
         for (name, value) in [("SOURCE_TOKEN", SOURCE_TOKEN), ("FORGE_TOKEN", FORGE_TOKEN)] {
@@ -67,7 +67,7 @@ impl<'s> Forge<'s> {
             settings,
             statuses,
             files,
-            _site: site,
+            _server: http_server,
         }
     }
 

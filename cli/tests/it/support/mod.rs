@@ -3,12 +3,12 @@
 pub mod browser;
 pub mod database;
 pub mod engine;
+pub mod fake_worker;
 pub mod forge;
-pub mod puppet;
+pub mod http_server;
 pub mod receiver;
 pub mod seaweed;
 pub mod service;
-pub mod site;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -10,15 +10,15 @@ use base64::prelude::*;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
+use super::http_server::HttpServer;
 use super::service::Service;
-use super::site::Site;
 use super::{eventually, items, text};
 
 pub struct Receiver {
     pub webhook: String,
     secret: String,
     pub state: Arc<Mutex<State>>,
-    _site: Site,
+    _server: HttpServer,
 }
 
 #[derive(Default)]
@@ -47,10 +47,15 @@ impl Receiver {
             state.requests.push((headers, body));
             (StatusCode::from_u16(state.answers.pop_front().unwrap_or(200)).unwrap(), [("location", "/")])
         };
-        let site = Site::serve(Router::new().route("/", post(receive)));
-        options["url"] = json!(site.url);
+        let http_server = HttpServer::serve(Router::new().route("/", post(receive)));
+        options["url"] = json!(http_server.url);
         let created = service.post("/api/v1/webhooks", options);
-        Self { webhook: text(&created["id"]).into(), secret: text(&created["secret"]).into(), state, _site: site }
+        Self {
+            webhook: text(&created["id"]).into(),
+            secret: text(&created["secret"]).into(),
+            state,
+            _server: http_server,
+        }
     }
 
     pub fn deliveries(&self, service: &Service) -> Value {

@@ -9,7 +9,7 @@ use std::path::Path;
 use libc::pid_t;
 use samebits_model::digest::Digest;
 use samebits_model::text::escape;
-use samebits_model::trace::{Read, Version, Writing};
+use samebits_model::trace::{FileState, Read, WriteEvent};
 use sha2::{Digest as _, Sha256};
 
 use super::streams::Share;
@@ -132,8 +132,8 @@ impl Tracer<'_> {
         if unchanged.is_some_and(|version| self.trace.files[version].path == path) {
             return unchanged;
         }
-        let opener = file.opener.map(|process| Writing { process, at: None, bytes: None });
-        let writers: Vec<_> = file.shares.iter().map(Share::writing).chain(opener).collect();
+        let opener = file.opener.map(|process| WriteEvent { process, at: None, bytes: None });
+        let writers: Vec<_> = file.shares.iter().map(Share::write_event).chain(opener).collect();
         let written_as = file.opened_as.clone().filter(|opened| opened != path);
         let continues = file.continues;
         if file.shares.len() > REPEATED_WRITERS {
@@ -146,7 +146,7 @@ impl Tracer<'_> {
             return None;
         };
         let sha256 = unchanged.map_or_else(|| hash(self), |version| self.trace.files[version].sha256);
-        self.trace.files.push(Version { path: path.into(), written_as, sha256, at, writers, continues });
+        self.trace.files.push(FileState { path: path.into(), written_as, sha256, at, writers, continues });
         Some(self.trace.files.len() - 1)
     }
 

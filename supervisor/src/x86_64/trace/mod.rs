@@ -19,7 +19,7 @@ use libc::pid_t;
 use samebits_model::limits;
 use samebits_model::step::Question;
 use samebits_model::text::escape;
-use samebits_model::trace::{FILE_NAME, MISSED_GIT, Moment, Process, Trace, TraceSettings};
+use samebits_model::trace::{FILE_NAME, MISSED_GIT, Process, Seq, Trace, TraceSettings};
 
 use self::files::Written;
 use self::streams::{Pipe, Source};
@@ -34,7 +34,7 @@ type Inode = (u64, u64);
 pub struct Tracer<'s> {
     settings: &'s TraceSettings,
     trace: Trace,
-    now: Moment,
+    now: Seq,
     entries: usize,
     log: Option<Inode>,
     files: HashMap<Inode, Written>,
@@ -51,7 +51,7 @@ pub struct Tracer<'s> {
 pub enum Pending {
     Open { flags: i32 },
     Read { from: Inode, into: Source },
-    Write { to: Inode, is_pipe: bool, from: Source, at: Moment },
+    Write { to: Inode, is_pipe: bool, from: Source, at: Seq },
 }
 
 impl<'s> Tracer<'s> {
@@ -144,7 +144,7 @@ impl<'s> Tracer<'s> {
     }
 
     /// `None` once the trace is full.
-    fn tick(&mut self) -> Option<Moment> {
+    fn tick(&mut self) -> Option<Seq> {
         (self.now, self.entries) = (self.now + 1, self.entries + 1);
         (self.entries <= limits::TRACE_ENTRIES).then_some(self.now)
     }

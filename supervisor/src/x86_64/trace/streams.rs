@@ -6,7 +6,7 @@ use std::io;
 use libc::pid_t;
 use samebits_model::digest::Digest;
 use samebits_model::text::escape;
-use samebits_model::trace::{Bytes, Moment, Writing};
+use samebits_model::trace::{Bytes, Seq, WriteEvent};
 use sha2::{Digest as _, Sha256};
 
 use super::{Inode, Pending, Tracer, descriptor, inode, is_pipe};
@@ -27,7 +27,7 @@ pub struct Pipe {
 /// Writes by one process, with none by another between them.
 pub struct Share {
     process: usize,
-    at: Option<Moment>,
+    at: Option<Seq>,
     /// The hash so far, and the bytes that are kept.
     bytes: Option<(Sha256, Vec<u8>)>,
 }
@@ -83,7 +83,7 @@ impl Tracer<'_> {
         process: usize,
         to: Inode,
         is_pipe: bool,
-        at: Moment,
+        at: Seq,
         pieces: Option<Vec<Vec<u8>>>,
     ) -> io::Result<()> {
         let room = if is_pipe { self.room_for_a_pipe() } else { START_BYTES };
@@ -118,7 +118,7 @@ impl Tracer<'_> {
                 Some(maker) if readers.is_empty() => processes[maker].captured.push(index),
                 _ => readers.iter().for_each(|reader| processes[*reader].piped_in = Some(index)),
             }
-            self.trace.pipes.push(shares.iter().map(Share::writing).collect());
+            self.trace.pipes.push(shares.iter().map(Share::write_event).collect());
             for (hasher, kept) in shares.into_iter().filter_map(|share| share.bytes) {
                 if self.settings.keeps_contents {
                     fs::write(self.settings.output.join(Digest::from(hasher).to_string()), kept)
@@ -146,7 +146,7 @@ impl Share {
         Self { process, at: None, bytes: Some(Default::default()) }
     }
 
-    fn add(&mut self, at: Moment, pieces: Option<Vec<Vec<u8>>>, room: usize) {
+    fn add(&mut self, at: Seq, pieces: Option<Vec<Vec<u8>>>, room: usize) {
         self.at = Some(at);
         self.bytes = self.bytes.take().zip(pieces).map(|((mut hasher, mut kept), pieces)| {
             for piece in pieces {
@@ -161,12 +161,12 @@ impl Share {
         Self { process, at: None, bytes: None }
     }
 
-    pub fn writing(&self) -> Writing {
+    pub fn write_event(&self) -> WriteEvent {
         let bytes = self.bytes.as_ref().map(|(hasher, kept)| Bytes {
             sha256: hasher.clone().into(),
             start: escape(&kept[..kept.len().min(START_BYTES)]),
         });
-        Writing { process: self.process, at: self.at, bytes }
+        WriteEvent { process: self.process, at: self.at, bytes }
     }
 }
 

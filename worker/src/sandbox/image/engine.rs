@@ -14,20 +14,20 @@ use samebits_model::task::Failure;
 use samebits_model::text::readable;
 use serde::Deserialize;
 
-use crate::monitor::Monitor;
+use crate::task_io::TaskIo;
 
 const POLL: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(3600);
 
 pub struct Engine<'a> {
     pub program: &'a Path,
-    pub monitor: &'a Monitor,
+    pub task_io: &'a TaskIo,
 }
 
 /// An image that the engine holds.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Held {
+pub struct LocalImage {
     id: String,
     pub size: u64,
     repo_tags: Option<Vec<String>>,
@@ -81,7 +81,7 @@ impl Engine<'_> {
             match self.ask(["pull", "--quiet", name])? {
                 Ok(_) => held = self.inspect(name)?,
                 Err(complaint) if held.is_some() => {
-                    self.monitor
+                    self.task_io
                         .note(&format!("using the copy of {name} that is here, since the pull failed: {complaint}"));
                 }
                 Err(complaint) => return self.unavailable(name, &complaint),
@@ -93,7 +93,7 @@ impl Engine<'_> {
         Ok(Image { name: name.into(), digest })
     }
 
-    pub fn obtain(&self, image: &Image) -> Result<Held> {
+    pub fn obtain(&self, image: &Image) -> Result<LocalImage> {
         let (reference, repository) = (image.reference(), Parts::of(&image.name).repository);
         if let Some(held) = self.inspect(&reference)? {
             return Ok(held);
@@ -109,16 +109,18 @@ impl Engine<'_> {
     }
 
     /// Writes the image's files as one tar, by way of a container that is never started.
-    pub fn export(&self, image: &Held, archive: &Path) -> Result<()> {
+    pub fn export(&self, image: &LocalImage, archive: &Path) -> Result<()> {
         let container = self.must(["create", "--network", "none", "--entrypoint", "/none", &image.id])?;
         let exported = self.must([OsStr::new("export"), "--output".as_ref(), archive.as_ref(), container.as_ref()]);
-        Engine { monitor: &Monitor::default(), ..*self }.must(["rm", "--volumes", &container])?;
+        Engine { task_io: &TaskIo::default(), ..*self }.must(["rm", "--volumes", &container])?;
         exported.map(drop)
     }
 
-    fn inspect(&self, name: &str) -> Result<Option<Held>> {
+    fn inspect(&self, name: &str) -> Result<Option<LocalImage>> {
         let Ok(json) = self.ask(["image", "inspect", name])? else { return Ok(None) };
-        Ok(serde_json::from_str::<Vec<Held>>(&json).context("cannot read the engine's account of an image")?.pop())
+        Ok(serde_json::from_str::<Vec<LocalImage>>(&json)
+            .context("cannot read the engine's account of an image")?
+            .pop())
     }
 
     fn unavailable<T>(&self, name: &str, complaint: &str) -> Result<T> {
@@ -147,7 +149,7 @@ impl Engine<'_> {
             if let Some(status) = child.try_wait()? {
                 break status;
             }
-            if self.monitor.is_stopped() || Instant::now() > deadline {
+            if self.task_io.is_stopped() || Instant::now() > deadline {
                 child.kill().and_then(|()| child.wait())?;
                 bail!("{program} was stopped before it answered");
             }
@@ -161,7 +163,7 @@ impl Engine<'_> {
     }
 }
 
-impl Held {
+impl LocalImage {
     /// Each as `NAME=value`.
     pub fn variables(&self) -> &[String] {
         self.config.as_ref().and_then(|config| config.env.as_deref()).unwrap_or_default()

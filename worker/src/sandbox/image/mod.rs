@@ -3,10 +3,10 @@
 //! The engine only delivers its files. The build runs in the same sandbox as any other, so it has the same factors and
 //! supervisor, needs no privileged container, and has no way to the engine.
 
+mod cache;
 mod engine;
-pub(super) mod graft;
+pub(super) mod rootfs_mounts;
 mod runtime;
-mod shelf;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -18,12 +18,12 @@ use samebits_model::limits;
 use samebits_model::recipe::Variables;
 use samebits_model::task::Failure;
 
+use self::cache::{ImageCache, ImageGuard};
 use self::engine::Engine;
 use self::runtime::Runtime;
-use self::shelf::{Loan, Shelf};
-use super::exposure::SYSTEM_PATH;
+use super::allowlist::SYSTEM_PATH;
 use super::{Job, Sandbox};
-use crate::monitor::Monitor;
+use crate::task_io::TaskIo;
 use crate::tree::Scratch;
 
 /// Those that would overrule a factor, or send a tool's cache into the read-only image.
@@ -43,7 +43,7 @@ pub struct ImagePolicy {
 pub struct Images {
     engine: PathBuf,
     pub allowed: Vec<String>,
-    shelf: Shelf,
+    cache: ImageCache,
 }
 
 /// An image that is ready to be built in.
@@ -51,7 +51,7 @@ pub struct Root {
     pub(super) folder: PathBuf,
     pub(super) variables: Variables,
     pub(super) runtime: Runtime,
-    _loan: Loan,
+    _loan: ImageGuard,
 }
 
 impl Images {
@@ -59,62 +59,59 @@ impl Images {
         let images = Self {
             engine: policy.engine.clone().unwrap_or_else(Engine::default_program),
             allowed: policy.allowed.clone().unwrap_or_else(|| vec!["*".into()]),
-            shelf: Shelf { folder: cache.join("images"), most_bytes: policy.cache_bytes },
+            cache: ImageCache { folder: cache.join("images"), most_bytes: policy.cache_bytes },
         };
         if policy.allowed.as_ref().is_some_and(|allowed| !allowed.is_empty()) {
             ensure!(is_isolated, "--allow-image needs the sandbox that --no-isolation turns off");
-            images
-                .engine(&Monitor::default())
-                .ensure_answers()
-                .context("--allow-image needs an engine that answers")?;
+            images.engine(&TaskIo::default()).ensure_answers().context("--allow-image needs an engine that answers")?;
         }
         Ok(images)
     }
 
-    pub fn resolve(&self, name: &str, monitor: &Monitor) -> Result<Image> {
+    pub fn resolve(&self, name: &str, task_io: &TaskIo) -> Result<Image> {
         let name = image::full_name(name).map_err(Failure::new)?;
         self.ensure_allowed(&name)?;
-        self.engine(monitor).resolve(&name)
+        self.engine(task_io).resolve(&name)
     }
 
-    pub fn open(&self, image: &Image, sandbox: &Sandbox, monitor: &Monitor) -> Result<Root> {
+    pub fn open(&self, image: &Image, sandbox: &Sandbox, task_io: &TaskIo) -> Result<Root> {
         ensure!(sandbox.isolate, Failure::new("an image needs the sandbox that --no-isolation turns off"));
         ensure!(image::full_name(&image.to_string()).is_ok(), "{image} is not an image's name");
         self.ensure_allowed(&image.name)?;
-        let loan = self.shelf.lend(&image.reference(), |draft| self.unpack(image, draft, sandbox, monitor))?;
-        let declared: Vec<String> = serde_json::from_slice(&fs::read(loan.folder.join("variables"))?)?;
+        let guard = self.cache.lend(&image.reference(), |draft| self.unpack(image, draft, sandbox, task_io))?;
+        let declared: Vec<String> = serde_json::from_slice(&fs::read(guard.folder.join("variables"))?)?;
         let pairs = declared.iter().filter_map(|variable| variable.split_once('='));
         let kept = pairs.filter(|(name, _)| !IGNORED_VARIABLES.contains(name) && !name.starts_with("LC_"));
         Ok(Root {
-            folder: loan.folder.join("root"),
+            folder: guard.folder.join("root"),
             variables: kept.map(|(name, value)| (name.into(), value.into())).collect(),
             runtime: Runtime::of(&sandbox.program)?,
-            _loan: loan,
+            _loan: guard,
         })
     }
 
     pub fn drop_idle(&self) -> io::Result<()> {
-        self.shelf.shrink_to(0)
+        self.cache.shrink_to(0)
     }
 
-    fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, monitor: &Monitor) -> Result<u64> {
-        let (engine, scratch) = (self.engine(monitor), Scratch::inside(draft)?);
-        let (held, stage) = (engine.obtain(image)?, sandbox.stage(scratch.path())?);
-        let [size, most] = [held.size, self.shelf.most_bytes].map(limits::size);
+    fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, task_io: &TaskIo) -> Result<u64> {
+        let (engine, scratch) = (self.engine(task_io), Scratch::inside(draft)?);
+        let (held, dirs) = (engine.obtain(image)?, sandbox.dirs(scratch.path())?);
+        let [size, most] = [held.size, self.cache.most_bytes].map(limits::size);
         let too_large = format!("the image {} takes {size}, and this worker keeps {most} of images", image.name);
-        ensure!(held.size <= self.shelf.most_bytes, Failure::new(too_large));
+        ensure!(held.size <= self.cache.most_bytes, Failure::new(too_large));
 
-        let archive = stage.home().join("image.tar");
+        let archive = dirs.home().join("image.tar");
         engine.export(&held, &archive)?;
-        stage.hand_over(&archive)?;
+        dirs.give_to_job(&archive)?;
         let job = Job { is_limited: false, ..Job::shell(UNPACK, UNPACK_TIMEOUT) };
         sandbox
-            .run(&stage, &job, monitor)?
+            .run(&dirs, &job, task_io)?
             .ensure_success("unpacking the image")
             .map_err(|failure| anyhow::anyhow!("{failure}"))?;
         // Moving a folder takes leave to write to it, which some images' roots lack.
-        crate::tree::grant(&stage.source(), &stage.source().metadata()?, 0o700)?;
-        fs::rename(stage.source(), draft.join("root"))?;
+        crate::tree::grant(&dirs.source(), &dirs.source().metadata()?, 0o700)?;
+        fs::rename(dirs.source(), draft.join("root"))?;
         fs::write(draft.join("variables"), serde_json::to_vec(held.variables())?)?;
         Ok(archive.metadata()?.len())
     }
@@ -127,8 +124,8 @@ impl Images {
         Err(Failure::new(format!("the image {name} is not among those that --allow-image allows here ({allowed})")))
     }
 
-    fn engine<'a>(&'a self, monitor: &'a Monitor) -> Engine<'a> {
-        Engine { program: &self.engine, monitor }
+    fn engine<'a>(&'a self, task_io: &'a TaskIo) -> Engine<'a> {
+        Engine { program: &self.engine, task_io }
     }
 }
 
@@ -138,12 +135,12 @@ impl Root {
     }
 
     pub(super) fn has_folder(&self, folder: &str) -> bool {
-        graft::first_obstacle(&self.folder, folder.as_ref()).is_none()
+        rootfs_mounts::first_obstacle(&self.folder, folder.as_ref()).is_none()
     }
 
     /// Whether the image has nothing at this path, and no link on the way to it.
     pub(super) fn has_room_for(&self, path: &str) -> bool {
-        let obstacle = graft::first_obstacle(&self.folder, path.as_ref());
-        obstacle.is_some_and(|obstacle| graft::outside(&self.folder, obstacle).symlink_metadata().is_err())
+        let obstacle = rootfs_mounts::first_obstacle(&self.folder, path.as_ref());
+        obstacle.is_some_and(|obstacle| rootfs_mounts::outside(&self.folder, obstacle).symlink_metadata().is_err())
     }
 }

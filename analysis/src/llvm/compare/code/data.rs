@@ -6,10 +6,10 @@ use samebits_model::difference::Cause;
 use super::rows::Row;
 use crate::both::Both;
 use crate::cause::{self, timestamp};
-use crate::finding::{Finding, Key, Site, first_root};
+use crate::finding::{Key, Location, RawDifference, first_root};
 use crate::llvm::compare::modules::Modules;
 use crate::llvm::compare::strings;
-use crate::llvm::text::line::Meaning;
+use crate::llvm::text::line::LineKind;
 use crate::llvm::text::tokens::{Kind, Token};
 
 /// For each changed string, by its index on side A: its two lengths, and the finding about it.
@@ -17,7 +17,13 @@ use crate::llvm::text::tokens::{Kind, Token};
 pub struct Lengths(HashMap<usize, (Both<usize>, Key)>);
 
 /// A variable that differs in nothing but a string and its length.
-pub fn string(modules: &Modules, site: &Site, global: usize, row: &Row, lengths: &mut Lengths) -> Option<Vec<Finding>> {
+pub fn string(
+    modules: &Modules,
+    site: &Location,
+    global: usize,
+    row: &Row,
+    lengths: &mut Lengths,
+) -> Option<Vec<RawDifference>> {
     let tokens = || row.changes.iter().map(|change| change.terms.map(|term| term.token));
     let text = tokens().find(|tokens| tokens.all(|token| token.text.starts_with(b"c\"")))?;
     let bytes = text.map(|token| token.unescaped());
@@ -34,7 +40,7 @@ pub fn string(modules: &Modules, site: &Site, global: usize, row: &Row, lengths:
 pub fn length_of(rows: &[&Row], lengths: &Lengths) -> Option<Key> {
     let of_row = |row: &&Row| {
         let mut strings = row.entries.a?.line.meanings().filter_map(|meaning| match meaning {
-            Meaning::Paired(global) => lengths.0.get(&global),
+            LineKind::Paired(global) => lengths.0.get(&global),
             _ => None,
         });
         let (sizes, root) = strings.next().filter(|_| !row.changes.is_empty())?;
@@ -46,7 +52,7 @@ pub fn length_of(rows: &[&Row], lengths: &Lengths) -> Option<Key> {
 }
 
 /// A finding, if all that differs is constants that are the times of the two builds.
-pub fn times(modules: &Modules, site: &Site, rows: &[&Row]) -> Option<Finding> {
+pub fn times(modules: &Modules, site: &Location, rows: &[&Row]) -> Option<RawDifference> {
     let clues = modules.context.clues;
     let changes = rows.iter().all(|row| !row.changes.is_empty()).then(|| rows.iter().flat_map(|row| &row.changes))?;
     let times = changes.map(|change| {
@@ -56,7 +62,7 @@ pub fn times(modules: &Modules, site: &Site, rows: &[&Row]) -> Option<Finding> {
     });
     let (tokens, times) = *times.collect::<Option<Vec<_>>>()?.first()?;
     let values = modules.values(tokens.map(|token| token.text));
-    let mut found = Finding::new(Cause::Timestamp, site, cause::summary(Cause::Timestamp), values);
+    let mut found = RawDifference::new(Cause::Timestamp, site, cause::summary(Cause::Timestamp), values);
     found.difference.shows = timestamp::shown(times, clues);
     Some(found)
 }

@@ -11,9 +11,9 @@ use self::rows::Row;
 use super::block_place;
 use super::modules::Modules;
 use crate::both::Both;
-use crate::finding::Finding;
+use crate::finding::RawDifference;
 use crate::llvm::text::body::Body;
-use crate::llvm::text::line::{Line, Meaning, Term};
+use crate::llvm::text::line::{Line, LineKind, Term};
 use crate::llvm::text::module::Module;
 use crate::llvm::text::resolver::Resolver;
 use crate::llvm::text::tokens::{Kind, Token};
@@ -28,7 +28,7 @@ pub fn explain<'a>(
     bodies: Both<&Body<'a>>,
     resolvers: &mut Both<Resolver<'a>>,
     lengths: &mut Lengths,
-) -> Vec<Finding> {
+) -> Vec<RawDifference> {
     let global = &modules.globals().a[index];
     let rows = rows::line_up(bodies);
     let differing: Vec<_> = rows.iter().filter(|row| row.differs).collect();
@@ -37,7 +37,12 @@ pub fn explain<'a>(
     let is_in_body = |row: &&&Row| row.entries.any(|entry| entry.is_some_and(|entry| entry.block.is_some()));
     let Some(first) = differing.iter().find(is_in_body).or(differing.first()) else {
         let summary = "The same instructions share their alias scopes or other distinct metadata in another way.";
-        return vec![Finding::new(Cause::Code, &site, summary, modules.values(bodies.map(|body| body.header.text)))];
+        return vec![RawDifference::new(
+            Cause::Code,
+            &site,
+            summary,
+            modules.values(bodies.map(|body| body.header.text)),
+        )];
     };
     if let Some(label) = first.entries.first().and_then(|entry| entry.block) {
         site = site.inside(block_place(label));
@@ -45,14 +50,14 @@ pub fn explain<'a>(
     let texts = first.entries.map(|entry| entry.map_or(&[][..], |entry| entry.line.text));
     if let Some(root) = data::length_of(&differing, lengths) {
         let summary = "It holds the length of a string that differs.";
-        return vec![Finding::new(Cause::Size, &site, summary, modules.values(texts)).following(Some(root))];
+        return vec![RawDifference::new(Cause::Size, &site, summary, modules.values(texts)).following(Some(root))];
     }
     if let Some(found) = data::times(modules, &site, &differing) {
         return vec![found];
     }
     if !global.is_function {
         let summary = "Its value, type or attributes differ.";
-        let whole = || vec![Finding::new(Cause::Code, &site, summary, modules.values(texts))];
+        let whole = || vec![RawDifference::new(Cause::Code, &site, summary, modules.values(texts))];
         return data::string(modules, &site, index, first, lengths).unwrap_or_else(whole);
     }
 
@@ -67,7 +72,7 @@ pub fn explain<'a>(
         None if !is_in_body(&first) => "Its signature or attributes differ.".to_owned(),
         None => "The instructions differ.".to_owned(),
     };
-    let mut finding = Finding::new(Cause::Code, &site, summary, modules.values(texts));
+    let mut finding = RawDifference::new(Cause::Code, &site, summary, modules.values(texts));
     finding.difference.code = Some(CodeChange {
         kind: if operands.is_some() { CodeChangeKind::Operands } else { CodeChangeKind::Instructions },
         source: [first].into_iter().chain(&differing).find_map(|row| source(modules.modules.a, row.entries.a?.line)),
@@ -132,7 +137,7 @@ fn behind<'a>(mut terms: Both<Term<'a>>, resolvers: &mut Both<Resolver<'a>>) -> 
     let mut statements = None;
     for _ in 0..DEEPEST {
         let definitions = modules.with(terms, |module, term| {
-            let index = module.definition(term.token).filter(|_| matches!(term.meaning, Meaning::Content(_)))?;
+            let index = module.definition(term.token).filter(|_| matches!(term.meaning, LineKind::Content(_)))?;
             Some(&module.definitions[index])
         });
         let Some(definitions) = definitions.complete() else { break };

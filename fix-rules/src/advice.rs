@@ -1,0 +1,22 @@
+//! What to change in an origin, in words, for when no rule's patch does it.
+
+use samebits_model::step::Step;
+
+pub fn advice(step: &Step) -> String {
+    let source = step.fed_by.first().unwrap_or(&step.invocation);
+    let who = match &source.ran_by {
+        Some(caller) => format!("{} ({})", source.program, caller.place()),
+        None => source.program.clone(),
+    };
+    if source.program == "mktemp" {
+        return format!("Name the file that {who} names at random after the input or output instead.");
+    }
+    let mut changes: Vec<_> = step.factors.iter().map(|factor| factor.traits().advice).collect();
+    changes.dedup();
+    match &changes[..] {
+        [] => {
+            format!("No factor was shown to move it. Compare what {who} does in the two runs with `samebits replay`.")
+        }
+        _ => format!("Change {who}, or how it is called: {}.", changes.join("; ")),
+    }
+}

@@ -1,0 +1,68 @@
+//! Origins in; a patch out.
+//!
+//! A rule only proposes. Whether a patch works is decided by rebuilding with it, so a rule may guess, and offers its
+//! guesses best first: the line that runs the origin, then that line's script, then the recipe.
+
+mod advice;
+mod context;
+mod patch;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use samebits_model::difference::Cause;
+use samebits_model::factor::Factor;
+use samebits_model::recipe::Recipe;
+use samebits_model::step::Step;
+
+pub use self::advice::advice;
+use self::context::RuleContext;
+pub use self::patch::{CandidatePatch, draft, edit_recipe};
+
+/// What can be changed.
+pub struct Project<'a> {
+    pub recipe: &'a Recipe,
+    /// The text of some of the source's files.
+    pub scripts: &'a BTreeMap<String, String>,
+    /// The time to put in place of the clock's, in Unix seconds.
+    pub date: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// Such as "give gzip -n in Makefile:4".
+    pub summary: String,
+    edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Edit {
+    /// In a file of the source, or else in the recipe's `build`.
+    Splice { file: Option<String>, range: Range<usize>, text: String },
+    /// In the recipe's `env`.
+    Variable { name: String, value: String },
+}
+
+/// The ways to keep one factor from moving what a step writes, best first.
+pub fn changes(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Vec<Change> {
+    let context = RuleContext { project, step, factor, causes };
+    let mut changes = Vec::new();
+    for change in rules::ALL.iter().filter_map(|rule| rule(&context)).flatten() {
+        if !changes.contains(&change) {
+            changes.push(change);
+        }
+    }
+    changes
+}
+
+impl Change {
+    fn and(mut self, mut other: Self) -> Self {
+        if !self.summary.contains(&other.summary) {
+            self.summary += &format!("; {}", other.summary);
+        }
+        other.edits.retain(|edit| !self.edits.contains(edit));
+        self.edits.extend(other.edits);
+        self
+    }
+}

@@ -1,0 +1,116 @@
+//! Archivers and compressors, which record times, owners, modes and the order of a folder.
+
+use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Time, Timezone, Umask, User};
+
+use super::Proposals;
+use super::clock::epoch;
+use crate::context::RuleContext;
+
+pub fn gzip(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Time, FileMtime])?;
+    let names = ["gzip", "pigz"];
+    Some(vec![context.command_of(context.program(&names)?, &names)?.add_flag("-n")])
+}
+
+pub fn tar(context: &RuleContext) -> Proposals {
+    let tar = context.program(&["tar"]).filter(|_| context.step.invocation.program != "dpkg-deb")?;
+    let is_pax = tar.argv.iter().any(|word| word.ends_with("posix") || word.ends_with("pax"));
+    let flags = match context.factor {
+        Time | FileMtime if is_pax => {
+            format!("--mtime=@{} --pax-option=delete=atime,delete=ctime", context.project.date)
+        }
+        Time | FileMtime => format!("--mtime=@{}", context.project.date),
+        User => "--owner=0 --group=0 --numeric-owner".into(),
+        Umask => "--mode=u=rwX,go=rX".into(),
+        FileOrder => "--sort=name".into(),
+        _ => return None,
+    };
+    // Nothing may come before the letters of `tar czf`.
+    let on_line = context
+        .command_of(tar, &["tar"])
+        .map(|command| command.add_flag_last(&flags.replace(&format!("@{}", context.project.date), &epoch(context))));
+    Some(on_line.into_iter().chain(context.extend(tar, &["TAR_OPTIONS"], &flags)).collect())
+}
+
+pub fn ar(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Time, FileMtime, User, Umask])?;
+    let names = ["ar", "ranlib"];
+    let command = context.command_of(context.program(&names)?, &names)?;
+    let words = command.words();
+    let is_letters = |word: &str| word.trim_start_matches('-').chars().all(|letter| letter.is_ascii_alphabetic());
+    Some(vec![match words.get(1) {
+        // `u` compares dates, which the archive will no longer hold.
+        Some((place, letters)) if is_letters(letters) => command.edit(
+            format!("give {} D", command.caller.command),
+            place.clone(),
+            letters.replace(['U', 'u', 'D'], "") + "D",
+        ),
+        _ if command.caller.command.ends_with("ranlib") => command.add_flag("-D"),
+        _ => command.add_flag_last("-D"),
+    }])
+}
+
+/// zip has no option for times or order, so it gets a levelled copy of its input, and a sorted list.
+pub fn zip(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Time, FileMtime, Timezone, User, FileOrder])?;
+    let command = context.command_of(context.program(&["zip"])?, &["zip"])?;
+    let words: Vec<_> = command.words().into_iter().map(|(_, word)| word).collect();
+    let (program, arguments) = words.split_first()?;
+    let (options, operands) = arguments.split_at(arguments.iter().position(|word| !word.starts_with('-'))?);
+    let (archive, inputs) = operands.split_first()?;
+    if inputs.is_empty() || inputs.iter().any(|word| word.starts_with(['-', '/']) || word.contains("..")) {
+        return Some(vec![command.add_flag("-X")]);
+    }
+    let is_recursion = |option: &str| !option.starts_with("--") && option.contains('r');
+    let find = format!(
+        "find {}{}",
+        inputs.join(" "),
+        if options.iter().any(|word| is_recursion(word)) { "" } else { " -prune" }
+    );
+    let options =
+        options.iter().map(|option| if is_recursion(option) { option.replace('r', "") } else { option.to_string() });
+    let options: String = options.filter(|option| option != "-").map(|option| format!(" {option}")).collect();
+    let [target, copy, open] = ["\"$zip\"", "\"$copy\"", "$("].map(|text| command.escape(text));
+    let steps = [
+        format!("zip={open}realpath -m {archive}) copy={open}mktemp -d)"),
+        format!("cp -R --parents {} {copy}", inputs.join(" ")),
+        format!("cd {copy}"),
+        format!("find . -exec touch -h -d {} {{}} +", command.escape(&epoch(context))),
+        format!("{find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {target} -@"),
+        format!("rm -r {copy}"),
+    ];
+    let text = format!("({})", steps.join(" && "));
+    Some(vec![command.replace("give zip -X and a sorted list of files with one date", text)])
+}
+
+/// `--date` goes only with the long options, so `jar cfm` is spelt out.
+pub fn jar(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Time, FileMtime, Timezone])?;
+    let command = context.command_of(context.program(&["jar"])?, &["jar"])?;
+    let (words, date) = (command.words(), format!("--date=$(date -u -d {} +%FT%TZ)", epoch(context)));
+    let (first, letters) = words.get(1)?;
+    if letters.starts_with("--") {
+        return Some(vec![command.add_flag(&date)]);
+    }
+    let (mut operands, mut text, mut end) = (words[2..].iter(), command.escape(&date), first.end);
+    for letter in letters.trim_start_matches('-').chars() {
+        text += &format!(" -{letter}");
+        if "fme".contains(letter) {
+            let (place, operand) = operands.next()?;
+            (text, end) = (format!("{text} {operand}"), place.end);
+        }
+    }
+    Some(vec![command.edit("give jar --date".into(), first.start..end, text)])
+}
+
+pub fn deb(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[User])?;
+    Some(vec![context.command_of(context.program(&["dpkg-deb"])?, &["dpkg-deb"])?.add_flag("--root-owner-group")])
+}
+
+/// xz writes one format on one thread, and another on several.
+pub fn threads(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Cpus])?;
+    let names = ["xz", "zstd"];
+    Some(vec![context.command_of(context.program(&names)?, &names)?.add_flag_last("-T1")])
+}

@@ -1,0 +1,43 @@
+//! What a script asks about the machine and its user.
+
+use samebits_model::factor::Factor::{Cpus, Hostname, Kernel, Umask, User};
+
+use super::Proposals;
+use crate::context::{RuleContext, begin_build};
+
+/// Keeps the fields that are the same on every machine of a kind.
+pub fn uname(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Hostname, Kernel])?;
+    context.each_call(&["uname"], |uname, command| {
+        let letters: String =
+            uname.argv.iter().skip(1).filter(|word| !word.starts_with("--")).map(String::as_str).collect();
+        let kept = letters.replace('a', "sm").replace(['-', 'n', 'r', 'v'], "");
+        let text = if kept.is_empty() { "echo unknown".into() } else { format!("uname -{kept}") };
+        command.replace(format!("replace `{}` with `{text}`", command.text), text)
+    })
+}
+
+pub fn fixed_answer(context: &RuleContext) -> Proposals {
+    let (names, answer): (&[&str], _) = match context.factor {
+        Hostname => (&["hostname"], "unknown"),
+        User => (&["whoami", "logname", "id"], "builder"),
+        Cpus => (&["nproc", "getconf"], "1"),
+        _ => return None,
+    };
+    context.each_call(names, |asker, command| {
+        let wants_number = asker.program == "id" && !asker.argv.iter().skip(1).any(|word| word.contains('n'));
+        let text = format!("echo {}", if wants_number { "0" } else { answer });
+        command.replace(format!("replace `{}` with `{text}`", command.text), text)
+    })
+}
+
+/// The checkout's own modes come from the umask too, and a copy may keep them.
+pub fn umask(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[Umask])?;
+    let in_script = context.add_line(&context.step.invocation, "set umask 022", "umask 022", None);
+    let for_new_files = in_script.unwrap_or_else(|| begin_build("set umask 022", "umask 022"));
+    Some(vec![
+        for_new_files,
+        begin_build("level the sources' modes and set umask 022", "umask 022\nchmod -R u=rwX,go=rX ."),
+    ])
+}

@@ -1,0 +1,46 @@
+//! Each rule gives `None` for a case that is not its own.
+
+mod archives;
+mod clock;
+mod machine;
+mod order;
+mod paths;
+mod random;
+
+use crate::Change;
+use crate::context::RuleContext;
+
+type Proposals = Option<Vec<Change>>;
+
+/// What a driver such as `cc` is called, and what does its work.
+const DRIVERS: [&str; 8] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "icpx"];
+const COMPILERS: [&str; 9] = ["cc1", "cc1plus", "cc1obj", "f951", "lto1", "as", "clang", "clang++", "icpx"];
+
+/// Those that know a program come before those that set a variable for any.
+pub const ALL: [fn(&RuleContext) -> Proposals; 25] = [
+    archives::tar,
+    archives::gzip,
+    archives::ar,
+    archives::zip,
+    archives::jar,
+    archives::deb,
+    archives::threads,
+    paths::c,
+    paths::rust,
+    paths::go,
+    order::find,
+    order::wildcard,
+    random::temporary_name,
+    random::nvcc,
+    random::hash_seed,
+    random::compiler_seed,
+    machine::uname,
+    machine::fixed_answer,
+    machine::umask,
+    clock::date,
+    clock::maven,
+    clock::source_date_epoch,
+    clock::date_macros,
+    clock::timezone,
+    order::locale,
+];

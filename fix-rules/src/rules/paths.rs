@@ -1,0 +1,48 @@
+//! Compilers that write the folders of their sources into what they make.
+
+use samebits_model::factor::Factor::{BuildPath, Home};
+
+use super::{COMPILERS, DRIVERS, Proposals};
+use crate::context::RuleContext;
+
+pub fn c(context: &RuleContext) -> Proposals {
+    let compiler = context.program(&COMPILERS)?;
+    let flag = match context.factor {
+        BuildPath => "-ffile-prefix-map=$PWD=.",
+        Home => "-ffile-prefix-map=$HOME=/home",
+        _ => return None,
+    };
+    let on_line = context.command_of(compiler, &DRIVERS).map(|command| command.add_flag(&format!("\"{flag}\"")));
+    // Setting CFLAGS costs configure its `-g -O2`, while CPPFLAGS has no default to lose. CMake reads only the former.
+    let mut variables = [&["CPPFLAGS"][..], &["CFLAGS", "CXXFLAGS"]];
+    if context.project.recipe.build.contains("cmake") {
+        variables.reverse();
+    }
+    Some(on_line.into_iter().chain(variables.iter().flat_map(|names| context.extend(compiler, names, flag))).collect())
+}
+
+pub fn rust(context: &RuleContext) -> Proposals {
+    let rustc = context.program(&["rustc"])?;
+    let flag = match context.factor {
+        BuildPath => "--remap-path-prefix=$PWD=.",
+        Home => "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo",
+        _ => return None,
+    };
+    let on_line = context.command_of(rustc, &["rustc"]).map(|command| command.add_flag(&format!("\"{flag}\"")));
+    // RUSTFLAGS replaces the flags of `.cargo/config.toml`. The other joins them, but gives way to RUSTFLAGS.
+    let has_rustflags =
+        context.project.recipe.effective_toolchains().iter().any(|toolchain| toolchain.env.contains_key("RUSTFLAGS"));
+    let names = if has_rustflags { &["RUSTFLAGS"][..] } else { &["CARGO_BUILD_RUSTFLAGS", "RUSTFLAGS"] };
+    let by_variable = names.iter().flat_map(|name| context.extend(rustc, &[name], flag));
+    Some(on_line.into_iter().chain(by_variable).collect())
+}
+
+pub fn go(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[BuildPath, Home])?;
+    let tool = context.program(&["go", "compile", "asm", "cgo", "link"])?;
+    let on_line = context.command_of(tool, &["go"]).and_then(|command| {
+        let (place, _) = command.words().into_iter().find(|(_, word)| ["build", "install"].contains(word))?;
+        Some(command.add_flag_after(place.end, "-trimpath"))
+    });
+    Some(on_line.into_iter().chain(context.extend(tool, &["GOFLAGS"], "-trimpath")).collect())
+}

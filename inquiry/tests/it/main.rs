@@ -1,8 +1,0 @@
-//! The inquiry against simulated builds, whose faults are known.
-
-mod bisection;
-mod blame;
-mod hidden_faults;
-mod hosts;
-mod simulation;
-mod standing;

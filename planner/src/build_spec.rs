@@ -1,0 +1,253 @@
+//! Makes the tasks that build one source with one toolchain.
+
+use std::collections::BTreeSet;
+
+use chrono::DateTime;
+use samebits_model::digest::Digest;
+use samebits_model::factor::Factor;
+use samebits_model::image::{self, Image};
+use samebits_model::plan::{Plan, Supervision};
+use samebits_model::recipe::{LocalFolder, Origin, Recipe, Source, Toolchain, pinning_variable};
+use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
+
+use crate::check_state::CompletedTask;
+use crate::task_cache::{Pending, TaskCache};
+use crate::task_key;
+
+#[derive(Clone)]
+pub struct BuildSpec<'e> {
+    pub recipe: &'e Recipe,
+    /// Keeps the runs of a fix, an arm or a commit apart from all others.
+    pub scope: String,
+    pub toolchain: Toolchain,
+    pub command: String,
+    pub subdir: Option<String>,
+    pub snapshot: &'e Snapshot,
+    pub held: Plan,
+    pub tracing: Tracing,
+    pub leftovers: Leftovers,
+    /// The toolchain's, once this is [prepared](Self::prepared).
+    pub image: Option<Image>,
+    /// The hosts that allow that image, if some do not.
+    pub allowing_hosts: Vec<String>,
+}
+
+pub enum BuildStop {
+    Pending,
+    Failed(Failure),
+}
+
+pub fn fetch<'e>(tasks: &TaskCache<'e>) -> Result<&'e Snapshot, BuildStop> {
+    let recipe = &tasks.state.recipe;
+    let no_source = || BuildStop::Failed(Failure::new("the recipe names no source"));
+    let origin = recipe.source.as_ref().and_then(Source::origin).ok_or_else(no_source)?;
+    let needs = Needs { network: matches!(origin, Origin::Git { .. } | Origin::Url { .. }), ..Needs::default() };
+    snapshot_of(
+        tasks.request(task_key::FETCH.into(), || {
+            (needs, Work::Fetch { origin, timeout: recipe.timeout, recipe: None })
+        })?,
+    )
+}
+
+pub fn snapshot_of(done: &CompletedTask) -> Result<&Snapshot, BuildStop> {
+    match &done.result.outcome {
+        Outcome::Snapshot(snapshot) => Ok(snapshot),
+        _ => Err(BuildStop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker made no snapshot")))),
+    }
+}
+
+impl<'e> BuildSpec<'e> {
+    /// For the recipe as it stands. It must be [prepared](Self::prepared) before it runs.
+    pub fn new(tasks: &TaskCache<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Self {
+        let recipe = &tasks.state.recipe;
+        let declared_date = toolchain.source_date_epoch().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
+        // A study may build commits beside the folder that was uploaded.
+        let folder =
+            recipe.source.as_ref().and_then(|source| source.folder.clone()).filter(|_| source.commit.is_none());
+        let LocalFolder { committed_at, leftovers } = folder.unwrap_or_default();
+        let source_date = declared_date.max(source.committed_at).max(committed_at);
+        Self {
+            recipe,
+            scope: String::new(),
+            toolchain,
+            command: recipe.build.clone(),
+            subdir: recipe.source.as_ref().and_then(|source| source.subdir.clone()),
+            snapshot: source,
+            held: Plan { source_date, ..Plan::held(tasks.state.created_at, Supervision::Full) },
+            tracing: Tracing::Off,
+            leftovers: Leftovers::Suspected(leftovers),
+            image: None,
+            allowing_hosts: Vec::new(),
+        }
+    }
+
+    pub fn patched(self, tasks: &TaskCache<'e>, patch: Option<&str>) -> Result<Self, BuildStop> {
+        let (Some(patch), snapshot) = (patch, self.snapshot.sha256) else { return Ok(self) };
+        let key = format!("patch/{snapshot}/{}", Digest::of(patch));
+        let done = tasks.request(key, || (Needs::default(), Work::Patch { snapshot, patch: patch.into() }))?;
+        Ok(Self { snapshot: snapshot_of(done)?, ..self })
+    }
+
+    /// Builders that differ only in their command share one `prepare`.
+    pub fn prepared(mut self, tasks: &TaskCache<'e>) -> Result<Self, BuildStop> {
+        self.resolve_image(tasks).map_err(|stop| self.named_in(stop))?;
+        let Some(command) = &self.recipe.prepare else { return Ok(self) };
+        let Toolchain { name, env, .. } = &self.toolchain;
+        let done = tasks.request(
+            format!("prepare/{}/{}", task_key::quoted(name), task_key::digest(&(self.snapshot.sha256, env))),
+            || {
+                // It talks to the world, which needs the real time and real randomness.
+                let plan = Plan { supervision: Supervision::Off, ..self.held.clone() };
+                let script = Script {
+                    network: true,
+                    tracing: Tracing::Off,
+                    leftovers: Leftovers::default(),
+                    ..self.script(command, plan)
+                };
+                (Needs { network: true, ..self.needs() }, Work::Prepare { script })
+            },
+        )?;
+        Ok(Self { snapshot: snapshot_of(done).map_err(|stop| self.named_in(stop))?, ..self })
+    }
+
+    /// A name is resolved once, however many toolchains, fixes or commits use it.
+    fn resolve_image(&mut self, tasks: &TaskCache<'e>) -> Result<(), BuildStop> {
+        let Some(name) = &self.toolchain.image else { return Ok(()) };
+        let name = image::full_name(name).map_err(|message| BuildStop::Failed(Failure::new(message)))?;
+        let with_images = || tasks.state.fleet.iter().filter(|machine| !machine.images.is_empty());
+        // If none allows it, any takes the task and says so.
+        if with_images().any(|machine| !image::is_allowed(&name, &machine.images)) {
+            let allowing = with_images().filter(|machine| image::is_allowed(&name, &machine.images));
+            self.allowing_hosts = allowing.map(|machine| machine.host.clone()).collect();
+        }
+        let done = tasks.request(format!("image/{name}"), || {
+            (Needs { network: false, ..self.needs() }, Work::Resolve { image: name })
+        })?;
+        let Outcome::Resolved(image) = &done.result.outcome else {
+            return Err(BuildStop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker found no image"))));
+        };
+        self.image = Some(image.clone());
+        Ok(())
+    }
+
+    /// Returns the builder for the further runs too, which need not find out again what the baseline did.
+    pub fn baseline(
+        mut self,
+        tasks: &TaskCache<'e>,
+        hosts: Vec<String>,
+    ) -> Result<(Self, &'e CompletedTask), BuildStop> {
+        let (supervision, run) = self.first_that_builds(tasks, &hosts)?;
+        if let Some(failure) = run.failure() {
+            return Err(self.named_in(BuildStop::Failed(failure)));
+        }
+        self.held.supervision = supervision;
+        if let (Leftovers::Suspected(suspected), Some(generated)) = (&self.leftovers, &run.result.generated) {
+            self.leftovers = Leftovers::Known { suspected: suspected.clone(), generated: generated.clone() };
+        }
+        Ok((self, run))
+    }
+
+    /// A build that fails under the supervisor is tried with less of it, to tell its fault from ours.
+    fn first_that_builds(
+        &self,
+        tasks: &TaskCache<'e>,
+        hosts: &[String],
+    ) -> Result<(Supervision, &'e CompletedTask), Pending> {
+        let attempt = |name, supervision| {
+            let spec = Self { held: Plan { supervision, ..self.held.clone() }, ..self.clone() };
+            Ok((supervision, spec.run(tasks, name, Purpose::Baseline, BTreeSet::new(), 0, hosts.to_vec())?))
+        };
+        let first = attempt("baseline", Supervision::Full)?;
+        match first.1.failure() {
+            None => return Ok(first),
+            Some(failure) if failure.exceeded.is_some() || !first.1.controls(Factor::Time) => return Ok(first),
+            Some(failure) if failure.timed_out => return attempt("second-baseline", Supervision::RunningClock),
+            Some(_) => {}
+        }
+        let unsupervised = attempt("second-baseline", Supervision::Off)?;
+        if unsupervised.1.failure().is_none() {
+            // One failure may be chance, or the frozen clock's doing. It is too little to leave four factors untested for.
+            for (name, supervision) in
+                [("third-baseline", Supervision::Full), ("fourth-baseline", Supervision::RunningClock)]
+            {
+                let supervised = attempt(name, supervision)?;
+                if supervised.1.failure().is_none() {
+                    return Ok(supervised);
+                }
+            }
+        }
+        Ok(unsupervised)
+    }
+
+    pub fn run(
+        &self,
+        tasks: &TaskCache<'e>,
+        name: &str,
+        purpose: Purpose,
+        varied: BTreeSet<Factor>,
+        round: u32,
+        hosts: Vec<String>,
+    ) -> Result<&'e CompletedTask, Pending> {
+        tasks.request(self.key(name), || {
+            let script = self.script(&self.command, Plan { varied, round, ..self.held.clone() });
+            let mut needs = self.needs();
+            if hosts.iter().any(|host| needs.hosts.is_empty() || needs.hosts.contains(host)) {
+                needs.hosts = hosts;
+            }
+            (needs, Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() })
+        })
+    }
+
+    /// Tasks go out in the order of their keys, so the runs of one name in several scopes are neighbours.
+    pub fn key(&self, name: &str) -> String {
+        format!("run/{name}/{}/{}", task_key::quoted(&self.toolchain.name), self.scope)
+    }
+
+    pub fn needs(&self) -> Needs {
+        Needs { labels: self.toolchain.labels(), hosts: self.allowing_hosts.clone(), network: self.recipe.network }
+    }
+
+    /// The factors that the recipe neither skips nor pins.
+    pub fn free_factors(&self) -> BTreeSet<Factor> {
+        let is_free = |factor: &Factor| {
+            !self.recipe.vary.skip.contains(factor) && pinning_variable(&self.toolchain.env, *factor).is_none()
+        };
+        Factor::planned().filter(is_free).collect()
+    }
+
+    pub fn script(&self, command: &str, plan: Plan) -> Script {
+        Script {
+            command: command.into(),
+            toolchain: self.toolchain.name.clone(),
+            image: self.image.clone(),
+            snapshot: self.snapshot.sha256,
+            subdir: self.subdir.clone(),
+            env: self.toolchain.env.clone(),
+            plan,
+            timeout: self.recipe.timeout,
+            network: self.recipe.network,
+            tracing: self.tracing,
+            leftovers: self.leftovers.clone(),
+            compiled_by_prepare: match self.tracing {
+                Tracing::Off => Vec::new(),
+                _ => self.snapshot.compiled_by_prepare.clone(),
+            },
+        }
+    }
+
+    fn named_in(&self, stop: BuildStop) -> BuildStop {
+        match stop {
+            BuildStop::Failed(failure) if self.recipe.toolchains.len() > 1 => BuildStop::Failed(Failure {
+                message: format!("with {}, {}", self.toolchain.name, failure.message),
+                ..failure
+            }),
+            other => other,
+        }
+    }
+}
+
+impl From<Pending> for BuildStop {
+    fn from(_: Pending) -> Self {
+        Self::Pending
+    }
+}

@@ -1,0 +1,170 @@
+//! Looks for a fix: drafts a patch for all the known origins, rebuilds with it, and learns from what still differs.
+//!
+//! One fault hides another downstream of it, since a process that reads a differing file counts as a mere carrier. So
+//! the runs of a fix are traced too, and their origins go into the next draft.
+
+mod proof;
+
+use std::collections::BTreeSet;
+
+use samebits_fix_rules::{CandidatePatch, Change, Project};
+use samebits_model::difference::{Cause, Difference};
+use samebits_model::factor::Factor;
+use samebits_model::fix::{Fix, FixKind};
+use samebits_model::recipe::Toolchain;
+use samebits_model::section::breadcrumb;
+use samebits_model::step::{Invocation, Step};
+use samebits_model::task::Snapshot;
+use samebits_model::text::list;
+
+use self::proof::{Proof, ProofResult};
+use crate::check::initial_runs::InitialRuns;
+use crate::check::locate::{self, LocatedSteps};
+use crate::diff_key::{DiffKey, DiffKeys, suspects};
+use crate::task_cache::{Compared, Pending, TaskCache};
+
+const ATTEMPTS: usize = 5;
+/// 1980-01-02, which a zip can hold in every time zone.
+const EARLIEST_DATE: i64 = 315_619_200;
+const NAMED: usize = 3;
+
+#[derive(Default)]
+pub struct FixSearch {
+    pub fix: Option<Fix>,
+    /// Why the last draft was no good, if there is no fix.
+    pub rejection: Option<String>,
+}
+
+/// One factor at one origin, and the changes for it that are not yet ruled out.
+struct FixTarget {
+    origin: Invocation,
+    factor: Factor,
+    changes: Vec<Change>,
+}
+
+pub fn search_fix<'e>(
+    tasks: &TaskCache<'e>,
+    initial_runs: &InitialRuns<'e>,
+    source: &'e Snapshot,
+    located: &LocatedSteps,
+) -> Result<FixSearch, Pending> {
+    let (recipe, mut scripts) = (&tasks.state.recipe, located.scripts.clone());
+    let date = fixed_date(tasks, source);
+    let mut targets = Vec::new();
+    for (step, causes) in &located.steps {
+        let project = Project { recipe, scripts: &scripts, date };
+        targets.extend(step.factors.iter().filter_map(|factor| FixTarget::new(&project, step, *factor, causes)));
+    }
+
+    let (mut search, mut most_fixed, mut tried) = (FixSearch::default(), 0, Vec::new());
+    while !targets.is_empty() && tried.len() < ATTEMPTS {
+        let chosen: Vec<_> = targets.iter().map(|target| &target.changes[0]).collect();
+        let draft = samebits_fix_rules::draft(&Project { recipe, scripts: &scripts, date }, &chosen);
+        if tried.contains(&draft) {
+            break;
+        }
+        let Proof { finding, runs } = proof::prove(tasks, initial_runs, source, &draft)?;
+        let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&draft, evidence) });
+        let rejection =
+            |why: &str| Some(format!("A patch was tried and is not offered, because {why}. It was: {}", draft.summary));
+        match finding {
+            ProofResult::Holds(evidence) => return Ok(FixSearch { fix: fix(true, evidence), rejection: None }),
+            ProofResult::Unproven(why) => {
+                let unproven = fix(false, format!("It is not proved, because {why}."));
+                return Ok(FixSearch { fix: search.fix.or(unproven), rejection: None });
+            }
+            ProofResult::Harms(why) => {
+                search.rejection = rejection(&why);
+                // Which change did the harm is unknown, so each may come round again.
+                targets.iter_mut().for_each(|target| target.changes.rotate_left(1));
+            }
+            ProofResult::Differs(compared) => {
+                let fixed = (&steady_diffs(initial_runs) - &DiffKey::all_in(compared.comparison)).len();
+                if fixed > most_fixed {
+                    (search.fix, most_fixed) =
+                        (fix(false, format!("It is partial: {}.", what_is_left(&compared))), fixed);
+                }
+                search.rejection = rejection(&what_is_left(&compared));
+                let mut left = LocatedSteps::default();
+                left.add(&compared, locate::origins(tasks, &compared, source)?, |roots| suspected(initial_runs, roots));
+                scripts.append(&mut left.scripts);
+                reconsider(&mut targets, &Project { recipe, scripts: &scripts, date }, &left);
+            }
+        }
+        tried.push(draft);
+    }
+    Ok(FixSearch { rejection: search.rejection.filter(|_| search.fix.is_none()), ..search })
+}
+
+/// An origin that is still there gets its next change, and a new one its first.
+fn reconsider(targets: &mut Vec<FixTarget>, project: &Project, left: &LocatedSteps) {
+    for (step, causes) in &left.steps {
+        let is_about =
+            |target: &FixTarget, factor: &Factor| target.factor == *factor && target.origin.is_like(&step.invocation);
+        let unknown = step.factors.iter().filter(|factor| !targets.iter().any(|target| is_about(target, factor)));
+        let new: Vec<_> = unknown.filter_map(|factor| FixTarget::new(project, step, *factor, causes)).collect();
+        let is_left = |target: &&mut FixTarget| step.factors.iter().any(|factor| is_about(target, factor));
+        let mut failed = targets.iter_mut().filter(is_left).filter(|target| target.changes.len() > 1).peekable();
+        if failed.peek().is_some() {
+            failed.for_each(|target| drop(target.changes.remove(0)));
+        } else {
+            targets.extend(new);
+        }
+    }
+}
+
+/// No experiment stands behind these, so they only choose changes, and are never reported.
+fn suspected(initial_runs: &InitialRuns, roots: &[&Difference]) -> BTreeSet<Factor> {
+    let blamed: BTreeSet<_> = initial_runs
+        .toolchains
+        .iter()
+        .flat_map(|toolchain_runs| toolchain_runs.diagnosis.blamed.values())
+        .flatten()
+        .collect();
+    let likeliest = |root: &&Difference| {
+        let (known, others): (Vec<Factor>, _) = suspects(root).iter().partition(|factor| blamed.contains(factor));
+        if known.is_empty() { others } else { known }
+    };
+    roots.iter().flat_map(likeliest).collect()
+}
+
+/// A difference that moves only now and then can seem fixed by luck.
+fn steady_diffs(initial_runs: &InitialRuns) -> DiffKeys {
+    let blamed = initial_runs.toolchains.iter().flat_map(|toolchain_runs| &toolchain_runs.diagnosis.blamed);
+    blamed.filter(|(_, factors)| !factors.contains(&Factor::Aslr)).map(|(diff, _)| diff.clone()).collect()
+}
+
+fn what_is_left(compared: &Compared) -> String {
+    let mut places: Vec<_> =
+        compared.comparison.roots().map(|root| format!("{} ({})", breadcrumb(&root.location), root.cause)).collect();
+    if places.len() > NAMED {
+        let more = places.split_off(NAMED).len();
+        places.push(format!("{more} more"));
+    }
+    format!("the build still differs in {}", list(places))
+}
+
+/// The commit's time. Without one, a day before any real file's mtime, since some tools only clamp to it.
+fn fixed_date(tasks: &TaskCache, source: &Snapshot) -> i64 {
+    let declared = tasks.state.recipe.effective_toolchains().iter().find_map(Toolchain::source_date_epoch);
+    declared.or(source.committed_at.map(|time| time.timestamp())).unwrap_or(EARLIEST_DATE)
+}
+
+fn describe(draft: &CandidatePatch, evidence: String) -> Fix {
+    Fix {
+        summary: draft.summary.clone(),
+        kind: if draft.change.is_empty() { FixKind::Source } else { FixKind::Recipe },
+        patch: draft.patch.clone(),
+        recipe: Some(draft.change.clone()).filter(|change| !change.is_empty() && !draft.patch_has_change),
+        verified: false,
+        evidence,
+        runs: Vec::new(),
+    }
+}
+
+impl FixTarget {
+    fn new(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Option<Self> {
+        let changes = samebits_fix_rules::changes(project, step, factor, causes);
+        (!changes.is_empty()).then(|| Self { origin: step.invocation.clone(), factor, changes })
+    }
+}

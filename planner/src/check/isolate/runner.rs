@@ -1,0 +1,181 @@
+//! Makes the experiments of a diagnosis: all on one host, each measured against a held run there, and within a budget.
+
+use std::collections::BTreeSet;
+
+use samebits_model::difference::Difference;
+use samebits_model::factor::Factor;
+use samebits_model::limits;
+use samebits_model::task::Purpose;
+
+use crate::build_spec::BuildSpec;
+use crate::check_state::CompletedTask;
+use crate::diff_key::{DiffKey, DiffKeys};
+use crate::placement::Hosts;
+use crate::task_cache::{Compared, Pending, TaskCache};
+use crate::task_key;
+
+const TIMEOUT_BUDGET: usize = 3;
+
+/// Holds [`Factor::Host`] for a run on another host than the runner's.
+pub type FactorSet = BTreeSet<Factor>;
+
+pub struct IsolationRunner<'l, 'e> {
+    tasks: &'l TaskCache<'e>,
+    spec: &'l BuildSpec<'e>,
+    hosts: Hosts<'e>,
+    pub host: String,
+    pub reference: &'e CompletedTask,
+    initial_runs: &'l [&'e CompletedTask],
+    /// How many more runs it may ask for.
+    remaining_budget: usize,
+    asked: BTreeSet<String>,
+    pub is_over_budget: bool,
+    /// It needs a further run on its host, which has left while another is there.
+    pub is_stranded: bool,
+}
+
+#[derive(Clone)]
+pub struct Experiment {
+    pub set: FactorSet,
+    pub round: u32,
+    pub host: String,
+}
+
+#[derive(Clone)]
+pub struct Observation<'e> {
+    pub run: &'e CompletedTask,
+    pub set: FactorSet,
+    pub differing: DiffKeys,
+    pub compared: Option<Compared<'e>>,
+}
+
+impl<'l, 'e> IsolationRunner<'l, 'e> {
+    /// Until [`Self::measure_against_own_host`] is called, its reference is the baseline.
+    pub fn new(
+        tasks: &'l TaskCache<'e>,
+        spec: &'l BuildSpec<'e>,
+        baseline: &'e CompletedTask,
+        initial_runs: &'l [&'e CompletedTask],
+        host: String,
+    ) -> Self {
+        Self {
+            tasks,
+            spec,
+            hosts: Hosts::new(tasks.state, &spec.needs(), &baseline.machine),
+            remaining_budget: remaining_budget(tasks, spec, baseline, initial_runs.len()),
+            host,
+            reference: baseline,
+            initial_runs,
+            asked: BTreeSet::new(),
+            is_over_budget: false,
+            is_stranded: false,
+        }
+    }
+
+    /// Away from the baseline's host, experiments are measured against a held run of their own.
+    pub fn measure_against_own_host(&mut self) -> Result<(), Pending> {
+        if self.host != self.reference.host() {
+            let held = self.run(&self.experiment(FactorSet::new(), 0), 0)?;
+            held.artifacts().ok_or(Pending)?;
+            self.reference = held;
+        }
+        Ok(())
+    }
+
+    pub fn experiment(&self, set: FactorSet, round: u32) -> Experiment {
+        Experiment { set, round, host: self.host.clone() }
+    }
+
+    /// Each `attempt` is another run of the same plan.
+    pub fn observe(&mut self, experiment: &Experiment, attempt: u32) -> Result<Observation<'e>, Pending> {
+        Observation::of(self.tasks, self.reference, self.run(experiment, attempt)?)
+    }
+
+    fn run(&mut self, experiment: &Experiment, attempt: u32) -> Result<&'e CompletedTask, Pending> {
+        let Experiment { set, round, host } = experiment;
+        let varied = set - &FactorSet::from([Factor::Host]);
+        let is_same = |run: &&&CompletedTask| run.host() == host && run.round() == *round && run.varied() == varied;
+        if let Some(initial) = self.initial_runs.iter().find(is_same).filter(|_| attempt == 0) {
+            return Ok(initial);
+        }
+        let factors = varied.iter().map(Factor::to_string).collect::<Vec<_>>().join("+");
+        let name = format!("{}{}/{factors}/{round}/{attempt}", key_prefix(&self.host), task_key::quoted(host));
+        if let Some(done) = self.tasks.find(&self.spec.key(&name)) {
+            return Ok(done);
+        }
+        self.is_over_budget |= self.remaining_budget == 0;
+        if self.asked.len() >= self.remaining_budget {
+            return Err(Pending);
+        }
+        // With no host at all left, the run waits for its own.
+        if !self.hosts.has(host) && (*host != self.host || !self.hosts.is_empty()) {
+            self.is_stranded |= *host == self.host;
+            return Err(Pending);
+        }
+        self.asked.insert(name.clone());
+        let purpose = if attempt == 0 { Purpose::Isolate } else { Purpose::Repeat };
+        self.spec.run(self.tasks, &name, purpose, varied, *round, vec![host.clone()])
+    }
+}
+
+/// The hosts on which isolation has run, the latest first. That choice is stored in the keys of its runs, so it does not
+/// change with the fleet.
+pub fn chosen_hosts<'e>(tasks: &TaskCache<'e>, spec: &BuildSpec) -> Vec<&'e str> {
+    let mut hosts = Vec::new();
+    for run in tasks.runs_of(&spec.toolchain.name).filter(|run| is_isolation_on(run, run.host())) {
+        hosts.retain(|host| *host != run.host());
+        hosts.insert(0, run.host());
+    }
+    hosts
+}
+
+fn key_prefix(host: &str) -> String {
+    format!("isolate/{}/", task_key::quoted(host))
+}
+
+fn is_isolation_on(run: &CompletedTask, host: &str) -> bool {
+    run.name().and_then(|name| name.strip_prefix("run/")).is_some_and(|name| name.starts_with(&key_prefix(host)))
+}
+
+/// How many more runs the toolchain's budget has room for, to diagnose or to prove a fix. The runs of an isolation that
+/// had to move to another host do not count.
+pub fn remaining_budget(tasks: &TaskCache, spec: &BuildSpec, baseline: &CompletedTask, initial: usize) -> usize {
+    let is_ours = |run: &&CompletedTask| run.script().is_some_and(|script| script.toolchain == spec.toolchain.name);
+    let left_hosts = chosen_hosts(tasks, spec).into_iter().skip(1).collect::<Vec<_>>();
+    let counts = |run: &&CompletedTask| !left_hosts.iter().any(|host| is_isolation_on(run, host));
+    let runs: Vec<_> = tasks.completed().filter(is_ours).filter(counts).collect();
+    let timeouts = runs.iter().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();
+    let ended_after = |run: &&CompletedTask| {
+        (run.result.started_at - baseline.result.started_at).as_seconds_f64() + run.result.seconds
+    };
+    let is_late = spec
+        .recipe
+        .budget
+        .time
+        .is_some_and(|time| runs.iter().map(ended_after).any(|spent| spent >= time.0.as_secs_f64()));
+    // A report lists every artifact of every run.
+    let listable = 2 * limits::LISTED_ARTIFACTS / baseline.artifacts().map_or(1, <[_]>::len).max(1);
+    let allowed = (spec.recipe.diagnosis_runs() as usize + initial + 1).min(listable);
+    if is_late || timeouts >= TIMEOUT_BUDGET { 0 } else { allowed.saturating_sub(runs.len()) }
+}
+
+impl<'e> Observation<'e> {
+    pub fn of(tasks: &TaskCache<'e>, reference: &'e CompletedTask, run: &'e CompletedTask) -> Result<Self, Pending> {
+        let compared = tasks.compare(reference, run)?;
+        let differing = match compared {
+            Some(compared) => DiffKey::all_in(compared.comparison),
+            None if tasks.result(run) == tasks.result(reference) => DiffKeys::new(),
+            None => DiffKeys::from([DiffKey::Failure]),
+        };
+        let mut set = run.varied();
+        set.extend((run.host() != reference.host()).then_some(Factor::Host));
+        // On a smaller host a run can have fewer processors than the reference, with all of its own.
+        let cpus = |run: &CompletedTask| run.plan().map(|plan| plan.cpus(run.machine.cpus));
+        set.extend((!differing.is_empty() && cpus(run) != cpus(reference)).then_some(Factor::Cpus));
+        Ok(Self { run, set, differing, compared })
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = &'e Difference> {
+        self.compared.into_iter().flat_map(|compared| compared.comparison.roots())
+    }
+}

@@ -1,0 +1,219 @@
+//! Chooses the pairs of traced runs that show each difference most plainly, and merges the origins found in them.
+//!
+//! The baseline and the experiments are traced as they run, so this seldom costs a build. The pair to match is the one
+//! with the fewest factors varied, because every other factor makes files differ on the way for nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use samebits_model::difference::{Cause, Difference};
+use samebits_model::factor::Factor;
+use samebits_model::step::{Origins, Step};
+use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Work};
+
+use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
+use crate::check::isolate::runner::{FactorSet, Observation, remaining_budget};
+use crate::check_state::CompletedTask;
+use crate::diff_key::{DiffKey, DiffKeys};
+use crate::report::factors::{holds_everything, toolchain_diffs};
+use crate::task_cache::{Compared, Pending, TaskCache, request_all};
+
+const MOST_PAIRS: usize = 12;
+const MOST_REPEATS: u32 = 30;
+
+/// The factors that were shown to move each difference of one pair of runs.
+type FactorsByDiff = BTreeMap<DiffKey, FactorSet>;
+
+#[derive(Default)]
+pub struct LocatedSteps {
+    /// Earliest first, each with the causes that it may account for.
+    pub steps: Vec<(Step, BTreeSet<Cause>)>,
+    pub scripts: BTreeMap<String, String>,
+    pub notes: BTreeSet<String>,
+}
+
+pub fn locate_steps<'e>(
+    tasks: &TaskCache<'e>,
+    initial_runs: &InitialRuns<'e>,
+    source: &Snapshot,
+) -> Result<LocatedSteps, Pending> {
+    let within =
+        request_all(initial_runs.toolchains.iter().map(|toolchain_runs| simplest_pairs(tasks, toolchain_runs)))?;
+    let by_toolchain: FactorsByDiff =
+        toolchain_diffs(initial_runs).into_iter().map(|diff| (diff, [Factor::Toolchain].into())).collect();
+    let across = initial_runs.across.iter().map(|compared| (*compared, by_toolchain.clone()));
+    let pairs: Vec<_> = within.into_iter().flatten().chain(across).take(MOST_PAIRS).collect();
+    let found = request_all(pairs.iter().map(|(compared, _)| origins(tasks, compared, source)))?;
+
+    let mut located = LocatedSteps::default();
+    for ((compared, factors_by_diff), origins) in pairs.iter().zip(found) {
+        located.add(compared, origins, |roots| {
+            // An artifact whose differences all follow from another's has no root of its own.
+            let diffs = if roots.is_empty() {
+                DiffKey::all_in(compared.comparison)
+            } else {
+                roots.iter().map(|root| DiffKey::of(root)).collect()
+            };
+            diffs.iter().filter_map(|diff| factors_by_diff.get(diff)).flatten().copied().collect()
+        });
+    }
+    for (step, _) in &mut located.steps {
+        step.advice = samebits_fix_rules::advice(step);
+    }
+    located.steps.sort_by_key(|(step, _)| step.moment);
+    let differs = initial_runs.toolchains.iter().any(|toolchain_runs| !toolchain_runs.diagnosis.comparisons.is_empty())
+        || !initial_runs.across.is_empty();
+    if differs && located.steps.is_empty() && located.notes.is_empty() {
+        let is_traced =
+            initial_runs.toolchains.iter().all(|toolchain_runs| toolchain_runs.baseline.result.trace.is_some());
+        located.notes.insert(match (is_traced, pairs.is_empty()) {
+            (false, _) => "No step is named, because the baseline could not be traced.".into(),
+            (true, true) => "No step is named, because no traced run differed within the [budget].".into(),
+            (true, false) => "No step is named: the traces show no process that wrote differing contents.".into(),
+        });
+    }
+    Ok(located)
+}
+
+/// Lines are looked for in the source and the `build` as they stand, even for the runs of a fix.
+pub fn origins(tasks: &TaskCache, compared: &Compared, source: &Snapshot) -> Result<Origins, Pending> {
+    let [a, b] = compared.runs;
+    let (Some(trace_a), Some(trace_b)) = (a.result.trace, b.result.trace) else { return Ok(Origins::default()) };
+    let done = tasks.request(format!("retrace/{trace_a}/{trace_b}"), || {
+        let contents = |run: &CompletedTask| -> BTreeSet<_> {
+            run.artifacts()
+                .unwrap_or_default()
+                .iter()
+                .map(|artifact| (artifact.path.clone(), artifact.sha256))
+                .collect()
+        };
+        let paths: BTreeSet<_> = (&contents(a) ^ &contents(b)).into_iter().map(|(path, _)| path).collect();
+        let work = Work::Retrace {
+            traces: [trace_a, trace_b],
+            artifacts: paths.into_iter().collect(),
+            source: source.sha256,
+            build: tasks.state.recipe.build.clone(),
+            subdir: a.script().and_then(|script| script.subdir.clone()),
+        };
+        (Needs::default(), work)
+    })?;
+    Ok(match (&done.result.outcome, done.failure()) {
+        (Outcome::Retraced(origins), _) => origins.clone(),
+        (_, failure) => {
+            let notes = failure.iter().map(|failure| format!("Two traces could not be matched: {failure}.")).collect();
+            Origins { notes, ..Origins::default() }
+        }
+    })
+}
+
+fn simplest_pairs<'e>(
+    tasks: &TaskCache<'e>,
+    toolchain_runs: &ToolchainRuns<'e>,
+) -> Result<Vec<(Compared<'e>, FactorsByDiff)>, Pending> {
+    let diagnosis = &toolchain_runs.diagnosis;
+    let is_traced = |compared: &Compared| compared.runs.iter().all(|run| run.result.trace.is_some());
+    let (mut traced, untraced): (Vec<_>, Vec<_>) = diagnosis.comparisons.iter().copied().partition(is_traced);
+    let shown: DiffKeys = traced.iter().flat_map(|compared| DiffKey::all_in(compared.comparison)).collect();
+    // Any other difference may be the doing of several faults at once, and be no fault of its own.
+    let is_unseen = |compared: &&Compared| DiffKey::all_in(compared.comparison).is_disjoint(&shown);
+    if let Some(differing_run) =
+        untraced.iter().find(is_unseen).filter(|_| toolchain_runs.baseline.result.trace.is_some())
+    {
+        traced.extend(repeat_until_it_shows(tasks, toolchain_runs, differing_run.runs[1])?);
+    }
+    traced.sort_by_key(|compared| varied_between(compared).len());
+
+    let (mut covered, mut pairs) = (BTreeSet::new(), Vec::new());
+    for compared in traced {
+        let (set, mut factors_by_diff, mut is_news) = (varied_between(&compared), FactorsByDiff::new(), false);
+        for diff in DiffKey::all_in(compared.comparison) {
+            let blamed = match diagnosis.blamed.get(&diff) {
+                _ if set.is_empty() && holds_everything(toolchain_runs) => FactorSet::from([Factor::Scheduling]),
+                blamed => blamed.map(|blamed| blamed & &set).unwrap_or_default(),
+            };
+            for factor in blamed.iter().copied().map(Some).chain([None]) {
+                is_news |= covered.insert((diff.clone(), factor));
+            }
+            factors_by_diff.insert(diff, blamed);
+        }
+        pairs.extend(is_news.then_some((compared, factors_by_diff)));
+    }
+    Ok(pairs)
+}
+
+fn repeat_until_it_shows<'e>(
+    tasks: &TaskCache<'e>,
+    toolchain_runs: &ToolchainRuns<'e>,
+    differing_run: &CompletedTask,
+) -> Result<Option<Compared<'e>>, Pending> {
+    let ToolchainRuns { spec, baseline, varied, .. } = toolchain_runs;
+    let is_online = tasks.state.fleet.iter().any(|machine| machine.host == differing_run.host());
+    for attempt in 0..MOST_REPEATS {
+        let name = format!("traced/{attempt}");
+        if tasks.find(&spec.key(&name)).is_none()
+            && (!is_online || remaining_budget(tasks, spec, baseline, varied.len()) == 0)
+        {
+            break;
+        }
+        let run = spec.run(
+            tasks,
+            &name,
+            Purpose::Repeat,
+            differing_run.varied(),
+            differing_run.round(),
+            vec![differing_run.host().into()],
+        )?;
+        match Observation::of(tasks, baseline, run)?.compared {
+            None if run.result.trace.is_some() => {}
+            compared => return Ok(compared),
+        }
+    }
+    Ok(None)
+}
+
+/// What sets the second run apart from the first, which is held.
+fn varied_between(compared: &Compared) -> FactorSet {
+    let [held, run] = compared.runs;
+    run.varied().into_iter().chain((run.host() != held.host()).then_some(Factor::Host)).collect()
+}
+
+impl LocatedSteps {
+    /// `factors` is given the root differences in the artifacts that a step reaches.
+    pub fn add(&mut self, compared: &Compared, origins: Origins, factors: impl Fn(&[&Difference]) -> FactorSet) {
+        let varied = varied_between(compared);
+        self.scripts.extend(origins.scripts);
+        self.notes.extend(origins.notes);
+        for mut step in origins.steps {
+            for invocation in step.fed_by.iter_mut().chain([&mut step.invocation]) {
+                invocation.asked.retain(|question| varied.iter().any(|factor| question.depends_on(*factor)));
+            }
+            let reached: Vec<_> = compared.comparison.roots().filter(|root| step.reaches(root)).collect();
+            (step.factors, step.runs) =
+                (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
+            let causes = reached.iter().map(|root| root.cause);
+            match self.steps.iter_mut().find(|(known, _)| known.invocation.is_like(&step.invocation)) {
+                // What moves with everything held moves in every pair, whatever was varied there.
+                Some((known, _)) if known.factors == [Factor::Scheduling] => {}
+                Some((known, known_causes)) => {
+                    known_causes.extend(causes);
+                    merge(known, step);
+                }
+                None => self.steps.push((step, causes.collect())),
+            }
+        }
+    }
+}
+
+fn merge(known: &mut Step, step: Step) {
+    fn join<T: Ord>(known: &mut Vec<T>, more: Vec<T>) {
+        *known = known.drain(..).chain(more).collect::<BTreeSet<_>>().into_iter().collect();
+    }
+    join(&mut known.factors, step.factors);
+    join(&mut known.artifacts, step.artifacts);
+    join(&mut known.invocation.asked, step.invocation.asked);
+    for feeder in step.fed_by {
+        match known.fed_by.iter_mut().find(|other| other.is_like(&feeder)) {
+            Some(other) => join(&mut other.asked, feeder.asked),
+            None => known.fed_by.push(feeder),
+        }
+    }
+}

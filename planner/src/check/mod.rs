@@ -1,0 +1,38 @@
+//! A check, stage by stage. Each stage waits until the one before wants no more tasks.
+//!
+//! 1. [`initial_runs`] fetches the source and builds it held and varied, which gives the verdict.
+//! 2. [`reference`] compares those runs with files that were built elsewhere, if the recipe names any.
+//! 3. [`isolate`] finds the factors behind each difference.
+//! 4. [`locate`] finds the steps at which the differences begin.
+//! 5. [`fix`] looks for a patch, and proves it.
+
+mod fix;
+pub mod initial_runs;
+pub mod isolate;
+mod locate;
+mod reference;
+
+use samebits_model::report::{Report, State, Verdict};
+
+use self::fix::FixSearch;
+use self::initial_runs::ToolchainRuns;
+use crate::task_cache::TaskCache;
+
+pub fn report(tasks: &TaskCache) -> Report {
+    let runs = initial_runs::initial_runs(tasks);
+    let mut report = crate::report::report(tasks, &runs, tasks.is_idle());
+    let Some(source) = runs.source else { return report };
+    let has_factors = tasks.is_idle() && report.verdict == Some(Verdict::Nondeterministic);
+    if !has_factors || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
+        return report;
+    }
+
+    if let Ok(located) = locate::locate_steps(tasks, &runs, source) {
+        let search = if report.is_waived() { None } else { fix::search_fix(tasks, &runs, source, &located).ok() };
+        let FixSearch { fix, rejection } = search.unwrap_or_default();
+        report.steps = located.steps.into_iter().map(|(step, _)| step).collect();
+        report.fixes = fix.into_iter().collect();
+        report.warnings.extend(located.notes.into_iter().chain(rejection));
+    }
+    Report { state: if tasks.is_idle() { State::Finished } else { State::Running }, ..report }
+}

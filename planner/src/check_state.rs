@@ -1,0 +1,95 @@
+//! All that the planner is given.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use samebits_model::artifact::Artifact;
+use samebits_model::factor::Factor;
+use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::machine::Machine;
+use samebits_model::plan::Plan;
+use samebits_model::recipe::Recipe;
+use samebits_model::study::Study;
+use samebits_model::task::{Failure, Outcome, Purpose, Script, TaskResult, Work};
+
+pub struct CheckState {
+    pub check: CheckId,
+    pub created_at: DateTime<Utc>,
+    pub recipe: Recipe,
+    /// Set for an experiment or a bisection.
+    pub study: Option<Study>,
+    /// In the order in which they ended.
+    pub done: Vec<CompletedTask>,
+    /// The workers that are online and may serve this check.
+    pub fleet: Vec<Machine>,
+    /// How many tasks they can do at once, which decides how widely a bisection searches.
+    pub slots: usize,
+    /// The factors that mattered in the project's last check, which are tried first.
+    pub known_factors: Vec<Factor>,
+}
+
+/// A task that has ended.
+pub struct CompletedTask {
+    pub id: TaskId,
+    pub key: String,
+    pub work: Work,
+    pub machine: Machine,
+    pub result: TaskResult,
+}
+
+impl CompletedTask {
+    /// Its key without the version. `None` if another version of the planner asked for it.
+    pub(crate) fn name(&self) -> Option<&str> {
+        crate::task_key::name_in(&self.key)
+    }
+
+    /// `None` unless this is a run.
+    pub(crate) fn script(&self) -> Option<&Script> {
+        match &self.work {
+            Work::Build { script, .. } => Some(script),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn purpose(&self) -> Option<Purpose> {
+        match &self.work {
+            Work::Build { purpose, .. } => Some(*purpose),
+            _ => None,
+        }
+    }
+
+    /// The plan as far as its worker could follow it.
+    pub(crate) fn plan(&self) -> Option<Plan> {
+        self.script().map(|script| script.plan.on(&self.machine))
+    }
+
+    pub(crate) fn controls(&self, factor: Factor) -> bool {
+        self.script().is_some_and(|script| script.plan.controls(factor, &self.machine))
+    }
+
+    pub(crate) fn varied(&self) -> BTreeSet<Factor> {
+        self.plan().map(|plan| plan.varied).unwrap_or_default()
+    }
+
+    pub(crate) fn round(&self) -> u32 {
+        self.script().map_or(0, |script| script.plan.round)
+    }
+
+    pub(crate) fn artifacts(&self) -> Option<&[Artifact]> {
+        match &self.result.outcome {
+            Outcome::Built { artifacts } => Some(artifacts),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<Failure> {
+        match &self.result.outcome {
+            Outcome::Failed(failure) => Some(Failure { log_tail: self.result.log_tail.clone(), ..failure.clone() }),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        &self.machine.host
+    }
+}

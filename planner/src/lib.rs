@@ -1,0 +1,46 @@
+//! Finished tasks in; the next tasks and the report out.
+//!
+//! [`advance`] keeps no state. It replays a job from its start over the tasks that are done, and stops at those that are
+//! not. So the same code serves one process and a fleet, and a restart loses nothing. Code that needs a task's result
+//! calls `TaskCache::request`, which gives the result or notes the task and returns `Pending`.
+
+pub mod alerts;
+mod build_spec;
+mod check;
+mod check_state;
+mod clues;
+mod coverage;
+mod diff_key;
+mod placement;
+pub mod rates;
+mod report;
+mod study;
+mod task_cache;
+mod task_key;
+
+use samebits_model::report::Report;
+use samebits_model::task::Task;
+
+pub use self::check_state::{CheckState, CompletedTask};
+pub use self::report::matrix::matrix;
+use self::task_cache::TaskCache;
+pub use self::task_key::FETCH as FETCH_KEY;
+
+/// The rows of the matrix that a report holds.
+pub const REPORTED_ROWS: std::ops::Range<usize> = 0..200;
+
+pub struct Next {
+    /// All that is wanted now, in any order, whether or not it was asked for before. Empty at the end.
+    pub tasks: Vec<Task>,
+    /// What is known so far. Its `sections` are left for [`matrix`].
+    pub report: Report,
+}
+
+pub fn advance(state: &CheckState) -> Next {
+    let tasks = TaskCache::new(state);
+    let report = match &state.study {
+        Some(study) => study::report(&tasks, study),
+        None => check::report(&tasks),
+    };
+    Next { tasks: tasks.wanted(), report }
+}

@@ -1,0 +1,103 @@
+//! Random hidden faults of five kinds. `SIMULATED_FAULTS` sets how many; the default is small enough for every test run.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use samebits_model::factor::Factor;
+use samebits_model::plan::Plan;
+use samebits_model::report::{Effect, Report, Verdict};
+
+use crate::simulation::{machine, run_to_end, state};
+
+const KINDS: [&str; 5] = ["single", "several", "joint", "leaking", "rare"];
+
+#[derive(Debug, Default)]
+struct Tally {
+    faults: usize,
+    noticed: usize,
+    exact: usize,
+    innocent_blamed: usize,
+    guilty_cleared: usize,
+}
+
+/// Returns the guilty factors, and the report.
+fn simulate(kind: &str, rng: &mut Rng) -> (BTreeSet<Factor>, Report) {
+    let mut factors: Vec<_> = Factor::planned().collect();
+    rng.shuffle(&mut factors);
+    let swayable = [Factor::Random, Factor::Aslr, Factor::Heap];
+    let check = |extra, build: &mut dyn FnMut(&Plan) -> Vec<u64>| {
+        run_to_end(state(extra, vec![machine("one")]), |plan, _| Some(build(plan)))
+    };
+    let differing = |plan: &Plan, set: &[Factor]| {
+        (0..).zip(set).map(|(bit, factor)| u64::from(plan.varies(*factor)) << bit).sum::<u64>()
+    };
+    match kind {
+        "single" => ([factors[0]].into(), check("", &mut |plan| vec![differing(plan, &factors[..1])])),
+        // Two factors in one file, and a third in another.
+        "several" => {
+            factors.retain(|factor| !swayable.contains(factor));
+            (
+                factors[..3].iter().copied().collect(),
+                check("", &mut |plan| vec![differing(plan, &factors[..2]), differing(plan, &factors[2..3])]),
+            )
+        }
+        "joint" => {
+            factors.retain(|factor| *factor != Factor::Aslr);
+            (
+                factors[..2].iter().copied().collect(),
+                check("", &mut |plan| vec![(differing(plan, &factors[..2]) == 3).into()]),
+            )
+        }
+        // Another factor happens to change the guilty one's seed or addresses.
+        "leaking" => {
+            factors.retain(|factor| !swayable.contains(factor));
+            let guilty = swayable[rng.usize(..3)];
+            ([guilty].into(), check("", &mut |plan| vec![differing(plan, &[guilty, factors[0]])]))
+        }
+        _ => {
+            let (guilty, rate, salt) = (
+                [Factor::Aslr, Factor::Random, Factor::Scheduling][rng.usize(..3)],
+                1.0 / f64::from(rng.u8(3..=10)),
+                rng.u64(..),
+            );
+            let held_outcome = rng.f64() < rate;
+            let mut build = |plan: &Plan| {
+                let shows = match guilty {
+                    Factor::Random => Rng::with_seed(plan.seed() ^ salt).f64() < rate,
+                    Factor::Aslr if !plan.varies(guilty) => held_outcome,
+                    _ => rng.f64() < rate,
+                };
+                vec![shows.into()]
+            };
+            ([guilty].into(), check("runs = 30", &mut build))
+        }
+    }
+}
+
+#[test]
+fn no_innocent_factor_is_blamed_for_a_steady_fault_and_seldom_one_for_a_rare_fault() {
+    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(250, |count| count.parse().unwrap());
+    let mut tallies: [Tally; 5] = Default::default();
+    for seed in 0..count {
+        let kind = seed as usize % KINDS.len();
+        let (guilty, report) = simulate(KINDS[kind], &mut Rng::with_seed(seed));
+        let (blamed, tally): (BTreeSet<_>, _) = (report.factors_with(Effect::Matters).collect(), &mut tallies[kind]);
+        let is_noticed = report.verdict == Some(Verdict::Nondeterministic);
+        tally.faults += 1;
+        tally.noticed += usize::from(is_noticed);
+        tally.exact += usize::from(blamed == guilty);
+        tally.innocent_blamed += usize::from(!blamed.is_subset(&guilty));
+        tally.guilty_cleared +=
+            usize::from(is_noticed && report.factors_with(Effect::NoEffect).any(|factor| guilty.contains(&factor)));
+    }
+    KINDS.iter().zip(&tallies).for_each(|(kind, tally)| println!("{kind}: {tally:?}"));
+    let [steady @ .., rare] = &tallies;
+    assert!(steady.iter().all(|tally| tally.innocent_blamed == 0
+        && tally.guilty_cleared == 0
+        && tally.exact * 100 >= tally.faults * 95));
+    assert!(
+        rare.innocent_blamed * 100 < rare.faults
+            && rare.guilty_cleared * 100 < rare.faults
+            && rare.exact * 100 >= rare.noticed * 75
+    );
+}
