@@ -2,6 +2,7 @@
 
 alter table checks rename heeded_tasks to processed_tasks;
 alter table checks rename unheeded_tasks to unprocessed_tasks;
+alter table tasks rename setback_hosts to failed_attempt_hosts;
 alter table tasks rename shunned_workers to excluded_workers;
 alter table tasks rename shuns_until to excluded_until;
 
@@ -63,8 +64,8 @@ begin
             where id = ready_tasks.task_id and check_id = ready_tasks.check_id and state = 'queued'
               and (worker = any(excluded_workers) and excluded_until > now()) is not true
               -- Tasks under suspicion are kept apart, so that one that kills workers takes no other down with it each time.
-              and (cardinality(setback_hosts) < 2 or not exists (
-                  select from tasks held where held.worker_id = worker and held.state = 'leased' and cardinality(held.setback_hosts) >= 2
+              and (cardinality(failed_attempt_hosts) < 2 or not exists (
+                  select from tasks held where held.worker_id = worker and held.state = 'leased' and cardinality(held.failed_attempt_hosts) >= 2
               ))
             for no key update skip locked
         ) free

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use samebits_executor::BlobStore;
 use samebits_model::report::Report;
-use samebits_worker::BlobStore;
 
 use crate::local::LocalRunner;
 use crate::recipe;

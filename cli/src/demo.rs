@@ -3,8 +3,8 @@
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use samebits_model::api::Project;
+use samebits_sandbox::tree::Scratch;
 use samebits_worker::client::Client;
-use samebits_worker::tree::Scratch;
 
 use crate::recipe::RecipeArgs;
 use crate::{remote, submit};

@@ -12,11 +12,11 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use nix::sys::stat::{major, minor};
 use samebits_analysis::{Content, File};
+use samebits_executor::subprocess::{map_file, print_bitcode};
 use samebits_model::SCHEMA_VERSION;
 use samebits_model::difference::{Comparison, Difference};
 use samebits_model::text::escape;
 use samebits_web::differences::DiffPage;
-use samebits_worker::subprocess::{map_file, print_bitcode};
 use serde::Serialize;
 use walkdir::WalkDir;
 

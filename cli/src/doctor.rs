@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
+use samebits_executor::Executor;
 use samebits_model::factor::Factor;
-use samebits_worker::Executor;
-use samebits_worker::tree::Scratch;
+use samebits_sandbox::tree::Scratch;
 
 use crate::sandbox::{NetworkOptions, SandboxOptions};
 use crate::terminal::{print_json, print_line};

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use samebits_analysis::Hashes;
+use samebits_executor::subprocess::{map_file, print_bitcode};
 use samebits_model::SCHEMA_VERSION;
 use samebits_model::section::{Hashing, Level, Section};
-use samebits_worker::subprocess::{map_file, print_bitcode};
 use serde::Serialize;
 
 use crate::terminal::print_json;

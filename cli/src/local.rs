@@ -9,14 +9,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use chrono::Utc;
+use samebits_executor::{Executor, FolderBlobStore};
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::recipe::{Recipe, Timeout};
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Study;
 use samebits_model::task::{TaskResult, Work};
 use samebits_planner::{CheckState, CompletedTask, Next, REPORTED_ROWS, advance, matrix};
-use samebits_worker::tree::Scratch;
-use samebits_worker::{Executor, FolderBlobStore, NetworkPolicy, Settings, TaskIo};
+use samebits_sandbox::tree::Scratch;
+use samebits_sandbox::{NetworkPolicy, Settings, TaskIo};
 
 use crate::sandbox::SandboxOptions;
 use crate::stop_flag;
@@ -78,7 +79,7 @@ impl LocalRunner {
             );
         }
 
-        let mut evidence = CheckState {
+        let mut state = CheckState {
             check: CheckId::generate(),
             created_at: Utc::now(),
             recipe,
@@ -90,7 +91,7 @@ impl LocalRunner {
         };
         let mut has_told_verdict = false;
         loop {
-            let Next { tasks, report } = advance(&evidence);
+            let Next { tasks, report } = advance(&state);
             let wanted_runs = tasks.iter().filter(|task| matches!(task.work, Work::Build { .. })).count();
             let Some(task) = tasks.into_iter().next() else {
                 return Ok(ControlFlow::Continue(self.with_sections(report)));
@@ -118,7 +119,7 @@ impl LocalRunner {
                 }
                 result => result?,
             };
-            evidence.done.push(CompletedTask {
+            state.done.push(CompletedTask {
                 id: TaskId::generate(),
                 key: task.key,
                 work: task.work,

@@ -42,7 +42,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use samebits_worker::subprocess;
+use samebits_executor::subprocess;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::status::Status;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use samebits_executor::folder;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Syntax, check_http_url};
 use samebits_model::report::{Report, Verdict};
 use samebits_model::text::clip;
 use samebits_planner::rates;
-use samebits_worker::folder;
-use samebits_worker::tree::Scratch;
+use samebits_sandbox::tree::Scratch;
 use serde_json::json;
 
 use crate::shell;

@@ -63,7 +63,7 @@ fn server_url(text: &str) -> Result<Url, &'static str> {
 
 /// Sends a file unless the team has it already.
 pub fn upload(client: &Client, file: &Path) -> Result<Digest> {
-    let digest = samebits_worker::hash_file(file)?;
+    let digest = samebits_executor::hash_file(file)?;
     let route = format!("uploads/{digest}");
     match client.get(&route).call() {
         Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {

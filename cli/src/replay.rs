@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use samebits_executor::FolderBlobStore;
 use samebits_model::artifact::Artifact;
 use samebits_model::limits;
 use samebits_model::report::{Report, Run};
 use samebits_model::task::{Outcome, Work};
 use samebits_model::text::{readable, unescape_path};
+use samebits_sandbox::{LogSink, TaskIo};
 use samebits_worker::client::Call;
-use samebits_worker::{FolderBlobStore, LogSink, TaskIo};
 
 use crate::local::LocalRunner;
 use crate::recipe::RecipeArgs;

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::ops::ControlFlow;
 
 use anyhow::{Result, bail, ensure};
+use samebits_executor::BlobStore;
 use samebits_model::report::{Report, Run};
 use samebits_model::task::{Purpose, Tracing, Work};
-use samebits_worker::BlobStore;
 use samebits_worker::client::{Call, Client, TRANSFER_TIMEOUT};
 
 use crate::local::LocalRunner;

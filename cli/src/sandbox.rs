@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use ipnet::Ipv4Net;
 use samebits_model::image;
-use samebits_worker::{ImagePolicy, Limits, NetworkPolicy, Settings};
+use samebits_sandbox::{ImagePolicy, Limits, NetworkPolicy, Settings};
 
 use crate::dirs;
 use crate::storage::gibibytes;

@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use clap::Args;
+use samebits_executor::Executor;
+use samebits_sandbox::Settings;
+use samebits_sandbox::tree::{self, Scratch};
 use samebits_worker::client::Client;
 use samebits_worker::daemon::Daemon;
-use samebits_worker::tree::{self, Scratch};
-use samebits_worker::{Executor, Settings};
 
 use crate::remote::Connection;
 use crate::sandbox::{NetworkOptions, SandboxOptions};

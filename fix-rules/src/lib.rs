@@ -18,7 +18,7 @@ use samebits_model::step::Step;
 
 pub use self::advice::advice;
 use self::context::RuleContext;
-pub use self::patch::{CandidatePatch, draft, edit_recipe};
+pub use self::patch::{CandidatePatch, candidate_patch, edit_recipe};
 
 /// What can be changed.
 pub struct Project<'a> {

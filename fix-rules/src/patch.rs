@@ -21,7 +21,7 @@ pub struct CandidatePatch {
 type Splices<'a> = BTreeMap<Option<&'a str>, Vec<(&'a Range<usize>, &'a str)>>;
 
 /// A change that would overwrite an earlier one's text is left out.
-pub fn draft(project: &Project, changes: &[&Change]) -> CandidatePatch {
+pub fn candidate_patch(project: &Project, changes: &[&Change]) -> CandidatePatch {
     let (mut taken, mut summaries) = (Vec::<&Edit>::new(), Vec::new());
     for change in changes {
         if !change.edits.iter().any(|edit| taken.iter().any(|earlier| edit == *earlier || overlap(edit, earlier))) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use samebits_fix_rules::{Project, changes, draft};
+use samebits_fix_rules::{Project, candidate_patch, changes};
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor::{self, *};
 use samebits_model::recipe::{Recipe, Syntax};
@@ -21,7 +21,7 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
 
     let changes = changes(&project, &Step { invocation, ..Step::default() }, factor, &BTreeSet::from([cause]));
     let Some(change) = changes.get(rank) else { return String::new() };
-    let patch = draft(&project, &[change]).patch.unwrap_or_default();
+    let patch = candidate_patch(&project, &[change]).patch.unwrap_or_default();
     patch
         .lines()
         .filter(|line| !line.starts_with("+++"))

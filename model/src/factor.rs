@@ -36,7 +36,7 @@ pub enum Factor {
     Scheduling,
 }
 
-/// All that the rest of samebits knows of a factor, apart from its values, which [`Plan`](crate::plan::Plan) has.
+/// How a factor is treated. Its values are in [`Plan`](crate::plan::Plan).
 #[derive(Clone, Copy)]
 pub struct Traits {
     pub control: Control,

@@ -88,7 +88,7 @@ impl<'e> BuildSpec<'e> {
         Ok(Self { snapshot: snapshot_of(done)?, ..self })
     }
 
-    /// Builders that differ only in their command share one `prepare`.
+    /// Specs that differ only in their command share one `prepare`.
     pub fn prepared(mut self, tasks: &TaskCache<'e>) -> Result<Self, BuildStop> {
         self.resolve_image(tasks).map_err(|stop| self.named_in(stop))?;
         let Some(command) = &self.recipe.prepare else { return Ok(self) };
@@ -130,7 +130,7 @@ impl<'e> BuildSpec<'e> {
         Ok(())
     }
 
-    /// Returns the builder for the further runs too, which need not find out again what the baseline did.
+    /// Returns the spec for the further runs too, which need not find out again what the baseline did.
     pub fn baseline(
         mut self,
         tasks: &TaskCache<'e>,

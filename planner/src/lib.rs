@@ -1,6 +1,6 @@
 //! Finished tasks in; the next tasks and the report out.
 //!
-//! [`advance`] keeps no state. It replays a job from its start over the tasks that are done, and stops at those that are
+//! [`advance`] keeps no state. It replays a check or study from its start over the tasks that are done, and stops at those that are
 //! not. So the same code serves one process and a fleet, and a restart loses nothing. Code that needs a task's result
 //! calls `TaskCache::request`, which gives the result or notes the task and returns `Pending`.
 

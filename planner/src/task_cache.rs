@@ -1,4 +1,4 @@
-//! Answers a question from the evidence, or notes the task that would.
+//! Finds a finished task by its key, or notes it as wanted.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -103,7 +103,7 @@ impl<'e> TaskCache<'e> {
         seen
     }
 
-    /// Whether every question so far has had its answer.
+    /// Whether every task that was requested so far is done.
     pub fn is_idle(&self) -> bool {
         self.wanted.borrow().is_empty()
     }

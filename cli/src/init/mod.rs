@@ -9,11 +9,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use samebits_executor::BlobStore;
+use samebits_executor::subprocess::read_trace;
 use samebits_model::recipe::{FILE_NAME, Recipe};
 use samebits_model::task::{Failure, Outcome, Work};
 use samebits_model::text::list;
-use samebits_worker::BlobStore;
-use samebits_worker::subprocess::read_trace;
 
 use self::kinds::{Guess, Products};
 use crate::local::LocalRunner;

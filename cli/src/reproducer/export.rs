@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use samebits_executor::FolderBlobStore;
 use samebits_model::recipe::check_inner_path;
 use samebits_model::step::Step;
 use samebits_model::text::{unescape, unescape_path};
 use samebits_model::trace::{FileState, Process, Trace};
-use samebits_worker::FolderBlobStore;
 
 use super::{INPUTS, OUTPUT, STEP};
 use crate::shell;

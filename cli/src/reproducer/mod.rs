@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use samebits_executor::subprocess::read_trace;
 use samebits_model::factor::Factor;
 use samebits_model::image::Image;
 use samebits_model::plan::Plan;
@@ -19,7 +20,6 @@ use samebits_model::recipe::{Timeout, Variables};
 use samebits_model::report::{Report, Run};
 use samebits_model::step::Step;
 use samebits_model::task::{Outcome, Tracing, Work};
-use samebits_worker::subprocess::read_trace;
 use serde::{Deserialize, Serialize};
 
 use crate::local::LocalRunner;

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use samebits_executor::{BlobStore, folder};
 use samebits_model::digest::Digest;
 use samebits_model::recipe::{Origin, check_inner_path};
 use samebits_model::task::{Leftovers, Outcome, Purpose, Script, Tracing, Work};
-use samebits_worker::tree::Scratch;
-use samebits_worker::{BlobStore, folder};
+use samebits_sandbox::tree::Scratch;
 
 use super::{INPUTS, MANIFEST, Manifest, OUTPUT, STEP, Side};
 use crate::local::LocalRunner;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use samebits_executor::is_compiled;
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::recipe::Recipe;
 use samebits_model::text::{escape, list};
-use samebits_worker::is_compiled;
 
 use super::{Listing, walk_without_git};
 

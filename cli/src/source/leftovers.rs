@@ -11,10 +11,10 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use samebits_executor::is_compiled;
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::recipe::{FILE_NAME, Recipe};
 use samebits_model::text::escape;
-use samebits_worker::is_compiled;
 
 use super::Listing;
 use super::outputs::Outputs;

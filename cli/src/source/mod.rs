@@ -16,11 +16,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
+use samebits_executor::{Packer, is_compiled};
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::digest::Digest;
 use samebits_model::recipe::{FILE_NAME, LocalFolder, Recipe, Source};
-use samebits_worker::tree::Scratch;
-use samebits_worker::{Packer, is_compiled};
+use samebits_sandbox::tree::Scratch;
 use walkdir::WalkDir;
 
 use self::checkout::Checkout;

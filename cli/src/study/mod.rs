@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use samebits_executor::BlobStore;
 use samebits_model::digest::Digest;
 use samebits_model::ids::CheckId;
 use samebits_model::recipe::{Recipe, Source};
 use samebits_model::study::{NewStudy, Study};
-use samebits_worker::BlobStore;
 use samebits_worker::client::Call;
 
 use crate::local::LocalRunner;

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use samebits_executor::folder;
 use samebits_model::digest::Digest;
 use samebits_model::study::UploadedRepository;
-use samebits_worker::folder;
-use samebits_worker::tree::Scratch;
+use samebits_sandbox::tree::Scratch;
 
 use crate::source::git::{Git, git, resolve};
 

@@ -83,7 +83,7 @@ fn a_finished_build_outlasts_a_server_that_is_down_for_longer_than_a_lease() {
     eventually("the lease runs out", || (of_task("lease_expires_at < now()") == "t").then_some(()));
     let service = start(service.home, service.url.trim_start_matches("http://"));
     assert_eq!(service.ended(&check)["verdict"], "reproducible");
-    assert_eq!(of_task("lease_id, state, setback_hosts"), format!("{lease}|done|{{}}"));
+    assert_eq!(of_task("lease_id, state, failed_attempt_hosts"), format!("{lease}|done|{{}}"));
 }
 
 #[test]

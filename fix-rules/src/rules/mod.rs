@@ -1,4 +1,4 @@
-//! Each rule gives `None` for a case that is not its own.
+//! Each rule gives `None` for a step that it does not apply to.
 
 mod archives;
 mod clock;

@@ -1,4 +1,4 @@
-//! A check, stage by stage. Each stage waits until the one before wants no more tasks.
+//! A check, stage by stage. Each stage waits until the one before wants no more tasks. `initial_runs` calls stages 2 and 3.
 //!
 //! 1. [`initial_runs`] fetches the source and builds it held and varied, which gives the verdict.
 //! 2. [`reference`] compares those runs with files that were built elsewhere, if the recipe names any.

@@ -120,3 +120,20 @@ fn held_runs_that_differ_between_hosts_are_reported_though_one_host_has_left() {
     );
     assert_eq!(report.factors_with(Effect::NoEffect).count(), 0);
 }
+
+#[test]
+fn a_move_to_a_host_that_cannot_hold_the_clock_blames_no_race() {
+    let unsupervised = Machine {
+        untestable: Factor::supervised().into_iter().map(|factor| (factor, "no".into())).collect(),
+        ..machine("two")
+    };
+    let mut real_time = 0;
+    let mut build = |plan: &Plan, machine: &Machine| {
+        real_time += 1;
+        Some(vec![if machine.controls(Factor::Time) { plan.time() as u64 } else { real_time }])
+    };
+    let mut state = state("", vec![machine("one")]);
+    (0..3).for_each(|_| drop(step(&mut state, &mut build)));
+    state.fleet = vec![unsupervised];
+    assert_eq!(run_to_end(state, build).factors_with(Effect::Matters).count(), 0);
+}

@@ -91,7 +91,7 @@ async fn plan(connection: &mut PgConnection, check: Check) -> Result<Next> {
     let blank = Report::queued(check.id, state.recipe.name.clone(), row.created_at);
     match tokio::task::spawn_blocking(move || samebits_planner::advance(&state)).await {
         Ok(next) => Ok(next),
-        // The same evidence would break it again, so the check ends here.
+        // The same tasks would break it again, so the check ends here.
         Err(error) if error.is_panic() => {
             tracing::error!(check = %check.id, %error, "the planner broke down");
             let summary =

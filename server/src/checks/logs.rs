@@ -14,7 +14,7 @@ const LONGEST_LOG: u64 = limits::LOG_BYTES + 2 * limits::LOG_END_BYTES;
 
 pub async fn tasks(pool: &PgPool, check: Check) -> Result<Vec<TaskSummary>> {
     let rows = sqlx::query!(
-        r#"select id, description, state, cardinality(setback_hosts) as "setbacks!", case when state <> 'queued' then machine ->> 'host' end as host
+        r#"select id, description, state, cardinality(failed_attempt_hosts) as "setbacks!", case when state <> 'queued' then machine ->> 'host' end as host
          from tasks where check_id = $1 order by ended_at, id"#,
         check.id.0
     );

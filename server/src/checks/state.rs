@@ -82,7 +82,7 @@ async fn slots_on(connection: &mut PgConnection, fleet: &[Machine]) -> Result<us
 /// Less the hosts that have let this check down twice, unless those are all that there is.
 async fn healthy_fleet(connection: &mut PgConnection, check: Check) -> Result<Vec<Machine>> {
     let failing = sqlx::query_scalar!(
-        r#"select host as "host!" from tasks, unnest(setback_hosts) host where check_id = $1 group by host having count(*) > 1"#,
+        r#"select host as "host!" from tasks, unnest(failed_attempt_hosts) host where check_id = $1 group by host having count(*) > 1"#,
         check.id.0
     );
     let failing = failing.fetch_all(&mut *connection).await?;

@@ -1,4 +1,4 @@
-//! A stretch of one project's history, with the sections that differed in it.
+//! One page of one project's history, with the sections that differed in it.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -19,7 +19,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// No job waits for another.
 pub async fn run(app: &App) {
     tokio::join!(
-        repeat("beat", SECOND, MINUTE / 4, || lease_clock::tick(app)),
+        repeat("lease clock", SECOND, MINUTE / 4, || lease_clock::tick(app)),
         repeat("reclaim leases", SECOND, MINUTE, || reclaim_lapsed(app)),
         repeat("catch up", SECOND, MINUTE, || catch_up(app)),
         repeat("place stranded runs", SECOND * 2, MINUTE, || replace_stranded(app)),

@@ -135,9 +135,9 @@ pub async fn requeue(
     let row = sqlx::query!(
         r#"update tasks set state = 'queued', lease_id = null, lease_expires_at = null,
                             excluded_workers = array_remove(excluded_workers, worker_id) || worker_id,
-                            excluded_until = now() + make_interval(secs => $3 * power(2, cardinality(setback_hosts))),
-                            setback_hosts = case when $2 then setback_hosts || (machine ->> 'host') else setback_hosts end
-           where id = $1 returning cardinality(setback_hosts) as "setbacks!", description"#,
+                            excluded_until = now() + make_interval(secs => $3 * power(2, cardinality(failed_attempt_hosts))),
+                            failed_attempt_hosts = case when $2 then failed_attempt_hosts || (machine ->> 'host') else failed_attempt_hosts end
+           where id = $1 returning cardinality(failed_attempt_hosts) as "setbacks!", description"#,
         task.0,
         trouble.is_some(),
         app.lease_seconds() / 2.0

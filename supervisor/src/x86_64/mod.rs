@@ -119,7 +119,7 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         waits: Waits::default(),
         seeds: Seeds::new(settings),
         listings: Listings::default(),
-        sockets: Sockets::default(),
+        sockets: Sockets::new(),
         random_devices: RandomDevices::default(),
         tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
         coverage: SharedCoverage::default(),

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use samebits_model::text::{escape, unescape_path};
@@ -57,10 +58,17 @@ pub enum Address {
 }
 
 /// The addresses at which the build itself listens.
-#[derive(Clone, Default)]
-pub struct Sockets(Arc<Mutex<HashSet<Address>>>);
+#[derive(Clone)]
+pub struct Sockets {
+    own: Arc<Mutex<HashSet<Address>>>,
+    build_began: SystemTime,
+}
 
 impl Sockets {
+    pub fn new() -> Self {
+        Self { own: Arc::default(), build_began: SystemTime::now() }
+    }
+
     /// At a `bind` or `listen`.
     pub fn note_server(&self, call: &Call) -> io::Result<()> {
         if call.number == libc::SYS_bind {
@@ -74,11 +82,12 @@ impl Sockets {
 
     /// The other end of a `connect`, if it lies outside the build and is no service of the system.
     pub fn outside_peer(&self, call: &Call) -> io::Result<Option<Address>> {
-        Ok(Address::of(call)?.filter(|address| !self.own().contains(address) && address.may_be_served()))
+        Ok(Address::of(call)?
+            .filter(|address| !self.own().contains(address) && address.may_be_served(self.build_began)))
     }
 
     fn own(&self) -> MutexGuard<'_, HashSet<Address>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.own.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -102,10 +111,12 @@ impl Address {
     }
 
     /// Whether something other than a service of the system can be listening there.
-    fn may_be_served(&self) -> bool {
+    fn may_be_served(&self, build_began: SystemTime) -> bool {
         match self {
             Self::Unix(path) => {
-                (path.starts_with('@') || unescape_path(path).exists())
+                // A newer socket is the build's own, even if it was bound under another name.
+                let made = unescape_path(path).metadata().and_then(|socket| socket.modified());
+                (path.starts_with('@') || made.is_ok_and(|made| made < build_began))
                     && !SYSTEM_SERVICES.iter().any(|service| path.contains(service))
             }
             Self::Port(port) => *port != DNS_PORT,

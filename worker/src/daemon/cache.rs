@@ -8,9 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use samebits_executor::hash_file;
 use samebits_model::digest::Digest;
-
-use crate::blob_store::hash_file;
 
 const MOST_FILES: usize = 1000;
 

@@ -12,16 +12,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use reqwest::blocking::RequestBuilder;
 use reqwest::{Method, StatusCode};
+use samebits_executor::{BlobStore, hash_file};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::protocol::{Lacking, Lease, Release};
 use samebits_model::task::Work;
+use samebits_sandbox::{Secrets, TaskIo};
 
 use super::{DaemonState, RETRY_PAUSE};
-use crate::blob_store::{BlobStore, hash_file};
 use crate::client::{Call, CallError, TRANSFER_TIMEOUT};
-use crate::secrets::Secrets;
-use crate::task_io::TaskIo;
 
 const HEARTBEAT: Duration = Duration::from_millis(300);
 const SHORT_CALL: Duration = Duration::from_secs(10);

@@ -11,12 +11,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use reqwest::{Method, StatusCode};
+use samebits_executor::{Executor, resource_pressure};
 use samebits_model::protocol::{self, Lease, Registered, Registration};
 
 pub use self::cache::Cache;
 use crate::client::{Call, CallError, Client};
-use crate::executor::Executor;
-use crate::resource_pressure;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const STOP_POLL: Duration = Duration::from_millis(100);

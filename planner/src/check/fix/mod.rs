@@ -1,7 +1,7 @@
-//! Looks for a fix: drafts a patch for all the known origins, rebuilds with it, and learns from what still differs.
+//! Looks for a fix: writes a patch for all the known origins, rebuilds with it, and learns from what still differs.
 //!
 //! One fault hides another downstream of it, since a process that reads a differing file counts as a mere carrier. So
-//! the runs of a fix are traced too, and their origins go into the next draft.
+//! the runs of a fix are traced too, and their origins go into the next candidate.
 
 mod proof;
 
@@ -31,7 +31,7 @@ const NAMED: usize = 3;
 #[derive(Default)]
 pub struct FixSearch {
     pub fix: Option<Fix>,
-    /// Why the last draft was no good, if there is no fix.
+    /// Why the last candidate was no good, if there is no fix.
     pub rejection: Option<String>,
 }
 
@@ -59,15 +59,16 @@ pub fn search_fix<'e>(
     let (mut search, mut most_fixed, mut tried) = (FixSearch::default(), 0, Vec::new());
     while !targets.is_empty() && tried.len() < ATTEMPTS {
         let chosen: Vec<_> = targets.iter().map(|target| &target.changes[0]).collect();
-        let draft = samebits_fix_rules::draft(&Project { recipe, scripts: &scripts, date }, &chosen);
-        if tried.contains(&draft) {
+        let candidate = samebits_fix_rules::candidate_patch(&Project { recipe, scripts: &scripts, date }, &chosen);
+        if tried.contains(&candidate) {
             break;
         }
-        let Proof { finding, runs } = proof::prove(tasks, initial_runs, source, &draft)?;
-        let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&draft, evidence) });
-        let rejection =
-            |why: &str| Some(format!("A patch was tried and is not offered, because {why}. It was: {}", draft.summary));
-        match finding {
+        let Proof { result, runs } = proof::prove(tasks, initial_runs, source, &candidate)?;
+        let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&candidate, evidence) });
+        let rejection = |why: &str| {
+            Some(format!("A patch was tried and is not offered, because {why}. It was: {}", candidate.summary))
+        };
+        match result {
             ProofResult::Holds(evidence) => return Ok(FixSearch { fix: fix(true, evidence), rejection: None }),
             ProofResult::Unproven(why) => {
                 let unproven = fix(false, format!("It is not proved, because {why}."));
@@ -91,7 +92,7 @@ pub fn search_fix<'e>(
                 reconsider(&mut targets, &Project { recipe, scripts: &scripts, date }, &left);
             }
         }
-        tried.push(draft);
+        tried.push(candidate);
     }
     Ok(FixSearch { rejection: search.rejection.filter(|_| search.fix.is_none()), ..search })
 }
@@ -150,12 +151,12 @@ fn fixed_date(tasks: &TaskCache, source: &Snapshot) -> i64 {
     declared.or(source.committed_at.map(|time| time.timestamp())).unwrap_or(EARLIEST_DATE)
 }
 
-fn describe(draft: &CandidatePatch, evidence: String) -> Fix {
+fn describe(candidate: &CandidatePatch, evidence: String) -> Fix {
     Fix {
-        summary: draft.summary.clone(),
-        kind: if draft.change.is_empty() { FixKind::Source } else { FixKind::Recipe },
-        patch: draft.patch.clone(),
-        recipe: Some(draft.change.clone()).filter(|change| !change.is_empty() && !draft.patch_has_change),
+        summary: candidate.summary.clone(),
+        kind: if candidate.change.is_empty() { FixKind::Source } else { FixKind::Recipe },
+        patch: candidate.patch.clone(),
+        recipe: Some(candidate.change.clone()).filter(|change| !change.is_empty() && !candidate.patch_has_change),
         verified: false,
         evidence,
         runs: Vec::new(),

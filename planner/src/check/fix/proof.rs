@@ -1,4 +1,4 @@
-//! Rebuilds with a draft applied. The factors are those of the unpatched recipe, so a draft cannot excuse itself from any.
+//! Rebuilds with a candidate applied. The factors are those of the unpatched recipe, so a candidate cannot excuse itself from any.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ use crate::task_key;
 const FEWEST_VARIED_RUNS: u32 = 2;
 
 pub struct Proof<'e> {
-    pub finding: ProofResult<'e>,
+    pub result: ProofResult<'e>,
     pub runs: Vec<TaskId>,
 }
 
@@ -54,30 +54,30 @@ pub fn prove<'e>(
     tasks: &TaskCache<'e>,
     initial_runs: &InitialRuns<'e>,
     source: &'e Snapshot,
-    draft: &CandidatePatch,
+    candidate: &CandidatePatch,
 ) -> Result<Proof<'e>, Pending> {
-    // No other draft may take over its runs.
-    let scope = format!("fix-{}", task_key::digest(&(&draft.patch, &draft.change)));
-    let finding = match run_proof(tasks, initial_runs, source, draft, &scope) {
+    // No other candidate may take over its runs.
+    let scope = format!("fix-{}", task_key::digest(&(&candidate.patch, &candidate.change)));
+    let result = match run_proof(tasks, initial_runs, source, candidate, &scope) {
         Ok(evidence) => ProofResult::Holds(evidence),
-        Err(ProofStop::Found(finding)) => finding,
+        Err(ProofStop::Found(result)) => result,
         Err(ProofStop::Pending) => return Err(Pending),
     };
     let is_ours = |run: &&CompletedTask| run.purpose() == Some(Purpose::Fix) && run.key.ends_with(&scope);
-    Ok(Proof { finding, runs: tasks.completed().filter(is_ours).map(|run| run.id).collect() })
+    Ok(Proof { result, runs: tasks.completed().filter(is_ours).map(|run| run.id).collect() })
 }
 
 fn run_proof<'e>(
     tasks: &TaskCache<'e>,
     initial_runs: &InitialRuns<'e>,
     source: &'e Snapshot,
-    draft: &CandidatePatch,
+    candidate: &CandidatePatch,
     scope: &str,
 ) -> Result<String, ProofStop<'e>> {
     let original = &tasks.state.recipe;
     let mut recipe =
-        Recipe { build: draft.change.build.clone().unwrap_or_else(|| original.build.clone()), ..original.clone() };
-    recipe.env.extend(draft.change.env.clone());
+        Recipe { build: candidate.change.build.clone().unwrap_or_else(|| original.build.clone()), ..original.clone() };
+    recipe.env.extend(candidate.change.env.clone());
     let trials = request_all(initial_runs.toolchains.iter().zip(recipe.effective_toolchains()).map(
         |(toolchain_runs, toolchain)| {
             let spec = BuildSpec::new(tasks, toolchain, source);
@@ -87,12 +87,12 @@ fn run_proof<'e>(
             Ok::<_, BuildStop>(Trial {
                 tasks,
                 toolchain_runs,
-                spec: spec.patched(tasks, draft.patch.as_deref())?.prepared(tasks)?,
+                spec: spec.patched(tasks, candidate.patch.as_deref())?.prepared(tasks)?,
             })
         },
     ))?;
 
-    // Most drafts that fail do so at once, which spares the other runs.
+    // Most candidates that fail do so at once, which spares the other runs.
     let first = request_all(trials.iter().map(|trial| trial.runs(1)))?;
     let held: Vec<_> = first.iter().map(|runs| runs[0]).collect();
     request_all(trials.iter().zip(&held).map(|(trial, held)| trial.audit(held)))?;

@@ -94,6 +94,7 @@ impl<'l, 'e> Search<'l, 'e> {
         runner: IsolationRunner<'l, 'e>,
         initial: &[Observation<'e>],
     ) -> Option<Diagnosis<'e>> {
+        let baseline = runner.reference;
         let mut search = Self {
             runner,
             known_factors: &tasks.state.known_factors,
@@ -107,10 +108,13 @@ impl<'l, 'e> Search<'l, 'e> {
             return None;
         }
         let all: Vec<_> = initial.iter().cloned().chain(search.observations.into_values()).collect();
-        Some(Diagnosis {
-            was_cut_short: search.runner.is_over_budget,
-            ..conclude(&all, search.flaky, &search.confirmed)
-        })
+        let mut diagnosis = conclude(&all, search.flaky, &search.confirmed);
+        diagnosis.was_cut_short = search.runner.is_over_budget;
+        // On a host that holds less than the baseline's, held runs that differ are no sign of a race.
+        if !search.runner.reference.machine.controls_as_much_as(&baseline.machine) {
+            diagnosis.flaky.clear();
+        }
+        Some(diagnosis)
     }
 
     fn explain_all(&mut self, tasks: &TaskCache<'e>, initial: &[Observation<'e>]) -> Result<(), Pending> {
@@ -138,7 +142,11 @@ impl<'l, 'e> Search<'l, 'e> {
                 host: differing_run.run.host().into(),
             });
         }
-        request_all(experiments.iter().map(|experiment| self.search(experiment, &DiffKeys::new())))?;
+        request_all(experiments.iter().map(|experiment| match self.search(experiment, &DiffKeys::new()) {
+            // The other host has left, which must not hold up the rest of the search.
+            Err(Pending) if experiment.host != self.runner.host && !self.runner.is_online(&experiment.host) => Ok(()),
+            searched => searched.map(drop),
+        }))?;
         while let Some(diff) =
             self.open(&differing_run.differing).into_iter().next().filter(|_| differing_run.set.contains(&Factor::Aslr))
         {
@@ -154,7 +162,7 @@ impl<'l, 'e> Search<'l, 'e> {
         diffs.iter().filter(is_open).cloned().collect()
     }
 
-    /// Blames what it can within the probe's set, and returns all that the set moves.
+    /// Blames what it can within the experiment's set, and returns all that the set moves.
     /// `steady` are the differences that a run of other factors has just left alone.
     fn search(&mut self, experiment: &Experiment, steady: &DiffKeys) -> Result<DiffKeys, Pending> {
         let seen = self.observe(experiment, 0)?;

@@ -15,8 +15,10 @@ use crate::task_cache::{Compared, Pending, TaskCache};
 use crate::task_key;
 
 const TIMEOUT_BUDGET: usize = 3;
+/// Or a check on hosts that come and go would never end.
+const FREE_MOVES: usize = 2;
 
-/// Holds [`Factor::Host`] for a run on another host than the runner's.
+/// Contains [`Factor::Host`] for a run on another host than the runner's.
 pub type FactorSet = BTreeSet<Factor>;
 
 pub struct IsolationRunner<'l, 'e> {
@@ -82,6 +84,10 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
         Ok(())
     }
 
+    pub fn is_online(&self, host: &str) -> bool {
+        self.hosts.has(host)
+    }
+
     pub fn experiment(&self, set: FactorSet, round: u32) -> Experiment {
         Experiment { set, round, host: self.host.clone() }
     }
@@ -123,8 +129,9 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
 pub fn chosen_hosts<'e>(tasks: &TaskCache<'e>, spec: &BuildSpec) -> Vec<&'e str> {
     let mut hosts = Vec::new();
     for run in tasks.runs_of(&spec.toolchain.name).filter(|run| is_isolation_on(run, run.host())) {
-        hosts.retain(|host| *host != run.host());
-        hosts.insert(0, run.host());
+        if !hosts.contains(&run.host()) {
+            hosts.insert(0, run.host());
+        }
     }
     hosts
 }
@@ -141,7 +148,7 @@ fn is_isolation_on(run: &CompletedTask, host: &str) -> bool {
 /// had to move to another host do not count.
 pub fn remaining_budget(tasks: &TaskCache, spec: &BuildSpec, baseline: &CompletedTask, initial: usize) -> usize {
     let is_ours = |run: &&CompletedTask| run.script().is_some_and(|script| script.toolchain == spec.toolchain.name);
-    let left_hosts = chosen_hosts(tasks, spec).into_iter().skip(1).collect::<Vec<_>>();
+    let left_hosts = chosen_hosts(tasks, spec).into_iter().skip(1).take(FREE_MOVES).collect::<Vec<_>>();
     let counts = |run: &&CompletedTask| !left_hosts.iter().any(|host| is_isolation_on(run, host));
     let runs: Vec<_> = tasks.completed().filter(is_ours).filter(counts).collect();
     let timeouts = runs.iter().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();

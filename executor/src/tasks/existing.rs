@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use samebits_sandbox::JobDirs;
+
 use super::generated::Paths;
-use crate::sandbox::JobDirs;
 use crate::snapshot;
 
 const SNIFFED_BYTES: u64 = 8000;

@@ -26,7 +26,7 @@ use samebits_model::recipe::Variables;
 use serde::{Deserialize, Serialize};
 
 use super::{process, terminal};
-use crate::subprocess;
+use crate::SUBPROCESS_COMMAND;
 
 pub const INIT: &str = "init";
 pub const ENTER: &str = "enter";
@@ -77,7 +77,7 @@ pub fn init(pid_offset: u32) -> Result<ExitCode> {
         // A thread uses up a process id, at a fraction of the cost of a process.
         let _ = thread::spawn(|| ()).join();
     }
-    let job = Pid::from_raw(this_program()?.args([subprocess::COMMAND, ENTER]).spawn()?.id() as i32);
+    let job = Pid::from_raw(this_program()?.args([SUBPROCESS_COMMAND, ENTER]).spawn()?.id() as i32);
     let status = loop {
         match wait() {
             Ok(WaitStatus::Exited(pid, code)) if pid == job => break code,
@@ -97,8 +97,7 @@ pub fn init(pid_offset: u32) -> Result<ExitCode> {
 /// In an image, that is our loader with its arguments, which only the kernel's copy of the command line still has.
 fn this_program() -> Result<Command> {
     let line = fs::read("/proc/self/cmdline")?;
-    let mut words =
-        line.split(|&byte| byte == 0).map(OsStr::from_bytes).take_while(|word| *word != subprocess::COMMAND);
+    let mut words = line.split(|&byte| byte == 0).map(OsStr::from_bytes).take_while(|word| *word != SUBPROCESS_COMMAND);
     let mut command = Command::new(words.next().context("the command line is empty")?);
     command.args(words);
     Ok(command)

@@ -30,14 +30,13 @@ use samebits_model::machine::Machine;
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::protocol::Outline;
 use samebits_model::task::{Failure, Outcome, Work};
+use samebits_sandbox::{Job, JobDirs, Root, Sandbox, TaskIo};
 use serde::de::DeserializeOwned;
 
 use self::retry::{Download, retrying};
 use crate::blob_store::BlobStore;
-use crate::sandbox::{Job, JobDirs, Root, Sandbox};
 use crate::snapshot;
 use crate::subprocess::{ANSWER_FILE, ARCHIVE_FILE, REQUEST_FILE, Request};
-use crate::task_io::TaskIo;
 use crate::toolchains::Toolchains;
 
 pub struct Context<'a> {

@@ -1,6 +1,15 @@
-//! Performs one task at a time per caller, for the daemon and for a local check alike.
+//! Does the planner's tasks, for a worker and for a local check alike: fetches a source, runs a plan, compares two results.
 
-use std::collections::BTreeSet;
+mod blob_store;
+pub mod folder;
+mod git_index;
+mod probe;
+pub mod resource_pressure;
+mod snapshot;
+pub mod subprocess;
+mod tasks;
+mod toolchains;
+
 use std::path::PathBuf;
 use std::time::Instant;
 use std::{fs, io};
@@ -10,37 +19,13 @@ use chrono::Utc;
 use samebits_model::machine::Machine;
 use samebits_model::protocol::Completion;
 use samebits_model::task::{Failure, Outcome, TaskResult, Work};
+use samebits_sandbox::tree::Scratch;
+use samebits_sandbox::{Limits, Sandbox, Settings, TaskIo};
 
-use crate::blob_store::BlobStore;
-use crate::sandbox::{ImagePolicy, Limits, NetworkPolicy, Sandbox};
-use crate::task_io::TaskIo;
-use crate::tasks::{self, Context, TaskOutput};
+pub use self::blob_store::{BlobStore, FolderBlobStore, hash_file};
+pub use self::snapshot::{Packer, is_compiled};
+use crate::tasks::{Context, TaskOutput};
 use crate::toolchains::Toolchains;
-use crate::tree::Scratch;
-use crate::{probe, resource_pressure};
-
-/// What the operator, or the local user, decides.
-pub struct Settings {
-    /// Holds the folders of the running tasks.
-    pub scratch: PathBuf,
-    /// Holds compiled locales and unpacked images between starts.
-    pub cache: PathBuf,
-    /// Shown to builds read-only, beside the system and the toolchains on PATH.
-    pub expose: Vec<PathBuf>,
-    /// Never shown to builds, even where they lie inside something that is.
-    pub hide: Vec<PathBuf>,
-    pub host: Option<String>,
-    pub labels: BTreeSet<String>,
-    pub network: NetworkPolicy,
-    pub isolate: bool,
-    /// Each that is left out is derived from the machine and `slots`.
-    pub limits: Limits,
-    /// How many builds may run on this machine at once.
-    pub slots: u32,
-    /// Whether to run each tool for its version. That costs half a second, and few local checks compare them.
-    pub reports_versions: bool,
-    pub images: ImagePolicy,
-}
 
 pub struct Executor {
     sandbox: Sandbox,
@@ -75,7 +60,7 @@ impl Executor {
         self.sandbox.limits()
     }
 
-    pub(crate) fn drop_idle_images(&self) -> io::Result<()> {
+    pub fn drop_idle_images(&self) -> io::Result<()> {
         self.toolchains.images.drop_idle()
     }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use samebits_model::digest::Digest;
 use samebits_model::task::{Failure, Snapshot};
+use samebits_sandbox::Job;
 
 use super::Context;
-use crate::sandbox::Job;
 use crate::snapshot;
 
 const TIMEOUT: Duration = Duration::from_secs(300);

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use samebits_model::factor::Factor;
 use samebits_model::task::{Failure, Script, Tracing};
+use samebits_sandbox::{Job, JobDirs};
 
 use super::Context;
-use crate::sandbox::{Job, JobDirs};
 use crate::snapshot;
 
 pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {

@@ -14,7 +14,7 @@ fetch_over_http() {
     esac
     host=${host%%[:/]*}
     host=${host#*@}
-    case $server in
+    case ${server:?} in
     *://"$host" | *://"$host":*) replacement=$server ;;
     *) replacement=https://$host ;;
     esac
@@ -40,7 +40,7 @@ complete_checkout() {
     git submodule --quiet update --init
     # shellcheck disable=SC2016
     git submodule --quiet foreach 'printf "%s\n" "$PWD"' | while IFS= read -r folder; do
-        (cd "$folder"; complete_checkout) </dev/null
+        (cd "$folder" || exit; complete_checkout) </dev/null
     done
 }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use samebits_model::task::Failure;
+use samebits_sandbox::TaskIo;
 
 use crate::subprocess::UNAVAILABLE;
-use crate::task_io::TaskIo;
 
 const PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(5)];
 /// Further back, a tool may have complained and then recovered by itself.

@@ -12,13 +12,13 @@ use samebits_model::coverage::{Coverage, Gap};
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::task::{Leftovers, Outcome, Script, Tracing};
 use samebits_model::text::{escape, list, unescape_path};
+use samebits_sandbox::{JobDirs, tree};
 
 use super::existing::Existing;
 use super::generated::{self, Builder, Paths};
 use super::{Context, TaskOutput, analyse, artifacts, script, trace};
-use crate::sandbox::JobDirs;
+use crate::snapshot;
 use crate::subprocess::Request;
-use crate::{snapshot, tree};
 
 const NAMED_FILES: usize = 5;
 
@@ -37,9 +37,10 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
     let (Leftovers::Suspected(listed) | Leftovers::Known { suspected: listed, .. }) = &script.leftovers;
     let (existing, suspected) = run.lay_out_and_inspect(&paths(listed), patterns)?;
     let found = match &script.leftovers {
-        Leftovers::Known { generated, .. } => {
-            let generated = paths(generated);
-            generated::Found { built: run.build_without(&generated)?.0, generated, undecided: Paths::new() }
+        Leftovers::Known { generated, .. } => run.build_once(paths(generated))?,
+        // Each trial would open the user's shell again.
+        Leftovers::Suspected(_) if context.task_io.is_interactive() => {
+            run.build_once(existing.likely_outputs.clone())?
         }
         Leftovers::Suspected(_) => generated::find(&run, &(&suspected | &existing.likely_outputs), &existing.others)?,
     };
@@ -81,6 +82,10 @@ impl Run<'_> {
         let existing = Existing::sort(&dirs, matching, |path| suspected.contains(path) || named.contains(path));
         self.unused.set(Some(dirs));
         Ok((existing, present))
+    }
+
+    fn build_once(&self, generated: Paths) -> Result<generated::Found<JobDirs>> {
+        Ok(generated::Found { built: self.build_without(&generated)?.0, generated, undecided: Paths::new() })
     }
 
     /// A file that the build left alone is no product of it. It counts only if it is source text, beside some product.

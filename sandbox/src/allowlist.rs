@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use samebits_model::recipe::Variables;
 
-use crate::executor::Settings;
+use crate::Settings;
 
 const SYSTEM: [&str; 11] = [
     "/usr",

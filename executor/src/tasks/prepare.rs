@@ -10,10 +10,10 @@ use samebits_model::factor::Factor;
 use samebits_model::task::{Script, Snapshot, Tracing};
 use samebits_model::text::unescape_path;
 use samebits_provenance::MadeFromOwnCode;
+use samebits_sandbox::JobDirs;
 
 use super::retry::{Download, retrying};
 use super::{Context, script, trace};
-use crate::sandbox::JobDirs;
 use crate::snapshot;
 use crate::subprocess::Request;
 

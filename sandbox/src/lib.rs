@@ -13,8 +13,12 @@ mod machine_share;
 mod mounts;
 mod network;
 mod process;
+mod secrets;
+mod settings;
 mod supervision;
+mod task_io;
 mod terminal;
+pub mod tree;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -42,10 +46,13 @@ use self::locales::Locales;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
+pub use self::secrets::Secrets;
+pub use self::settings::Settings;
 pub use self::supervision::TRACE_FOLDER;
-use crate::executor::Settings;
-use crate::subprocess;
-use crate::task_io::TaskIo;
+pub use self::task_io::{LogSink, TaskIo};
+
+/// The first argument with which this program is started again, inside the sandbox.
+pub const SUBPROCESS_COMMAND: &str = "__sandboxed";
 
 /// Whom a root worker's builds really run as. Debian reserves this number and gives it to nobody.
 const UNPRIVILEGED_ID: u32 = 65_533;
@@ -121,7 +128,7 @@ impl Sandbox {
         } else {
             Command::new(&self.program)
         };
-        command.args([subprocess::COMMAND, inside::INIT, &job.plan.pid_offset().to_string()]);
+        command.args([SUBPROCESS_COMMAND, inside::INIT, &job.plan.pid_offset().to_string()]);
 
         let folders = environment::Folders::new(dirs, &job.plan, self.isolate);
         let launch = Launch {
@@ -142,7 +149,7 @@ impl Sandbox {
 
     pub fn subprocess_job(&self, timeout: Duration) -> Job {
         let program = if self.isolate { PROGRAM_INSIDE.into() } else { self.program.to_string_lossy() };
-        let argv = vec![program.into(), subprocess::COMMAND.into()];
+        let argv = vec![program.into(), SUBPROCESS_COMMAND.into()];
         let mut job = Job { argv, is_limited: false, ..Job::shell("", timeout) };
         job.plan.varied.insert(Factor::Aslr);
         job

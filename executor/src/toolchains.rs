@@ -5,10 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use samebits_model::image::{Image, System};
+use samebits_sandbox::{Images, Root, Settings};
 
-use crate::executor::Settings;
 use crate::probe;
-use crate::sandbox::{Images, Root};
 use crate::tasks::Context;
 
 pub struct Toolchains {

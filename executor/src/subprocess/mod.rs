@@ -19,15 +19,14 @@ use samebits_model::digest::Digest;
 use samebits_model::factor::Clue;
 use samebits_model::limits;
 use samebits_model::task::Yield;
+pub use samebits_sandbox::SUBPROCESS_COMMAND as COMMAND;
+use samebits_sandbox::inside;
 use serde::{Deserialize, Serialize};
 
 pub use self::artifacts::map_file;
 pub(crate) use self::download::UNAVAILABLE;
 pub use self::libllvm::print_bitcode;
 pub use self::traces::read_trace;
-use crate::sandbox::inside;
-
-pub const COMMAND: &str = "__sandboxed";
 
 /// These lie in HOME. Blobs lie in the working folder, each under its hash.
 pub(crate) const REQUEST_FILE: &str = "request.json";

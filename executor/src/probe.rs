@@ -14,11 +14,8 @@ use samebits_model::machine::Machine;
 use samebits_model::plan::{LOCALES, Supervision, TIMEZONES};
 use samebits_model::task::Failure;
 use samebits_model::text::readable;
-
-use crate::executor::Settings;
-use crate::sandbox::{Job, NetworkPolicy, Root, Sandbox, locales};
-use crate::task_io::TaskIo;
-use crate::tree::Scratch;
+use samebits_sandbox::tree::Scratch;
+use samebits_sandbox::{Job, NetworkPolicy, Root, Sandbox, Settings, TaskIo, locales};
 
 const SCRIPT: &str = include_str!("probe.sh");
 const CANNOT_ISOLATE: &str = "this machine cannot isolate builds. It needs bubblewrap (Debian: `apt install bubblewrap`) and user \

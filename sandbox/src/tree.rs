@@ -47,7 +47,7 @@ pub fn remove(folder: &Path) -> io::Result<()> {
 
 /// Visits all below `root`, by relative path and in order, each folder before its contents.
 /// It opens folders to their owner on the way, so that nothing can hide behind a mode.
-pub(crate) fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> Result<()>) -> Result<()> {
+pub fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> Result<()>) -> Result<()> {
     let mut pending = vec![PathBuf::new()];
     while let Some(relative) = pending.pop() {
         let path = root.join(&relative);
@@ -68,11 +68,11 @@ pub(crate) fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> Resul
 }
 
 /// Adds permission bits to a file or folder.
-pub(crate) fn grant(path: &Path, metadata: &Metadata, bits: u32) -> io::Result<()> {
+pub fn grant(path: &Path, metadata: &Metadata, bits: u32) -> io::Result<()> {
     let mode = metadata.permissions().mode();
     if mode & bits == bits { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode | bits)) }
 }
 
-pub(crate) fn is_executable(metadata: &Metadata) -> bool {
+pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.is_file() && metadata.permissions().mode() & 0o100 != 0
 }

@@ -12,9 +12,9 @@ use samebits_model::limits;
 use samebits_model::protocol::Lacking;
 use samebits_model::task::Failure;
 use samebits_model::text::escape;
+use samebits_sandbox::tree;
 
 use crate::blob_store::{BlobStore, hash_file};
-use crate::tree;
 
 const OTHERS_SHOWN: usize = 12;
 

@@ -19,13 +19,11 @@ use samebits_model::limits;
 use samebits_model::plan::Plan;
 use samebits_model::task::{Failure, FoundRecipes, Snapshot};
 use samebits_model::text::escape;
+use samebits_sandbox::{JobDirs, TaskIo, tree};
 use tar::{EntryType, Header};
 
 use crate::blob_store::BlobStore;
 use crate::git_index::GitFile;
-use crate::sandbox::JobDirs;
-use crate::task_io::TaskIo;
-use crate::tree;
 
 const LARGEST_GIT_INDEX: u64 = 512 * limits::MIB;
 const COMPILED_EXAMPLES: usize = 100;

@@ -13,12 +13,12 @@ use samebits_model::recipe::Origin;
 use samebits_model::study::Commit;
 use samebits_model::task::{Failure, FoundRecipes, RecipeLookup, Repository, Snapshot};
 use samebits_model::text::escape;
+use samebits_sandbox::{Job, JobDirs, tree};
 
 use super::retry::{Download, retrying};
 use super::{Context, open_untrusted};
-use crate::sandbox::{Job, JobDirs};
+use crate::snapshot;
 use crate::subprocess::Request;
-use crate::{snapshot, tree};
 
 const CHECKOUT: &str = concat!(include_str!("clone.sh"), include_str!("checkout.sh"));
 const HISTORY: &str = concat!(include_str!("clone.sh"), include_str!("history.sh"));

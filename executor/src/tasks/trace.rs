@@ -10,11 +10,11 @@ use samebits_model::limits;
 use samebits_model::step::Origins;
 use samebits_model::task::{Failure, Tracing, Yield};
 use samebits_model::trace::{FILE_NAME, MISSED_GIT};
+use samebits_sandbox::{JobDirs, TRACE_FOLDER};
 use serde::de::DeserializeOwned;
 
 use super::analyse::TIMEOUT;
 use super::{Context, open_untrusted};
-use crate::sandbox::{JobDirs, TRACE_FOLDER};
 use crate::subprocess::Request;
 
 /// `None` for a run that left none.
