@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::ops::Deref;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use samebits_analysis::{Content, File};
 use samebits_executor::subprocess::{map_file, print_bitcode};
 use samebits_model::SCHEMA_VERSION;
 use samebits_model::difference::{Comparison, Difference};
-use samebits_model::text::escape;
+use samebits_model::text::escape_path;
 use samebits_web::differences::DiffPage;
 use serde::Serialize;
 use walkdir::WalkDir;
@@ -60,7 +60,10 @@ pub fn run(options: &Options) -> Result<Status> {
     if options.json {
         print_json(&JsonReport { schema_version: SCHEMA_VERSION, identical, differences, notes })?;
     } else if options.html {
-        print_line(DiffPage { names: [&options.a, &options.b].map(|path| text_of(path)), comparison: &comparison })?;
+        print_line(DiffPage {
+            names: [&options.a, &options.b].map(|path| escape_path(path)),
+            comparison: &comparison,
+        })?;
     } else {
         let mut text = Vec::new();
         differences::write_comparison(&mut text, &comparison, options.verbose)?;
@@ -87,13 +90,13 @@ fn load(a: &Path, b: &Path) -> Result<(Vec<Entry>, Vec<Entry>)> {
     let is_folder = |path: &Path| fs::metadata(path).map(|found| found.is_dir()).with_context(|| unreadable(path));
     match (is_folder(a)?, is_folder(b)?) {
         (false, false) => {
-            let name = text_of(a.file_name().map_or(a, Path::new));
+            let name = escape_path(a.file_name().map_or(a, Path::new));
             let entry = |path| Entry::read(name.clone(), path, Kind::Regular { executable: false });
             Ok((vec![entry(a)?], vec![entry(b)?]))
         }
         (true, true) => {
             let (mut only_b, mut kept) = (list(b)?, (Vec::new(), Vec::new()));
-            let read = |folder: &Path, name: &Path, kind| Entry::read(text_of(name), &folder.join(name), kind);
+            let read = |folder: &Path, name: &Path, kind| Entry::read(escape_path(name), &folder.join(name), kind);
             for (name, kind) in list(a)? {
                 let ours = read(a, &name, kind)?;
                 let theirs = only_b.remove(&name).map(|kind| read(b, &name, kind)).transpose()?;
@@ -107,7 +110,7 @@ fn load(a: &Path, b: &Path) -> Result<(Vec<Entry>, Vec<Entry>)> {
             }
             Ok(kept)
         }
-        _ => bail!("give two files or two folders: only one of {} and {} is a folder", text_of(a), text_of(b)),
+        _ => bail!("give two files or two folders: only one of {} and {} is a folder", escape_path(a), escape_path(b)),
     }
 }
 
@@ -157,9 +160,5 @@ impl Entry {
 }
 
 fn unreadable(path: &Path) -> String {
-    format!("cannot read {}", text_of(path))
-}
-
-fn text_of(path: &Path) -> String {
-    escape(path.as_os_str().as_bytes())
+    format!("cannot read {}", escape_path(path))
 }

@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufReader, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -18,7 +17,7 @@ use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::plan::Plan;
 use samebits_model::task::{Failure, FoundRecipes, Snapshot};
-use samebits_model::text::escape;
+use samebits_model::text::escape_path;
 use samebits_sandbox::{JobDirs, TaskIo, tree};
 use tar::{EntryType, Header};
 
@@ -47,15 +46,13 @@ pub fn pack(dirs: &JobDirs, store: &dyn BlobStore, task_io: &TaskIo) -> Result<S
                 return Ok(());
             }
             if task_io.secrets().appear_in(relative, &path, metadata)? {
-                let shown = escape(Path::new(shown_as).join(relative).as_os_str().as_bytes());
+                let shown = escape_path(&Path::new(shown_as).join(relative));
                 withheld = Some(path);
                 task_io.note(&format!("{shown} holds a secret, so the builds will not have it"));
                 return Ok(());
             }
             if metadata.is_file() {
-                compiled.extend(
-                    is_compiled(&path)?.then(|| escape(Path::new(shown_as).join(relative).as_os_str().as_bytes())),
-                );
+                compiled.extend(is_compiled(&path)?.then(|| escape_path(&Path::new(shown_as).join(relative))));
             }
             packer.add(
                 &name.join(relative),

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 use std::fmt::{Display, Write};
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -47,6 +47,10 @@ pub fn unescape(text: &str) -> Vec<u8> {
         rest = after;
     }
     bytes
+}
+
+pub fn escape_path(path: &Path) -> String {
+    escape(path.as_os_str().as_bytes())
 }
 
 pub fn unescape_path(text: &str) -> PathBuf {

@@ -61,8 +61,7 @@ impl History {
         let edge = older.iter().map(|(commit, _)| *commit).filter(|commit| parents.contains(commit));
         history.shallow.extend(edge.map(String::from));
         let all: Vec<_> =
-            kept.iter().map(|(commit, _)| *commit).chain(history.shallow.iter().map(String::as_str)).collect();
-        let all: Vec<_> = all.into_iter().map(String::from).collect();
+            kept.iter().map(|(commit, _)| commit.to_string()).chain(history.shallow.iter().cloned()).collect();
         let was_shallow = git(folder, &["rev-parse", "--is-shallow-repository"]).text()? == "true";
         let roots = kept.iter().filter(|(_, parents)| was_shallow && parents.is_empty());
         history.shallow.extend(roots.map(|(commit, _)| commit.to_string()));

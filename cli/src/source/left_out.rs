@@ -40,7 +40,7 @@ pub struct LeftOut {
 
 impl LeftOut {
     pub fn find(listing: &Listing, recipe: &Recipe, log: &str) -> Self {
-        let complaints = log.lines().filter(|line| COMPLAINTS.iter().any(|words| line.to_lowercase().contains(words)));
+        let complaints = log.lines().filter(|line| is_complaint(line));
         let words = complaints.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"._-+@/".contains(c)));
         let words: HashSet<_> =
             words.map(|word| word.trim_end_matches(['.', '/'])).filter(|word| word.len() > 1).collect();
@@ -86,6 +86,11 @@ impl LeftOut {
             "Files that git does not track were left out, such as {named}. If the build needs one, name it in the recipe, as in `include = {example}`"
         ))
     }
+}
+
+fn is_complaint(line: &str) -> bool {
+    let line = line.to_lowercase();
+    COMPLAINTS.iter().any(|words| line.contains(words))
 }
 
 /// A tool names a file by its whole path in the sandbox, by the end of its path, or as a module.

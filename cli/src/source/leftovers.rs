@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -14,7 +13,7 @@ use anyhow::Result;
 use samebits_executor::is_compiled;
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::recipe::{FILE_NAME, Recipe};
-use samebits_model::text::escape;
+use samebits_model::text::escape_path;
 
 use super::Listing;
 use super::outputs::Outputs;
@@ -101,7 +100,7 @@ pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
         bytes += name.len() + 3;
         bytes <= MOST_BYTES
     };
-    let names = suspects.iter().chain(compiled.difference(&suspects)).map(|name| escape(name.as_os_str().as_bytes()));
+    let names = suspects.iter().chain(compiled.difference(&suspects)).map(|name| escape_path(name));
     Ok(names.take_while(fits).collect())
 }
 

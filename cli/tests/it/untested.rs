@@ -21,7 +21,7 @@ use crate::support::{
     reported, samebits, shell, text,
 };
 
-/// The line that an inconclusive check ready_tasks.
+/// The line that an inconclusive check offers.
 fn skip_line(checked: &Checked) -> &str {
     assert_eq!(checked.status, 4, "{}", checked.report["summary"]);
     text(&checked.report["shortfall"]).split('`').find(|part| part.starts_with("vary.skip")).unwrap()

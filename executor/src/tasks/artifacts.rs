@@ -11,7 +11,7 @@ use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::protocol::Lacking;
 use samebits_model::task::Failure;
-use samebits_model::text::escape;
+use samebits_model::text::escape_path;
 use samebits_sandbox::tree;
 
 use crate::blob_store::{BlobStore, hash_file};
@@ -35,7 +35,7 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: 
         if (!metadata.is_file() && !metadata.is_symlink()) || except.contains(relative) {
             return Ok(());
         }
-        let name = escape(relative.as_os_str().as_bytes());
+        let name = escape_path(relative);
         if !globs.is_match(relative) {
             found.others.extend((metadata.mtime() != source_mtime && !relative.starts_with(".git")).then_some(name));
             return Ok(());
@@ -61,7 +61,7 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: 
     for (path, file, metadata) in matches {
         let (sha256, link) = if metadata.is_symlink() {
             let target = file.read_link()?;
-            (Digest::of(target.as_os_str().as_bytes()), Some(escape(target.as_os_str().as_bytes())))
+            (Digest::of(target.as_os_str().as_bytes()), Some(escape_path(&target)))
         } else {
             tree::grant(&file, &metadata, 0o400)?;
             let sha256 = hash_file(&file)?;

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +10,7 @@ use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::coverage::{Coverage, Gap};
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::task::{Leftovers, Outcome, Script, Tracing};
-use samebits_model::text::{escape, list, unescape_path};
+use samebits_model::text::{escape_path, list, unescape_path};
 use samebits_sandbox::{JobDirs, tree};
 
 use super::existing::Existing;
@@ -52,7 +51,7 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
     }
     let mut coverage = run.coverage(&dirs, &collected.artifacts)?;
     if let Some(path) = found.undecided.first() {
-        coverage.add(Gap::Leftover { file: name(path) });
+        coverage.add(Gap::Leftover { file: escape_path(path) });
     }
     let lacking = collected.store(context.store)?;
     let outlines =
@@ -64,7 +63,7 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
         trace,
         missed_git: trace.is_some() && trace::missed_git(&dirs),
         coverage,
-        generated: Some(found.generated.iter().map(|path| name(path)).collect()),
+        generated: Some(found.generated.iter().map(|path| escape_path(path)).collect()),
     })
 }
 
@@ -110,7 +109,7 @@ impl Run<'_> {
             return Ok(coverage);
         }
         let files: Paths = artifacts.iter().map(|artifact| self.in_source(&unescape_path(&artifact.path))).collect();
-        let request = Request::InputsOf { artifacts: files.iter().map(|path| name(path)).collect() };
+        let request = Request::InputsOf { artifacts: files.iter().map(|path| escape_path(path)).collect() };
         let inputs: Option<BTreeSet<String>> = trace::ask(self.context, dirs, &request)?;
         // A file that was moved or linked into place is never read, and keeps the source's mtime.
         let is_moved = |path: &PathBuf| {
@@ -144,7 +143,7 @@ impl Builder for Run<'_> {
             None => {
                 let without = match removed.len() {
                     0 => "with every file".into(),
-                    _ => format!("without {}", list(removed.iter().take(NAMED_FILES).map(|path| name(path)))),
+                    _ => format!("without {}", list(removed.iter().take(NAMED_FILES).map(|path| escape_path(path)))),
                 };
                 context.task_io.begin_attempt(&format!("building again {without}, to tell source from leftovers"));
                 script::lay_out(context, self.script)?
@@ -172,8 +171,4 @@ impl Builder for Run<'_> {
 
 fn paths(names: &[String]) -> Paths {
     names.iter().map(|name| unescape_path(name)).collect()
-}
-
-fn name(path: &Path) -> String {
-    escape(path.as_os_str().as_bytes())
 }

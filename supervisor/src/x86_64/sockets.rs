@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 use std::{fs, io};
 
-use samebits_model::text::{escape, unescape_path};
+use samebits_model::text::{escape, escape_path, unescape_path};
 
 use super::sys;
 use super::tracee::Call;
@@ -104,7 +104,7 @@ impl Address {
                 // Before its `bind`, only the socket's folder exists.
                 let by_folder = |_| Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?));
                 let real = fs::canonicalize(&path).map_or_else(by_folder, Some);
-                real.map(|path| Self::Unix(escape(path.as_os_str().as_bytes())))
+                real.map(|path| Self::Unix(escape_path(&path)))
             }
             _ => None,
         })

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use libc::pid_t;
 use samebits_model::digest::Digest;
-use samebits_model::text::escape;
+use samebits_model::text::{escape, escape_path};
 use samebits_model::trace::{FileState, Read, WriteEvent};
 use sha2::{Digest as _, Sha256};
 
@@ -97,7 +97,7 @@ impl Tracer<'_> {
             } else if metadata.is_file()
                 && self.files.get(&inode(&metadata)).is_some_and(|file| file.opened_as.is_some())
             {
-                let path = escape(entry.path().as_os_str().as_bytes());
+                let path = escape_path(&entry.path());
                 let version = self.version(&path, &metadata, |_| None);
                 self.trace.left.extend(version.map(|version| (format!("{prefix}{name}"), version)));
             }
