@@ -1,5 +1,10 @@
 -- Gives tables and columns plain names. A function's body is text, so each that uses one of them is defined again.
 
+-- The server writes the history itself, by the same rule as it raises alerts.
+drop function follow_check, follow_default_branch, enter_in_history cascade;
+alter table history rename is_telling to is_conclusive;
+alter index history_telling rename to history_conclusive;
+
 alter table checks rename heeded_tasks to processed_tasks;
 alter table checks rename unheeded_tasks to unprocessed_tasks;
 alter table tasks rename setback_hosts to failed_attempt_hosts;

@@ -32,6 +32,12 @@ select copies.id, team_id, copies.project_id, recipe, submitted_by, moment, mome
        left(encode(sha256(number::text::bytea), 'hex'), 40)
 from copies join checks on checks.id = original order by number;
 
+insert into history (project_id, position, check_id, team_id, verdict, is_conclusive, passes, causes, hosts, disagreeing_hosts,
+                     places, entry, sections, has_all_sections)
+select copies.project_id, id, id, history.team_id, history.verdict, is_conclusive, passes, causes, hosts, disagreeing_hosts, places,
+       entry || jsonb_build_object('check', id, 'commit', commit, 'ended_at', moment), sections, has_all_sections
+from copies join checks using (id) join history on check_id = original;
+
 -- A copied run keeps what pages read of it, and not its command or result, which would only take up the disk.
 create temporary table runs as
 select pg_temp.id_at(moment, number || key) as id, copies.id as check_id, tasks.id as original, moment, number

@@ -25,7 +25,7 @@ fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &m
     let Some(Ok(layout)) = format::split(bytes).filter(|_| depth > 0) else { return };
     let inner = |own: &[u8]| format!("{name} › {}", without_hashes(&escape(own)));
     for (index, part) in layout.parts.iter().enumerate() {
-        match part.holds {
+        match part.kind {
             PartKind::Symbols(read) => {
                 let symbols = read(bytes, &layout, index).into_iter().filter(|symbol| symbol.is_object);
                 names.extend(
@@ -33,10 +33,9 @@ fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &m
                 );
             }
             PartKind::File => {
-                let name = if part.kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };
+                let name = if part.place_kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };
                 // Nobody unpacks a static library, and `ar D` is meant to level its modes.
-                let modes =
-                    part.fields.iter().filter(|field| field.meaning == FieldKind::Mode && layout.format != "ar");
+                let modes = part.fields.iter().filter(|field| field.kind == FieldKind::Mode && layout.format != "ar");
                 let modes = modes.filter_map(|field| field.number(bytes));
                 names.extend(modes.map(|mode| format!("the mode {:o} of {name}", mode & 0o7777)));
                 list(&name, &part.plain(bytes, allowance).unwrap_or_default(), depth - 1, allowance, names);

@@ -1,13 +1,15 @@
 //! Bytes in; sections, differences and causes out.
 //!
-//! `format` cuts bytes into named parts and fields. `compare` walks two such layouts and opens only what differs,
-//! handing object files to `program`, which can tell a shifted address from a change, and LLVM IR to `llvm`. `align` lines up two
-//! sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few differences.
+//! `format` cuts bytes into named parts and fields. `walk` goes through two such layouts and opens only what differs. It hands
+//! object files to `program`, which can tell a shifted address from a change, LLVM IR to `llvm`, and all else to `compare`.
+//! `align` lines up two sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few
+//! differences.
 
 mod align;
 mod both;
 mod cause;
 mod compare;
+mod disassembler;
 mod finding;
 mod format;
 mod inventory;
@@ -16,16 +18,17 @@ mod llvm;
 mod outline;
 mod program;
 mod report;
+mod walk;
 
 use samebits_model::difference::Comparison;
 use samebits_model::factor::Clue;
 use samebits_model::section::{Hashing, Section};
 
 use crate::both::Both;
+pub use crate::disassembler::{Disassembler, Listing, no_disassembler};
 pub use crate::inventory::inventory;
 pub use crate::limits::Limits;
 use crate::llvm::Detail;
-pub use crate::llvm::{Disassembler, Listing, no_printer};
 
 /// Stored beside section hashes. Raise it when [`outline`] gives another answer for the same bytes.
 pub const VERSION: i32 = 1;
@@ -81,6 +84,6 @@ pub fn compare_within(
     limits: Limits,
     disassembler: Disassembler,
 ) -> Comparison {
-    let (findings, notes) = compare::file_sets(Both::new(a, b), clues, limits, disassembler);
+    let (findings, notes) = walk::file_sets(Both::new(a, b), clues, limits, disassembler);
     Comparison { differences: report::differences(findings), notes }
 }

@@ -68,7 +68,7 @@ impl Outliner<'_> {
             let granted = allowance;
             let plain = part.plain(bytes, &mut allowance);
             self.expandable -= granted - allowance;
-            match (plain, &part.holds) {
+            match (plain, &part.kind) {
                 (Ok(plain), PartKind::File) => {
                     let room = end - self.sections.len() - (listed - index - 1);
                     self.file(&plain, &location, room, depth + 1);

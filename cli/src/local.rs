@@ -15,7 +15,7 @@ use samebits_model::recipe::{Recipe, Timeout};
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Study;
 use samebits_model::task::{TaskResult, Work};
-use samebits_planner::{CheckState, CompletedTask, Next, REPORTED_ROWS, advance, matrix};
+use samebits_planner::{CheckState, CompletedTask, Job, Next, REPORTED_ROWS, advance, matrix};
 use samebits_sandbox::tree::Scratch;
 use samebits_sandbox::{NetworkPolicy, Settings, TaskIo};
 
@@ -82,8 +82,7 @@ impl LocalRunner {
         let mut state = CheckState {
             check: CheckId::generate(),
             created_at: Utc::now(),
-            recipe,
-            study,
+            job: Job::of(recipe, study),
             done: Vec::new(),
             fleet: vec![machine.clone()],
             slots: 1,

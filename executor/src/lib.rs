@@ -14,11 +14,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 use std::{fs, io};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use chrono::Utc;
 use samebits_model::machine::Machine;
 use samebits_model::protocol::Completion;
-use samebits_model::task::{Failure, Outcome, TaskResult, Work};
+use samebits_model::task::{Outcome, TaskResult, Work};
+use samebits_model::task_error::TaskError;
 use samebits_sandbox::tree::Scratch;
 use samebits_sandbox::{Limits, Sandbox, Settings, TaskIo};
 
@@ -72,17 +73,17 @@ impl Executor {
         let on_host = Context { sandbox, toolchains, machine, image: None, scratch: scratch.path(), store, task_io };
         // The image was sound when it was resolved, so to lack it now is our trouble, and no failure of the build.
         let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
-        let (image, system) = entered.map_err(|error| anyhow!("{error:#}"))?.unzip();
+        let (image, system) = entered.map_err(TaskError::into_anyhow)?.unzip();
         let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
         let TaskOutput { outcome, outlines, trace, missed_git, coverage, generated } =
-            match tasks::perform(&context, work).map_err(anyhow::Error::downcast::<Failure>) {
+            match tasks::perform(&context, work) {
                 Ok(done) => done,
-                Err(Ok(failure)) => {
+                Err(TaskError::Failed(failure)) => {
                     let is_starved = failure.exceeded.is_none() && resource_pressure::memory_kills() != kills;
                     ensure!(!is_starved, "the machine ran out of memory, and {failure}");
                     Outcome::Failed(failure).into()
                 }
-                Err(Err(trouble)) => return Err(trouble),
+                Err(TaskError::Trouble(trouble)) => return Err(trouble),
             };
         // A build may ignore a failed write, so even one that ended well is no evidence.
         ensure!(!resource_pressure::is_disk_full(scratch.path()), "the worker's disk is full");

@@ -13,6 +13,7 @@ use samebits_model::image::{self, System};
 use samebits_model::machine::Machine;
 use samebits_model::plan::{LOCALES, Supervision, TIMEZONES};
 use samebits_model::task::Failure;
+use samebits_model::task_error::TaskError;
 use samebits_model::text::readable;
 use samebits_sandbox::tree::Scratch;
 use samebits_sandbox::{Job, NetworkPolicy, Root, Sandbox, Settings, TaskIo, locales};
@@ -32,14 +33,17 @@ struct Contents {
 }
 
 pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) -> Result<Machine> {
-    let contents = Contents::of(sandbox, &settings.scratch, None, settings.reports_versions).context(CANNOT_ISOLATE)?;
+    let contents = Contents::of(sandbox, &settings.scratch, None, settings.reports_versions)
+        .map_err(TaskError::into_anyhow)
+        .context(CANNOT_ISOLATE)?;
     if sandbox.locales.is_ok() && !contents.loads_locales {
         sandbox.locales = Err(locales::NOT_INSTALLED.into());
     }
 
     let network = match settings.network {
         NetworkPolicy::Host => Ok(String::new()),
-        _ => try_job(sandbox, &settings.scratch, Job { network: true, ..Job::shell("true", Duration::from_secs(60)) }),
+        _ => try_job(sandbox, &settings.scratch, Job { network: true, ..Job::shell("true", Duration::from_secs(60)) })
+            .map_err(TaskError::into_anyhow),
     };
     if let Err(error) = &network {
         tracing::warn!(
@@ -68,18 +72,22 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) ->
 }
 
 pub fn tool_versions(sandbox: &Sandbox, scratch: &Path) -> Result<BTreeMap<String, String>> {
-    Ok(Contents::of(sandbox, scratch, None, true)?.tools)
+    Ok(Contents::of(sandbox, scratch, None, true).map_err(TaskError::into_anyhow)?.tools)
 }
 
 /// The factors that rest on the kernel and the sandbox are as the machine has them.
-pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root: &Arc<Root>) -> Result<System> {
-    let contents =
-        Contents::of(sandbox, scratch, Some(root.clone()), true).map_err(|error| match error.downcast_ref() {
-            Some(Failure { exceeded: None, .. }) => {
-                Failure::new(format!("the image needs a /bin/sh that runs on {}: {error}", machine.architecture)).into()
-            }
-            _ => error,
-        })?;
+pub fn examine_image(
+    sandbox: &Sandbox,
+    scratch: &Path,
+    machine: &Machine,
+    root: &Arc<Root>,
+) -> Result<System, TaskError> {
+    let contents = Contents::of(sandbox, scratch, Some(root.clone()), true).map_err(|error| match error {
+        TaskError::Failed(failure) if failure.exceeded.is_none() => {
+            TaskError::failed(format!("the image needs a /bin/sh that runs on {}: {failure}", machine.architecture))
+        }
+        _ => error,
+    })?;
     let no_locales = "the image has no glibc that loads this worker's locales";
     let mut untestable = machine.untestable.clone();
     for (factor, is_testable, reason) in [
@@ -98,7 +106,7 @@ pub fn examine_image(sandbox: &Sandbox, scratch: &Path, machine: &Machine, root:
 }
 
 impl Contents {
-    fn of(sandbox: &Sandbox, scratch: &Path, image: Option<Arc<Root>>, versions: bool) -> Result<Self> {
+    fn of(sandbox: &Sandbox, scratch: &Path, image: Option<Arc<Root>>, versions: bool) -> Result<Self, TaskError> {
         let mut job = Job { image, ..Job::shell(SCRIPT, Duration::from_secs(120)) };
         job.argv.extend(
             ["probe", if versions { "versions" } else { "names" }, LOCALES[1].language]
@@ -120,17 +128,17 @@ impl Contents {
 fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
     let mut job = Job::shell("date +%s", Duration::from_secs(60));
     job.plan.supervision = Supervision::Full;
-    let (held, told) = (job.plan.time(), try_job(sandbox, &settings.scratch, job)?);
+    let (held, told) = (job.plan.time(), try_job(sandbox, &settings.scratch, job).map_err(TaskError::into_anyhow)?);
     ensure!(told.trim() == held.to_string(), "it does not hold the clock");
     Ok(())
 }
 
-fn try_job(sandbox: &Sandbox, scratch: &Path, job: Job) -> Result<String> {
+fn try_job(sandbox: &Sandbox, scratch: &Path, job: Job) -> Result<String, TaskError> {
     let (scratch, task_io) = (Scratch::inside(scratch)?, TaskIo::default());
     sandbox
         .run(&sandbox.dirs(scratch.path())?, &Job { is_limited: job.image.is_some(), ..job }, &task_io)?
         .ensure_success("a trial")
-        .with_context(|| task_io.log_tail())?;
+        .map_err(|failure| Failure { message: format!("{failure}: {}", task_io.log_tail().trim()), ..failure })?;
     Ok(readable(&task_io.whole_log()))
 }
 

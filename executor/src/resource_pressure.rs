@@ -1,6 +1,5 @@
 //! Signs that the machine ran short, so that a build's failure is not the build's.
 
-use std::fs;
 use std::path::Path;
 
 use samebits_model::limits;
@@ -17,6 +16,6 @@ pub fn is_disk_full(folder: &Path) -> bool {
 }
 
 /// How many processes the kernel has ended for want of memory, in any container. It does not say whose they were.
-pub fn memory_kills() -> Option<u64> {
-    fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
+pub fn memory_kills() -> Option<i64> {
+    procfs::vmstat().ok()?.remove("oom_kill")
 }

@@ -16,7 +16,8 @@ use nix::sys::time::TimeSpec;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::plan::Plan;
-use samebits_model::task::{Failure, FoundRecipes, Snapshot};
+use samebits_model::task::{FoundRecipes, Snapshot};
+use samebits_model::task_error::TaskError;
 use samebits_model::text::escape_path;
 use samebits_sandbox::{JobDirs, TaskIo, tree};
 use tar::{EntryType, Header};
@@ -30,7 +31,7 @@ const COMPILED_EXAMPLES: usize = 100;
 const COMPILED_MAGIC: [&[u8]; 5] = [b"\x7fELF", b"!<ar", b"BC\xc0\xde", b"\xca\xfe\xba\xbe", b"\0asm"];
 
 /// Leaves out any file that holds a secret.
-pub fn pack(dirs: &JobDirs, store: &dyn BlobStore, task_io: &TaskIo) -> Result<Snapshot> {
+pub fn pack(dirs: &JobDirs, store: &dyn BlobStore, task_io: &TaskIo) -> Result<Snapshot, TaskError> {
     let blob = dirs.private("snapshot-out");
     let mut packer = Packer::new(File::create_new(&blob)?)?;
     let (mut compiled, times) = (Vec::new(), distinct_mtimes(&dirs.shared())?);
@@ -51,8 +52,8 @@ pub fn pack(dirs: &JobDirs, store: &dyn BlobStore, task_io: &TaskIo) -> Result<S
                 task_io.note(&format!("{shown} holds a secret, so the builds will not have it"));
                 return Ok(());
             }
-            if metadata.is_file() {
-                compiled.extend(is_compiled(&path)?.then(|| escape_path(&Path::new(shown_as).join(relative))));
+            if is_compiled(&path) {
+                compiled.push(escape_path(&Path::new(shown_as).join(relative)));
             }
             packer.add(
                 &name.join(relative),
@@ -157,7 +158,7 @@ pub fn level_mtimes(folder: &Path) -> Result<()> {
 
 fn distinct_mtimes(folder: &Path) -> Result<Vec<(i64, i64)>> {
     let mut times = BTreeSet::new();
-    tree::walk(folder, &mut |_, metadata| {
+    tree::walk::<anyhow::Error>(folder, &mut |_, metadata| {
         times.extend(metadata.is_file().then(|| mtime(metadata)));
         Ok(())
     })?;
@@ -168,10 +169,12 @@ fn mtime(metadata: &Metadata) -> (i64, i64) {
     (metadata.mtime(), metadata.mtime_nsec())
 }
 
-pub fn is_compiled(path: &Path) -> io::Result<bool> {
-    let mut magic = Vec::new();
-    File::open(path)?.take(4).read_to_end(&mut magic)?;
-    Ok(COMPILED_MAGIC.contains(&&magic[..]))
+/// False for a link, and for a file that cannot be read.
+pub fn is_compiled(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    path.symlink_metadata().is_ok_and(|file| file.is_file())
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && COMPILED_MAGIC.contains(&&magic[..])
 }
 
 /// Writes a `.tar.zst` that is the same for the same files, within the limits on a source.
@@ -187,7 +190,7 @@ impl Packer {
     }
 
     /// Passes over sockets, pipes and devices.
-    pub fn add(&mut self, name: &Path, path: &Path, metadata: &Metadata, mtime: u64) -> Result<()> {
+    pub fn add(&mut self, name: &Path, path: &Path, metadata: &Metadata, mtime: u64) -> Result<(), TaskError> {
         (self.files, self.bytes) = (self.files + 1, self.bytes + metadata.len());
         check_source_size(self.files, self.bytes)?;
         let mut header = Header::new_gnu();
@@ -205,22 +208,26 @@ impl Packer {
         } else {
             Ok(())
         };
-        added.with_context(|| format!("cannot pack {}", path.display()))
+        Ok(added.with_context(|| format!("cannot pack {}", path.display()))?)
     }
 
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(self) -> Result<(), TaskError> {
         let mut file = self.archive.into_inner()?.finish()?;
         file.flush()?;
-        let too_large = || Failure::new(format!("the packed source is over {}", limits::size(limits::BLOB_BYTES)));
-        ensure!(file.metadata()?.len() <= limits::BLOB_BYTES, too_large());
+        if file.metadata()?.len() > limits::BLOB_BYTES {
+            return Err(TaskError::failed(format!("the packed source is over {}", limits::size(limits::BLOB_BYTES))));
+        }
         Ok(())
     }
 }
 
-pub fn check_source_size(files: usize, bytes: u64) -> Result<(), Failure> {
+pub fn check_source_size(files: usize, bytes: u64) -> Result<(), TaskError> {
     if files > limits::SOURCE_FILES || bytes > limits::SOURCE_BYTES {
         let size = limits::size(limits::SOURCE_BYTES);
-        return Err(Failure::new(format!("the source is over the limit of {} files or {size}", limits::SOURCE_FILES)));
+        return Err(TaskError::failed(format!(
+            "the source is over the limit of {} files or {size}",
+            limits::SOURCE_FILES
+        )));
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
 use samebits_model::image::{Image, System};
+use samebits_model::task_error::Result;
 use samebits_sandbox::{Images, Root, Settings};
 
 use crate::probe;
@@ -17,7 +17,7 @@ pub struct Toolchains {
 }
 
 impl Toolchains {
-    pub fn new(settings: &Settings) -> Result<Self> {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         Ok(Self {
             images: Images::new(&settings.images, &settings.cache, settings.isolate)?,
             examined: Mutex::default(),

@@ -24,6 +24,7 @@ pub mod section;
 pub mod step;
 pub mod study;
 pub mod task;
+pub mod task_error;
 pub mod text;
 pub mod trace;
 pub mod workload;

@@ -259,6 +259,7 @@ pub struct Snapshot {
 }
 
 /// A fault of the recipe or its source.
+// It is no `std::error::Error`, so that `?` cannot turn it into trouble of our own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Failure {
     pub message: String,
@@ -401,8 +402,6 @@ impl fmt::Display for Failure {
         f.write_str(&self.message)
     }
 }
-
-impl std::error::Error for Failure {}
 
 impl fmt::Display for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

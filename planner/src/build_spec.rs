@@ -38,7 +38,7 @@ pub enum BuildStop {
 }
 
 pub fn fetch<'e>(tasks: &TaskCache<'e>) -> Result<&'e Snapshot, BuildStop> {
-    let recipe = &tasks.state.recipe;
+    let recipe = tasks.recipe;
     let no_source = || BuildStop::Failed(Failure::new("the recipe names no source"));
     let origin = recipe.source.as_ref().and_then(Source::origin).ok_or_else(no_source)?;
     let needs = Needs { network: matches!(origin, Origin::Git { .. } | Origin::Url { .. }), ..Needs::default() };
@@ -59,7 +59,7 @@ pub fn snapshot_of(done: &CompletedTask) -> Result<&Snapshot, BuildStop> {
 impl<'e> BuildSpec<'e> {
     /// For the recipe as it stands. It must be [prepared](Self::prepared) before it runs.
     pub fn new(tasks: &TaskCache<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Self {
-        let recipe = &tasks.state.recipe;
+        let recipe = tasks.recipe;
         let declared_date = toolchain.source_date_epoch().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
         // A study may build commits beside the folder that was uploaded.
         let folder =

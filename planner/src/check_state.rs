@@ -8,16 +8,15 @@ use samebits_model::factor::Factor;
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::machine::Machine;
 use samebits_model::plan::Plan;
-use samebits_model::recipe::Recipe;
-use samebits_model::study::Study;
+use samebits_model::report::Report;
 use samebits_model::task::{Failure, Outcome, Purpose, Script, TaskResult, Work};
+
+use crate::job::Job;
 
 pub struct CheckState {
     pub check: CheckId,
     pub created_at: DateTime<Utc>,
-    pub recipe: Recipe,
-    /// Set for an experiment or a bisection.
-    pub study: Option<Study>,
+    pub job: Job,
     /// In the order in which they ended.
     pub done: Vec<CompletedTask>,
     /// The workers that are online and may serve this check.
@@ -35,6 +34,13 @@ pub struct CompletedTask {
     pub work: Work,
     pub machine: Machine,
     pub result: TaskResult,
+}
+
+impl CheckState {
+    /// A report on which nothing is known yet.
+    pub fn blank_report(&self) -> Report {
+        Report::queued(self.check, self.job.name().into(), self.created_at)
+    }
 }
 
 impl CompletedTask {

@@ -1,18 +1,20 @@
 //! Finished tasks in; the next tasks and the report out.
 //!
-//! [`advance`] keeps no state. It replays a check or study from its start over the tasks that are done, and stops at those that are
+//! [`advance`] keeps no state. It replays a [`Job`] from its start over the tasks that are done, and stops at those that are
 //! not. So the same code serves one process and a fleet, and a restart loses nothing. Code that needs a task's result
 //! calls `TaskCache::request`, which gives the result or notes the task and returns `Pending`.
 
-pub mod alerts;
 mod build_spec;
 mod check;
 mod check_state;
 mod clues;
+mod compare;
 mod coverage;
 mod diff_key;
+mod job;
 mod placement;
 pub mod rates;
+pub mod regressions;
 mod report;
 mod study;
 mod task_cache;
@@ -22,6 +24,7 @@ use samebits_model::report::Report;
 use samebits_model::task::Task;
 
 pub use self::check_state::{CheckState, CompletedTask};
+pub use self::job::Job;
 pub use self::report::matrix::matrix;
 use self::task_cache::TaskCache;
 pub use self::task_key::FETCH as FETCH_KEY;
@@ -37,10 +40,17 @@ pub struct Next {
 }
 
 pub fn advance(state: &CheckState) -> Next {
-    let tasks = TaskCache::new(state);
-    let report = match &state.study {
-        Some(study) => study::report(&tasks, study),
-        None => check::report(&tasks),
+    let replay = |recipe, report: &dyn Fn(&TaskCache) -> Report| {
+        let tasks = TaskCache::new(state, recipe);
+        let report = report(&tasks);
+        Next { tasks: tasks.wanted(), report }
     };
-    Next { tasks: tasks.wanted(), report }
+    match &state.job {
+        Job::Check { recipe } => replay(recipe, &check::report),
+        Job::Compare { files } => compare::advance(state, files),
+        Job::Experiment { recipe, experiment, .. } => {
+            replay(recipe, &|tasks| study::experiment_report(tasks, experiment))
+        }
+        Job::Bisect { recipe, bisection, .. } => replay(recipe, &|tasks| study::bisection_report(tasks, bisection)),
+    }
 }

@@ -7,6 +7,7 @@ use samebits_model::artifact::{Artifact, result_digest};
 use samebits_model::difference::Comparison;
 use samebits_model::digest::Digest;
 use samebits_model::ids::TaskId;
+use samebits_model::recipe::Recipe;
 use samebits_model::task::{Needs, Outcome, Purpose, Task, Work};
 
 use crate::check_state::{CheckState, CompletedTask};
@@ -19,6 +20,7 @@ pub struct Pending;
 
 pub struct TaskCache<'e> {
     pub state: &'e CheckState,
+    pub recipe: &'e Recipe,
     completed: Vec<&'e CompletedTask>,
     by_key: HashMap<&'e str, &'e CompletedTask>,
     results: HashMap<TaskId, Digest>,
@@ -33,10 +35,11 @@ pub struct Compared<'e> {
 }
 
 impl<'e> TaskCache<'e> {
-    pub fn new(state: &'e CheckState) -> Self {
+    pub fn new(state: &'e CheckState, recipe: &'e Recipe) -> Self {
         let completed: Vec<_> = state.done.iter().filter(|task| task.name().is_some()).collect();
         Self {
             state,
+            recipe,
             by_key: completed.iter().filter_map(|task| Some((task.name()?, *task))).collect(),
             results: completed.iter().filter_map(|run| Some((run.id, result_digest(run.artifacts()?)))).collect(),
             completed,

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use nix::sys::statvfs::{fstatvfs, statvfs};
 use nix::unistd::Pid;
+use procfs::process::Process;
 use samebits_model::limits;
 use samebits_model::task::Resource;
 use walkdir::WalkDir;
@@ -143,20 +144,19 @@ impl Watched {
 
     /// Each process's folder in `/proc`, with its number of threads.
     fn processes(&self) -> Vec<(PathBuf, u64)> {
-        let (mut found, mut pending) = (Vec::new(), vec![self.root.to_string()]);
+        let (mut found, mut pending) = (Vec::new(), vec![self.root.as_raw()]);
         while let Some(pid) = pending.pop() {
-            let (process, mut threads) = (Path::new("/proc").join(pid), 0);
-            for thread in fs::read_dir(process.join("task")).into_iter().flatten().flatten() {
-                let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-                pending.extend(children.split_whitespace().map(String::from));
+            let mut threads = 0;
+            for thread in Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten() {
+                pending.extend(thread.children().unwrap_or_default().into_iter().map(|child| child as i32));
                 threads += 1;
             }
-            found.push((process, threads));
+            found.push((format!("/proc/{pid}").into(), threads));
         }
         found
     }
 
-    /// Mapped files are left out, since the kernel can drop their pages.
+    /// Mapped files are left out, since the kernel can drop their pages. procfs would skip a process whose name is not UTF-8.
     fn memory_bytes(&self, file: &str, [private, swapped, shared]: [&str; 3]) -> u64 {
         let processes = self.processes();
         let texts: Vec<_> = processes.iter().filter_map(|(process, _)| fs::read(process.join(file)).ok()).collect();

@@ -35,7 +35,7 @@ impl Locales {
         let compiled = compile(cache)?;
         let name = Digest::of(format!("{compiled:?}{installed:?}")).short();
         let merged = cached(cache, &format!("locales-merged-{name}"), |draft| {
-            tree::walk(&compiled, &mut |relative, metadata| {
+            tree::walk::<anyhow::Error>(&compiled, &mut |relative, metadata| {
                 let (from, to) = (compiled.join(relative), draft.join(relative));
                 Ok(if metadata.is_dir() { fs::create_dir(to) } else { fs::copy(from, to).map(drop) }?)
             })?;

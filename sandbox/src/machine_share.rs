@@ -6,6 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use nix::sys::statvfs::statvfs;
 use nix::sys::sysinfo::sysinfo;
+use procfs::process::Process;
+use procfs::sys::kernel;
 use samebits_model::limits::GIB;
 
 use super::Limits;
@@ -19,7 +21,7 @@ impl Limits {
     pub(super) fn share_of_machine(slots: u32, scratch: &Path) -> Result<Self> {
         let slots = u64::from(slots.max(1));
         let memory = group_limits(["memory.max", "memory.limit_in_bytes"]).fold(sysinfo()?.ram_total(), u64::min);
-        let of_kernel = ["pid_max", "threads-max"].map(|name| number(&Path::new("/proc/sys/kernel").join(name)));
+        let of_kernel = [kernel::pid_max().map(|most| most as u64), kernel::threads_max().map(u64::from)];
         let processes = group_limits(["pids.max"]).chain(of_kernel.into_iter().flatten()).min();
         let disk = statvfs(scratch)?;
         let disk = disk.blocks_available() * disk.fragment_size();
@@ -33,11 +35,11 @@ impl Limits {
 
 /// The limits in these files of our control groups and of those above them, in either version.
 fn group_limits<const N: usize>(files: [&str; N]) -> impl Iterator<Item = u64> {
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups = Process::myself().and_then(|process| process.cgroups());
     let mut limits = Vec::new();
-    for (controller, group) in groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/")) {
-        let root = Path::new("/sys/fs/cgroup").join(controller);
-        for folder in Path::new(group).ancestors() {
+    for group in groups.into_iter().flatten() {
+        let root = Path::new("/sys/fs/cgroup").join(group.controllers.join(","));
+        for folder in Path::new(group.pathname.trim_start_matches('/')).ancestors() {
             limits.extend(files.iter().filter_map(|file| number(&root.join(folder).join(file))));
         }
     }

@@ -143,10 +143,9 @@ fn innermost_commands(root: Pid, task_io: &TaskIo) -> Vec<String> {
 /// Each living descendant, parents first, and whether it is childless.
 fn descendants(root: Pid) -> Vec<(Pid, bool)> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    for (pid, parent) in pids.filter_map(|pid| Some((pid, living_parent(pid)?))) {
-        children.entry(parent).or_default().push(pid);
+    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+    for stat in processes.filter_map(|process| process.stat().ok()).filter(|stat| stat.state != 'Z') {
+        children.entry(stat.ppid).or_default().push(stat.pid);
     }
     let (mut found, mut pending) = (Vec::new(), children.remove(&root.as_raw()).unwrap_or_default());
     while let Some(pid) = pending.pop() {
@@ -154,12 +153,4 @@ fn descendants(root: Pid) -> Vec<(Pid, bool)> {
         pending.extend(children.remove(&pid).unwrap_or_default());
     }
     found
-}
-
-/// The parent of a process that is no zombie.
-fn living_parent(pid: i32) -> Option<i32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    fields.next().filter(|state| *state != "Z").and(fields.next())?.parse().ok()
 }

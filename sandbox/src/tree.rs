@@ -40,14 +40,17 @@ impl Drop for Scratch {
 
 pub fn remove(folder: &Path) -> io::Result<()> {
     fs::remove_dir_all(folder).or_else(|_| {
-        walk(folder, &mut |_, _| Ok(())).map_err(io::Error::other)?;
+        walk::<anyhow::Error>(folder, &mut |_, _| Ok(())).map_err(io::Error::other)?;
         fs::remove_dir_all(folder)
     })
 }
 
 /// Visits all below `root`, by relative path and in order, each folder before its contents.
 /// It opens folders to their owner on the way, so that nothing can hide behind a mode.
-pub fn walk(root: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> Result<()>) -> Result<()> {
+pub fn walk<E: From<io::Error> + From<anyhow::Error>>(
+    root: &Path,
+    visit: &mut dyn FnMut(&Path, &Metadata) -> Result<(), E>,
+) -> Result<(), E> {
     let mut pending = vec![PathBuf::new()];
     while let Some(relative) = pending.pop() {
         let path = root.join(&relative);

@@ -1,13 +1,12 @@
 //! The machines that can be given tasks.
 
-use samebits_model::ids::TeamId;
+use samebits_model::ids::{CheckId, TeamId};
 use samebits_model::limits;
 use samebits_model::machine::Machine;
 use samebits_model::task::Needs;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
 
-use crate::checks::Check;
 use crate::error::Result;
 
 /// Workers that differ only in their host.
@@ -20,7 +19,7 @@ struct Kind {
 ///
 /// Of each kind of available worker: the hosts that the check has used or waits for, and enough others for all its runs.
 /// Those follow the check's own place on a ring of hashes, so they are the same each time and differ between checks.
-pub async fn for_check(executor: impl PgExecutor<'_>, check: Check) -> Result<Vec<Machine>> {
+pub async fn for_check(executor: impl PgExecutor<'_>, team: TeamId, check: CheckId) -> Result<Vec<Machine>> {
     let kinds = sqlx::query_as!(
         Kind,
         r#"with recursive kinds as (
@@ -48,8 +47,8 @@ pub async fn for_check(executor: impl PgExecutor<'_>, check: Check) -> Result<Ve
            select array_agg(host order by host) as "hosts!",
                   (select machine from workers where kind = chosen.kind order by ring limit 1) as "machine!: Json<Machine>"
            from chosen group by kind order by kind"#,
-        check.id.0,
-        check.team.0,
+        check.0,
+        team.0,
         limits::HOSTS as i32,
         limits::RUNS as i32
     );

@@ -3,7 +3,25 @@
 //!
 //! A seccomp filter stops a process at just the system calls that could tell it, and we answer or amend them through
 //! ptrace. That needs no privilege, and reaches static and Go programs, which `LD_PRELOAD` does not.
+//!
+//! The top-level modules decide what answer a call gets, and know no processor. `x86_64` stops threads and changes their
+//! registers. A port to another processor is one more such folder.
 
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only a processor's own module calls the others"))]
+
+mod call;
+mod clock;
+mod gaps;
+mod kernel;
+mod listing;
+mod mtimes;
+mod open;
+mod program;
+mod random;
+mod sockets;
+mod syscall;
+mod trace;
+mod waits;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 

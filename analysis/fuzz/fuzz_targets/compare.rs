@@ -4,7 +4,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use samebits_analysis::{Content, File, Limits, compare_within, no_printer};
+use samebits_analysis::{Content, File, Limits, compare_within, no_disassembler};
 
 libfuzzer_sys::fuzz_target!(|original: &[u8]| {
     if original.is_empty() {
@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|original: &[u8]| {
     let edited = edit(original);
     let file = |bytes| [File { path: "file", content: Content::Regular { bytes, executable: false } }];
     let limits = Limits { stream_bytes: 1 << 20, total_bytes: 1 << 24, ..Limits::default() };
-    let comparison = compare_within(&file(original), &file(&edited), &[], limits, &no_printer);
+    let comparison = compare_within(&file(original), &file(&edited), &[], limits, &no_disassembler);
     assert_eq!(comparison.roots().next().is_some(), original != edited);
 });
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use samebits_analysis::{hashes, no_printer};
+use samebits_analysis::{hashes, no_disassembler};
 use samebits_model::section::{Hashing, Level};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -11,6 +11,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let bytes = if input.starts_with(b"BC\xc0\xde") { input } else { &text };
     for level in [Level::Shape, Level::Meaning, Level::Exact] {
         let hashing = Hashing { level, ignores_constants: input.len() % 2 == 0, ignores_callees: input.len() % 3 == 0 };
-        assert_eq!(hashes(bytes, hashing, &no_printer).sections, hashes(bytes, hashing, &no_printer).sections);
+        assert_eq!(hashes(bytes, hashing, &no_disassembler).sections, hashes(bytes, hashing, &no_disassembler).sections);
     }
 });

@@ -1,19 +1,21 @@
 //! Two layouts: which parts each has, in what order, under what headers, and with what inside.
 
 use foldhash::HashSet;
-use rayon::prelude::*;
 use samebits_model::difference::{Cause, Impact, Value};
 use samebits_model::section::Place;
 use samebits_model::text::escape;
 
 use super::fields::{self, Evidence};
-use super::{Context, contents, leaf, records, unopened};
+use super::{Context, leaf, records, unopened};
 use crate::align::names::Pairing;
 use crate::align::order::{reordering, same_items};
 use crate::both::Both;
+use crate::cause;
 use crate::finding::{Location, RawDifference, Side, Sides, first_root};
 use crate::format::{Layout, Part, PartKind};
-use crate::{cause, program};
+
+/// Compares two members that may be files of any format, at this depth of nesting.
+type CompareFiles = fn(&Context, &Location, Sides, usize) -> Vec<RawDifference>;
 
 /// Two layouts with their parts paired.
 pub struct Containers<'a> {
@@ -24,29 +26,7 @@ pub struct Containers<'a> {
     pub pairing: Pairing,
     pub depth: usize,
     places: Both<Vec<Option<Place>>>,
-}
-
-pub fn compare(
-    context: &Context,
-    site: &Location,
-    files: Sides,
-    layouts: Both<&Layout>,
-    depth: usize,
-) -> Vec<RawDifference> {
-    let names = layouts.map(|layout| layout.parts.iter().map(|part| &part.name[..]).collect::<Vec<_>>());
-    let data =
-        layouts.with(files, |layout, file| layout.parts.iter().map(|part| &file.bytes[part.data.clone()]).collect());
-    let pairing = Pairing::of_files(names.slices(), data.slices());
-    let containers = Containers { context, site, files, layouts, pairing, depth, places: layouts.map(Layout::places) };
-
-    let pairs: Vec<_> = containers.pairing.pairs().collect();
-    let mut findings = containers.membership();
-    let (insides, waiting) = match layouts.map(|layout| layout.program).complete() {
-        Some(programs) => program::compare(&containers, programs, &pairs),
-        None => (pairs.par_iter().map(|&pair| containers.inside(pair)).collect(), Vec::new()),
-    };
-    containers.headers(&pairs, insides, waiting, &mut findings);
-    findings
+    compare_files: CompareFiles,
 }
 
 pub fn one_sided(site: &Location, sides: Both<Option<Side>>) -> RawDifference {
@@ -57,6 +37,21 @@ pub fn one_sided(site: &Location, sides: Both<Option<Side>>) -> RawDifference {
 }
 
 impl<'a> Containers<'a> {
+    pub fn new(
+        context: &'a Context,
+        site: &'a Location,
+        files: Sides<'a>,
+        layouts: Both<&'a Layout>,
+        depth: usize,
+        compare_files: CompareFiles,
+    ) -> Self {
+        let names = layouts.map(|layout| layout.parts.iter().map(|part| &part.name[..]).collect::<Vec<_>>());
+        let data = layouts
+            .with(files, |layout, file| layout.parts.iter().map(|part| &file.bytes[part.data.clone()]).collect());
+        let pairing = Pairing::of_files(names.slices(), data.slices());
+        Self { context, site, files, layouts, pairing, depth, places: layouts.map(Layout::places), compare_files }
+    }
+
     pub fn parts(&self, pair: Both<usize>) -> Both<&'a Part> {
         self.layouts.with(pair, |layout, index| &layout.parts[index])
     }
@@ -66,10 +61,10 @@ impl<'a> Containers<'a> {
         self.files.slice(&self.parts(pair).map(|part| part.data.clone()))
     }
 
-    pub fn site_of(&self, part: Both<Option<usize>>) -> Location {
+    pub fn location_of(&self, part: Both<Option<usize>>) -> Location {
         let parts = self.layouts.with(part, |layout, index| Some(&layout.parts[index?]));
         let place = self.places.slices().with(part, |places, index| places[index?].clone()).first();
-        let impact = match parts.first().map(|part| &part.holds) {
+        let impact = match parts.first().map(|part| &part.kind) {
             Some(PartKind::Code) => Impact::Code,
             Some(PartKind::Data | PartKind::Records(_)) => Impact::Data,
             Some(PartKind::File) | None => self.site.impact,
@@ -79,10 +74,10 @@ impl<'a> Containers<'a> {
     }
 
     /// The parts that one side lacks, and the order of the rest.
-    fn membership(&self) -> Vec<RawDifference> {
+    pub fn membership(&self) -> Vec<RawDifference> {
         let lone = self.pairing.entries().into_iter().filter(|entry| entry.complete().is_none()).map(|entry| {
             let parts = self.layouts.with(entry, |layout, index| Some(layout.parts[index?].data.clone()));
-            one_sided(&self.site_of(entry), self.files.with(parts, |file, data| Some(file.slice(data?))))
+            one_sided(&self.location_of(entry), self.files.with(parts, |file, data| Some(file.slice(data?))))
         });
         // Parts that are named by their hashes are sorted by them too, so a renamed part's move is no news.
         let namesakes = self.pairing.pairs().filter(|&pair| self.parts(pair).map(|part| &part.name).same());
@@ -102,11 +97,11 @@ impl<'a> Containers<'a> {
     pub fn inside(&self, pair: Both<usize>) -> Vec<RawDifference> {
         let (parts, data) = (self.parts(pair), self.data(pair));
         if self.is_unchanged(pair)
-            || matches!((&parts.a.holds, &parts.b.holds), (PartKind::MemberIndex(_), PartKind::MemberIndex(_)))
+            || matches!((&parts.a.kind, &parts.b.kind), (PartKind::MemberIndex(_), PartKind::MemberIndex(_)))
         {
             return Vec::new();
         }
-        let site = self.site_of(pair.map(Some));
+        let site = self.location_of(pair.map(Some));
         let plain = self
             .files
             .with(parts, |file, part| (file, part))
@@ -119,14 +114,18 @@ impl<'a> Containers<'a> {
             }
         };
         let sides = plain.as_ref().map(|plain| plain.side());
-        match (&parts.a.holds, &parts.b.holds) {
+        match (&parts.a.kind, &parts.b.kind) {
             _ if sides.bytes().same() => self.compression(pair).into_iter().collect(),
             (PartKind::Records(a), PartKind::Records(b)) => {
                 records::compare(self.context, &site, sides, Both::new(a, b))
             }
-            (PartKind::File, _) => contents(self.context, &site, sides, self.depth + 1),
+            (PartKind::File, _) => self.nested_files(&site, sides),
             _ => leaf(self.context, &site, sides),
         }
+    }
+
+    pub fn nested_files(&self, site: &Location, sides: Sides) -> Vec<RawDifference> {
+        (self.compare_files)(self.context, site, sides, self.depth + 1)
     }
 
     pub fn is_unchanged(&self, pair: Both<usize>) -> bool {
@@ -140,14 +139,14 @@ impl<'a> Containers<'a> {
             Some(codec) => codec.describe(bytes),
             None => format!("not compressed, {} bytes", bytes.len()),
         });
-        let site = self.site_of(pair.map(Some)).field("compression");
+        let site = self.location_of(pair.map(Some)).field("compression");
         let values = data.described(&data.bytes().whole(), settings);
         (!data.bytes().same())
             .then(|| RawDifference::new(Cause::Compression, &site, cause::summary(Cause::Compression), values))
     }
 
     /// Adds each part's findings with those of its header, and then those of the file's own header.
-    fn headers(
+    pub fn headers(
         &self,
         pairs: &[Both<usize>],
         insides: Vec<Vec<RawDifference>>,
@@ -156,7 +155,7 @@ impl<'a> Containers<'a> {
     ) {
         let mut changed = HashSet::default();
         for (&pair, mut found) in pairs.iter().zip(insides) {
-            let (parts, site) = (self.parts(pair), self.site_of(pair.map(Some)));
+            let (parts, site) = (self.parts(pair), self.location_of(pair.map(Some)));
             let content = first_root(&found, |found| found.cause() != Cause::Compression);
             let resized = !parts.map(|part| part.data.len()).same();
             // Whatever the finding was, it is why the part's compressed bytes have another length.
@@ -187,7 +186,7 @@ impl<'a> Containers<'a> {
         waiting: &mut Vec<RawDifference>,
     ) {
         let (parts, data) = (self.parts(pair), self.data(pair));
-        let (PartKind::MemberIndex(a), PartKind::MemberIndex(b)) = (&parts.a.holds, &parts.b.holds) else { return };
+        let (PartKind::MemberIndex(a), PartKind::MemberIndex(b)) = (&parts.a.kind, &parts.b.kind) else { return };
         if data.bytes().same() {
             return;
         }
@@ -202,7 +201,7 @@ impl<'a> Containers<'a> {
         let unchanged = |entries: Vec<(&'a [u8], Option<usize>)>| {
             entries.into_iter().filter(|(_, part)| part.is_some_and(|part| !changed.contains(&part)))
         };
-        let site = self.site_of(pair.map(Some));
+        let site = self.location_of(pair.map(Some));
         if same_items(as_in_a.map(unchanged)) {
             let values = data.hex(&crate::align::differing_core(data.bytes()));
             waiting.push(RawDifference::new(Cause::Offset, &site, "The index follows the members.", values));

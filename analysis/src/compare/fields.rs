@@ -51,7 +51,7 @@ pub fn compare(
             Some(cause) => {
                 let words = Both::new(&values.a, &values.b).map(|value| value.shown().as_bytes().to_vec());
                 let words = matches!(cause, Cause::Checksum | Cause::BuildId).then_some(words);
-                followers.push((field.meaning, RawDifference { words, ..finding(cause) }));
+                followers.push((field.kind, RawDifference { words, ..finding(cause) }));
                 continue;
             }
             None => roots(evidence, &site, field, fields, finding),
@@ -75,8 +75,8 @@ pub fn compare(
     let own_root = first_root(findings, |_| true);
     let own_shift = first_root(findings, |found| found.shifts);
     let mut waiting = Vec::new();
-    for (meaning, finding) in followers {
-        let root = match meaning {
+    for (kind, finding) in followers {
+        let root = match kind {
             _ if evidence.pair.is_none() => None,
             FieldKind::ContentCrc => evidence.content,
             FieldKind::Checksum => own_root,
@@ -122,7 +122,7 @@ fn entries(fields: Both<&[Field]>) -> Vec<Both<Option<usize>>> {
 fn follower(evidence: &Evidence, field: &Field, fields: Both<Option<&Field>>) -> Option<Cause> {
     let Containers { files, pairing, layouts, .. } = evidence.containers;
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
-    match field.meaning {
+    match field.kind {
         FieldKind::Size => Some(Cause::Size),
         FieldKind::Alignment => {
             let lengths = evidence.containers.parts(evidence.pair?).map(|part| part.data.len());
@@ -160,7 +160,7 @@ fn roots(
     let Containers { files, context, .. } = evidence.containers;
 
     let numbers = files.with(fields, |file, field| field?.number(file.bytes)).complete();
-    let (cause, factor) = match field.meaning {
+    let (cause, factor) = match field.kind {
         FieldKind::Time => (Cause::Timestamp, None),
         FieldKind::Mode => (Cause::Permissions, None),
         FieldKind::Owner => (Cause::Ownership, Some(Factor::User)),
@@ -172,9 +172,9 @@ fn roots(
             let sides = files.slice(&fields.map(|field| field.map_or(0..0, |field| field.range.clone())));
             let found = match field.encoding {
                 Encoding::Text => records::string(context, site, sides),
-                Encoding::Bytes if field.meaning == FieldKind::Padding => {
+                Encoding::Bytes if field.kind == FieldKind::Padding => {
                     let site = site.clone().touching(evidence.containers.site.impact);
-                    super::contents(context, &site, sides, evidence.containers.depth + 1)
+                    evidence.containers.nested_files(&site, sides)
                 }
                 Encoding::Bytes => binary::compare(context, site, sides),
                 _ => Vec::new(),
@@ -189,7 +189,7 @@ fn roots(
     let mut found = finding(if numbers.is_some_and(|numbers| numbers.same()) { Cause::Content } else { cause });
     let shown = Both::new(found.difference.a.shown(), found.difference.b.shown());
     let clues = context.clues.iter().filter(|clue| clue.a != clue.b);
-    found.difference.shows = match field.meaning {
+    found.difference.shows = match field.kind {
         FieldKind::Time => {
             let times = files.with(fields, |file, field| seconds(file.bytes, field?)).complete();
             times.map(|times| timestamp::shown(times, context.clues)).unwrap_or_default()
@@ -218,7 +218,7 @@ fn roots(
 fn value(file: Side, field: &Field) -> Value {
     let side = file.slice(field.range.clone());
     let whole: Range<usize> = 0..side.bytes.len();
-    let text = match (field.meaning, field.number(file.bytes)) {
+    let text = match (field.kind, field.number(file.bytes)) {
         (FieldKind::Time, _) if let Some(seconds) = seconds(file.bytes, field) => match field.encoding {
             Encoding::DosTime => timestamp::format(seconds).replace(" UTC", ""),
             Encoding::Digits { .. } if side.bytes.contains(&b'.') => {

@@ -1,65 +1,19 @@
-//! Walks two files from the outside in, and opens only what differs.
+//! Compares bytes, records, header fields and the parts of a container. It knows no kind of program, and no IR.
 
 pub mod binary;
 pub mod container;
 mod context;
-mod digests;
+pub mod digests;
 pub mod fields;
-mod files;
 pub mod records;
 
-use samebits_model::difference::{Cause, Impact};
-use samebits_model::factor::Clue;
-use samebits_model::section::PlaceKind;
+use samebits_model::difference::Cause;
 
 pub use self::context::{Context, Plain};
 use crate::align::differing_core;
-use crate::both::{Both, Ranges};
 use crate::finding::{Location, RawDifference, Sides};
-use crate::format::{self, Layout};
-use crate::{Disassembler, File, Limits, llvm};
 
-/// The findings, and notes on what was left unopened.
-pub fn file_sets(
-    files: Both<&[File]>,
-    clues: &[Clue],
-    limits: Limits,
-    disassembler: Disassembler,
-) -> (Vec<RawDifference>, Vec<String>) {
-    let mut context = Context::new(clues, limits, disassembler);
-    let mut findings = files::compare(&context, files);
-    // Hashing is the main cost, so it waits until some text turns out to hold what may be a checksum.
-    if digests::are_wanted(&findings) && !context.is_out_of_time() {
-        context = context.again_with_digests();
-        findings = files::compare(&context, files);
-    }
-    digests::attribute(&mut findings, context.take_digests());
-    (findings, context.into_notes())
-}
-
-/// Unequal bytes always give a root difference.
-pub fn contents(context: &Context, site: &Location, sides: Sides, depth: usize) -> Vec<RawDifference> {
-    if sides.bytes().same() {
-        return Vec::new();
-    }
-    let findings = if context.is_out_of_time() {
-        vec![unopened(context, site, sides, "the time limit was reached")]
-    } else {
-        match layouts(context, site, sides) {
-            Some(_) if depth >= context.limits.depth => vec![unopened(context, site, sides, "it is nested too deeply")],
-            Some(layouts) => structured(context, site, sides, layouts, depth),
-            None => ir(context, site, sides).unwrap_or_else(|| leaf(context, site, sides)),
-        }
-    };
-    context.remember_digests(sides.bytes(), &findings);
-    findings
-}
-
-fn ir(context: &Context, site: &Location, sides: Sides) -> Option<Vec<RawDifference>> {
-    let forms = sides.bytes().map(llvm::form).complete().filter(Both::same)?;
-    Some(llvm::compare(context, site, sides, forms.a)).filter(|findings| findings.iter().any(RawDifference::is_root))
-}
-
+/// For bytes with no layout. They must differ.
 pub fn leaf(context: &Context, site: &Location, sides: Sides) -> Vec<RawDifference> {
     let findings = match sides.bytes().all(records::is_text) {
         true => records::lines(context, site, sides),
@@ -73,73 +27,6 @@ pub fn unopened(context: &Context, site: &Location, sides: Sides, reason: &str) 
     unexplained(site, sides)
 }
 
-fn unexplained(site: &Location, sides: Sides) -> RawDifference {
+pub fn unexplained(site: &Location, sides: Sides) -> RawDifference {
     RawDifference::new(Cause::Content, site, "The bytes differ.", sides.hex(&differing_core(sides.bytes())))
-}
-
-fn layouts(context: &Context, site: &Location, sides: Sides) -> Option<Both<Layout>> {
-    let split = sides.bytes().map(format::split);
-    let trouble = match split {
-        Both { a: Some(Ok(a)), b: Some(Ok(b)) } if a.format == b.format || a.is_stream() && b.is_stream() => {
-            return Some(Both::new(a, b));
-        }
-        Both { a: None, b: None } => return None,
-        Both { a: Some(Err(reason)), .. } => format!("side A is {reason}"),
-        Both { b: Some(Err(reason)), .. } => format!("side B is {reason}"),
-        _ => {
-            let names =
-                split.map(|layout| layout.and_then(Result::ok).map_or("of no known format", |layout| layout.format));
-            format!("side A is {} and side B is {}", names.a, names.b)
-        }
-    };
-    context.note(site, &format!("compared as bytes: {trouble}"));
-    None
-}
-
-fn structured(
-    context: &Context,
-    site: &Location,
-    sides: Sides,
-    mut layouts: Both<Layout>,
-    depth: usize,
-) -> Vec<RawDifference> {
-    layouts.a.add_padding(sides.a.bytes.len());
-    layouts.b.add_padding(sides.b.bytes.len());
-    // Offsets count from this file here, so that the check below works inside compressed data too.
-    let own = sides.map(|side| crate::finding::Side { origin: Some(0), ..side });
-    let mut findings = container::compare(context, site, own, layouts.as_ref(), depth);
-    let roots = || findings.iter().filter(|found| found.is_root());
-    // Another name in a string table is also another call in the code.
-    let is_explained = |change: &Ranges| {
-        roots().any(|found| covers(found, change))
-            && roots().all(|found| covers(found, change) || found.cause() == Cause::Code)
-    };
-    if let Some(change) = lone_change(sides).filter(|change| !is_explained(change)) {
-        let location = [site.location.clone(), layouts.a.locate(change.a.start)].concat();
-        let is_field = location.last().is_some_and(|place| place.kind == PlaceKind::Field);
-        let site = Location { location, impact: if is_field { Impact::Metadata } else { site.impact } };
-        return vec![unexplained(&site, sides)];
-    }
-    if !findings.iter().any(RawDifference::is_root) {
-        return leaf(context, site, sides);
-    }
-    for finding in &mut findings {
-        finding.place_within(sides.map(|side| side.origin));
-    }
-    findings
-}
-
-/// A single changed word cannot follow from anything, whatever reading the file makes of it.
-fn lone_change(sides: Sides) -> Option<Ranges> {
-    let bytes = sides.bytes();
-    let core = (bytes.a.len() == bytes.b.len()).then(|| differing_core(bytes))?;
-    (core.a.len() <= 4).then_some(core)
-}
-
-fn covers(finding: &RawDifference, change: &Ranges) -> bool {
-    let values = Both::new(&finding.difference.a, &finding.difference.b);
-    let holds_change = |value: &samebits_model::difference::Value| {
-        value.file_offset.is_some_and(|start| (start..start + value.length).contains(&(change.a.start as u64)))
-    };
-    finding.is_decoded || finding.difference.count == 1 && values.all(holds_change)
 }

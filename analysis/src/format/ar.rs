@@ -39,7 +39,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         };
         let defining_part = |(name, offset)| Some((name, header_offsets.binary_search(&offset).ok()?));
         if let Some(entries) = entries.ok().and_then(|entries| entries.into_iter().map(defining_part).collect()) {
-            (part.kind, part.holds) = (Some(PlaceKind::Section), PartKind::MemberIndex(entries));
+            (part.place_kind, part.kind) = (Some(PlaceKind::Section), PartKind::MemberIndex(entries));
             part.name = b"symbol index".into();
         }
     }
@@ -58,7 +58,7 @@ fn member(reader: &mut Reader, long_names: &Range<usize>) -> Parsed<Part> {
         return Err(Malformed("a member's header does not end as it should"));
     }
     let number_after = |prefix: &[u8]| digits(short_name.strip_prefix(prefix)?, 10);
-    let (name, meaning) = if let Some(length) = number_after(b"#1/") {
+    let (name, kind) = if let Some(length) = number_after(b"#1/") {
         size = size.checked_sub(length).ok_or(Malformed("a name is longer than its member"))?;
         let padded = reader.take(length)?;
         let name = until_nul(&reader.bytes[padded.clone()]);
@@ -71,8 +71,8 @@ fn member(reader: &mut Reader, long_names: &Range<usize>) -> Parsed<Part> {
     } else {
         (without_slash(short_name), FieldKind::Other)
     };
-    let field_name = if meaning == FieldKind::Other { "name" } else { "name reference" };
-    reader.fields.push(Field::text(field_name, name_range, meaning));
+    let field_name = if kind == FieldKind::Other { "name" } else { "name reference" };
+    reader.fields.push(Field::text(field_name, name_range, kind));
     let data = reader.take(size)?;
     Ok(Part { fields: reader.finish(), ..Part::member(name, data) })
 }

@@ -12,6 +12,6 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     let offset = reader.integer("offset", 4, FieldKind::Offset)?;
     let size = reader.integer("size", 4, FieldKind::Size)?;
     reader.integer("cputype", 4, FieldKind::Other)?;
-    let content = Part { kind: None, ..Part::member(Vec::new(), within(bytes, offset, size)?) };
+    let content = Part { place_kind: None, ..Part::member(Vec::new(), within(bytes, offset, size)?) };
     Ok(Layout { fields: reader.finish(), parts: vec![content], ..Layout::default() })
 }

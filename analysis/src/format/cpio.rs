@@ -41,14 +41,14 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         let form = form(reader.rest()).ok_or(Malformed("it has no trailer"))?;
         reader.text("format", 6, Other)?;
         let (mut size, mut name_length) = (None, None);
-        for &(name, length, meaning) in form.fields {
-            let value = reader.digits(name, length, form.radix, meaning)?;
+        for &(name, length, kind) in form.fields {
+            let value = reader.digits(name, length, form.radix, kind)?;
             match name {
                 "size" => size = value,
                 "name length" => name_length = value,
                 // A careful packer numbers the members in order, from 0 or 1.
                 "inode" if value.is_some_and(|inode| inode <= layout.parts.len() as u64 + 1) => {
-                    reader.fields.last_mut().into_iter().for_each(|field| field.meaning = FieldKind::Offset);
+                    reader.fields.last_mut().into_iter().for_each(|field| field.kind = FieldKind::Offset);
                 }
                 _ => {}
             }

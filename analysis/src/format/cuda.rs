@@ -16,7 +16,7 @@ pub const PTX: Format = Format {
     },
     split: |bytes| {
         let text = 0..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        Ok(Layout { parts: vec![Part { kind: None, ..Part::member(Vec::new(), text) }], ..Layout::default() })
+        Ok(Layout { parts: vec![Part { place_kind: None, ..Part::member(Vec::new(), text) }], ..Layout::default() })
     },
 };
 

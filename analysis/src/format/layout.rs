@@ -22,11 +22,11 @@ pub struct Layout {
 /// A member or a section.
 pub struct Part {
     /// Absent for the content of a compressed stream, which adds no level to a location.
-    pub kind: Option<PlaceKind>,
+    pub place_kind: Option<PlaceKind>,
     pub name: Vec<u8>,
     pub data: Range<usize>,
     pub codec: Option<Codec>,
-    pub holds: PartKind,
+    pub kind: PartKind,
     /// Its header's fields, and any within its data that have a meaning of their own.
     pub fields: Vec<Field>,
     /// Where it lies in memory once loaded.
@@ -73,7 +73,7 @@ pub struct Record {
 pub struct Field {
     pub name: Cow<'static, str>,
     pub range: Range<usize>,
-    pub meaning: FieldKind,
+    pub kind: FieldKind,
     pub encoding: Encoding,
 }
 
@@ -116,12 +116,12 @@ pub enum Encoding {
 
 impl Layout {
     pub fn stream(data: Range<usize>, codec: Codec, fields: Vec<Field>) -> Self {
-        let content = Part { kind: None, codec: Some(codec), fields, ..Part::member(Vec::new(), data) };
+        let content = Part { place_kind: None, codec: Some(codec), fields, ..Part::member(Vec::new(), data) };
         Self { parts: vec![content], ..Self::default() }
     }
 
     pub fn is_stream(&self) -> bool {
-        matches!(self.parts[..], [Part { kind: None, .. }])
+        matches!(self.parts[..], [Part { place_kind: None, .. }])
     }
 
     /// Parts that overlap could make a small file cost as much as a huge one.
@@ -144,7 +144,7 @@ impl Layout {
         for part in &self.parts {
             let count = *seen.entry(&part.name).and_modify(|count| *count += 1).or_insert(1);
             let occurrence = (count > 1).then_some(count);
-            places.push(part.kind.map(|kind| Place { kind, name: escape(&part.name), occurrence }));
+            places.push(part.place_kind.map(|kind| Place { kind, name: escape(&part.name), occurrence }));
         }
         places
     }
@@ -205,12 +205,20 @@ fn unclaimed(mut claims: Vec<Claim>, length: usize) -> Vec<Claim> {
 
 impl Part {
     pub fn member(name: impl Into<Vec<u8>>, data: Range<usize>) -> Self {
-        let kind = Some(PlaceKind::Member);
-        Self { kind, name: name.into(), data, codec: None, holds: PartKind::File, fields: Vec::new(), memory: None }
+        let place_kind = Some(PlaceKind::Member);
+        Self {
+            place_kind,
+            name: name.into(),
+            data,
+            codec: None,
+            kind: PartKind::File,
+            fields: Vec::new(),
+            memory: None,
+        }
     }
 
-    pub fn section(name: impl Into<Vec<u8>>, data: Range<usize>, holds: PartKind) -> Self {
-        Self { kind: Some(PlaceKind::Section), holds, ..Self::member(name, data) }
+    pub fn section(name: impl Into<Vec<u8>>, data: Range<usize>, kind: PartKind) -> Self {
+        Self { place_kind: Some(PlaceKind::Section), kind, ..Self::member(name, data) }
     }
 
     /// The content, decompressed. What that takes comes off `allowance`.
@@ -223,21 +231,16 @@ impl Part {
 }
 
 impl Field {
-    pub fn new(
-        name: impl Into<Cow<'static, str>>,
-        range: Range<usize>,
-        meaning: FieldKind,
-        encoding: Encoding,
-    ) -> Self {
-        Self { name: name.into(), range, meaning, encoding }
+    pub fn new(name: impl Into<Cow<'static, str>>, range: Range<usize>, kind: FieldKind, encoding: Encoding) -> Self {
+        Self { name: name.into(), range, kind, encoding }
     }
 
-    pub fn bytes(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: FieldKind) -> Self {
-        Self::new(name, range, meaning, Encoding::Bytes)
+    pub fn bytes(name: impl Into<Cow<'static, str>>, range: Range<usize>, kind: FieldKind) -> Self {
+        Self::new(name, range, kind, Encoding::Bytes)
     }
 
-    pub fn text(name: impl Into<Cow<'static, str>>, range: Range<usize>, meaning: FieldKind) -> Self {
-        Self::new(name, range, meaning, Encoding::Text)
+    pub fn text(name: impl Into<Cow<'static, str>>, range: Range<usize>, kind: FieldKind) -> Self {
+        Self::new(name, range, kind, Encoding::Text)
     }
 
     pub fn number(&self, file: &[u8]) -> Option<u64> {

@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
+use object::LittleEndian;
+use object::macho::{self, CpuType, LoadCommandType, Nlist32, Nlist64};
+use object::read::macho::Nlist;
+
 use super::FieldKind::{Address, BuildId, Offset, Other, Size, Time, ToolVersion};
-use super::reader::{string_at, until_nul, within};
+use super::reader::{entries, string_at, until_nul, within};
 use super::{
     Architecture, Endian, Format, Layout, Malformed, Parsed, Part, PartKind, Program, Reader, Relocation, Symbol,
 };
@@ -18,10 +22,10 @@ const RELOCATIONS: &[u8] = b" relocations";
 fn split(bytes: &[u8]) -> Parsed<Layout> {
     let mut reader = Reader::new(bytes, 0, Endian::Little);
     let width = if reader.integer("magic", 4, Other)? & 1 == 1 { 8 } else { 4 };
-    let architecture = match reader.integer("cputype", 4, Other)? {
-        7 => Architecture::X86,
-        0x0100_0007 => Architecture::X86_64,
-        0x0100_000c => Architecture::Aarch64,
+    let architecture = match CpuType(reader.integer("cputype", 4, Other)? as u32) {
+        macho::CPU_TYPE_X86 => Architecture::X86,
+        macho::CPU_TYPE_X86_64 => Architecture::X86_64,
+        macho::CPU_TYPE_ARM64 => Architecture::Aarch64,
         _ => Architecture::Other,
     };
     reader.opaque("cpusubtype and filetype", 8, Other)?;
@@ -62,40 +66,42 @@ struct Commands<'a> {
 
 impl Commands<'_> {
     fn read(&mut self, reader: &mut Reader) -> Parsed<()> {
-        let kind = reader.integer("cmd", 4, Other)? & 0x7fff_ffff;
+        let kind = LoadCommandType(reader.integer("cmd", 4, Other)? as u32);
         reader.integer("cmdsize", 4, Size)?;
         match kind {
-            0x01 | 0x19 => self.segment(reader)?,
-            0x02 => {
+            macho::LC_SEGMENT | macho::LC_SEGMENT_64 => self.segment(reader)?,
+            macho::LC_SYMTAB => {
                 self.table(reader, SYMBOLS, 8 + self.width as u64, PartKind::Symbols(symbols))?;
                 self.table(reader, STRINGS, 1, PartKind::Strings)?;
             }
-            0x0b => {
+            macho::LC_DYSYMTAB => {
                 reader.opaque("symbol ranges", 48, Size)?;
                 self.table(reader, b"indirect symbols", 4, PartKind::SymbolIndex)?;
             }
-            0x0c | 0x0d | 0x18 | 0x1f => {
+            macho::LC_LOAD_DYLIB | macho::LC_ID_DYLIB | macho::LC_LOAD_WEAK_DYLIB | macho::LC_REEXPORT_DYLIB => {
                 reader.integer("name offset", 4, Other)?;
                 reader.integer("dylib timestamp", 4, Time)?;
             }
-            0x1b => drop(reader.opaque("uuid", 16, BuildId)?),
-            0x1d => self.table(reader, b"code signature", 1, PartKind::Signature)?,
-            0x22 => {
+            macho::LC_UUID => drop(reader.opaque("uuid", 16, BuildId)?),
+            macho::LC_CODE_SIGNATURE => self.table(reader, b"code signature", 1, PartKind::Signature)?,
+            macho::LC_DYLD_INFO | macho::LC_DYLD_INFO_ONLY => {
                 for name in ["rebase info", "binding info", "weak binding info", "lazy binding info"] {
                     self.table(reader, name.as_bytes(), 1, PartKind::AddressIndex)?;
                 }
                 self.table(reader, b"exports", 1, PartKind::AddressIndex)?;
             }
-            0x26 => self.table(reader, b"function starts", 1, PartKind::AddressIndex)?,
-            0x28 => drop(reader.integer("entryoff", 8, Offset)?),
-            0x29 => self.table(reader, b"data in code", 1, PartKind::AddressIndex)?,
-            0x2e => self.table(reader, b"optimization hints", 1, PartKind::AddressIndex)?,
-            0x32 => {
+            macho::LC_FUNCTION_STARTS => self.table(reader, b"function starts", 1, PartKind::AddressIndex)?,
+            macho::LC_MAIN => drop(reader.integer("entryoff", 8, Offset)?),
+            macho::LC_DATA_IN_CODE => self.table(reader, b"data in code", 1, PartKind::AddressIndex)?,
+            macho::LC_LINKER_OPTIMIZATION_HINT => {
+                self.table(reader, b"optimization hints", 1, PartKind::AddressIndex)?
+            }
+            macho::LC_BUILD_VERSION => {
                 reader.opaque("platform and minos", 8, Other)?;
                 reader.opaque("sdk and tools", reader.rest().len() as u64, ToolVersion)?;
             }
-            0x33 => self.table(reader, b"exports", 1, PartKind::AddressIndex)?,
-            0x34 => self.table(reader, b"chained fixups", 1, PartKind::AddressIndex)?,
+            macho::LC_DYLD_EXPORTS_TRIE => self.table(reader, b"exports", 1, PartKind::AddressIndex)?,
+            macho::LC_DYLD_CHAINED_FIXUPS => self.table(reader, b"chained fixups", 1, PartKind::AddressIndex)?,
             _ => {}
         }
         Ok(())
@@ -130,7 +136,7 @@ impl Commands<'_> {
         self.table(reader, &[&name, RELOCATIONS].concat(), 8, PartKind::Relocations(relocations))?;
         reader.integer("flags", 4, Other)?;
         reader.opaque("reserved", 4 + self.width as u64, Offset)?;
-        let holds = match (segment, section) {
+        let kind = match (segment, section) {
             (_, b"__debug_str" | b"__debug_line_str") => PartKind::Strings,
             (b"__DWARF", _) => PartKind::Metadata,
             (_, b"__unwind_info") => PartKind::AddressIndex,
@@ -140,15 +146,15 @@ impl Commands<'_> {
         // A dSYM lists the program's sections without their bytes.
         let data = if is_zeros || offset == 0 { 0..0 } else { within(self.file, offset, size)? };
         let memory = Some(address..address.saturating_add(size));
-        self.sections.push(Part { memory, fields: reader.finish(), ..Part::section(name, data, holds) });
+        self.sections.push(Part { memory, fields: reader.finish(), ..Part::section(name, data, kind) });
         Ok(())
     }
 
-    fn table(&mut self, reader: &mut Reader, name: &[u8], entry_size: u64, holds: PartKind) -> Parsed<()> {
+    fn table(&mut self, reader: &mut Reader, name: &[u8], entry_size: u64, kind: PartKind) -> Parsed<()> {
         let offset = reader.integer("table offset", 4, Offset)?;
         let size = reader.integer("table size", 4, Size)? * entry_size;
         if size > 0 {
-            self.tables.push(Part::section(name, within(self.file, offset, size)?, holds));
+            self.tables.push(Part::section(name, within(self.file, offset, size)?, kind));
         }
         Ok(())
     }
@@ -159,48 +165,56 @@ fn named(layout: &Layout, name: &[u8]) -> Option<usize> {
 }
 
 fn symbols(file: &[u8], layout: &Layout, table: usize) -> Vec<Symbol> {
-    const STAB: u8 = 0xe0;
+    match layout.program.map(|program| program.width) {
+        Some(4) => read_symbols::<Nlist32<_>>(file, layout, table),
+        _ => read_symbols::<Nlist64<_>>(file, layout, table),
+    }
+}
+
+fn read_symbols<N: Nlist<Endian = LittleEndian>>(file: &[u8], layout: &Layout, table: usize) -> Vec<Symbol> {
     let strings: Range<usize> = named(layout, STRINGS).map_or(0..0, |part| layout.parts[part].data.clone());
-    let stride = 8 + layout.program.map_or(8, |program| program.width);
-    let symbol = |(number, entry): (usize, &[u8])| {
-        let read = |range: Range<usize>| Endian::Little.read(&entry[range]);
-        let name = string_at(file, &strings, read(0..4));
-        let section = usize::from(entry[5])
+    let symbol = |(number, entry, symbol): (_, _, &N)| {
+        let name = string_at(file, &strings, symbol.n_strx(LittleEndian).into());
+        let value: u64 = symbol.n_value(LittleEndian).into();
+        let section = usize::from(symbol.n_sect())
             .checked_sub(1)
             .and_then(|part| Some((part, layout.parts.get(part)?.memory.as_ref()?)));
-        let section = section.filter(|(_, memory)| (memory.start..=memory.end).contains(&read(8..stride)));
+        let section = section.filter(|(_, memory)| (memory.start..=memory.end).contains(&value));
         Symbol {
-            entry: number * stride..(number + 1) * stride,
+            entry,
             number,
-            is_object: entry[4] & STAB == 0 && section.is_some() && !file[name.clone()].starts_with(b"ltmp"),
+            is_object: !symbol.is_stab() && section.is_some() && !file[name.clone()].starts_with(b"ltmp"),
             name,
             part: section.map(|(part, _)| part),
-            value: read(8..stride) - section.map_or(0, |(_, memory)| memory.start),
+            value: value - section.map_or(0, |(_, memory)| memory.start),
             size: None,
-            attributes: read(4..5) | read(6..8) << 8,
+            attributes: u64::from(symbol.n_type().0) | u64::from(symbol.n_desc(LittleEndian).0) << 8,
         }
     };
-    file[layout.parts[table].data.clone()].chunks_exact(stride).enumerate().map(symbol).collect()
+    entries(&file[layout.parts[table].data.clone()]).map(symbol).collect()
 }
 
 fn relocations(file: &[u8], layout: &Layout, table: usize) -> Vec<Relocation> {
     let table = &layout.parts[table];
     let (part, symbols) =
         (table.name.strip_suffix(RELOCATIONS).and_then(|name| named(layout, name)), named(layout, SYMBOLS));
-    let relocation = |(number, entry): (usize, &[u8])| {
-        let bits = Endian::Little.read(&entry[4..]);
-        let (target, is_external) = (bits & 0xff_ffff, bits >> 27 & 1 == 1);
+    let relocation = |(_, entry, raw): (_, _, &macho::Relocation<LittleEndian>)| {
+        let info = raw.info(LittleEndian);
+        let form = u32::from(info.r_type.0) << 4
+            | u32::from(info.r_extern) << 3
+            | u32::from(info.r_length) << 1
+            | u32::from(info.r_pcrel);
         Relocation {
-            entry: number * 8..(number + 1) * 8,
+            entry,
             part,
-            offset: Endian::Little.read(&entry[..4]),
+            offset: info.r_address.into(),
             // What is not external names a section, or is an addend, and must simply stay as it is.
-            kind: if is_external { bits >> 24 } else { bits.rotate_left(8) | bits >> 24 } as u32,
-            symbol: symbols.filter(|_| is_external).map(|symbols| (symbols, target as usize)),
+            kind: if info.r_extern { form } else { info.r_symbolnum << 8 | form },
+            symbol: symbols.filter(|_| info.r_extern).map(|symbols| (symbols, info.r_symbolnum as usize)),
             addend: 0,
             bias: 0,
             absolute_width: None,
         }
     };
-    file[table.data.clone()].chunks_exact(8).enumerate().map(relocation).collect()
+    entries(&file[table.data.clone()]).map(relocation).collect()
 }

@@ -84,10 +84,10 @@ fn with_embedded_files(mut layout: Layout) -> Layout {
         ".hip_fatbin",
         ".nv_fatb",
     ];
-    for part in layout.parts.iter_mut().filter(|part| matches!(part.holds, PartKind::Data | PartKind::Metadata)) {
+    for part in layout.parts.iter_mut().filter(|part| matches!(part.kind, PartKind::Data | PartKind::Metadata)) {
         if NAMES.iter().any(|name| part.name.ends_with(name.as_bytes())) || part.name.starts_with(offload::BUNDLE_MAGIC)
         {
-            part.holds = PartKind::File;
+            part.kind = PartKind::File;
         }
     }
     layout

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use object::pod::{self, Pod};
+
 use super::{Encoding, Field, FieldKind, Parsed};
 
 /// A longer name is cut, so that many entries that point at one huge string stay cheap.
@@ -63,29 +65,29 @@ impl<'a> Reader<'a> {
         &mut self,
         name: impl Into<Cow<'static, str>>,
         length: u64,
-        meaning: FieldKind,
+        kind: FieldKind,
         encoding: Encoding,
     ) -> Parsed<&'a [u8]> {
         let range = self.take(length)?;
-        self.fields.push(Field::new(name, range.clone(), meaning, encoding));
+        self.fields.push(Field::new(name, range.clone(), kind, encoding));
         Ok(&self.bytes[range])
     }
 
-    pub fn integer(&mut self, name: impl Into<Cow<'static, str>>, width: usize, meaning: FieldKind) -> Parsed<u64> {
-        let bytes = self.field(name, width as u64, meaning, Encoding::Integer(self.endian))?;
+    pub fn integer(&mut self, name: impl Into<Cow<'static, str>>, width: usize, kind: FieldKind) -> Parsed<u64> {
+        let bytes = self.field(name, width as u64, kind, Encoding::Integer(self.endian))?;
         Ok(self.endian.read(bytes))
     }
 
-    pub fn digits(&mut self, name: &'static str, length: u64, radix: u32, meaning: FieldKind) -> Parsed<Option<u64>> {
-        Ok(digits(self.field(name, length, meaning, Encoding::Digits { radix })?, radix))
+    pub fn digits(&mut self, name: &'static str, length: u64, radix: u32, kind: FieldKind) -> Parsed<Option<u64>> {
+        Ok(digits(self.field(name, length, kind, Encoding::Digits { radix })?, radix))
     }
 
-    pub fn text(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: FieldKind) -> Parsed<&'a [u8]> {
-        self.field(name, length, meaning, Encoding::Text)
+    pub fn text(&mut self, name: impl Into<Cow<'static, str>>, length: u64, kind: FieldKind) -> Parsed<&'a [u8]> {
+        self.field(name, length, kind, Encoding::Text)
     }
 
-    pub fn opaque(&mut self, name: impl Into<Cow<'static, str>>, length: u64, meaning: FieldKind) -> Parsed<&'a [u8]> {
-        self.field(name, length, meaning, Encoding::Bytes)
+    pub fn opaque(&mut self, name: impl Into<Cow<'static, str>>, length: u64, kind: FieldKind) -> Parsed<&'a [u8]> {
+        self.field(name, length, kind, Encoding::Bytes)
     }
 
     /// An unsigned LEB128.
@@ -109,6 +111,13 @@ impl<'a> Reader<'a> {
     pub fn finish(&mut self) -> Vec<Field> {
         std::mem::take(&mut self.fields)
     }
+}
+
+/// The whole entries of a table, each with its number and its place in the table.
+pub fn entries<T: Pod>(table: &[u8]) -> impl Iterator<Item = (usize, Range<usize>, &T)> {
+    let size = size_of::<T>();
+    let entries = pod::slice_from_bytes(table, table.len() / size).map_or(&[][..], |(entries, _)| entries);
+    entries.iter().enumerate().map(move |(number, entry)| (number, number * size..(number + 1) * size, entry))
 }
 
 pub fn within(bytes: &[u8], start: u64, length: u64) -> Parsed<Range<usize>> {

@@ -56,8 +56,8 @@ fn header(reader: &mut Reader, tags: &'static [(u64, &str, FieldKind)]) -> Parse
         let kind = reader.integer("tag type", 4, Offset)?;
         let offset = reader.integer("tag offset", 4, Offset)?;
         let items = reader.integer("tag items", 4, Size)?;
-        let (name, meaning) = match tags.iter().find(|(number, ..)| *number == tag) {
-            Some(&(_, name, meaning)) => (Cow::from(name), meaning),
+        let (name, field_kind) = match tags.iter().find(|(number, ..)| *number == tag) {
+            Some(&(_, name, field_kind)) => (Cow::from(name), field_kind),
             None => (format!("tag {tag}").into(), Other),
         };
         let mut at = offset;
@@ -65,7 +65,7 @@ fn header(reader: &mut Reader, tags: &'static [(u64, &str, FieldKind)]) -> Parse
             let (range, encoding) = item(reader.bytes, &store, at, kind, items)?;
             unread = unread.checked_sub(range.len()).ok_or(Malformed("its tags overlap"))?;
             at += range.len() as u64;
-            reader.fields.push(Field::new(name.clone(), range, meaning, encoding));
+            reader.fields.push(Field::new(name.clone(), range, field_kind, encoding));
         }
     }
     reader.at = store.end;

@@ -98,12 +98,12 @@ fn header(reader: &mut Reader) -> Parsed<(Vec<u8>, u64, u8)> {
 }
 
 /// Octal, or binary after a byte with its top bit set.
-fn number(reader: &mut Reader, name: &'static str, length: u64, meaning: FieldKind) -> Parsed<Option<u64>> {
+fn number(reader: &mut Reader, name: &'static str, length: u64, kind: FieldKind) -> Parsed<Option<u64>> {
     if reader.rest().first().is_some_and(|first| first & 0x80 != 0) {
         reader.take(1)?;
-        return reader.integer(name, length as usize - 1, meaning).map(Some);
+        return reader.integer(name, length as usize - 1, kind).map(Some);
     }
-    reader.digits(name, length, 8, meaning)
+    reader.digits(name, length, 8, kind)
 }
 
 /// Each record is `LENGTH KEY=VALUE\n`.
@@ -122,18 +122,18 @@ fn pax_records<'a>(
         let key = record.get(space + 1..equals).ok_or(BROKEN)?;
         let value = record.get(equals + 1..record.len() - 1).ok_or(BROKEN)?;
         let decimal = Encoding::Digits { radix: 10 };
-        let (name, meaning, encoding) = match key {
+        let (name, kind, encoding) = match key {
             b"path" => ("name".to_owned(), FieldKind::Other, Encoding::Text),
             b"linkpath" => ("link target".to_owned(), FieldKind::Other, Encoding::Text),
             _ => {
-                let (meaning, encoding) = match key {
+                let (kind, encoding) = match key {
                     b"mtime" | b"atime" | b"ctime" | b"LIBARCHIVE.creationtime" => (FieldKind::Time, decimal),
                     b"uid" | b"gid" | b"uname" | b"gname" => (FieldKind::Owner, Encoding::Text),
                     b"size" => (FieldKind::Size, decimal),
                     b"SCHILY.ino" | b"SCHILY.dev" => (FieldKind::System, decimal),
                     _ => (FieldKind::Other, Encoding::Text),
                 };
-                (samebits_model::text::escape(key), meaning, encoding)
+                (samebits_model::text::escape(key), kind, encoding)
             }
         };
         match key {
@@ -142,7 +142,7 @@ fn pax_records<'a>(
             _ => {}
         }
         fields.push(Field::text("pax record length", at..at + equals + 1, FieldKind::Size));
-        fields.push(Field::new(name, at + equals + 1..at + record.len() - 1, meaning, encoding));
+        fields.push(Field::new(name, at + equals + 1..at + record.len() - 1, kind, encoding));
         fields.push(Field::bytes("pax record end", at + record.len() - 1..at + record.len(), FieldKind::Padding));
         at += record.len();
     }

@@ -60,7 +60,7 @@ fn section(reader: &mut Reader) -> Parsed<Part> {
         reader.fields.push(Field::bytes("name", data.start..inner.at, FieldKind::Other));
         data.start = inner.at;
     }
-    let holds = match name {
+    let kind = match name {
         b"CODE" => PartKind::Code,
         b".debug_str" | b".debug_line_str" => PartKind::Strings,
         _ if id == 0 => PartKind::Metadata,
@@ -71,7 +71,7 @@ fn section(reader: &mut Reader) -> Parsed<Part> {
     }
     // DWARF's addresses count from the start of the code section.
     let memory = (name == b"CODE").then_some(0..size);
-    Ok(Part { memory, fields: reader.finish(), ..Part::section(name, data, holds) })
+    Ok(Part { memory, fields: reader.finish(), ..Part::section(name, data, kind) })
 }
 
 fn vector(reader: &mut Reader) -> Parsed<Range<usize>> {

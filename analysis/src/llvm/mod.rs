@@ -12,16 +12,6 @@ mod text;
 pub use self::compare::compare;
 pub use self::outline::{Detail, Outliner};
 
-/// Turns one module of bitcode into text, or says why it cannot. libLLVM crashes on some input, so whoever supplies
-/// this keeps it in another process.
-pub type Disassembler<'a> = &'a (dyn Fn(&[u8]) -> Result<Listing, String> + Sync);
-
-pub struct Listing {
-    pub text: Vec<u8>,
-    /// Such as `LLVM 22`. Another version may print the same module in other words.
-    pub printed_by: String,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Text,
@@ -36,9 +26,4 @@ pub fn form(bytes: &[u8]) -> Option<Form> {
         return Some(Form::Bitcode);
     }
     (bytes.len() <= LARGEST_TEXT && text::module::is_ir(bytes)).then_some(Form::Text)
-}
-
-/// The [`Disassembler`] of a machine without libLLVM.
-pub fn no_printer(_bitcode: &[u8]) -> Result<Listing, String> {
-    Err("no libLLVM was found".to_owned())
 }

@@ -4,10 +4,11 @@ use samebits_model::digest::Digest;
 use samebits_model::section::{Hashing, Level, Place, PlaceKind, Section};
 use samebits_model::text::escape;
 
+use super::Form;
 use super::bitcode::{self, number_namesakes};
 use super::text::hashes;
 use super::text::module::Module;
-use super::{Disassembler, Form};
+use crate::Disassembler;
 use crate::format::Malformed;
 
 /// Each module costs a process, and an outline may not depend on the clock.

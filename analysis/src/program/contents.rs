@@ -23,7 +23,7 @@ const BATCH: usize = 512;
 
 pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> Outcome {
     let (site, sides) = (programs.site(pair), programs.sides(pair));
-    let holds = &programs.containers.parts(pair).a.holds;
+    let holds = &programs.containers.parts(pair).a.kind;
     let accounted = if matches!(holds, PartKind::Strings) {
         accounted_strings(programs, sides, matching)
     } else {
@@ -84,7 +84,7 @@ impl Part<'_> {
             }
         }
         for (part, count, first) in references.shifted {
-            let target = self.programs.containers.site_of(Both::new(Some(part), None));
+            let target = self.programs.containers.location_of(Both::new(Some(part), None));
             let name = target.location.last().map_or("", |place| &place.name);
             let summary = match self.is_code {
                 true => format!("The instructions are the same but for addresses in {name}."),

@@ -21,7 +21,7 @@ const FUNCTION_AT: usize = 8;
 const BODY_AT: usize = 16;
 
 pub fn line_up(containers: &Containers, images: Both<&Image>, map: &Map, pair: Both<usize>) -> Option<Matching> {
-    if !containers.parts(pair).all(|part| matches!(part.holds, PartKind::Frames)) || containers.is_unchanged(pair) {
+    if !containers.parts(pair).all(|part| matches!(part.kind, PartKind::Frames)) || containers.is_unchanged(pair) {
         return None;
     }
     let bytes = images.with(pair, |image, part| image.side(part).bytes);

@@ -145,7 +145,7 @@ impl<'a> Image<'a> {
             let mut symbols = Symbols { objects: vec![Vec::new(); self.layout.parts.len()], ..Symbols::default() };
             for (index, part) in self.layout.parts.iter().enumerate() {
                 // A real file has a static and a dynamic table at most.
-                if let (PartKind::Symbols(read), ..4) = (&part.holds, symbols.tables.len()) {
+                if let (PartKind::Symbols(read), ..4) = (&part.kind, symbols.tables.len()) {
                     let start = symbols.all.len();
                     symbols.all.append(&mut read(self.file.bytes, self.layout, index));
                     symbols.tables.insert(index, start..symbols.all.len());
@@ -197,7 +197,7 @@ impl<'a> Image<'a> {
     }
 
     pub fn relocations(&self, table: usize) -> &[Relocation] {
-        self.relocations[table].get_or_init(|| match self.layout.parts[table].holds {
+        self.relocations[table].get_or_init(|| match self.layout.parts[table].kind {
             PartKind::Relocations(read) => read(self.file.bytes, self.layout, table),
             _ => Vec::new(),
         })

@@ -46,7 +46,7 @@ impl<'a> Map<'a> {
         if segments.iter().any(|segment| !segment.same()) {
             let part = &self.images.a.layout.parts[pair.a];
             self.moves_loaded_bytes |= part.memory.is_some();
-            let is_table = matches!(part.holds, PartKind::Strings | PartKind::Metadata);
+            let is_table = matches!(part.kind, PartKind::Strings | PartKind::Metadata);
             if is_table && self.moved_tables.len() < MOST_TABLES && !self.moved_tables.contains(&pair) {
                 self.moved_tables.push(pair);
             }
@@ -71,7 +71,7 @@ impl<'a> Map<'a> {
         // What looks like padding may be the low bytes of the number after it.
         let segments = self.segments[part]
             .as_deref()
-            .filter(|_| matches!(self.images.a.layout.parts[part].holds, PartKind::Data))
+            .filter(|_| matches!(self.images.a.layout.parts[part].kind, PartKind::Data))
             .unwrap_or_default();
         let next = segments.get(segments.partition_point(|segment| segment.a.start <= offset));
         let is_in_gap = self.touching(position).all(|segment| segment.a.end == offset);
@@ -99,7 +99,7 @@ impl<'a> Map<'a> {
                 && segment.b.start < found
                 && found <= segment.b.end
         };
-        let is_code = matches!(self.images.a.layout.parts[part].holds, PartKind::Code);
+        let is_code = matches!(self.images.a.layout.parts[part].kind, PartKind::Code);
         self.offsets(position).any(|offset| offset == found) || is_code && self.touching(position).any(is_within_change)
     }
 
@@ -163,7 +163,7 @@ impl<'a> Map<'a> {
 
     fn same_string(&self, addresses: Both<u64>) -> Option<usize> {
         let positions = self.images.with(addresses, Image::position).complete()?;
-        let is_table = matches!(self.images.a.layout.parts[positions.a.part].holds, PartKind::Strings);
+        let is_table = matches!(self.images.a.layout.parts[positions.a.part].kind, PartKind::Strings);
         (is_table
             && self.same_string_at(
                 positions.map(|position| position.part),

@@ -68,7 +68,7 @@ pub fn compare(
     let mut matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
     let mut map = Map::new(containers, images, pairs, &matchings);
     // These parts are lined up by the code that they describe, so they need the map of that code first.
-    let is_code = |pair| matches!(containers.parts(pair).a.holds, PartKind::Code);
+    let is_code = |pair| matches!(containers.parts(pair).a.kind, PartKind::Code);
     let is_relinked = pairs
         .iter()
         .zip(&matchings)
@@ -89,7 +89,7 @@ pub fn compare(
     let programs = Programs { containers, images, symbols: &symbols, map, has_new_imports, units };
 
     let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
-        Some(matching) if !matches!(containers.parts(pair).a.holds, PartKind::Frames) => {
+        Some(matching) if !matches!(containers.parts(pair).a.kind, PartKind::Frames) => {
             contents::compare(&programs, pair, matching)
         }
         _ => Outcome::default(),
@@ -114,7 +114,7 @@ impl<'a> Programs<'a> {
     }
 
     fn site(&self, pair: Both<usize>) -> Location {
-        self.containers.site_of(pair.map(Some))
+        self.containers.location_of(pair.map(Some))
     }
 
     /// The parts that describe other parts, and those that are no concern of this module.
@@ -122,7 +122,7 @@ impl<'a> Programs<'a> {
         let parts = self.containers.parts(pair);
         if self.containers.is_unchanged(pair) {
             // The same entries mean something else once their symbols have other names.
-            let may_differ = self.has_new_imports && parts.all(|part| matches!(part.holds, PartKind::Relocations(_)));
+            let may_differ = self.has_new_imports && parts.all(|part| matches!(part.kind, PartKind::Relocations(_)));
             return may_differ.then(|| relocations::compare(self, pair, changes));
         }
         let is_open = self.images.with(pair, Image::is_open).all(|is| is);
@@ -130,7 +130,7 @@ impl<'a> Programs<'a> {
             let compression = parts.any(|part| part.codec.is_some()).then(|| self.containers.compression(pair));
             return Some(Outcome { findings: compression.flatten().into_iter().collect(), ..Outcome::default() });
         }
-        let outcome = match (&parts.a.holds, &parts.b.holds, matching) {
+        let outcome = match (&parts.a.kind, &parts.b.kind, matching) {
             (PartKind::Frames, _, Some(matching)) => Some(frames::compare(self, pair, matching, changes)),
             (_, _, Some(_)) => return None,
             _ if !is_open => None,

@@ -28,7 +28,7 @@ impl<'a> References<'a> {
     pub fn new(programs: &'a Programs<'a>, pair: Both<usize>) -> Self {
         let bytes = programs.sides(pair).bytes();
         let part = programs.containers.parts(pair).a;
-        let is_data = !matches!(part.holds, PartKind::Metadata);
+        let is_data = !matches!(part.kind, PartKind::Metadata);
         let image = programs.images.a;
         let bases =
             bytes.map(
@@ -92,7 +92,7 @@ impl<'a> References<'a> {
 
     fn reference_over(&self, differing: Both<usize>) -> Option<(Ranges, usize)> {
         let program = self.programs.images.a.program;
-        let must_align = matches!(self.programs.containers.parts(self.pair).a.holds, PartKind::Data);
+        let must_align = matches!(self.programs.containers.parts(self.pair).a.kind, PartKind::Data);
         let readings = (0..program.width).flat_map(|back| [(back, 4), (back, 8)]);
         readings.filter(|&(back, width)| back < width && width <= program.width).find_map(|(back, width)| {
             let starts = differing.map(|at| at.checked_sub(back)).complete()?;
@@ -135,7 +135,7 @@ impl<'a> References<'a> {
         let from_here = || is_far.then(|| self.counted_from(place, signed)).flatten();
         let from_table_start = || {
             let mut starts = (4..LONGEST_TABLE).step_by(4).map(|back| place.map(|place| place.wrapping_sub(back)));
-            let is_code = |part: &usize| matches!(self.programs.images.a.layout.parts[*part].holds, PartKind::Code);
+            let is_code = |part: &usize| matches!(self.programs.images.a.layout.parts[*part].kind, PartKind::Code);
             let is_near_code = self
                 .programs
                 .images
@@ -156,7 +156,7 @@ impl<'a> References<'a> {
         let map = &self.programs.map;
         let into_table = || {
             let is_strings =
-                |table: &Both<usize>| matches!(self.programs.containers.parts(*table).a.holds, PartKind::Strings);
+                |table: &Both<usize>| matches!(self.programs.containers.parts(*table).a.kind, PartKind::Strings);
             let mut tables = map.moved_tables.iter();
             let found = tables.clone().find(|table| map.takes_offset(table.a, values));
             found

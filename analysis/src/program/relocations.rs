@@ -38,7 +38,7 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
         let symbols = programs.images.with(entries, |image, entry| image.patch_of(entry?).symbol);
         let targets = programs.images.with(entries, |image, entry| image.position(image.patch_of(entry?).target?));
         // The unwind and debug records of a function come and go with it.
-        let is_record = site_of(programs, entries, false).impact == Impact::Metadata;
+        let is_record = location_of(programs, entries, false).impact == Impact::Metadata;
         match changes.at(places).or_else(|| changes.at(targets).filter(|_| is_record || entries.complete().is_none())) {
             Some(root) => {
                 let finding =
@@ -52,7 +52,7 @@ pub fn compare(programs: &Programs, table: Both<usize>, changes: &Changes) -> Ou
 
     let are_permuted = changed.len() > 1 && are_permuted(programs, changed.iter().map(|(entries, _)| *entries));
     for (index, (entries, at)) in changed.into_iter().enumerate() {
-        let site = site_of(programs, entries, index < MOST_NAMED);
+        let site = location_of(programs, entries, index < MOST_NAMED);
         let (cause, summary) = match site.impact {
             Impact::Code => (Cause::Code, "A relocation refers to something else."),
             _ if are_permuted => (Cause::Ordering, "The same pointers are in another order."),
@@ -139,7 +139,7 @@ fn is_other_import(programs: &Programs, symbols: Both<Option<usize>>) -> bool {
 fn patches_program(image: &Image, entry: &Relocation) -> bool {
     image
         .position(image.place_of(entry))
-        .is_some_and(|position| matches!(image.layout.parts[position.part].holds, PartKind::Code | PartKind::Data))
+        .is_some_and(|position| matches!(image.layout.parts[position.part].kind, PartKind::Code | PartKind::Data))
 }
 
 fn are_permuted<'a>(programs: &Programs, entries: impl Iterator<Item = Both<Option<&'a Relocation>>> + Clone) -> bool {
@@ -154,12 +154,12 @@ fn are_permuted<'a>(programs: &Programs, entries: impl Iterator<Item = Both<Opti
 }
 
 /// The section, and perhaps the symbol, that an entry patches.
-fn site_of(programs: &Programs, entries: Both<Option<&Relocation>>, with_symbol: bool) -> Location {
+fn location_of(programs: &Programs, entries: Both<Option<&Relocation>>, with_symbol: bool) -> Location {
     let positions = programs.images.with(entries, |image, entry| image.position(image.place_of(entry?)));
-    let site = programs.containers.site_of(positions.map(|position| Some(position?.part)));
+    let site = programs.containers.location_of(positions.map(|position| Some(position?.part)));
     let named = |image: &Image, position: Option<super::image::Position>| {
         let position = position.filter(|position| {
-            with_symbol && matches!(image.layout.parts[position.part].holds, PartKind::Code | PartKind::Data)
+            with_symbol && matches!(image.layout.parts[position.part].kind, PartKind::Code | PartKind::Data)
         })?;
         Some(image.readable_name(image.symbol_at(position)?))
     };

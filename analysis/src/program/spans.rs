@@ -49,8 +49,8 @@ pub fn line_up(
     pair: Both<usize>,
 ) -> Option<Matching> {
     let parts = containers.parts(pair);
-    let is_plain = parts
-        .all(|part| matches!(part.holds, PartKind::Code | PartKind::Data | PartKind::Metadata | PartKind::Strings));
+    let is_plain =
+        parts.all(|part| matches!(part.kind, PartKind::Code | PartKind::Data | PartKind::Metadata | PartKind::Strings));
     // Zeros that are not in the file have no bytes to differ, but their symbols can still move.
     let is_zeros = parts.all(|part| part.data.is_empty()) && !symbols.partners.a.is_empty();
     if !is_plain || containers.is_unchanged(pair) && !is_zeros || containers.context.is_out_of_time() {
@@ -61,9 +61,8 @@ pub fn line_up(
         return None;
     }
     let bytes = images.with(pair, |image, part| image.side(part).bytes);
-    let mut aligner =
-        Aligner { bytes, is_code: matches!(parts.a.holds, PartKind::Code), matching: Matching::default() };
-    match parts.a.holds {
+    let mut aligner = Aligner { bytes, is_code: matches!(parts.a.kind, PartKind::Code), matching: Matching::default() };
+    match parts.a.kind {
         _ if is_zeros => aligner.matching.segments = zeros(images, symbols, pair),
         _ if bytes.same() => return None,
         PartKind::Strings => aligner.strings(&[bytes.whole()]),

@@ -101,7 +101,7 @@ fn end_of_abbreviations(bytes: &[u8], start: usize) -> Option<usize> {
 fn first_code_address(image: &Image, unit: &[u8]) -> Option<u64> {
     let starts_function = |&address: &u64| {
         image.position(address).is_some_and(|position| {
-            matches!(image.layout.parts[position.part].holds, PartKind::Code)
+            matches!(image.layout.parts[position.part].kind, PartKind::Code)
                 && !image.symbols_starting_at(position).is_empty()
         })
     };

@@ -1,6 +1,6 @@
 //! LLVM IR as text and as bitcode, alone and inside other files.
 
-use samebits_analysis::no_printer;
+use samebits_analysis::no_disassembler;
 use samebits_model::difference::Cause::*;
 use samebits_model::difference::{Cause, CodeChangeKind, Comparison, Difference};
 
@@ -74,7 +74,7 @@ fn expect_edit(edits: &[(&str, &str)], cause: Cause, place: &str) -> Difference 
 }
 
 fn by_records(a: &[u8], b: &[u8]) -> Comparison {
-    let mut comparison = samebits_analysis::compare(&[file("out", a)], &[file("out", b)], &[], &no_printer);
+    let mut comparison = samebits_analysis::compare(&[file("out", a)], &[file("out", b)], &[], &no_disassembler);
     assert!(comparison.notes.pop().unwrap().contains("no libLLVM was found; with its text"));
     comparison
 }
@@ -237,7 +237,8 @@ fn damaged_ir_is_never_identical() {
             let mut flipped = whole.clone();
             flipped[at] ^= 1 << (at % 8);
             for other in [&flipped, &whole[..at]] {
-                let found = samebits_analysis::compare(&[file("a", &whole)], &[file("a", other)], &[], &no_printer);
+                let found =
+                    samebits_analysis::compare(&[file("a", &whole)], &[file("a", other)], &[], &no_disassembler);
                 assert!(found.roots().next().is_some(), "byte {at}");
                 assert!(!found.notes.iter().any(|note| note.contains("a bug in samebits")), "byte {at}");
             }
@@ -249,7 +250,7 @@ fn damaged_ir_is_never_identical() {
 fn other_languages_are_not_taken_for_ir() {
     for text in ["define build\n\tcc -o $@ $(X) N\nendef\n", "@count = N\n", "declare -a list=(N)\n", "%h = (N);\n"] {
         expect(&diff(text.as_bytes(), text.replace('N', "M").as_bytes()), &[Content], "out");
-        assert_eq!(samebits_analysis::hashes(text.as_bytes(), Default::default(), &no_printer).sections.len(), 1);
+        assert_eq!(samebits_analysis::hashes(text.as_bytes(), Default::default(), &no_disassembler).sections.len(), 1);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What each level of hash sees, and what it does not.
 
-use samebits_analysis::{hashes, no_printer};
+use samebits_analysis::{hashes, no_disassembler};
 use samebits_model::section::{Hashing, Level, Section, breadcrumb};
 
 use crate::ir::{MODULE, PHI_ORDER, edited};
@@ -12,7 +12,7 @@ fn changed(a: &[Section], b: &[Section]) -> Vec<String> {
 }
 
 fn sees(hashing: Hashing, edit: (&str, &str), place: &str) -> bool {
-    let [a, b] = [MODULE, &edited(&[edit])].map(|text| hashes(text.as_bytes(), hashing, &no_printer).sections);
+    let [a, b] = [MODULE, &edited(&[edit])].map(|text| hashes(text.as_bytes(), hashing, &no_disassembler).sections);
     assert!(a.iter().any(|section| breadcrumb(&section.location) == place), "nothing is at {place}");
     changed(&a, &b).iter().any(|found| found == place)
 }
@@ -69,6 +69,6 @@ fn debug_information_does_not_change_a_functions_meaning() {
 fn an_outline_goes_down_to_the_function_that_changed() {
     let [a, b] = [MODULE, &edited(&[(", !range !1", "")])].map(assemble);
     assert_eq!(changed(&outline(&a), &outline(&b)), ["", "IR by LLVM 22 › gauge"]);
-    let by_records = |text| samebits_analysis::outline(&assemble(text), &no_printer);
+    let by_records = |text| samebits_analysis::outline(&assemble(text), &no_disassembler);
     assert_eq!(changed(&by_records(MODULE), &by_records(&edited(&[("add i32", "sub i32")]))), ["", "records › gauge"]);
 }

@@ -12,7 +12,7 @@ const NESTED: &str = "{ seq 50000; echo $V; } | gzip -n | xz | zstd >out";
 
 fn within(limits: Limits) -> Comparison {
     let [a, b] = ["10:00:00", "11:00:00"].map(|time| build(NESTED, time));
-    compare_within(&[file("out", &a)], &[file("out", &b)], &[], limits, &samebits_analysis::no_printer)
+    compare_within(&[file("out", &a)], &[file("out", &b)], &[], limits, &samebits_analysis::no_disassembler)
 }
 
 #[test]

@@ -61,10 +61,7 @@ impl LeftOut {
             }
             if words.iter().any(|word| is_meant(name, word)) {
                 left_out.missed.insert(pattern(listing, outermost));
-            } else if name == outermost
-                && in_folder.is_some()
-                && !(entry.file_type().is_file() && is_compiled(entry.path()).unwrap_or(false))
-            {
+            } else if name == outermost && in_folder.is_some() && !is_compiled(entry.path()) {
                 left_out.others.insert(pattern(listing, outermost));
             }
         }

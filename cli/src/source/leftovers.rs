@@ -77,14 +77,15 @@ pub fn suspects(listing: &Listing, recipe: &Recipe) -> Result<Vec<String>> {
     suspects.extend(names_where(&folders, |(name, _)| !holds_tracked.contains(name) && outputs.has_folder(name)));
 
     let files: Vec<_> = files.into_iter().filter(|(name, _)| !is_in_included(name)).collect();
-    let compiled = names_where(&files, |(_, path)| path.is_file() && is_compiled(path).unwrap_or(false));
-    let is_product = |(name, _): &&Entry| {
+    let compiled = names_where(&files, |(_, path)| is_compiled(path));
+    let scripts_at = scripts.into_iter().map(modified).max();
+    let is_product = |(name, path): &&Entry| {
         let is_sign = SIGNS_OF_A_BUILD.iter().any(|sign| name.ends_with(sign));
-        !is_tracked(name) && (is_sign || compiled.contains(name) || (is_artifact(name) && suspects.contains(name)))
+        let is_built = is_artifact(name) && (suspects.contains(name) || Some(modified(path)) > scripts_at);
+        !is_tracked(name) && (is_sign || compiled.contains(name) || is_built)
     };
     if let Some(built_at) = files.iter().filter(is_product).map(|(_, path)| modified(path)).max() {
         // What a build wrote is newer than its scripts, and not newer than its last product.
-        let scripts_at = scripts.into_iter().map(modified).max();
         let others = files.iter().filter(|(name, _)| !compiled.contains(name) && !suspects.contains(name));
         let by_age: BTreeSet<_> = others.map(|(name, path)| (modified(path), *name)).collect();
         let newest = by_age.into_iter().rev().filter(|(time, _)| Some(*time) > scripts_at && *time <= built_at);

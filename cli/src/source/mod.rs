@@ -20,6 +20,7 @@ use samebits_executor::{Packer, is_compiled};
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::digest::Digest;
 use samebits_model::recipe::{FILE_NAME, LocalFolder, Recipe, Source};
+use samebits_model::task_error::TaskError;
 use samebits_sandbox::tree::Scratch;
 use walkdir::WalkDir;
 
@@ -93,10 +94,11 @@ impl Listing {
         for (name, path) in &self.files {
             let metadata = path.symlink_metadata().with_context(|| format!("cannot read {}", path.display()))?;
             // A compiled file must look stale, or make would skip the very step that is to be tested.
-            let is_oldest = path.starts_with(own.path()) || (metadata.is_file() && is_compiled(path).unwrap_or(false));
-            packer.add(name, path, &metadata, if is_oldest { 0 } else { metadata.mtime().max(0) as u64 })?;
+            let is_oldest = path.starts_with(own.path()) || is_compiled(path);
+            let mtime = if is_oldest { 0 } else { metadata.mtime().max(0) as u64 };
+            packer.add(name, path, &metadata, mtime).map_err(TaskError::into_anyhow)?;
         }
-        packer.finish()?;
+        packer.finish().map_err(TaskError::into_anyhow)?;
         let subdir = self.subdir.to_str().context("the path of the recipe's folder is not UTF-8")?;
         Ok(Source {
             subdir: (!subdir.is_empty()).then(|| subdir.into()),

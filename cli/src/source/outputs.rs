@@ -12,7 +12,7 @@ use samebits_model::limits;
 
 use super::leftovers::head;
 
-const SCRIPT_EXTENSIONS: [&str; 8] = ["mk", "mak", "sh", "bash", "py", "pl", "rb", "cmake"];
+const SCRIPT_EXTENSIONS: [&str; 11] = ["mk", "mak", "sh", "bash", "py", "pl", "rb", "js", "mjs", "cjs", "cmake"];
 /// A tool, and a script that it runs without being told.
 const DEFAULT_SCRIPTS: [(&str, &str); 9] = [
     ("make", "Makefile"),
@@ -33,7 +33,7 @@ static OUTPUTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?:^|[^>=-])>\s*([^\s>&=]\S*)",
         r"(?:\s-o|\btee|--output|\bOUTPUT|\boutput\s*:|\(WRITE|\bNOT EXISTS)[\s=]+(\S+)",
         r"(?:\[|\btest)\s+(?:!\s+)?-[defs]\s+(\S+)",
-        r"(?:exists|isfile|isdir|fs::write|File::create)\(([^,)\n]+)",
+        r"(?:exists|existsSync|exist\?|isfile|isdir|fs::write|File::create|writeFileSync)\(([^,)\n]+)",
         r"([^\s(]+)\)*\.(?:exists|is_file|is_dir|write_text|write_bytes)\(",
         r"open\(([^\n]+?),\s*(?:mode=)?.[wx]b?.\s*[,)]",
         r"(?m)^\s*ifn?eq.*\$\(wildcard\s+([^)]*)",
@@ -146,6 +146,7 @@ mod tests {
             "out=version.h\n[ -f \"$out\" ] || ./stamp\ncc main.c",
             "cat main.c | ./stamp >gen/version.h",
             "if not os.path.exists('version.h'): stamp('main.c')",
+            "if (!fs.existsSync('version.h')) stamp('main.c')",
             "if not Path('gen/version.h').is_file(): stamp('main.c')",
             "set(STAMP ${CMAKE_SOURCE_DIR}/version.h)\nadd_custom_command(OUTPUT ${STAMP} DEPENDS main.c)",
         ] {

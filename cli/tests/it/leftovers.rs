@@ -8,7 +8,13 @@ fn generated_files_in_a_folder_without_git_are_made_again() {
     let script = "[ -f notes ] || exit 1\n[ -f version.h ] || uname -n > version.h\ncat version.h notes > out";
     let program =
         "import os, glob\nif not glob.glob('v*.h'): print(os.uname()[1], file=open('vers' + 'ion.h', mode='x'))";
-    for (build, then) in [("make", "rm out"), ("sh build.sh", ""), ("python3 gen.py; cat version.h notes > out", "")] {
+    for (build, then) in [
+        ("make", "rm out"),
+        ("sh build.sh", ""),
+        ("python3 gen.py; cat version.h notes > out", ""),
+        // No script is seen to write either file.
+        ("python3 gen.py; cp version.? out", ""),
+    ] {
         let recipe = recipe(build, "budget.runs = 4");
         let source = folder(&[
             ("samebits.toml", &recipe),

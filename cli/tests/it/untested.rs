@@ -58,6 +58,26 @@ fn an_error_in_the_supervisor_is_recorded() {
 }
 
 #[test]
+fn random_bytes_under_a_debugger_are_not_blamed_on_scheduling() {
+    let report = check(&recipe("strace -o /dev/null head -c 16 /dev/urandom > out", "budget.runs = 4")).report;
+    assert_eq!((text(&report["verdict"]), factors_with(&report, "matters")), ("nondeterministic", vec![]));
+    assert!(text(&report["factors"]["scheduling"]["reason"]).ends_with("random could not be held"));
+}
+
+#[test]
+fn any_client_of_a_port_on_this_machine_is_untested_unless_it_downloads() {
+    let served = folder(&[("word", "fetched")]);
+    let http_server = HttpServer::serve(folder_routes(served.path()));
+    let status = |build: &str| {
+        let build = build.replace("URL", &format!("{}/files/word", http_server.url));
+        let source = folder(&[("samebits.toml", &recipe(&build, "network = true\nenv.no_proxy = '*'"))]);
+        reported(samebits().args(["check", "--no-isolation"]).arg(source.path())).status
+    };
+    assert_eq!(status("python3 -c 'import urllib.request as r; print(r.urlopen(\"URL\").read())' > out"), 4);
+    assert_eq!(status("curl -sS URL > out"), 0);
+}
+
+#[test]
 fn work_that_a_daemon_does_is_untested_and_gets_no_blame_and_no_fix() {
     let place = folder(&[]);
     let socket = place.path().join("daemon");

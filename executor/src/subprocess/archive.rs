@@ -7,6 +7,7 @@ use std::path::{Component, Path};
 
 use anyhow::{Context, Result, ensure};
 use samebits_model::limits;
+use samebits_model::task_error::TaskError;
 
 use crate::snapshot::{check_source_size, level_mtimes};
 
@@ -43,7 +44,7 @@ fn unpack_tar(reader: impl Read) -> Result<()> {
     for (count, entry) in tar::Archive::new(reader).entries()?.enumerate() {
         let mut entry = entry?;
         bytes = bytes.saturating_add(entry.size());
-        check_source_size(count, bytes)?;
+        check_source_size(count, bytes).map_err(TaskError::into_anyhow)?;
         let name = entry.path()?.into_owned();
         make_way(&name)?;
         // Folders get our own mode, or a read-only one would refuse its files.
@@ -58,7 +59,8 @@ fn unpack_tar(reader: impl Read) -> Result<()> {
 
 fn unpack_zip(reader: BufReader<File>) -> Result<()> {
     let mut archive = zip::ZipArchive::new(reader)?;
-    check_source_size(archive.len(), archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
+    check_source_size(archive.len(), archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))
+        .map_err(TaskError::into_anyhow)?;
     let mut bytes = 0;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
@@ -71,7 +73,7 @@ fn unpack_zip(reader: BufReader<File>) -> Result<()> {
         } else {
             let mode = entry.unix_mode().unwrap_or(0) & 0o100 | 0o644;
             bytes += io::copy(&mut (&mut entry).take(limits::SOURCE_BYTES + 1 - bytes), &mut File::create_new(&name)?)?;
-            check_source_size(index, bytes)?;
+            check_source_size(index, bytes).map_err(TaskError::into_anyhow)?;
             fs::set_permissions(name, Permissions::from_mode(mode))?;
         }
     }

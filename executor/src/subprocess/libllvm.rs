@@ -29,7 +29,7 @@ static LIBRARY: LazyLock<Option<PathBuf>> = LazyLock::new(find);
 
 /// The [`samebits_analysis::Disassembler`] of this machine.
 pub fn print_bitcode(bitcode: &[u8]) -> Result<Listing, String> {
-    let Some(library) = &*LIBRARY else { return samebits_analysis::no_printer(bitcode) };
+    let Some(library) = &*LIBRARY else { return samebits_analysis::no_disassembler(bitcode) };
     let printed_by = major_version(library).map_or_else(|| name_of(library), |major| format!("LLVM {major}"));
     match ask_child(library, bitcode) {
         Ok(text) => Ok(Listing { text, printed_by }),

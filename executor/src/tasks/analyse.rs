@@ -5,7 +5,6 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
 use samebits_model::artifact::Artifact;
 use samebits_model::difference::{Cause, Comparison, Difference, Value};
 use samebits_model::digest::Digest;
@@ -13,6 +12,7 @@ use samebits_model::factor::Clue;
 use samebits_model::protocol::Outline;
 use samebits_model::section::{Place, PlaceKind};
 use samebits_model::task::Failure;
+use samebits_model::task_error::{Result, TaskError};
 
 use super::Context;
 use crate::subprocess::Request;
@@ -29,10 +29,13 @@ pub fn outline<'a>(context: &Context, files: impl Iterator<Item = (&'a Digest, &
     if artifacts.is_empty() {
         return Ok(Vec::new());
     }
-    context.ask_subprocess(&dirs, &Request::Outline { artifacts }, TIMEOUT).or_else(|error| {
-        context.task_io.note(&format!("{}, so each artifact counts as one section", error.downcast::<Failure>()?));
-        Ok(Vec::new())
-    })
+    match context.ask_subprocess(&dirs, &Request::Outline { artifacts }, TIMEOUT) {
+        Err(TaskError::Failed(failure)) => {
+            context.task_io.note(&format!("{failure}, so each artifact counts as one section"));
+            Ok(Vec::new())
+        }
+        answer => answer,
+    }
 }
 
 pub fn compare(
@@ -45,7 +48,10 @@ pub fn compare(
     let dirs = context.dirs()?;
     context.fetch_into(&dirs, &dirs.source(), blobs)?;
     let request = Request::Compare { a: a.to_vec(), b: b.to_vec(), clues: clues.to_vec() };
-    context.ask_subprocess(&dirs, &request, TIMEOUT).or_else(|error| Ok(by_hash_alone(a, b, &error.downcast()?)))
+    match context.ask_subprocess(&dirs, &request, TIMEOUT) {
+        Err(TaskError::Failed(failure)) => Ok(by_hash_alone(a, b, &failure)),
+        answer => answer,
+    }
 }
 
 fn by_hash_alone(a: &[Artifact], b: &[Artifact], failure: &Failure) -> Comparison {

@@ -5,12 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::protocol::Lacking;
-use samebits_model::task::Failure;
+use samebits_model::task_error::{Result, TaskError};
 use samebits_model::text::escape_path;
 use samebits_sandbox::tree;
 
@@ -31,7 +30,7 @@ pub struct Found {
 pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: &BTreeSet<PathBuf>) -> Result<Found> {
     let mut found = Found::default();
     let (mut matches, mut bytes) = (Vec::new(), 0);
-    tree::walk(folder, &mut |relative, metadata| {
+    tree::walk::<TaskError>(folder, &mut |relative, metadata| {
         if (!metadata.is_file() && !metadata.is_symlink()) || except.contains(relative) {
             return Ok(());
         }
@@ -40,19 +39,8 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: 
             found.others.extend((metadata.mtime() != source_mtime && !relative.starts_with(".git")).then_some(name));
             return Ok(());
         }
-        let too_many =
-            || Failure::new(format!("there are over {} artifacts; pack them into an archive", limits::ARTIFACTS));
-        ensure!(matches.len() < limits::ARTIFACTS, too_many());
-        let too_large = || {
-            Failure::new(format!("{name} is over the limit of {} for one artifact", limits::size(limits::BLOB_BYTES)))
-        };
-        ensure!(metadata.len() <= limits::BLOB_BYTES, too_large());
         bytes += metadata.len();
-        let limit = || limits::size(limits::RESULT_BYTES);
-        ensure!(
-            bytes <= limits::RESULT_BYTES,
-            Failure::new(format!("the artifacts are over the limit of {} in all", limit()))
-        );
+        check_limits(&name, metadata.len(), matches.len(), bytes)?;
         found.matched_globs.extend(globs.matching(relative));
         matches.push((name, folder.join(relative), metadata.clone()));
         Ok(())
@@ -77,6 +65,19 @@ pub fn collect(folder: &Path, globs: &ArtifactGlobs, source_mtime: i64, except: 
         });
     }
     Ok(found)
+}
+
+fn check_limits(name: &str, size: u64, earlier_files: usize, total_bytes: u64) -> Result<()> {
+    let message = if earlier_files >= limits::ARTIFACTS {
+        format!("there are over {} artifacts; pack them into an archive", limits::ARTIFACTS)
+    } else if size > limits::BLOB_BYTES {
+        format!("{name} is over the limit of {} for one artifact", limits::size(limits::BLOB_BYTES))
+    } else if total_bytes > limits::RESULT_BYTES {
+        format!("the artifacts are over the limit of {} in all", limits::size(limits::RESULT_BYTES))
+    } else {
+        return Ok(());
+    };
+    Err(TaskError::failed(message))
 }
 
 impl Found {

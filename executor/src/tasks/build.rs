@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::coverage::{Coverage, Gap};
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::task::{Leftovers, Outcome, Script, Tracing};
+use samebits_model::task_error::Result;
 use samebits_model::text::{escape_path, list, unescape_path};
 use samebits_sandbox::{JobDirs, tree};
 
@@ -112,10 +112,8 @@ impl Run<'_> {
         let request = Request::InputsOf { artifacts: files.iter().map(|path| escape_path(path)).collect() };
         let inputs: Option<BTreeSet<String>> = trace::ask(self.context, dirs, &request)?;
         // A file that was moved or linked into place is never read, and keeps the source's mtime.
-        let is_moved = |path: &PathBuf| {
-            dirs.inspect(path).is_some_and(|file| file.is_file())
-                && snapshot::is_compiled(&dirs.source().join(path)).unwrap_or(false)
-        };
+        let is_moved =
+            |path: &PathBuf| dirs.inspect(path).is_some() && snapshot::is_compiled(&dirs.source().join(path));
         let has_moved = self.untouched(dirs, &files).iter().any(is_moved);
         let reaches = |file: &&String| has_moved || inputs.as_ref().is_none_or(|inputs| inputs.contains(*file));
         coverage.gaps.extend(prepared.iter().find(reaches).map(|file| Gap::Prepared { file: file.clone() }));

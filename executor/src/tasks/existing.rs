@@ -31,7 +31,7 @@ impl Existing {
             let file = dirs.source().join(&path);
             if path.iter().any(|part| part == ".git") {
                 existing.of_git.insert(path);
-            } else if is_suspected(&path) || (!file.is_symlink() && snapshot::is_compiled(&file).unwrap_or(false)) {
+            } else if is_suspected(&path) || snapshot::is_compiled(&file) {
                 existing.likely_outputs.insert(path);
             } else {
                 existing.text.extend(is_text(&file).then(|| path.clone()));

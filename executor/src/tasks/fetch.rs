@@ -6,12 +6,12 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use anyhow::Result;
 use chrono::DateTime;
 use samebits_model::limits;
 use samebits_model::recipe::Origin;
 use samebits_model::study::Commit;
-use samebits_model::task::{Failure, FoundRecipes, RecipeLookup, Repository, Snapshot};
+use samebits_model::task::{FoundRecipes, RecipeLookup, Repository, Snapshot};
+use samebits_model::task_error::{Result, TaskError};
 use samebits_model::text::escape;
 use samebits_sandbox::{Job, JobDirs, tree};
 
@@ -101,7 +101,7 @@ fn run_git_once(
     job.argv.extend(["git", url].iter().chain(arguments).map(|word| word.to_string()));
     let exit = context.sandbox.run(dirs, &job, context.task_io)?;
     if let Some(refusal) = left_in_home(dirs, "refusal", TEXT_BYTES)? {
-        return Err(Failure::new(refusal).into());
+        return Err(TaskError::failed(refusal));
     }
     Ok(exit.ensure_success("fetching the source")?)
 }
@@ -133,7 +133,7 @@ fn write_files(dirs: &JobDirs, files: &BTreeMap<String, String>) -> Result<()> {
         // A recipe has no way to give a mode, and a script that cannot be run is never what it means.
         fs::set_permissions(&path, Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }))?;
     }
-    snapshot::level_mtimes(&dirs.source())
+    Ok(snapshot::level_mtimes(&dirs.source())?)
 }
 
 /// A file that the checkout wrote for us, escaped.

@@ -7,8 +7,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use samebits_model::task::Failure;
+use samebits_model::task_error::{Result, TaskError};
 
 /// For telling needed suspects from the rest.
 const MOST_TRIALS: usize = 16;
@@ -93,7 +92,7 @@ fn finish<B: Builder>(
 /// `None` if the build fails.
 fn trial<B: Builder>(builder: &B, removed: &Paths) -> Result<Option<(B::Built, Paths)>> {
     match builder.build_without(removed) {
-        Err(error) if error.is::<Failure>() => Ok(None),
+        Err(TaskError::Failed(_)) => Ok(None),
         built => built.map(Some),
     }
 }
@@ -130,7 +129,9 @@ mod tests {
         fn build_without(&self, removed: &Paths) -> Result<(Paths, Paths)> {
             self.builds.update(|count| count + 1);
             let starting = |letter| removed.iter().filter(move |path| path.to_string_lossy().starts_with(letter));
-            anyhow::ensure!(starting('n').count() == 0, Failure::new("a file is missing"));
+            if starting('n').count() > 0 {
+                return Err(TaskError::failed("a file is missing"));
+            }
             Ok((removed.clone(), starting('g').cloned().collect()))
         }
 

@@ -1,4 +1,4 @@
-//! The kinds of task. A [`Failure`] among their errors is the recipe's fault; any other error is ours.
+//! The kinds of task.
 
 mod analyse;
 mod artifacts;
@@ -21,7 +21,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use chrono::Utc;
 use nix::fcntl::OFlag;
 use samebits_model::coverage::Coverage;
@@ -29,7 +28,8 @@ use samebits_model::digest::Digest;
 use samebits_model::machine::Machine;
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::protocol::Outline;
-use samebits_model::task::{Failure, Outcome, Work};
+use samebits_model::task::{Outcome, Work};
+use samebits_model::task_error::{Result, TaskError};
 use samebits_sandbox::{Job, JobDirs, Root, Sandbox, TaskIo};
 use serde::de::DeserializeOwned;
 
@@ -104,7 +104,7 @@ impl From<Outcome> for TaskOutput {
 
 impl Context<'_> {
     fn dirs(&self) -> Result<JobDirs> {
-        self.sandbox.dirs(self.scratch)
+        Ok(self.sandbox.dirs(self.scratch)?)
     }
 
     fn dirs_with(&self, snapshot: Digest) -> Result<JobDirs> {
@@ -148,9 +148,9 @@ impl Context<'_> {
         self.sandbox.run(dirs, &job, self.task_io)?.ensure_success(request.activity())?;
         let answer: Result<T, String> =
             serde_json::from_reader(BufReader::new(open_untrusted(&dirs.home().join(ANSWER_FILE))?))?;
-        Ok(answer.map_err(|message| {
-            Failure::new(String::from_utf8_lossy(&self.task_io.secrets().mask(message.as_bytes())))
-        })?)
+        answer.map_err(|message| {
+            TaskError::failed(String::from_utf8_lossy(&self.task_io.secrets().mask(message.as_bytes())))
+        })
     }
 }
 

@@ -3,9 +3,9 @@
 use std::fs;
 use std::time::Duration;
 
-use anyhow::Result;
 use samebits_model::digest::Digest;
-use samebits_model::task::{Failure, Snapshot};
+use samebits_model::task::Snapshot;
+use samebits_model::task_error::{Result, TaskError};
 use samebits_sandbox::Job;
 
 use super::Context;
@@ -21,7 +21,7 @@ pub fn apply(context: &Context, source: Digest, patch: &str) -> Result<Snapshot>
     let job = Job::shell(include_str!("patch.sh"), TIMEOUT);
     if context.sandbox.run(&dirs, &job, context.task_io)?.ensure_success("git").is_err() {
         let said = context.task_io.log_tail().trim().replace("error: ", "").replace('\n', "; ");
-        return Err(Failure::new(format!("the patch does not apply ({said})")).into());
+        return Err(TaskError::failed(format!("the patch does not apply ({said})")));
     }
     snapshot::pack(&dirs, context.store, context.task_io)
 }

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path};
 
-use anyhow::Result;
 use samebits_model::factor::Factor;
 use samebits_model::task::{Script, Snapshot, Tracing};
+use samebits_model::task_error::Result;
 use samebits_model::text::unescape_path;
 use samebits_provenance::MadeFromOwnCode;
 use samebits_sandbox::JobDirs;
@@ -46,7 +46,7 @@ fn is_compiled(dirs: &JobDirs, name: &str) -> bool {
         && path.canonicalize().is_ok_and(|real| real == path)
         && path.is_file();
     let is_packed_or_script = || is_zip(&path) || path.extension().is_some_and(|extension| extension == "js");
-    is_plain && (snapshot::is_compiled(&path).unwrap_or(false) || (in_home.is_none() && is_packed_or_script()))
+    is_plain && (snapshot::is_compiled(&path) || (in_home.is_none() && is_packed_or_script()))
 }
 
 fn is_zip(path: &Path) -> bool {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::anyhow;
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::recipe::Origin;
+use samebits_model::task_error::Result;
 
 use super::{Context, artifacts};
 use crate::subprocess::ARCHIVE_FILE;
@@ -22,7 +23,9 @@ pub fn receive(context: &Context, origin: &Origin, name: Option<&str>, timeout: 
             context.download(&dirs, url, *sha256, timeout)?;
             fs::rename(dirs.home().join(ARCHIVE_FILE), &file)?;
         }
-        Origin::Git { .. } | Origin::Files { .. } => bail!("files to match must be an upload or a URL"),
+        Origin::Git { .. } | Origin::Files { .. } => {
+            return Err(anyhow!("files to match must be an upload or a URL").into());
+        }
     }
     let found = artifacts::collect(&dirs.source(), &ArtifactGlobs::new(&["*".into()])?, 0, &BTreeSet::new())?;
     found.store(context.store)?;

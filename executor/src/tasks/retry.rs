@@ -5,8 +5,9 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::anyhow;
 use samebits_model::task::Failure;
+use samebits_model::task_error::{Result, TaskError};
 use samebits_sandbox::TaskIo;
 
 use crate::subprocess::UNAVAILABLE;
@@ -49,11 +50,11 @@ pub fn retrying<T>(task_io: &TaskIo, download: Download, attempt: impl Fn() -> R
     let mut pauses = PAUSES.into_iter();
     loop {
         let outcome = attempt();
-        let failure = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Failure>());
-        let Some(cause) = failure.and_then(|failure| passing_cause(failure, &task_io.latest_log(), download)) else {
-            return outcome;
+        let Err(TaskError::Failed(failure)) = &outcome else { return outcome };
+        let Some(cause) = passing_cause(failure, &task_io.latest_log(), download) else { return outcome };
+        let Some(pause) = pauses.next() else {
+            return Err(anyhow!("a download failed {} times: {cause}", PAUSES.len() + 1).into());
         };
-        let Some(pause) = pauses.next() else { bail!("a download failed {} times: {cause}", PAUSES.len() + 1) };
         task_io.begin_attempt(&format!("a download failed, and is tried again: {cause}"));
         thread::sleep(pause);
     }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
 use samebits_model::factor::Factor;
-use samebits_model::task::{Failure, Script, Tracing};
+use samebits_model::task::{Script, Tracing};
+use samebits_model::task_error::{Result, TaskError};
 use samebits_sandbox::{Job, JobDirs};
 
 use super::Context;
@@ -43,11 +43,10 @@ pub fn working_folder(dirs: &JobDirs, script: &Script) -> Result<PathBuf> {
     let subdir = script.subdir.as_deref().unwrap_or_default();
     let folder = dirs.source().join(subdir);
     let is_plain = folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder);
-    ensure!(
-        is_plain,
-        Failure::new(format!(
-            "`subdir` names `{subdir}`, which is not a folder of the source (links are not followed)"
-        ))
-    );
+    if !is_plain {
+        let message =
+            format!("`subdir` names `{subdir}`, which is not a folder of the source (links are not followed)");
+        return Err(TaskError::failed(message));
+    }
     Ok(folder)
 }

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
 
-use anyhow::Result;
 use samebits_model::coverage::{self, Coverage, Gap};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::step::Origins;
-use samebits_model::task::{Failure, Tracing, Yield};
+use samebits_model::task::{Tracing, Yield};
+use samebits_model::task_error::{Result, TaskError};
 use samebits_model::trace::{FILE_NAME, MISSED_GIT};
 use samebits_sandbox::{JobDirs, TRACE_FOLDER};
 use serde::de::DeserializeOwned;
@@ -30,7 +30,7 @@ pub fn keep(context: &Context, dirs: &JobDirs, tracing: Tracing) -> Result<Optio
     }
     let packed = dirs.private("trace");
     zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&packed)?, 1)?;
-    context.store.keep(&packed).map(Some)
+    Ok(Some(context.store.keep(&packed)?))
 }
 
 /// Puts a question about a run's trace to a subprocess. `None` if there is no trace, or it cannot be read.
@@ -41,7 +41,7 @@ pub fn ask<T: DeserializeOwned>(context: &Context, run: &JobDirs, request: &Requ
     zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&copy)?, 1)?;
     dirs.give_to_job(&copy)?;
     match context.ask_subprocess(&dirs, request, TIMEOUT) {
-        Err(error) if error.is::<Failure>() => Ok(None),
+        Err(TaskError::Failed(_)) => Ok(None),
         answer => answer.map(Some),
     }
 }

@@ -49,7 +49,7 @@ pub fn initial_runs<'e>(tasks: &TaskCache<'e>) -> InitialRuns<'e> {
 }
 
 fn make_runs<'e>(tasks: &TaskCache<'e>, initial_runs: &mut InitialRuns<'e>) -> Result<(), BuildStop> {
-    let recipe = &tasks.state.recipe;
+    let recipe = tasks.recipe;
     let source = fetch(tasks)?;
     initial_runs.source = Some(source);
     let traced =
@@ -104,7 +104,7 @@ fn baselines<'e>(
     tasks: &TaskCache<'e>,
     specs: Vec<BuildSpec<'e>>,
 ) -> Result<Vec<(BuildSpec<'e>, &'e CompletedTask)>, BuildStop> {
-    let (Some(_), [first, others @ ..]) = (tasks.state.recipe.expect, &specs[..]) else {
+    let (Some(_), [first, others @ ..]) = (tasks.recipe.expect, &specs[..]) else {
         return request_all(specs.iter().map(|spec| spec.clone().baseline(tasks, Vec::new())));
     };
     // Toolchains that are compared share a host where they can, so that the toolchain is all that differs.

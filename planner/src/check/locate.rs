@@ -13,8 +13,8 @@ use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Work};
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
 use crate::check::isolate::runner::{FactorSet, Observation, remaining_budget};
 use crate::check_state::CompletedTask;
+use crate::coverage::factors::{holds_everything, toolchain_diffs};
 use crate::diff_key::{DiffKey, DiffKeys};
-use crate::report::factors::{holds_everything, toolchain_diffs};
 use crate::task_cache::{Compared, Pending, TaskCache, request_all};
 
 const MOST_PAIRS: usize = 12;
@@ -91,7 +91,7 @@ pub fn origins(tasks: &TaskCache, compared: &Compared, source: &Snapshot) -> Res
             traces: [trace_a, trace_b],
             artifacts: paths.into_iter().collect(),
             source: source.sha256,
-            build: tasks.state.recipe.build.clone(),
+            build: tasks.recipe.build.clone(),
             subdir: a.script().and_then(|script| script.subdir.clone()),
         };
         (Needs::default(), work)

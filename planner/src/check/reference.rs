@@ -33,7 +33,7 @@ pub fn compare(tasks: &TaskCache, against: &Against, toolchain_runs: &[Toolchain
     let Some(origin) = against.origin() else { return Ok(unusable("the recipe does not say where they are")) };
     let needs = Needs { network: matches!(origin, Origin::Url { .. }), ..Needs::default() };
     let received = tasks.request("receive".into(), || {
-        (needs, Work::Receive { origin, timeout: tasks.state.recipe.timeout, name: against.file_name() })
+        (needs, Work::Receive { origin, timeout: tasks.recipe.timeout, name: against.file_name() })
     })?;
     let given = match (received.artifacts(), received.failure()) {
         (Some(given @ [_, ..]), _) => given,

@@ -7,8 +7,8 @@ use samebits_model::factor::Factor;
 use samebits_model::report::Waived;
 
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
+use crate::coverage::factors::{holds_everything, toolchain_diffs};
 use crate::diff_key::DiffKey;
-use crate::report::factors::{holds_everything, toolchain_diffs};
 use crate::task_cache::{Compared, TaskCache};
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Merged {
 
 pub fn merge(tasks: &TaskCache, initial_runs: &InitialRuns) -> Merged {
     let today = tasks.state.created_at.date_naive();
-    let in_force = tasks.state.recipe.allow.iter().filter(|waiver| waiver.holds_on(today));
+    let in_force = tasks.recipe.allow.iter().filter(|waiver| waiver.holds_on(today));
     let waivers: Vec<_> = in_force.map(|waiver| (waiver, waiver.matcher())).collect();
     let waive = |difference: &Difference| {
         let (waiver, _) = waivers.iter().find(|(_, covers)| covers(difference))?;

@@ -1,24 +1,21 @@
 //! Turns what a check has found into a report.
 
 pub mod differences;
-pub mod factors;
 pub mod matrix;
 mod warnings;
 
 use std::collections::BTreeSet;
 
-use samebits_model::factor::Factor;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
-use samebits_model::task::{Purpose, Work};
+use samebits_model::task::Work;
 use samebits_model::text::{counted, list};
 
-use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
+use crate::check::initial_runs::InitialRuns;
 use crate::check_state::CompletedTask;
 use crate::task_cache::TaskCache;
 use crate::{coverage, rates};
 
 pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) -> Report {
-    let state = tasks.state;
     let merged = differences::merge(tasks, initial_runs);
     let mut report = Report {
         commit: initial_runs.source.and_then(|source| source.commit.clone()),
@@ -36,81 +33,60 @@ pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) ->
         }),
         runs: runs(tasks),
         rates: initial_runs.toolchains.iter().filter_map(|toolchain_runs| rates::of(tasks, toolchain_runs)).collect(),
-        factors: factors::findings(tasks, initial_runs, has_ended),
+        factors: coverage::factors::findings(tasks, initial_runs, has_ended),
         differences: merged.differences,
         waived: merged.waived,
         warnings: warnings::of(tasks, initial_runs).into_iter().chain(merged.notes).collect(),
         against: initial_runs.rebuild.clone(),
-        ..Report::queued(state.check, state.recipe.name.clone(), state.created_at)
+        ..tasks.state.blank_report()
     };
     if has_ended && initial_runs.failure.is_none() {
-        report.shortfall = shortfall(tasks, initial_runs, &report);
+        report.shortfall = coverage::shortfall(tasks, initial_runs, &report);
     }
-    (report.verdict, report.summary) = verdict(tasks, initial_runs, &report, has_ended);
+    report.verdict = coverage::verdict(tasks, initial_runs, &report, has_ended);
+    report.summary = summary(tasks, initial_runs, &report, has_ended);
     if let Some(rebuild) = &report.against {
         report.summary = format!("{} {}", rebuild.summary, report.summary);
     }
     report
 }
 
-fn verdict(
-    tasks: &TaskCache,
-    initial_runs: &InitialRuns,
-    report: &Report,
-    has_ended: bool,
-) -> (Option<Verdict>, String) {
-    if let Some(failure) = initial_runs.failure.as_ref().filter(|_| has_ended) {
-        return (Some(Verdict::Failed), format!("Failed: {failure}."));
-    }
+fn summary(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {
     let untested = match list(report.factors_with(Effect::NotTested)) {
         names if names.is_empty() || !has_ended => String::new(),
         names => format!(" Not tested: {names}."),
     };
-    // The verdict rests on the hashes alone, whatever the analysis made of them.
-    let differs_within = |toolchain_runs: &ToolchainRuns| {
-        tasks.runs_of(&toolchain_runs.spec.toolchain.name).any(|run| tasks.differ(toolchain_runs.baseline, run))
-    };
-    let differs_across = |toolchain_runs: &ToolchainRuns| {
-        tasks.state.recipe.expect.is_some()
-            && tasks.differ(initial_runs.toolchains[0].baseline, toolchain_runs.baseline)
-    };
-    let is_settled = has_ended || initial_runs.has_every_artifact;
-    if is_settled
-        && initial_runs
-            .toolchains
-            .iter()
-            .any(|toolchain_runs| differs_within(toolchain_runs) || differs_across(toolchain_runs))
-    {
-        return (
-            Some(Verdict::Nondeterministic),
+    match report.verdict {
+        None => "No verdict yet.".into(),
+        Some(Verdict::Failed) => format!("Failed: {}.", list(&initial_runs.failure)),
+        Some(Verdict::Nondeterministic) => {
+            let (explanation, how_often) =
+                (explanation(initial_runs, report, has_ended), rates::how_often(&report.rates));
+            format!("Nondeterministic: {explanation}.{how_often}{untested}")
+        }
+        Some(Verdict::Inconclusive) => {
+            format!("Inconclusive: nothing differed, but {}.{untested}", list(&report.shortfall))
+        }
+        Some(Verdict::Reproducible) => {
             format!(
-                "Nondeterministic: {}.{}{untested}",
-                explanation(initial_runs, report, has_ended),
-                rates::how_often(&report.rates)
-            ),
-        );
+                "Reproducible: {}. {}{untested}",
+                agreement(tasks, initial_runs, report),
+                rates::ruled_out(&report.rates)
+            )
+        }
     }
-    if !has_ended {
-        return (None, "No verdict yet.".into());
-    }
-    if let Some(shortfall) = &report.shortfall {
-        return (Some(Verdict::Inconclusive), format!("Inconclusive: nothing differed, but {shortfall}.{untested}"));
-    }
+}
+
+fn agreement(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report) -> String {
     let hosts: BTreeSet<_> = report.runs.iter().map(|run| &run.host).collect();
-    let scope = if initial_runs.toolchains.len() > 1 && tasks.state.recipe.expect.is_none() {
-        " for each toolchain"
-    } else {
-        ""
-    };
+    let scope =
+        if initial_runs.toolchains.len() > 1 && tasks.recipe.expect.is_none() { " for each toolchain" } else { "" };
     let runs = format!(
         "{} on {}",
         counted(report.runs.iter().filter(|run| run.result.is_some()).count(), "run"),
         counted(hosts.len(), "host")
     );
-    (
-        Some(Verdict::Reproducible),
-        format!("Reproducible: {runs} gave the same bytes{scope}. {}{untested}", rates::ruled_out(&report.rates)),
-    )
+    format!("{runs} gave the same bytes{scope}")
 }
 
 fn explanation(initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {
@@ -136,32 +112,6 @@ fn explanation(initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> 
         (false, false) => format!("the bytes depend on {}, and some differences are unexplained", list(moving)),
     };
     format!("{found}{waived}")
-}
-
-/// What went untested, though the recipe did not accept that.
-fn shortfall(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report) -> Option<String> {
-    let recipe = &tasks.state.recipe;
-    if let Some(failure) =
-        report.unpatched_runs().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref())
-    {
-        return Some(match list(report.factors_with(Effect::Matters)) {
-            names if names.is_empty() => format!("in one run {failure}"),
-            names => format!("with {names} varied, {failure}"),
-        });
-    }
-    let hosts =
-        |toolchain_runs: &ToolchainRuns| toolchain_runs.initial().map(|run| run.host()).collect::<BTreeSet<_>>().len();
-    if let Some(fewest) =
-        initial_runs.toolchains.iter().map(hosts).min().filter(|fewest| *fewest < recipe.hosts as usize)
-    {
-        return Some(format!("the recipe asks for {} hosts and {fewest} took part", recipe.hosts));
-    }
-    let is_untested = |factor: &&Factor| !matches!(report.factors[*factor].effect, Effect::NoEffect | Effect::Matters);
-    let missing = list(recipe.vary.require.iter().filter(is_untested));
-    if !missing.is_empty() {
-        return Some(format!("the recipe requires {missing}, which went untested"));
-    }
-    coverage::shortfall(initial_runs)
 }
 
 pub fn runs(tasks: &TaskCache) -> Vec<Run> {

@@ -18,11 +18,10 @@ const NAMED_FILES: usize = 5;
 
 pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
     let mut warnings = BTreeSet::new();
-    if tasks.state.recipe.network {
+    if tasks.recipe.network {
         warnings.insert("The build could reach the network, so what it fetched may change between checks.".into());
     }
-    for waiver in tasks.state.recipe.allow.iter().filter(|waiver| !waiver.holds_on(tasks.state.created_at.date_naive()))
-    {
+    for waiver in tasks.recipe.allow.iter().filter(|waiver| !waiver.holds_on(tasks.state.created_at.date_naive())) {
         warnings.insert(format!("A waiver has expired: {}", waiver.reason));
     }
     for toolchain_runs in &initial_runs.toolchains {
@@ -51,6 +50,10 @@ pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
         }
         if toolchain_runs.diagnosis.was_cut_short {
             warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
+        }
+        if let Some(host) = &toolchain_runs.diagnosis.failing_host {
+            warnings
+                .insert(format!("No factor was isolated: the baseline's host left, and the build fails on {host}."));
         }
         warnings.extend(compiled_inputs(toolchain_runs));
         warnings.extend(removed_leftovers(toolchain_runs));

@@ -64,7 +64,7 @@ pub fn plan(tasks: &TaskCache, bisection: &Bisection, report: &mut Report) {
 }
 
 fn history<'e>(tasks: &TaskCache<'e>, bisection: &Bisection) -> Result<&'e [Commit], BuildStop> {
-    let ((repository, _), timeout) = (repository(tasks)?, tasks.state.recipe.timeout);
+    let ((repository, _), timeout) = (repository(tasks)?, tasks.recipe.timeout);
     let (good, bad) = (bisection.good.clone(), bisection.bad.clone());
     let done = tasks
         .request("history".into(), || (needs_for(&repository), Work::History { repository, good, bad, timeout }))?;

@@ -177,7 +177,7 @@ fn tally(tasks: &TaskCache, name: &str, done: &[&CompletedTask]) -> ArmReport {
     let (low, high) = interval(deviating, runs.len() as u32);
     let failure = done.iter().find_map(|run| run.failure()).map(|failure| failure.message);
     let failure = failure.or_else(|| {
-        let glob = unmatched_glob(&tasks.state.recipe, done.iter().copied()).filter(|_| !runs.is_empty())?;
+        let glob = unmatched_glob(tasks.recipe, done.iter().copied()).filter(|_| !runs.is_empty())?;
         Some(format!("the build made no file that matches `{glob}`"))
     });
     ArmReport { name: name.into(), finding: ArmFinding::Running, runs, deviating, low, high, p_value: None, failure }

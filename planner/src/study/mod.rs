@@ -11,25 +11,24 @@ use samebits_model::factor::Factor;
 use samebits_model::machine::Machine;
 use samebits_model::recipe::Toolchain;
 use samebits_model::report::{Report, State};
-use samebits_model::study::Study;
+use samebits_model::study::{Bisection, Experiment};
 use samebits_model::task::{Failure, Needs, Purpose, Repository, Work};
 
 use crate::build_spec::{BuildSpec, BuildStop, snapshot_of};
 use crate::check_state::CompletedTask;
 use crate::task_cache::{Pending, TaskCache};
 
-pub fn report(tasks: &TaskCache, study: &Study) -> Report {
-    let state = tasks.state;
-    let mut report = Report {
-        runs: crate::report::runs(tasks),
-        ..Report::queued(state.check, state.recipe.name.clone(), state.created_at)
-    };
-    if let Some(experiment) = &study.experiment {
-        experiment::plan(tasks, experiment, &mut report);
-    }
-    if let Some(bisection) = &study.bisection {
-        bisection::plan(tasks, bisection, &mut report);
-    }
+pub fn experiment_report(tasks: &TaskCache, experiment: &Experiment) -> Report {
+    report(tasks, |report| experiment::plan(tasks, experiment, report))
+}
+
+pub fn bisection_report(tasks: &TaskCache, bisection: &Bisection) -> Report {
+    report(tasks, |report| bisection::plan(tasks, bisection, report))
+}
+
+fn report(tasks: &TaskCache, plan: impl FnOnce(&mut Report)) -> Report {
+    let mut report = Report { runs: crate::report::runs(tasks), ..tasks.state.blank_report() };
+    plan(&mut report);
     report.state = match (tasks.is_idle(), tasks.completed().next().is_none()) {
         (true, _) => State::Finished,
         (false, true) => State::Queued,
@@ -40,8 +39,8 @@ pub fn report(tasks: &TaskCache, study: &Study) -> Report {
 
 /// Where commits come from, and the folder of a checkout in which to build.
 fn repository(tasks: &TaskCache) -> Result<(Repository, Option<String>), BuildStop> {
-    let source = tasks.state.recipe.source.as_ref();
-    let uploaded = tasks.state.study.as_ref().and_then(|study| study.repository.as_ref());
+    let source = tasks.recipe.source.as_ref();
+    let uploaded = tasks.state.job.repository();
     let uploaded = uploaded.map(|uploaded| (Repository::Upload(uploaded.upload), uploaded.subdir.clone()));
     let remote = source.and_then(|source| Some((Repository::Url(source.git.clone()?), source.subdir.clone())));
     uploaded.or(remote).ok_or_else(|| BuildStop::Failed(Failure::new("the recipe's source is not a git repository")))
@@ -56,7 +55,7 @@ fn checkout_key(rev: &str) -> String {
 }
 
 fn spec_at<'e>(tasks: &TaskCache<'e>, rev: &str, toolchain: Toolchain) -> Result<BuildSpec<'e>, BuildStop> {
-    let ((repository, subdir), timeout) = (repository(tasks)?, tasks.state.recipe.timeout);
+    let ((repository, subdir), timeout) = (repository(tasks)?, tasks.recipe.timeout);
     let done = tasks.request(checkout_key(rev), || {
         (needs_for(&repository), Work::Checkout { repository, rev: rev.into(), timeout })
     })?;
@@ -65,7 +64,7 @@ fn spec_at<'e>(tasks: &TaskCache<'e>, rev: &str, toolchain: Toolchain) -> Result
 
 /// The named one, or else the first.
 fn toolchain(tasks: &TaskCache, name: Option<&str>) -> Toolchain {
-    let mut toolchains = tasks.state.recipe.effective_toolchains();
+    let mut toolchains = tasks.recipe.effective_toolchains();
     toolchains.swap_remove(toolchains.iter().position(|toolchain| Some(toolchain.name.as_str()) == name).unwrap_or(0))
 }
 
@@ -76,7 +75,7 @@ struct HostRotation {
 
 impl HostRotation {
     fn new<'t>(tasks: &TaskCache, toolchains: impl IntoIterator<Item = &'t Toolchain>) -> Self {
-        let (recipe, fleet) = (&tasks.state.recipe, &tasks.state.fleet);
+        let (recipe, fleet) = (tasks.recipe, &tasks.state.fleet);
         let labels = toolchains.into_iter().flat_map(Toolchain::labels).collect();
         let needs = Needs { labels, hosts: Vec::new(), network: recipe.network };
         let fit = || fleet.iter().filter(|machine| needs.met_by(machine));

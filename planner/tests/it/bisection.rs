@@ -15,7 +15,8 @@ fn bisect(seed: u64, rate: f64, first_bad: usize, broken: &[usize], slots: usize
     let mut state = state("", vec![machine("one")]);
     let repository = Some(UploadedRepository { upload: Digest::of("repository"), subdir: None });
     let bisection = Some(Bisection { confidence: 0.95, ..Bisection::between("good".into(), "bad".into()) });
-    (state.study, state.slots) = (Some(Study { experiment: None, bisection, repository }), slots);
+    let study = Study { experiment: None, bisection, repository };
+    (state.job, state.slots) = (samebits_planner::Job::of(state.job.recipe().unwrap().clone(), Some(study)), slots);
     let snapshots: Vec<_> = (0..COMMITS).map(|index| Digest::of(index.to_string())).collect();
     for batches in 0.. {
         let next = advance(&state);

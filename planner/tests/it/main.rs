@@ -1,8 +1,8 @@
 //! The planner against simulated builds, whose faults are known.
 
-mod alerts;
 mod bisection;
 mod blame;
 mod hidden_faults;
 mod hosts;
+mod regressions;
 mod simulation;

@@ -11,7 +11,7 @@ use samebits_model::recipe::{Recipe, Syntax};
 use samebits_model::report::Report;
 use samebits_model::section::{Place, PlaceKind};
 use samebits_model::task::{Failure, Outcome, Snapshot, Task, TaskResult, Work};
-use samebits_planner::{CheckState, CompletedTask, advance};
+use samebits_planner::{CheckState, CompletedTask, Job, advance};
 
 /// A number for each of the build's files, or `None` if it fails.
 pub type Output = Option<Vec<u64>>;
@@ -25,8 +25,7 @@ pub fn state(extra: &str, fleet: Vec<Machine>) -> CheckState {
     CheckState {
         check: "00000000-0000-0000-0000-000000000001".parse::<CheckId>().unwrap(),
         created_at: DateTime::from_timestamp(1_800_000_000, 0).unwrap(),
-        recipe: Recipe::parse(recipe.as_bytes(), Syntax::Toml).unwrap(),
-        study: None,
+        job: Job::Check { recipe: Recipe::parse(recipe.as_bytes(), Syntax::Toml).unwrap() },
         done: Vec::new(),
         slots: fleet.len(),
         fleet,

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use samebits_model::digest::Digest;
+use samebits_model::task_error::TaskError;
 
 use crate::tree;
 
@@ -26,7 +27,11 @@ pub struct ImageGuard {
 
 impl ImageCache {
     /// If the image is not here, `fill` puts it in an empty folder and gives its size.
-    pub fn lend(&self, reference: &str, fill: impl FnOnce(&Path) -> Result<u64>) -> Result<ImageGuard> {
+    pub fn lend(
+        &self,
+        reference: &str,
+        fill: impl FnOnce(&Path) -> Result<u64, TaskError>,
+    ) -> Result<ImageGuard, TaskError> {
         let place = self.folder.join(Digest::of(reference).to_string());
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&place);
         made.with_context(|| format!("cannot keep images in {}", self.folder.display()))?;
@@ -88,7 +93,7 @@ mod tests {
         let new = lend("new");
         assert_eq!([&busy.folder, &old, &recent, &new.folder].map(|folder| folder.exists()), [true, false, true, true]);
 
-        assert!(cache.lend("recent", |_| anyhow::bail!("it is filled twice")).is_ok());
+        assert!(cache.lend("recent", |_| Err(TaskError::failed("it is filled twice"))).is_ok());
         assert!(
             cache
                 .lend("old", |draft| Ok(fs::write(draft.join("half"), "").and(Err(io::Error::other("cut")))?))

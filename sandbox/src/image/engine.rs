@@ -8,9 +8,9 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use samebits_model::image::{self, Image, Parts};
-use samebits_model::task::Failure;
+use samebits_model::task_error::TaskError;
 use samebits_model::text::readable;
 use serde::Deserialize;
 
@@ -69,8 +69,8 @@ impl Engine<'_> {
         self.must(["images", "--quiet", "--filter", "reference=samebits-none"]).map(drop)
     }
 
-    /// What a name stands for now. An image that cannot be had is the recipe's [`Failure`].
-    pub fn resolve(&self, name: &str) -> Result<Image> {
+    /// What a name stands for now.
+    pub fn resolve(&self, name: &str) -> Result<Image, TaskError> {
         let Parts { repository, digest, .. } = Parts::of(name);
         if let Some(digest) = digest {
             return Ok(Image { name: name.into(), digest: digest.into() });
@@ -89,11 +89,13 @@ impl Engine<'_> {
         }
         let held = held.with_context(|| format!("{name} is gone after its pull"))?;
         let digest = held.digest_in(repository).unwrap_or_else(|| held.full_id());
-        ensure!(image::is_digest(&digest), "the engine gives {name} the digest {digest:?}");
+        if !image::is_digest(&digest) {
+            return Err(anyhow!("the engine gives {name} the digest {digest:?}").into());
+        }
         Ok(Image { name: name.into(), digest })
     }
 
-    pub fn obtain(&self, image: &Image) -> Result<LocalImage> {
+    pub fn obtain(&self, image: &Image) -> Result<LocalImage, TaskError> {
         let (reference, repository) = (image.reference(), Parts::of(&image.name).repository);
         if let Some(held) = self.inspect(&reference)? {
             return Ok(held);
@@ -105,7 +107,7 @@ impl Engine<'_> {
         if let Err(complaint) = self.ask(["pull", "--quiet", &reference])? {
             return self.unavailable(&reference, &complaint);
         }
-        self.inspect(&reference)?.with_context(|| format!("{reference} is gone after its pull"))
+        Ok(self.inspect(&reference)?.with_context(|| format!("{reference} is gone after its pull"))?)
     }
 
     /// Writes the image's files as one tar, by way of a container that is never started.
@@ -123,14 +125,14 @@ impl Engine<'_> {
             .pop())
     }
 
-    fn unavailable<T>(&self, name: &str, complaint: &str) -> Result<T> {
+    fn unavailable<T>(&self, name: &str, complaint: &str) -> Result<T, TaskError> {
         self.ensure_answers()?;
         // An engine tells why only in words.
         let (message, said) = (format!("cannot pull the image {name}: {complaint}"), complaint.to_lowercase());
         if PASSING_TROUBLES.iter().any(|words| said.contains(words)) {
-            bail!(message)
+            Err(anyhow!(message).into())
         } else {
-            bail!(Failure::new(message))
+            Err(TaskError::failed(message))
         }
     }
 

@@ -17,6 +17,7 @@ use samebits_model::image::{self, Image};
 use samebits_model::limits;
 use samebits_model::recipe::Variables;
 use samebits_model::task::Failure;
+use samebits_model::task_error::TaskError;
 
 use self::cache::{ImageCache, ImageGuard};
 use self::engine::Engine;
@@ -51,7 +52,7 @@ pub struct Root {
     pub(super) folder: PathBuf,
     pub(super) variables: Variables,
     pub(super) runtime: Runtime,
-    _loan: ImageGuard,
+    _guard: ImageGuard,
 }
 
 impl Images {
@@ -68,15 +69,17 @@ impl Images {
         Ok(images)
     }
 
-    pub fn resolve(&self, name: &str, task_io: &TaskIo) -> Result<Image> {
+    pub fn resolve(&self, name: &str, task_io: &TaskIo) -> Result<Image, TaskError> {
         let name = image::full_name(name).map_err(Failure::new)?;
         self.ensure_allowed(&name)?;
         self.engine(task_io).resolve(&name)
     }
 
-    pub fn open(&self, image: &Image, sandbox: &Sandbox, task_io: &TaskIo) -> Result<Root> {
-        ensure!(sandbox.isolate, Failure::new("an image needs the sandbox that --no-isolation turns off"));
-        ensure!(image::full_name(&image.to_string()).is_ok(), "{image} is not an image's name");
+    pub fn open(&self, image: &Image, sandbox: &Sandbox, task_io: &TaskIo) -> Result<Root, TaskError> {
+        if !sandbox.isolate {
+            return Err(TaskError::failed("an image needs the sandbox that --no-isolation turns off"));
+        }
+        image::full_name(&image.to_string()).ok().with_context(|| format!("{image} is not an image's name"))?;
         self.ensure_allowed(&image.name)?;
         let guard = self.cache.lend(&image.reference(), |draft| self.unpack(image, draft, sandbox, task_io))?;
         let declared: Vec<String> = serde_json::from_slice(&fs::read(guard.folder.join("variables"))?)?;
@@ -86,7 +89,7 @@ impl Images {
             folder: guard.folder.join("root"),
             variables: kept.map(|(name, value)| (name.into(), value.into())).collect(),
             runtime: Runtime::of(&sandbox.program)?,
-            _loan: guard,
+            _guard: guard,
         })
     }
 
@@ -94,12 +97,14 @@ impl Images {
         self.cache.shrink_to(0)
     }
 
-    fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, task_io: &TaskIo) -> Result<u64> {
+    fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, task_io: &TaskIo) -> Result<u64, TaskError> {
         let (engine, scratch) = (self.engine(task_io), Scratch::inside(draft)?);
         let (held, dirs) = (engine.obtain(image)?, sandbox.dirs(scratch.path())?);
-        let [size, most] = [held.size, self.cache.most_bytes].map(limits::size);
-        let too_large = format!("the image {} takes {size}, and this worker keeps {most} of images", image.name);
-        ensure!(held.size <= self.cache.most_bytes, Failure::new(too_large));
+        if held.size > self.cache.most_bytes {
+            let [size, most] = [held.size, self.cache.most_bytes].map(limits::size);
+            let message = format!("the image {} takes {size}, and this worker keeps {most} of images", image.name);
+            return Err(TaskError::failed(message));
+        }
 
         let archive = dirs.home().join("image.tar");
         engine.export(&held, &archive)?;

@@ -47,12 +47,8 @@ async fn measure() -> Result<()> {
     println!("\nTasks a second\n| Server | pgbench | 1,000 queued | 100,000 queued | Load |\n|--:|--:|--:|--:|--:|");
     for _ in 0..ROUNDS {
         let rates = [long.serve(4).await?, long.floor(4).await?, short.serve(1).await?, long.serve(1).await?];
-        let load = std::fs::read_to_string("/proc/loadavg")?;
-        println!(
-            "| {} | {} |",
-            rates.map(|rate| format!("{rate:.0}")).join(" | "),
-            load.split(' ').next().unwrap_or_default()
-        );
+        let load = <procfs::LoadAverage as procfs::Current>::current()?.one;
+        println!("| {} | {} |", rates.map(|rate| format!("{rate:.0}")).join(" | "), load);
         to_floor.push(rates[0] / rates[1]);
         to_short.push(rates[3] / rates[2]);
     }

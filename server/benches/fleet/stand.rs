@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::Process;
 use samebits_model::api::Role;
 use samebits_server::postgres::Cluster;
 use samebits_server::{Config, Retention, Server, Storage};
@@ -124,11 +125,11 @@ impl Stand {
 
     pub fn cpu(&self) -> Result<Cpu> {
         let state = fs::read_to_string(self.home.path().join("postgres/data/postmaster.pid"))?;
-        let leader = state.lines().next().unwrap_or_default();
-        let children = fs::read_to_string(format!("/proc/{leader}/task/{leader}/children"))?;
+        let leader = state.lines().next().unwrap_or_default().parse()?;
+        let children = Process::new(leader)?.task_main_thread()?.children()?;
         ensure!(!children.is_empty(), "Postgres has no processes");
-        let postgres = children.split_whitespace().chain([leader]).map(cpu_seconds).sum();
-        Ok(Cpu { server: cpu_seconds(&self.server.id().to_string()), postgres })
+        let postgres = children.into_iter().chain([leader as u32]).map(cpu_seconds).sum();
+        Ok(Cpu { server: cpu_seconds(self.server.id()), postgres })
     }
 }
 
@@ -139,8 +140,7 @@ impl Drop for Stand {
 }
 
 /// With that of the children that it has reaped.
-fn cpu_seconds(process: &str) -> f64 {
-    let state = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-    let fields = state.rsplit(')').next().unwrap_or_default().split_whitespace();
-    fields.skip(11).take(4).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / 100.0
+fn cpu_seconds(process: u32) -> f64 {
+    let Ok(stat) = Process::new(process as i32).and_then(|process| process.stat()) else { return 0.0 };
+    ((stat.utime + stat.stime) as f64 + (stat.cutime + stat.cstime) as f64) / procfs::ticks_per_second() as f64
 }

@@ -18,8 +18,9 @@ use super::Routes;
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
 use crate::checks::list::{self, Filter, Owner};
-use crate::checks::start::Submission;
-use crate::checks::{self, drive, read, start};
+use crate::checks::{self, read};
+use crate::driver::start::Submission;
+use crate::driver::{self, start};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query, RawBody};
 use crate::paging::Paging;
@@ -122,7 +123,7 @@ async fn cancel_check(
     Path(id): Path<CheckId>,
 ) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    drive::cancel(&app, check, &caller.name).await?;
+    driver::cancel(&app, check, &caller.name).await?;
     read::report(&app, check).await.map(Json)
 }
 

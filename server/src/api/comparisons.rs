@@ -10,6 +10,7 @@ use super::checks::Wait;
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
 use crate::checks::{comparison, read};
+use crate::driver;
 use crate::error::Result;
 use crate::extract::{Input, Path, Query};
 
@@ -24,7 +25,7 @@ async fn start_comparison(
     Submitter(caller): Submitter,
     Input(wanted): Input<NewComparison>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
-    let id = comparison::start(&app, &caller, &wanted).await?;
+    let id = driver::comparisons::start(&app, &caller, &wanted).await?;
     Ok((StatusCode::ACCEPTED, Json(Accepted { id, url: app.link(&format!("/comparisons/{id}")) })))
 }
 

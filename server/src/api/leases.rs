@@ -78,7 +78,7 @@ async fn find_lacking(
     Input(digests): Input<Vec<Digest>>,
 ) -> Result<Json<Lacking>> {
     let mut connection = app.pool.acquire().await?;
-    let blobs = blobs::pin(&mut *connection, held.check, &digests).await?;
+    let blobs = blobs::pin(&mut *connection, held.check.team, held.check.id, &digests).await?;
     let outlines = outlines::lacking(&mut *connection, held.check.team, held.analysis, &digests).await?;
     Ok(Json(Lacking { blobs, outlines }))
 }
@@ -113,7 +113,7 @@ async fn put_output(
     body: Body,
 ) -> Result<Json<Uploaded>> {
     let uploaded = app.blobs.receive(held.check.team, Some(sha256), &headers, body).await?;
-    blobs::pin(&app.pool, held.check, &[sha256]).await?;
+    blobs::pin(&app.pool, held.check.team, held.check.id, &[sha256]).await?;
     Ok(Json(uploaded))
 }
 

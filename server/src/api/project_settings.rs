@@ -55,7 +55,7 @@ async fn put_settings(
     Managed(project): Managed,
     Input(wanted): Input<Settings>,
 ) -> Result<Json<Settings>> {
-    settings::save(&app.pool, project.id, &wanted).await.map(|()| Json(wanted))
+    settings::save(&mut *app.pool.acquire().await?, project.id, &wanted).await.map(|()| Json(wanted))
 }
 
 /// Gives the project's hook a new secret. The old one stops working.

@@ -11,10 +11,11 @@ use utoipa_axum::routes;
 use super::Routes;
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
+use crate::checks;
+use crate::driver;
 use crate::error::Result;
 use crate::extract::{Input, Query};
 use crate::paging::Paging;
-use crate::studies;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(start_study, list_studies))
@@ -34,7 +35,7 @@ async fn start_study(
     Submitter(caller): Submitter,
     Input(wanted): Input<NewStudy>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
-    let id = studies::start(&app, &caller, wanted).await?;
+    let id = driver::studies::start(&app, &caller, wanted).await?;
     Ok((StatusCode::ACCEPTED, Json(Accepted { id, url: app.check_link(id) })))
 }
 
@@ -46,5 +47,5 @@ async fn list_studies(
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<StudySummary>>> {
-    studies::list(&app, caller.team, filter.check, &paging).await.map(Json)
+    checks::studies::list(&app, caller.team, filter.check, &paging).await.map(Json)
 }

@@ -1,15 +1,19 @@
 //! Which blobs a team has, asked in ways that keep the answer true.
 
 use samebits_model::digest::Digest;
-use samebits_model::ids::TeamId;
+use samebits_model::ids::{CheckId, TeamId};
 use sqlx::PgExecutor;
 
 use super::{as_text, from_text};
-use crate::checks::Check;
 use crate::error::Result;
 
 /// Keeps the blobs from clean-up until the check ends, and returns those that its team lacks.
-pub async fn pin(executor: impl PgExecutor<'_>, check: Check, digests: &[Digest]) -> Result<Vec<Digest>> {
+pub async fn pin(
+    executor: impl PgExecutor<'_>,
+    team: TeamId,
+    check: CheckId,
+    digests: &[Digest],
+) -> Result<Vec<Digest>> {
     if digests.is_empty() {
         return Ok(Vec::new());
     }
@@ -22,8 +26,8 @@ pub async fn pin(executor: impl PgExecutor<'_>, check: Check, digests: &[Digest]
                insert into pins (check_id, team_id, sha256) select $1, $2, sha256 from held order by sha256 on conflict do nothing
            )
            select unnest((select $3::text[])) as "lacking!" except select sha256 from held"#,
-        check.id.0,
-        check.team.0,
+        check.0,
+        team.0,
         &as_text(digests)
     );
     from_text(lacking.fetch_all(executor).await?)

@@ -1,16 +1,11 @@
-//! Checks: starting them, driving the planner from rows, and reading them.
-//!
-//! Whatever changes a check locks its row first and its tasks second, so two servers never advance it at once.
+//! Reads checks and their results. `driver` changes them.
 
 pub mod comparison;
-pub mod drive;
 pub mod list;
 pub mod logs;
 pub mod outlines;
 pub mod read;
-pub mod repo_recipe;
-pub mod start;
-pub mod state;
+pub mod studies;
 
 use samebits_model::ids::{CheckId, TeamId};
 use sqlx::PgPool;

@@ -73,7 +73,7 @@ async fn pending(app: &App, check: Check) -> Result<Vec<Pending>> {
          from tasks where check_id = $1 and state in ('queued', 'leased') order by id",
         check.id.0
     );
-    let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, fleet::for_check(&app.pool, check).await?);
+    let (tasks, fleet) = (tasks.fetch_all(&app.pool).await?, fleet::for_check(&app.pool, check.team, check.id).await?);
     let pending = tasks.into_iter().map(|task| {
         let needs = Needs { labels: task.labels, hosts: task.hosts, network: task.network };
         let waiting_for = task.host.is_none().then(|| fleet::awaited(&needs, &fleet));

@@ -15,10 +15,11 @@ use sqlx::types::Json;
 use self::payload::Change;
 pub use self::verify::has_credentials;
 use crate::app::App;
-use crate::checks::{Check, drive, repo_recipe, start};
+use crate::checks::Check;
+use crate::driver::{self, repo_recipe, start};
 use crate::error::{Error, Result};
 use crate::extract::header;
-use crate::projects::branch_alerts;
+use crate::projects::branches;
 use crate::projects::settings;
 
 const DELIVERY_HEADERS: [&str; 5] =
@@ -55,7 +56,7 @@ pub async fn receive(app: &App, project: ProjectId, headers: &HeaderMap, body: &
         return ignored("this was delivered before");
     }
     let Some(commit) = trigger.commit.clone() else {
-        branch_alerts::forget(&mut transaction, project, trigger.r#ref.as_deref()).await?;
+        branches::forget(&mut transaction, project, trigger.r#ref.as_deref()).await?;
         transaction.commit().await?;
         return ignored("the branch or tag was deleted");
     };
@@ -121,8 +122,14 @@ async fn cancel_superseded(
         newer.r#ref
     );
     for id in waiting.fetch_all(&mut *transaction).await? {
-        drive::abandon(app, transaction, Check { id: id.into(), team }, State::Cancelled, "Cancelled by a newer push.")
-            .await?;
+        driver::abandon(
+            app,
+            transaction,
+            Check { id: id.into(), team },
+            State::Cancelled,
+            "Cancelled by a newer push.",
+        )
+        .await?;
     }
     Ok(())
 }

@@ -1,17 +1,27 @@
-//! Reads the table `history`, which a trigger fills as checks finish. Every query here looks at a bounded number of
+//! The table `history`, which gains a row as each check finishes. Every query that reads it looks at a bounded number of
 //! entries for each project, so a longer history makes none of them slower.
 
 pub mod hosts;
 pub mod overview;
 pub mod page;
+pub mod record;
 pub mod tools;
 
 use samebits_model::history::Entry;
 use samebits_model::ids::CheckId;
+use samebits_model::report::Stability;
+use samebits_model::section::Place;
+use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use sqlx::types::Json;
 
 use crate::error::Result;
+
+#[derive(Serialize, Deserialize)]
+struct UnstableSection {
+    location: Vec<Place>,
+    stability: Stability,
+}
 
 /// The last pass of the default branch before a check of any branch.
 pub async fn pass_before(pool: &PgPool, check: CheckId) -> Result<Option<Entry>> {

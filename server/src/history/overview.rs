@@ -52,19 +52,19 @@ async fn regressions(pool: &PgPool, team: TeamId) -> Result<(Vec<Regression>, u3
                   pass.entry as "last_pass?: Json<Entry>", count(*) over () as "total!"
            from projects
            cross join lateral (
-               select passes, causes, entry from history where project_id = projects.id and is_telling order by position desc limit 1
+               select passes, causes, entry from history where project_id = projects.id and is_conclusive order by position desc limit 1
            ) latest
            left join lateral (
                select position, entry from history where project_id = projects.id and passes order by position desc limit 1
            ) pass on true
            left join lateral (
                select position from (
-                   select position, causes from history where project_id = projects.id and is_telling order by position desc limit $2
+                   select position, causes from history where project_id = projects.id and is_conclusive order by position desc limit $2
                ) recent where not recent.causes @> latest.causes order by position desc limit 1
            ) lesser on true
            cross join lateral (
                select position, entry from history
-               where project_id = projects.id and is_telling and position > greatest(pass.position, lesser.position, $4)
+               where project_id = projects.id and is_conclusive and position > greatest(pass.position, lesser.position, $4)
                order by position limit 1
            ) since
            where team_id = $1 and not latest.passes order by since.position desc limit $3"#,
@@ -89,11 +89,11 @@ async fn trend(pool: &PgPool, team: TeamId, span: u64) -> Result<Vec<Tally>> {
     let (today, step) = (Utc::now().date_naive(), span.div_ceil(POINTS));
     let days: Vec<_> = (0..span.div_ceil(step)).rev().map(|point| today - Days::new(point * step)).collect();
     let tallies = sqlx::query!(
-        r#"select count(*) filter (where verdict = 'reproducible' and is_telling) as "reproducible!",
+        r#"select count(*) filter (where verdict = 'reproducible' and is_conclusive) as "reproducible!",
                   count(*) filter (where verdict = 'nondeterministic') as "nondeterministic!", count(verdict) as "total!"
            from unnest($2::uuid[]) midnight left join projects on team_id = $1
            left join lateral (
-               select verdict, is_telling from history where project_id = projects.id and position < midnight
+               select verdict, is_conclusive from history where project_id = projects.id and position < midnight
                order by position desc limit 1
            ) latest on true
            group by midnight order by midnight"#,
@@ -121,7 +121,7 @@ async fn causes(pool: &PgPool, team: TeamId) -> Result<Vec<CauseRank>> {
                   count(*) filter (where cardinality(causes) = 1) as "alone!"
            from projects
            cross join lateral (
-               select causes from history where project_id = projects.id and is_telling order by position desc limit 1
+               select causes from history where project_id = projects.id and is_conclusive order by position desc limit 1
            ) latest
            cross join unnest(causes) cause
            where team_id = $1 group by cause order by 2 desc, 3 desc, cause"#,

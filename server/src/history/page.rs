@@ -7,25 +7,20 @@ use samebits_model::history::{Entry, Fault, History, SectionHistory};
 use samebits_model::ids::ProjectId;
 use samebits_model::report::{Effect, Stability, Verdict};
 use samebits_model::section::Place;
-use serde::Deserialize;
+use samebits_planner::regressions::is_fixed_by_pinning;
 use sqlx::PgPool;
 use sqlx::types::Json;
 
+use super::UnstableSection;
 use crate::error::Result;
 use crate::paging::Paging;
 
 const SECTIONS: usize = 40;
 
-#[derive(Deserialize)]
-struct Unstable {
-    location: Vec<Place>,
-    stability: Stability,
-}
-
 struct Row {
     position: String,
     entry: Json<Entry>,
-    sections: Json<Vec<Unstable>>,
+    sections: Json<Vec<UnstableSection>>,
     has_all_sections: bool,
 }
 
@@ -99,6 +94,7 @@ impl Row {
         match self.entry.effects.get(factor) {
             // An unexplained difference clears no factor, though they were varied.
             Some(Effect::NotTested) => !is_unexplained,
+            Some(Effect::Pinned) => !is_fixed_by_pinning(*factor),
             effect => effect == Some(&Effect::Skipped),
         }
     }
@@ -106,8 +102,9 @@ impl Row {
     /// Toolchains are free to differ unless the recipe says otherwise.
     fn at_fault(&self) -> impl Iterator<Item = &[Place]> {
         let blames_toolchain = self.entry.faults.iter().any(|fault| fault.factors.contains(&Factor::Toolchain));
-        let counts =
-            move |section: &&Unstable| blames_toolchain || section.stability != Stability::DiffersBetweenToolchains;
+        let counts = move |section: &&UnstableSection| {
+            blames_toolchain || section.stability != Stability::DiffersBetweenToolchains
+        };
         self.sections.iter().filter(counts).map(|section| &section.location[..])
     }
 }

@@ -10,12 +10,13 @@ use samebits_web::check::{CheckPage, TaskPage};
 use super::{PageRequest, render};
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
-use crate::checks::{self, Check, drive, list, logs, outlines, read, start};
+use crate::checks::{self, Check, list, logs, outlines, read};
+use crate::driver::{self, start};
 use crate::error::{Error, Result};
 use crate::extract::Path;
+use crate::history;
 use crate::inspect::map;
 use crate::paging::Paging;
-use crate::{history, studies};
 
 const STUDIES: u16 = 10;
 const LOG_BYTES: usize = 256 * 1024;
@@ -36,7 +37,7 @@ pub async fn show(page_request: PageRequest, Reader(caller): Reader, Path(id): P
         tasks: logs::tasks(&page_request.pool, check).await?,
         log_tails: running_tails(&page_request, check, &report).await?,
         last_pass: history::pass_before(&page_request.pool, id).await?.filter(|_| !report.passes()),
-        studies: studies::list(&page_request, check.team, Some(id), &Paging::first(STUDIES)).await?.items,
+        studies: checks::studies::list(&page_request, check.team, Some(id), &Paging::first(STUDIES)).await?.items,
         studied: studied.fetch_one(&page_request.pool).await?.map(CheckId),
         report,
     })
@@ -71,7 +72,7 @@ pub async fn cancel(
     Submitter(caller): Submitter,
     Path(id): Path<CheckId>,
 ) -> Result<Redirect> {
-    drive::cancel(&page_request, checks::find(&page_request.pool, &caller, id).await?, &caller.name).await?;
+    driver::cancel(&page_request, checks::find(&page_request.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{id}")))
 }
 

@@ -18,7 +18,8 @@ pub async fn show(page_request: PageRequest, Readable(project): Readable) -> Res
 }
 
 pub async fn save(page_request: PageRequest, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
-    match async { settings::save(&page_request.pool, project.id, &from_form(&form)?).await }.await {
+    match async { settings::save(&mut *page_request.pool.acquire().await?, project.id, &from_form(&form)?).await }.await
+    {
         Ok(()) => Ok(Redirect::to(&format!("/projects/{}/settings?saved=yes", project.id)).into_response()),
         Err(error) => page(&page_request, &project, forms::refused(form, error)?).await,
     }

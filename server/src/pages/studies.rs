@@ -12,10 +12,11 @@ use super::{PageRequest, render};
 use crate::app::App;
 use crate::auth::{Caller, Reader, Submitter};
 use crate::checks::{self, Check, list, read};
+use crate::driver;
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query};
+use crate::history;
 use crate::paging::Paging;
-use crate::{history, studies};
 
 /// A check that the caller may study. It is found before any of the body is read.
 pub struct Subject(Caller, Check);
@@ -36,7 +37,7 @@ pub async fn list(
     Reader(caller): Reader,
     Query(paging): Query<Paging>,
 ) -> Result<Html<String>> {
-    let studies = studies::list(&page_request, caller.team, None, &paging).await?;
+    let studies = checks::studies::list(&page_request, caller.team, None, &paging).await?;
     render(&StudiesPage { viewer: page_request.viewer(&caller, caller.team).await?, studies })
 }
 
@@ -77,7 +78,12 @@ async fn start(
 ) -> Result<Response> {
     let Subject(caller, check) = subject;
     let started = async {
-        studies::start(page_request, caller, forms::body(json!({ "check": check.id, kind.to_string(): study? }))?).await
+        driver::studies::start(
+            page_request,
+            caller,
+            forms::body(json!({ "check": check.id, kind.to_string(): study? }))?,
+        )
+        .await
     };
     match started.await {
         Ok(id) => Ok(Redirect::to(&format!("/checks/{id}")).into_response()),

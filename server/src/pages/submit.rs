@@ -7,8 +7,8 @@ use serde_json::json;
 use super::PageRequest;
 use super::forms::{self, Entered};
 use crate::auth::{Caller, Submitter};
-use crate::checks::comparison;
-use crate::checks::start::{self, Submission};
+use crate::driver;
+use crate::driver::start::{self, Submission};
 use crate::error::{Error, Result};
 
 /// It has a fault, so that a first check has something to show.
@@ -52,7 +52,7 @@ pub async fn files(
     let file = |side| form.filled(side).ok_or_else(|| Error::invalid(side, "choose a file"));
     let started = async {
         let wanted = forms::body(json!({ "a": file("a")?, "b": file("b")?, "name": form.filled("name") }))?;
-        comparison::start(&page_request, &caller, &wanted).await
+        driver::comparisons::start(&page_request, &caller, &wanted).await
     };
     match started.await {
         Ok(id) => Ok(Redirect::to(&format!("/comparisons/{id}")).into_response()),

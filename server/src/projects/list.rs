@@ -68,9 +68,9 @@ async fn select(
            from projects left join lateral (
                select verdict, entry from history where project_id = projects.id order by position desc limit 1
            ) newest on true left join lateral (
-               select passes, causes, places, entry as found from history where project_id = projects.id and is_telling
+               select passes, causes, places, entry as found from history where project_id = projects.id and is_conclusive
                order by position desc limit 1
-           ) telling on true
+           ) conclusive on true
            where team_id = $1 and ($2::uuid is null or id = $2) and name > $3 and (not $10 or not passes)
              and ($5::text is null or verdict = $5) and ($6::text is null or $6 = any(causes))
              and ($7::text is null or found -> 'effects' ->> $7 = 'matters') and ($8::text is null or $8 = any(places))

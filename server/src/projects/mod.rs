@@ -1,9 +1,8 @@
 //! A project is a named recipe with a history.
 
 pub mod access;
-pub mod branch_alerts;
+pub mod branches;
 pub mod list;
-pub mod schedule;
 pub mod secrets;
 pub mod settings;
 pub mod waivers;
@@ -23,7 +22,7 @@ pub async fn connect(app: &App, team: TeamId, wanted: &NewProject) -> Result<Cre
     let mut transaction = app.pool.begin().await?;
     let taken = || Error::conflict("there is already a project of this name; change its settings instead");
     let id = create(&mut transaction, team, &wanted.name).await?.ok_or_else(taken)?;
-    settings::save(&mut *transaction, id, &wanted.settings).await?;
+    settings::save(&mut transaction, id, &wanted.settings).await?;
     let hook = settings::renew_hook(app, &mut *transaction, id, None).await?;
     transaction.commit().await?;
     Ok(CreatedProject { project: list::get(&app.pool, team, id).await?.project, hook })

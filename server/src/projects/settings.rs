@@ -3,11 +3,12 @@
 use samebits_model::ids::ProjectId;
 use samebits_model::project::{Hook, Settings};
 use samebits_model::recipe::{Recipe, Syntax};
-use sqlx::PgExecutor;
 use sqlx::types::Json;
+use sqlx::{Connection, PgConnection, PgExecutor};
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::history::record;
 use crate::signature;
 
 pub async fn load(executor: impl PgExecutor<'_>, project: ProjectId) -> Result<Settings> {
@@ -17,12 +18,14 @@ pub async fn load(executor: impl PgExecutor<'_>, project: ProjectId) -> Result<S
 }
 
 /// A new or changed schedule starts with a check at once.
-pub async fn save(executor: impl PgExecutor<'_>, project: ProjectId, settings: &Settings) -> Result<()> {
+pub async fn save(connection: &mut PgConnection, project: ProjectId, settings: &Settings) -> Result<()> {
     settings.check().map_err(|(field, message)| Error::invalid(field, message))?;
     if let Some(recipe) = &settings.recipe {
         let parsed = Recipe::parse(&serde_json::to_vec(recipe)?, Syntax::Json);
         parsed.map_err(|error| Error::invalid(&format!("recipe.{}", error.key.unwrap_or_default()), error.message))?;
     }
+    let mut transaction = connection.begin().await?;
+    let old_default = load(&mut *transaction, project).await?.default_ref();
     sqlx::query!(
         "update projects set settings = $2, next_scheduled_at = case
              when not $3 then null when settings -> 'schedule' = $2::jsonb -> 'schedule' then next_scheduled_at else now() end
@@ -31,9 +34,12 @@ pub async fn save(executor: impl PgExecutor<'_>, project: ProjectId, settings: &
         Json(settings) as _,
         settings.schedule.is_some()
     )
-    .execute(executor)
+    .execute(&mut *transaction)
     .await?;
-    Ok(())
+    if settings.default_ref() != old_default {
+        record::follow_new_default(&mut transaction, project, &settings.default_ref()).await?;
+    }
+    Ok(transaction.commit().await?)
 }
 
 pub async fn renew_hook(

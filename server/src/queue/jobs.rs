@@ -9,9 +9,10 @@ use uuid::Uuid;
 use super::{lease, lease_clock};
 use crate::app::App;
 use crate::blobs::retention;
-use crate::checks::{Check, drive};
+use crate::checks::Check;
+use crate::driver::schedule;
+use crate::driver::{self};
 use crate::error::Result;
-use crate::projects::schedule;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -51,14 +52,15 @@ enum Action {
 /// One check's trouble must not keep the others waiting, so it is only logged.
 async fn act_on_check(app: &App, id: Uuid, team: Uuid, how: Action) -> Result<()> {
     let (check, mut transaction) = (Check { id: id.into(), team: team.into() }, app.pool.begin().await?);
-    if !drive::lock(&mut transaction, check).await? {
+    if !driver::lock(&mut transaction, check).await? {
         return Ok(());
     }
     let done = match how {
         Action::Reclaim(task) => reclaim(app, &mut transaction, check, task).await,
-        Action::Advance => drive::advance(app, &mut transaction, check).await,
+        Action::Advance => driver::advance(app, &mut transaction, check).await,
         Action::GiveUp => {
-            drive::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.").await
+            driver::abandon(app, &mut transaction, check, State::Errored, "No worker took its tasks for two days.")
+                .await
         }
     };
     match done {

@@ -10,7 +10,8 @@ use sqlx::{PgConnection, PgExecutor};
 
 use crate::app::App;
 use crate::auth::Caller;
-use crate::checks::{Check, drive, outlines, read, repo_recipe, start, state};
+use crate::checks::{Check, outlines, read};
+use crate::driver::{self, repo_recipe, start, state};
 use crate::error::{Error, Result};
 use crate::{blobs, workers};
 
@@ -90,8 +91,8 @@ impl ValidLease {
         }
         state::record(&mut transaction, self.task, completion.result).await?;
         match refusal {
-            Some(why) => drive::abandon(app, &mut transaction, self.check, State::Errored, &why).await?,
-            None => drive::take_result(app, &mut transaction, self.check).await?,
+            Some(why) => driver::abandon(app, &mut transaction, self.check, State::Errored, &why).await?,
+            None => driver::take_result(app, &mut transaction, self.check).await?,
         }
         transaction.commit().await?;
         app.metrics.completions.inc();
@@ -103,7 +104,7 @@ impl ValidLease {
     async fn vet(&self, connection: &mut PgConnection, completion: &Completion) -> Result<Work> {
         let work = read::work(&mut *connection, self.check, self.task).await?;
         check_fit(&work, completion)?;
-        match blobs::pin(connection, self.check, &completion.result.outputs()).await?.first() {
+        match blobs::pin(connection, self.check.team, self.check.id, &completion.result.outputs()).await?.first() {
             Some(missing) => Err(Error::invalid("result", format!("the blob {missing} was not uploaded"))),
             None => Ok(work),
         }
@@ -118,13 +119,13 @@ impl ValidLease {
 
     /// A lease is taken away only under its check's lock, so one that holds after this holds until the commit.
     async fn lock(&self, connection: &mut PgConnection) -> Result<()> {
-        drive::lock(connection, self.check).await?;
+        driver::lock(connection, self.check).await?;
         let held = sqlx::query!("select id from tasks where lease_id = $1 and lease_expires_at is not null", self.id.0);
         held.fetch_optional(connection).await?.map(drop).ok_or_else(lapsed)
     }
 }
 
-/// Takes a task of a [locked](drive::lock) check from its holder.
+/// Takes a task of a [locked](driver::lock) check from its holder.
 pub async fn requeue(
     app: &App,
     connection: &mut PgConnection,
@@ -150,14 +151,14 @@ pub async fn requeue(
     tracing::warn!(check = %check.id, %task, setbacks = row.setbacks, trouble, "a task had a setback");
     if row.setbacks < SETBACK_LIMIT {
         // Its host may now be one to pass over.
-        return drive::advance(app, connection, check).await;
+        return driver::advance(app, connection, check).await;
     }
     app.metrics.set_aside.inc();
     let why = format!(
         "Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\", so it was set aside. Last: {trouble}.",
         row.description
     );
-    drive::abandon(app, connection, check, State::Errored, &why).await
+    driver::abandon(app, connection, check, State::Errored, &why).await
 }
 
 fn check_fit(work: &Work, completion: &Completion) -> Result<()> {

@@ -1,6 +1,9 @@
-//! The two sets of system calls that this processor has. The rest of the crate knows a call by its 64-bit number.
+//! The two sets of system calls that this processor has, and their numbers.
 
-use libc::c_long;
+use libc::{c_long, pid_t};
+
+use crate::call::{Call, Memory};
+use crate::syscall::{Layout, Syscall};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Abi {
@@ -8,91 +11,137 @@ pub enum Abi {
     I386,
 }
 
-/// How a call lays out the structures that it takes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Layout {
-    /// As on x86-64.
-    Wide,
-    /// With a `long` and a `time_t` of 32 bits.
-    Narrow,
-    /// i386's `stat64`.
-    Stat64,
-}
-
 const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 const AUDIT_ARCH_I386: u32 = 0x4000_0003;
 const CODE_SEGMENT_32_BIT: u64 = 0x23;
 
-/// The i386 number, the x86-64 call that does the same, and the layout.
-const I386_CALLS: [(c_long, c_long, Layout); 66] = {
+const X86_64_CALLS: &[(c_long, Syscall)] = &[
+    (libc::SYS_arch_prctl, Syscall::ArchPrctl),
+    (libc::SYS_bind, Syscall::Bind),
+    (libc::SYS_brk, Syscall::Brk),
+    (libc::SYS_clock_gettime, Syscall::ClockGettime),
+    (libc::SYS_clock_nanosleep, Syscall::ClockNanosleep),
+    (libc::SYS_clone, Syscall::Clone),
+    (libc::SYS_close, Syscall::Close),
+    (libc::SYS_connect, Syscall::Connect),
+    (libc::SYS_copy_file_range, Syscall::CopyFileRange),
+    (libc::SYS_creat, Syscall::Creat),
+    (libc::SYS_dup3, Syscall::Dup3),
+    (libc::SYS_epoll_pwait, Syscall::EpollPwait),
+    (libc::SYS_epoll_wait, Syscall::EpollWait),
+    (libc::SYS_fstat, Syscall::Fstat),
+    (libc::SYS_futex, Syscall::Futex),
+    (libc::SYS_getcwd, Syscall::Getcwd),
+    (libc::SYS_getdents, Syscall::Getdents),
+    (libc::SYS_getdents64, Syscall::Getdents64),
+    (libc::SYS_geteuid, Syscall::Geteuid),
+    (libc::SYS_getpid, Syscall::Getpid),
+    (libc::SYS_getrandom, Syscall::Getrandom),
+    (libc::SYS_gettimeofday, Syscall::Gettimeofday),
+    (libc::SYS_getuid, Syscall::Getuid),
+    (libc::SYS_io_uring_setup, Syscall::IoUringSetup),
+    (libc::SYS_listen, Syscall::Listen),
+    (libc::SYS_lseek, Syscall::Lseek),
+    (libc::SYS_lstat, Syscall::Lstat),
+    (libc::SYS_mmap, Syscall::Mmap),
+    (libc::SYS_munmap, Syscall::Munmap),
+    (libc::SYS_nanosleep, Syscall::Nanosleep),
+    (libc::SYS_newfstatat, Syscall::Newfstatat),
+    (libc::SYS_open, Syscall::Open),
+    (libc::SYS_openat, Syscall::Openat),
+    (libc::SYS_openat2, Syscall::Openat2),
+    (libc::SYS_poll, Syscall::Poll),
+    (libc::SYS_ppoll, Syscall::Ppoll),
+    (libc::SYS_prctl, Syscall::Prctl),
+    (libc::SYS_pselect6, Syscall::Pselect6),
+    (libc::SYS_ptrace, Syscall::Ptrace),
+    (libc::SYS_read, Syscall::Read),
+    (libc::SYS_sched_getaffinity, Syscall::SchedGetaffinity),
+    (libc::SYS_seccomp, Syscall::Seccomp),
+    (libc::SYS_select, Syscall::Select),
+    (libc::SYS_sendfile, Syscall::Sendfile),
+    (libc::SYS_setsockopt, Syscall::Setsockopt),
+    (libc::SYS_socket, Syscall::Socket),
+    (libc::SYS_splice, Syscall::Splice),
+    (libc::SYS_stat, Syscall::Stat),
+    (libc::SYS_statx, Syscall::Statx),
+    (libc::SYS_time, Syscall::Time),
+    (libc::SYS_timer_settime, Syscall::TimerSettime),
+    (libc::SYS_timerfd_settime, Syscall::TimerfdSettime),
+    (libc::SYS_uname, Syscall::Uname),
+    (libc::SYS_write, Syscall::Write),
+    (libc::SYS_writev, Syscall::Writev),
+];
+
+const I386_CALLS: [(c_long, Syscall, Layout); 66] = {
     use Layout::{Narrow, Stat64, Wide};
     [
-        (3, libc::SYS_read, Wide),
-        (4, libc::SYS_write, Wide),
-        (5, libc::SYS_open, Wide),
-        (6, libc::SYS_close, Wide),
-        (8, libc::SYS_creat, Wide),
-        (13, libc::SYS_time, Narrow),
-        (19, libc::SYS_lseek, Wide),
-        (20, libc::SYS_getpid, Wide),
-        (26, libc::SYS_ptrace, Wide),
-        (45, libc::SYS_brk, Wide),
-        (78, libc::SYS_gettimeofday, Narrow),
-        (91, libc::SYS_munmap, Wide),
-        (106, libc::SYS_stat, Narrow),
-        (107, libc::SYS_lstat, Narrow),
-        (108, libc::SYS_fstat, Narrow),
-        (120, libc::SYS_clone, Wide),
-        (122, libc::SYS_uname, Wide),
-        (141, libc::SYS_getdents, Narrow),
-        (142, libc::SYS_select, Narrow),
-        (146, libc::SYS_writev, Narrow),
-        (162, libc::SYS_nanosleep, Narrow),
-        (168, libc::SYS_poll, Wide),
-        (172, libc::SYS_prctl, Wide),
-        (183, libc::SYS_getcwd, Wide),
-        (187, libc::SYS_sendfile, Narrow),
-        (192, libc::SYS_mmap, Wide),
-        (195, libc::SYS_stat, Stat64),
-        (196, libc::SYS_lstat, Stat64),
-        (197, libc::SYS_fstat, Stat64),
-        (199, libc::SYS_getuid, Wide),
-        (201, libc::SYS_geteuid, Wide),
-        (220, libc::SYS_getdents64, Wide),
-        (239, libc::SYS_sendfile, Wide),
-        (240, libc::SYS_futex, Narrow),
-        (242, libc::SYS_sched_getaffinity, Wide),
-        (243, libc::SYS_arch_prctl, Narrow),
-        (256, libc::SYS_epoll_wait, Wide),
-        (260, libc::SYS_timer_settime, Narrow),
-        (265, libc::SYS_clock_gettime, Narrow),
-        (267, libc::SYS_clock_nanosleep, Narrow),
-        (295, libc::SYS_openat, Wide),
-        (300, libc::SYS_newfstatat, Stat64),
-        (308, libc::SYS_pselect6, Narrow),
-        (309, libc::SYS_ppoll, Narrow),
-        (313, libc::SYS_splice, Wide),
-        (319, libc::SYS_epoll_pwait, Wide),
-        (325, libc::SYS_timerfd_settime, Narrow),
-        (330, libc::SYS_dup3, Wide),
-        (354, libc::SYS_seccomp, Narrow),
-        (355, libc::SYS_getrandom, Wide),
-        (359, libc::SYS_socket, Wide),
-        (361, libc::SYS_bind, Wide),
-        (362, libc::SYS_connect, Wide),
-        (363, libc::SYS_listen, Wide),
-        (366, libc::SYS_setsockopt, Wide),
-        (377, libc::SYS_copy_file_range, Wide),
-        (383, libc::SYS_statx, Wide),
-        (403, libc::SYS_clock_gettime, Wide),
-        (407, libc::SYS_clock_nanosleep, Wide),
-        (409, libc::SYS_timer_settime, Wide),
-        (411, libc::SYS_timerfd_settime, Wide),
-        (413, libc::SYS_pselect6, Wide),
-        (414, libc::SYS_ppoll, Wide),
-        (422, libc::SYS_futex, Wide),
-        (425, libc::SYS_io_uring_setup, Wide),
-        (437, libc::SYS_openat2, Wide),
+        (3, Syscall::Read, Wide),
+        (4, Syscall::Write, Wide),
+        (5, Syscall::Open, Wide),
+        (6, Syscall::Close, Wide),
+        (8, Syscall::Creat, Wide),
+        (13, Syscall::Time, Narrow),
+        (19, Syscall::Lseek, Wide),
+        (20, Syscall::Getpid, Wide),
+        (26, Syscall::Ptrace, Wide),
+        (45, Syscall::Brk, Wide),
+        (78, Syscall::Gettimeofday, Narrow),
+        (91, Syscall::Munmap, Wide),
+        (106, Syscall::Stat, Narrow),
+        (107, Syscall::Lstat, Narrow),
+        (108, Syscall::Fstat, Narrow),
+        (120, Syscall::Clone, Wide),
+        (122, Syscall::Uname, Wide),
+        (141, Syscall::Getdents, Narrow),
+        (142, Syscall::Select, Narrow),
+        (146, Syscall::Writev, Narrow),
+        (162, Syscall::Nanosleep, Narrow),
+        (168, Syscall::Poll, Wide),
+        (172, Syscall::Prctl, Wide),
+        (183, Syscall::Getcwd, Wide),
+        (187, Syscall::Sendfile, Narrow),
+        (192, Syscall::Mmap, Wide),
+        (195, Syscall::Stat, Stat64),
+        (196, Syscall::Lstat, Stat64),
+        (197, Syscall::Fstat, Stat64),
+        (199, Syscall::Getuid, Wide),
+        (201, Syscall::Geteuid, Wide),
+        (220, Syscall::Getdents64, Wide),
+        (239, Syscall::Sendfile, Wide),
+        (240, Syscall::Futex, Narrow),
+        (242, Syscall::SchedGetaffinity, Wide),
+        (243, Syscall::ArchPrctl, Narrow),
+        (256, Syscall::EpollWait, Wide),
+        (260, Syscall::TimerSettime, Narrow),
+        (265, Syscall::ClockGettime, Narrow),
+        (267, Syscall::ClockNanosleep, Narrow),
+        (295, Syscall::Openat, Wide),
+        (300, Syscall::Newfstatat, Stat64),
+        (308, Syscall::Pselect6, Narrow),
+        (309, Syscall::Ppoll, Narrow),
+        (313, Syscall::Splice, Wide),
+        (319, Syscall::EpollPwait, Wide),
+        (325, Syscall::TimerfdSettime, Narrow),
+        (330, Syscall::Dup3, Wide),
+        (354, Syscall::Seccomp, Narrow),
+        (355, Syscall::Getrandom, Wide),
+        (359, Syscall::Socket, Wide),
+        (361, Syscall::Bind, Wide),
+        (362, Syscall::Connect, Wide),
+        (363, Syscall::Listen, Wide),
+        (366, Syscall::Setsockopt, Wide),
+        (377, Syscall::CopyFileRange, Wide),
+        (383, Syscall::Statx, Wide),
+        (403, Syscall::ClockGettime, Wide),
+        (407, Syscall::ClockNanosleep, Wide),
+        (409, Syscall::TimerSettime, Wide),
+        (411, Syscall::TimerfdSettime, Wide),
+        (413, Syscall::Pselect6, Wide),
+        (414, Syscall::Ppoll, Wide),
+        (422, Syscall::Futex, Wide),
+        (425, Syscall::IoUringSetup, Wide),
+        (437, Syscall::Openat2, Wide),
     ]
 };
 
@@ -130,40 +179,20 @@ impl Abi {
         }
     }
 
-    /// This ABI's numbers for an x86-64 call.
-    pub fn numbers(self, call: c_long) -> Vec<c_long> {
+    pub fn numbers(self, syscall: Syscall) -> Vec<c_long> {
         match self {
-            Self::X86_64 => vec![call],
-            Self::I386 => I386_CALLS.iter().filter(|(_, same, _)| *same == call).map(|(number, ..)| *number).collect(),
+            Self::X86_64 => X86_64_CALLS.iter().filter(|row| row.1 == syscall).map(|row| row.0).collect(),
+            Self::I386 => I386_CALLS.iter().filter(|row| row.1 == syscall).map(|row| row.0).collect(),
         }
     }
 
-    /// The x86-64 call for one of this ABI's numbers, or -1.
-    pub fn call(self, number: c_long) -> (c_long, Layout) {
-        match self {
-            Self::X86_64 => (number, Layout::Wide),
-            Self::I386 => {
-                let known = I386_CALLS.iter().find(|(known, ..)| *known == number);
-                known.map_or((-1, Layout::Wide), |(_, call, layout)| (*call, *layout))
-            }
-        }
-    }
-}
-
-impl Layout {
-    pub fn word_bytes(self) -> usize {
-        if self == Self::Wide { 8 } else { 4 }
-    }
-
-    pub fn encode(self, words: &[i64]) -> Vec<u8> {
-        words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(self.word_bytes())).collect()
-    }
-
-    /// Narrow words are read as unsigned.
-    pub fn decode(self, bytes: &[u8]) -> Vec<i64> {
-        match self {
-            Self::Wide => bytes.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word)).collect(),
-            _ => bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word).into()).collect(),
-        }
+    pub fn decode(self, thread: pid_t, number: c_long, arguments: [u64; 6]) -> Call {
+        let known = match self {
+            Self::X86_64 => X86_64_CALLS.iter().find(|row| row.0 == number).map(|row| (row.1, Layout::Wide)),
+            Self::I386 => I386_CALLS.iter().find(|row| row.0 == number).map(|row| (row.1, row.2)),
+        };
+        let (syscall, layout) = known.unwrap_or((Syscall::Other, Layout::Wide));
+        let mask = if self == Self::I386 { u32::MAX.into() } else { u64::MAX };
+        Call { memory: Memory(thread), syscall, layout, arguments: arguments.map(|argument| argument & mask) }
     }
 }

@@ -6,13 +6,18 @@ use std::rc::Rc;
 use libc::pid_t;
 use samebits_model::coverage::Gap;
 
-use super::clock::{self, Deadline, Reading, SECOND, monotonic_now};
-use super::mtimes::Stat;
-use super::open::Open;
-use super::program::Program;
-use super::sockets::{self, Address};
-use super::tracee::{self, Call, Stop};
-use super::{Resume, Supervisor, kernel, waits};
+use super::stop;
+use super::stop::Stop;
+use super::vdso::Vdso;
+use super::{Resume, Supervisor};
+use crate::call::Call;
+use crate::clock::{self, Deadline, Reading, SECOND, monotonic_now};
+use crate::mtimes::Stat;
+use crate::open::Open;
+use crate::program::Program;
+use crate::sockets::{self, Address};
+use crate::syscall::Syscall;
+use crate::{kernel, waits};
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
@@ -35,7 +40,7 @@ impl Supervisor<'_> {
     pub(super) fn begin_call(&mut self, id: pid_t) -> io::Result<Resume> {
         let stop = Stop::of(id)?;
         let call = stop.call;
-        if call.number == libc::SYS_ptrace {
+        if call.syscall == Syscall::Ptrace {
             return self.begin_attach(&stop);
         }
         let open = Open::of(&call)?;
@@ -47,7 +52,7 @@ impl Supervisor<'_> {
             }
         }
         let unfinished = self.answer(&stop, open).unwrap_or_else(|error| {
-            self.coverage.note_error(id, Some(call.number), &error);
+            self.coverage.note_error(id, Some(call.syscall), &error);
             None
         });
         if unfinished.is_none() && pending.is_none() {
@@ -62,7 +67,7 @@ impl Supervisor<'_> {
         let (Some((stop, unfinished, pending)), process) = (thread.in_call.take(), thread.process) else {
             return Ok(());
         };
-        let result = tracee::result(id, stop.call.abi)?;
+        let result = stop::result(id, stop.abi)?;
         if let (Some(tracer), Some(process), Some(pending)) = (&mut self.tracer, process, pending)
             && let Err(error) = tracer.end_call(process, id, pending, result)
         {
@@ -71,14 +76,14 @@ impl Supervisor<'_> {
         if let Some(unfinished) = unfinished
             && let Err(error) = self.finish(&stop, unfinished, result)
         {
-            self.coverage.note_error(id, Some(stop.call.number), &error);
+            self.coverage.note_error(id, Some(stop.call.syscall), &error);
         }
         Ok(())
     }
 
     fn answer(&mut self, stop: &Stop, open: Option<Open>) -> io::Result<Option<Unfinished>> {
         let call = &stop.call;
-        if call.number == libc::SYS_clone {
+        if call.syscall == Syscall::Clone {
             // LeakSanitizer's helper asks not to be traced, and all its stopped calls would then fail.
             return stop.change(0, call.arguments[0] & !(libc::CLONE_UNTRACED as u64)).map(|()| None);
         }
@@ -96,32 +101,32 @@ impl Supervisor<'_> {
                 .then_some(Unfinished::RandomDevice { flags: open.flags }));
         }
         if let Some(stat) = Stat::of(call) {
-            if call.number == libc::SYS_statx {
+            if call.syscall == Syscall::Statx {
                 // Every time is shown as the mtime, which the kernel leaves out unless it is asked for.
                 stop.change(3, call.arguments[3] | u64::from(libc::STATX_MTIME))?;
             }
             return Ok(Some(Unfinished::Stat(stat)));
         }
-        match call.number {
-            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => {
+        match call.syscall {
+            Syscall::ClockGettime | Syscall::Gettimeofday | Syscall::Time => {
                 self.tell_time(stop, &program).map(|()| None)
             }
-            libc::SYS_getrandom => stop.answer(self.thread(call.thread())?.random.serve(call)?).map(|()| None),
-            libc::SYS_getdents | libc::SYS_getdents64 => self.list(stop),
-            libc::SYS_uname => Ok(Some(Unfinished::Uname)),
-            libc::SYS_bind | libc::SYS_listen => Ok(Some(Unfinished::Listen)),
-            libc::SYS_connect => Ok(self.sockets.outside_peer(call)?.map(Unfinished::Connect)),
-            libc::SYS_futex
-            | libc::SYS_nanosleep
-            | libc::SYS_clock_nanosleep
-            | libc::SYS_timer_settime
-            | libc::SYS_timerfd_settime
-            | libc::SYS_select
-            | libc::SYS_pselect6
-            | libc::SYS_poll
-            | libc::SYS_ppoll
-            | libc::SYS_epoll_wait
-            | libc::SYS_epoll_pwait => self.begin_wait(stop, &program),
+            Syscall::Getrandom => stop.answer(self.thread(call.thread())?.random.serve(call)?).map(|()| None),
+            Syscall::Getdents | Syscall::Getdents64 => self.list(stop),
+            Syscall::Uname => Ok(Some(Unfinished::Uname)),
+            Syscall::Bind | Syscall::Listen => Ok(Some(Unfinished::Listen)),
+            Syscall::Connect => Ok(self.sockets.outside_peer(call)?.map(Unfinished::Connect)),
+            Syscall::Futex
+            | Syscall::Nanosleep
+            | Syscall::ClockNanosleep
+            | Syscall::TimerSettime
+            | Syscall::TimerfdSettime
+            | Syscall::Select
+            | Syscall::Pselect6
+            | Syscall::Poll
+            | Syscall::Ppoll
+            | Syscall::EpollWait
+            | Syscall::EpollPwait => self.begin_wait(stop, &program),
             _ => Ok(None),
         }
     }
@@ -129,13 +134,13 @@ impl Supervisor<'_> {
     fn finish(&mut self, stop: &Stop, unfinished: Unfinished, result: i64) -> io::Result<()> {
         let call = &stop.call;
         let thread = self.threads.get_mut(&call.thread()).ok_or(io::ErrorKind::NotFound)?;
-        if call.number == libc::SYS_statx || matches!(unfinished, Unfinished::RandomDevice { .. }) {
+        if call.syscall == Syscall::Statx || matches!(unfinished, Unfinished::RandomDevice { .. }) {
             stop.restore(result)?;
         }
         match unfinished {
             Unfinished::Answer(answer) => stop.restore(if result < 0 { result } else { answer }),
             Unfinished::Wait { since } => {
-                if waits::has_slept(call.number, result, since) {
+                if waits::has_slept(call.syscall, result, since) {
                     thread.woke_at = monotonic_now();
                 }
                 stop.restore(result)
@@ -169,7 +174,7 @@ impl Supervisor<'_> {
         }
         let reading = self.clock_of(program);
         stop.answer(clock::tell(&stop.call, reading.now())?)?;
-        program.vdso.map_or(Ok(()), |vdso| vdso.repeat(id, reading))
+        program.vdso_address.map_or(Ok(()), |address| Vdso(address).repeat(id, reading))
     }
 
     fn clock_of(&self, program: &Program) -> Reading {
@@ -189,8 +194,10 @@ impl Supervisor<'_> {
         let Some(deadline) = Deadline::of(&stop.call)? else {
             return Ok((!self.settings.clock_runs).then_some(wait));
         };
-        deadline.move_to_real_clock(stop, self.clock_of(program).now())?;
-        let sets_timer = matches!(stop.call.number, libc::SYS_timer_settime | libc::SYS_timerfd_settime);
+        // The call gets a copy, since the original may be read-only or in use.
+        let copy = stop.lend(&deadline.on_real_clock(&stop.call, self.clock_of(program).now()))?;
+        stop.change(deadline.argument, copy)?;
+        let sets_timer = matches!(stop.call.syscall, Syscall::TimerSettime | Syscall::TimerfdSettime);
         if sets_timer && !self.settings.clock_runs {
             self.waits.start(program);
         }
@@ -201,7 +208,7 @@ impl Supervisor<'_> {
     fn list(&mut self, stop: &Stop) -> io::Result<Option<Unfinished>> {
         let served = self.listings.serve(&stop.call, self.settings.order)?;
         let Some(position) = served.position else { return stop.answer(served.result).map(|()| None) };
-        stop.replace(libc::SYS_lseek, &[stop.call.arguments[0], position, libc::SEEK_SET as u64])?;
+        stop.replace(Syscall::Lseek, &[stop.call.arguments[0], position, libc::SEEK_SET as u64])?;
         Ok(Some(Unfinished::Answer(served.result)))
     }
 
@@ -218,8 +225,8 @@ impl Supervisor<'_> {
     /// Sets one of the two signs that a program checks certificates.
     fn note_certificate_use(&self, program: &Program, call: &Call, sign: &std::cell::Cell<bool>) -> io::Result<()> {
         sign.set(true);
-        match program.vdso {
-            Some(vdso) if program.checks_certificates() => vdso.forget_answer(call.thread()),
+        match program.vdso_address {
+            Some(address) if program.checks_certificates() => Vdso(address).forget_answer(call.thread()),
             _ => Ok(()),
         }
     }

@@ -10,9 +10,13 @@ use libc::{pid_t, sock_filter};
 
 use super::abi::Abi;
 use super::inject::{Injector, inject};
+use super::stop::Stop;
 use super::sys::{self, Request};
-use super::tracee::{Memory, Stop};
-use super::{Resume, Supervisor, filter, notified, program, vdso};
+use super::{Resume, Supervisor, filter, notified, vdso};
+use crate::call::Memory;
+use crate::call::copy_descriptor;
+use crate::program;
+use crate::syscall::Syscall;
 
 /// Room for the filter, after a header of two words.
 const MAPPED_BYTES: u64 = 16 * 1024;
@@ -43,7 +47,7 @@ impl Supervisor<'_> {
     pub(super) fn detach(&mut self, id: pid_t) -> io::Result<()> {
         self.thread(id)?.cannot_detach = true;
         // If we could not take the listener, every call that the filter stops would fail.
-        if let Err(error) = sys::copy_descriptor(id, i32::MAX)
+        if let Err(error) = copy_descriptor(id, i32::MAX)
             && error.raw_os_error() != Some(libc::EBADF)
         {
             return Err(error);
@@ -76,7 +80,7 @@ impl Supervisor<'_> {
 
 fn install_filter(injector: &mut Injector, thread: pid_t, abi: Abi, filter: &[sock_filter]) -> io::Result<OwnedFd> {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    let mapped = injector.call(libc::SYS_mmap, &[0, MAPPED_BYTES, access as u64, kind as u64, u64::MAX, 0])?;
+    let mapped = injector.call(Syscall::Mmap, &[0, MAPPED_BYTES, access as u64, kind as u64, u64::MAX, 0])?;
     let mut bytes = abi.pointer_layout().encode(&[filter.len() as i64, (mapped + HEADER_BYTES) as i64]);
     bytes.resize(HEADER_BYTES as usize, 0);
     for sock_filter { code, jt, jf, k } in filter {
@@ -85,12 +89,12 @@ fn install_filter(injector: &mut Injector, thread: pid_t, abi: Abi, filter: &[so
     Memory(thread).write(mapped, &bytes)?;
 
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    let mut install = |flags| injector.call(libc::SYS_seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, mapped]);
+    let mut install = |flags| injector.call(Syscall::Seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, mapped]);
     // Since Linux 5.19, this keeps a signal from interrupting a call that we are answering.
     let listener = install(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(flags))?;
-    let ours = sys::copy_descriptor(thread, listener as i32);
-    injector.call(libc::SYS_close, &[listener])?;
-    injector.call(libc::SYS_munmap, &[mapped, MAPPED_BYTES])?;
+    let ours = copy_descriptor(thread, listener as i32);
+    injector.call(Syscall::Close, &[listener])?;
+    injector.call(Syscall::Munmap, &[mapped, MAPPED_BYTES])?;
     ours
 }
 

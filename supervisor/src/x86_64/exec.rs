@@ -4,16 +4,17 @@ use std::io;
 
 use libc::pid_t;
 
-use super::abi::{Abi, Layout};
-use super::random::Stream;
+use super::abi::Abi;
 use super::sys;
-use super::tracee::Memory;
 use super::vdso::Vdso;
+use crate::call::Memory;
+use crate::random::Stream;
+use crate::syscall::Layout;
 
 const CHUNK_BYTES: usize = 4096;
 
-/// Seeds `AT_RANDOM`, and replaces the vDSO. Where ours cannot stand in, the kernel's is hidden.
-pub fn prepare(process: pid_t, random: &mut Stream) -> io::Result<Option<Vdso>> {
+/// Seeds `AT_RANDOM`, replaces the vDSO, and returns its address. Where ours cannot stand in, the kernel's is hidden.
+pub fn prepare(process: pid_t, random: &mut Stream) -> io::Result<Option<u64>> {
     let (registers, memory) = (sys::registers(process)?, Memory(process));
     let abi = Abi::of_code(&registers);
     let layout = abi.pointer_layout();
@@ -30,7 +31,7 @@ pub fn prepare(process: pid_t, random: &mut Stream) -> io::Result<Option<Vdso>> 
             libc::AT_NULL => return Ok(vdso),
             libc::AT_SYSINFO_EHDR => {
                 if abi == Abi::X86_64 {
-                    vdso = Vdso::install(process, value).ok();
+                    vdso = Vdso(value).install(process).is_ok().then_some(value);
                 }
                 if vdso.is_none() {
                     memory.write(address, &layout.encode(&[libc::AT_IGNORE as i64]))?;

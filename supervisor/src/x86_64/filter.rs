@@ -1,10 +1,11 @@
 //! The seccomp filters: which system calls stop for us. Each stop costs tens of microseconds, so the lists are tight.
 
-use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
+use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 use self::Test::{AnyBit, Is, IsNot, NoBit};
 use super::abi::Abi;
 use crate::Settings;
+use crate::syscall::Syscall;
 
 /// Offsets in the kernel's `seccomp_data`.
 const NUMBER: u32 = 0;
@@ -24,94 +25,94 @@ enum Test {
 }
 
 /// Matches a call that passes all the tests.
-type Rule = (c_long, &'static [Test]);
+type Rule = (Syscall, &'static [Test]);
 
 /// Calls whose answer a plan decides.
 const ANSWERED: &[Rule] = &[
-    (libc::SYS_newfstatat, &[]),
-    (libc::SYS_statx, &[]),
-    (libc::SYS_fstat, &[]),
-    (libc::SYS_stat, &[]),
-    (libc::SYS_lstat, &[]),
-    (libc::SYS_futex, &[AnyBit(1, libc::FUTEX_CLOCK_REALTIME), IsNot(3, 0)]),
-    (libc::SYS_clock_gettime, &[Is(0, libc::CLOCK_REALTIME)]),
-    (libc::SYS_clock_gettime, &[Is(0, libc::CLOCK_REALTIME_COARSE)]),
-    (libc::SYS_clock_gettime, &[Is(0, libc::CLOCK_REALTIME_ALARM)]),
-    (libc::SYS_clock_gettime, &[Is(0, libc::CLOCK_TAI)]),
-    (libc::SYS_gettimeofday, &[]),
-    (libc::SYS_time, &[]),
-    (libc::SYS_clock_nanosleep, &[AnyBit(1, libc::TIMER_ABSTIME)]),
-    (libc::SYS_timer_settime, &[AnyBit(1, libc::TIMER_ABSTIME)]),
-    (libc::SYS_timerfd_settime, &[AnyBit(1, libc::TFD_TIMER_ABSTIME)]),
-    (libc::SYS_getrandom, &[]),
-    (libc::SYS_getdents64, &[]),
-    (libc::SYS_getdents, &[]),
-    (libc::SYS_uname, &[]),
+    (Syscall::Newfstatat, &[]),
+    (Syscall::Statx, &[]),
+    (Syscall::Fstat, &[]),
+    (Syscall::Stat, &[]),
+    (Syscall::Lstat, &[]),
+    (Syscall::Futex, &[AnyBit(1, libc::FUTEX_CLOCK_REALTIME), IsNot(3, 0)]),
+    (Syscall::ClockGettime, &[Is(0, libc::CLOCK_REALTIME)]),
+    (Syscall::ClockGettime, &[Is(0, libc::CLOCK_REALTIME_COARSE)]),
+    (Syscall::ClockGettime, &[Is(0, libc::CLOCK_REALTIME_ALARM)]),
+    (Syscall::ClockGettime, &[Is(0, libc::CLOCK_TAI)]),
+    (Syscall::Gettimeofday, &[]),
+    (Syscall::Time, &[]),
+    (Syscall::ClockNanosleep, &[AnyBit(1, libc::TIMER_ABSTIME)]),
+    (Syscall::TimerSettime, &[AnyBit(1, libc::TIMER_ABSTIME)]),
+    (Syscall::TimerfdSettime, &[AnyBit(1, libc::TFD_TIMER_ABSTIME)]),
+    (Syscall::Getrandom, &[]),
+    (Syscall::Getdents64, &[]),
+    (Syscall::Getdents, &[]),
+    (Syscall::Uname, &[]),
 ];
 
 /// Calls that may lead to a random device or a daemon.
 const OPENING: &[Rule] = &[
-    (libc::SYS_openat, &[NoBit(2, NOT_FOR_READING)]),
-    (libc::SYS_open, &[NoBit(1, NOT_FOR_READING)]),
-    (libc::SYS_openat2, &[]),
-    (libc::SYS_connect, &[]),
-    (libc::SYS_bind, &[]),
-    (libc::SYS_listen, &[]),
+    (Syscall::Openat, &[NoBit(2, NOT_FOR_READING)]),
+    (Syscall::Open, &[NoBit(1, NOT_FOR_READING)]),
+    (Syscall::Openat2, &[]),
+    (Syscall::Connect, &[]),
+    (Syscall::Bind, &[]),
+    (Syscall::Listen, &[]),
 ];
 
 /// Waits with a time limit. Go's runtime naps thousands of times a second, with a `nanosleep` that asks for no
 /// remainder and a plain `FUTEX_WAIT`, so those are left out. Its timers use `epoll_pwait`.
 const TIMED_WAITS: &[Rule] = &[
-    (libc::SYS_clock_nanosleep, &[]),
-    (libc::SYS_nanosleep, &[IsNot(1, 0)]),
-    (libc::SYS_futex, &[Is(1, libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG), IsNot(3, 0)]),
-    (libc::SYS_select, &[IsNot(4, 0)]),
-    (libc::SYS_pselect6, &[IsNot(4, 0)]),
-    (libc::SYS_poll, &[IsNot(2, 0), NoBit(2, NEGATIVE)]),
-    (libc::SYS_ppoll, &[IsNot(2, 0)]),
-    (libc::SYS_epoll_wait, &[IsNot(3, 0), NoBit(3, NEGATIVE)]),
-    (libc::SYS_epoll_pwait, &[IsNot(3, 0), NoBit(3, NEGATIVE)]),
+    (Syscall::ClockNanosleep, &[]),
+    (Syscall::Nanosleep, &[IsNot(1, 0)]),
+    (Syscall::Futex, &[Is(1, libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG), IsNot(3, 0)]),
+    (Syscall::Select, &[IsNot(4, 0)]),
+    (Syscall::Pselect6, &[IsNot(4, 0)]),
+    (Syscall::Poll, &[IsNot(2, 0), NoBit(2, NEGATIVE)]),
+    (Syscall::Ppoll, &[IsNot(2, 0)]),
+    (Syscall::EpollWait, &[IsNot(3, 0), NoBit(3, NEGATIVE)]),
+    (Syscall::EpollPwait, &[IsNot(3, 0), NoBit(3, NEGATIVE)]),
 ];
 
 /// Calls by which a thread gets another tracer, or none.
 const DEBUGGING: &[Rule] = &[
-    (libc::SYS_ptrace, &[Is(0, libc::PTRACE_TRACEME as i32)]),
-    (libc::SYS_ptrace, &[Is(0, libc::PTRACE_ATTACH as i32)]),
-    (libc::SYS_ptrace, &[Is(0, libc::PTRACE_SEIZE as i32)]),
-    (libc::SYS_clone, &[AnyBit(0, libc::CLONE_UNTRACED)]),
+    (Syscall::Ptrace, &[Is(0, libc::PTRACE_TRACEME as i32)]),
+    (Syscall::Ptrace, &[Is(0, libc::PTRACE_ATTACH as i32)]),
+    (Syscall::Ptrace, &[Is(0, libc::PTRACE_SEIZE as i32)]),
+    (Syscall::Clone, &[AnyBit(0, libc::CLONE_UNTRACED)]),
 ];
 
 const TRACED: &[Rule] = &[
     // From standard input, unless byte by byte, as a shell's `read` does.
-    (libc::SYS_read, &[Is(0, libc::STDIN_FILENO), IsNot(2, 1)]),
-    (libc::SYS_write, &[Is(0, libc::STDOUT_FILENO)]),
-    (libc::SYS_write, &[Is(0, libc::STDERR_FILENO)]),
-    (libc::SYS_writev, &[Is(0, libc::STDOUT_FILENO)]),
-    (libc::SYS_writev, &[Is(0, libc::STDERR_FILENO)]),
-    (libc::SYS_openat, &[NoBit(2, libc::O_PATH)]),
-    (libc::SYS_open, &[NoBit(1, libc::O_PATH)]),
-    (libc::SYS_openat2, &[]),
-    (libc::SYS_creat, &[]),
-    (libc::SYS_sendfile, &[Is(0, libc::STDOUT_FILENO)]),
-    (libc::SYS_sendfile, &[Is(0, libc::STDERR_FILENO)]),
-    (libc::SYS_copy_file_range, &[Is(2, libc::STDOUT_FILENO)]),
-    (libc::SYS_copy_file_range, &[Is(2, libc::STDERR_FILENO)]),
-    (libc::SYS_splice, &[Is(2, libc::STDOUT_FILENO)]),
-    (libc::SYS_splice, &[Is(2, libc::STDERR_FILENO)]),
-    (libc::SYS_getcwd, &[]),
-    (libc::SYS_getpid, &[]),
-    (libc::SYS_getuid, &[]),
-    (libc::SYS_geteuid, &[]),
-    (libc::SYS_sched_getaffinity, &[]),
+    (Syscall::Read, &[Is(0, libc::STDIN_FILENO), IsNot(2, 1)]),
+    (Syscall::Write, &[Is(0, libc::STDOUT_FILENO)]),
+    (Syscall::Write, &[Is(0, libc::STDERR_FILENO)]),
+    (Syscall::Writev, &[Is(0, libc::STDOUT_FILENO)]),
+    (Syscall::Writev, &[Is(0, libc::STDERR_FILENO)]),
+    (Syscall::Openat, &[NoBit(2, libc::O_PATH)]),
+    (Syscall::Open, &[NoBit(1, libc::O_PATH)]),
+    (Syscall::Openat2, &[]),
+    (Syscall::Creat, &[]),
+    (Syscall::Sendfile, &[Is(0, libc::STDOUT_FILENO)]),
+    (Syscall::Sendfile, &[Is(0, libc::STDERR_FILENO)]),
+    (Syscall::CopyFileRange, &[Is(2, libc::STDOUT_FILENO)]),
+    (Syscall::CopyFileRange, &[Is(2, libc::STDERR_FILENO)]),
+    (Syscall::Splice, &[Is(2, libc::STDOUT_FILENO)]),
+    (Syscall::Splice, &[Is(2, libc::STDERR_FILENO)]),
+    (Syscall::Getcwd, &[]),
+    (Syscall::Getpid, &[]),
+    (Syscall::Getuid, &[]),
+    (Syscall::Geteuid, &[]),
+    (Syscall::SchedGetaffinity, &[]),
 ];
 
 /// Every C library and Go makes one of these calls before it looks at the vDSO.
-const STARTING: &[Rule] = &[(libc::SYS_brk, &[Is(0, 0)]), (libc::SYS_arch_prctl, &[])];
+const STARTING: &[Rule] = &[(Syscall::Brk, &[Is(0, 0)]), (Syscall::ArchPrctl, &[])];
 
 /// io_uring would do all this behind our back.
-const REFUSED: &[Rule] = &[(libc::SYS_io_uring_setup, &[])];
+const REFUSED: &[Rule] = &[(Syscall::IoUringSetup, &[])];
 /// This would close the program's memory to us. It succeeds, and does nothing.
-const IGNORED: &[Rule] = &[(libc::SYS_prctl, &[Is(0, libc::PR_SET_DUMPABLE), Is(1, 0)])];
+const IGNORED: &[Rule] = &[(Syscall::Prctl, &[Is(0, libc::PR_SET_DUMPABLE), Is(1, 0)])];
 
 /// The filter of the whole tree. A stop's message is the index of its ABI.
 pub fn for_ptrace(settings: &Settings) -> Vec<sock_filter> {

@@ -2,12 +2,14 @@
 
 use std::io;
 
-use libc::{c_int, c_long, pid_t, user_regs_struct};
+use libc::{c_int, pid_t, user_regs_struct};
 
 use super::abi::Abi;
 use super::events::{CALL_STOP, Events};
+use super::stop;
+use super::stop::with_arguments;
 use super::sys::{self, Request};
-use super::tracee::{self, with_arguments};
+use crate::syscall::Syscall;
 
 pub struct Injector<'e> {
     events: &'e mut Events,
@@ -44,7 +46,7 @@ pub fn inject<T>(
 }
 
 impl Injector<'_> {
-    pub fn call(&mut self, call: c_long, arguments: &[u64]) -> io::Result<u64> {
+    pub fn call(&mut self, call: Syscall, arguments: &[u64]) -> io::Result<u64> {
         let registers = user_regs_struct {
             rip: self.instruction,
             rax: self.abi.numbers(call)[0] as u64,
@@ -55,7 +57,7 @@ impl Injector<'_> {
         for _start_and_end in 0..2 {
             self.run_until(Request::UntilCallEnds, |status| libc::WSTOPSIG(status) == CALL_STOP)?;
         }
-        match tracee::result(self.thread, self.abi)? {
+        match stop::result(self.thread, self.abi)? {
             error @ -4095..0 => Err(io::Error::other(io::Error::from_raw_os_error(-error as i32))),
             result => Ok(result as u64),
         }

@@ -2,27 +2,16 @@
 
 mod abi;
 mod calls;
-mod clock;
 mod detach;
 mod events;
 mod exec;
 mod filter;
-mod gaps;
 mod inject;
-mod kernel;
-mod listing;
-mod mtimes;
 mod notified;
-mod open;
-mod program;
-mod random;
 mod random_device;
-mod sockets;
+mod stop;
 mod sys;
-mod trace;
-mod tracee;
 mod vdso;
-mod waits;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
@@ -35,18 +24,19 @@ use libc::{c_int, pid_t};
 
 use self::calls::Unfinished;
 use self::events::{CALL_STOP, Events};
-use self::gaps::SharedCoverage;
-use self::listing::Listings;
-use self::mtimes::Mtimes;
-use self::program::Program;
-use self::random::{Seeds, Stream};
 use self::random_device::RandomDevices;
-use self::sockets::Sockets;
+use self::stop::Stop;
 use self::sys::Request;
-use self::trace::{Pending, Tracer};
-use self::tracee::{Stop, status_field};
-use self::waits::Waits;
-use crate::Settings;
+use crate::call::status_field;
+use crate::gaps::SharedCoverage;
+use crate::listing::Listings;
+use crate::mtimes::Mtimes;
+use crate::program::Program;
+use crate::random::{Seeds, Stream};
+use crate::sockets::Sockets;
+use crate::trace::{Pending, Tracer};
+use crate::waits::Waits;
+use crate::{Settings, clock, mtimes, program};
 
 const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACESYSGOOD
@@ -209,7 +199,7 @@ impl Supervisor<'_> {
             command: seed.command,
             name: program::name(&command_line),
             compares_mtimes: mtimes::is_comparer(&program::executable(process), self.settings),
-            vdso: vdso.as_ref().ok().copied().flatten(),
+            vdso_address: vdso.as_ref().ok().copied().flatten(),
             siblings: before.program.children.clone(),
             ..Program::default()
         };

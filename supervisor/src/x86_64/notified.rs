@@ -1,7 +1,7 @@
 //! Answers the calls of a thread that has another tracer, and those of its descendants, by seccomp notification.
 //!
 //! A notification cannot amend a call's result, so we make each such call ourselves. These threads are not traced, and
-//! their `/dev/urandom` is the real one. We cannot tell when they wait for the clock, so it runs from their first read.
+//! their `/dev/urandom` is the real one, which we record as a gap. We cannot tell when they wait for the clock, so it runs from their first read.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -13,16 +13,20 @@ use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
 use samebits_model::coverage::Gap;
 
 use super::abi::Abi;
-use super::clock::{self, Deadline, Reading};
-use super::gaps::SharedCoverage;
-use super::listing::Listings;
-use super::mtimes::{self, Mtimes, Stat};
-use super::random::Stream;
-use super::sockets::Sockets;
-use super::tracee::Call;
 use super::vdso::{self, Vdso};
-use super::{kernel, program, sys};
+use super::{random_device, sys};
 use crate::Settings;
+use crate::call::Call;
+use crate::call::copy_descriptor;
+use crate::clock::{self, Deadline, Reading};
+use crate::gaps::SharedCoverage;
+use crate::listing::Listings;
+use crate::mtimes::{self, Mtimes, Stat};
+use crate::open::Open;
+use crate::random::Stream;
+use crate::sockets::Sockets;
+use crate::syscall::Syscall;
+use crate::{kernel, program};
 
 /// A wait on a futex ends early this often, which its caller must allow for anyway.
 const WAIT_STEP: Duration = Duration::from_millis(1);
@@ -52,7 +56,7 @@ pub fn serve(
     let serve = move || {
         while let Ok(Some(notice)) = sys::receive_notification(listener.as_fd()) {
             let abi = Abi::of_audit_code(notice.data.arch);
-            let call = Call::new(notice.pid as i32, abi, notice.data.nr.into(), notice.data.args);
+            let call = abi.decode(notice.pid as i32, notice.data.nr.into(), notice.data.args);
             if let Some(sleep) = server.sleep_until_deadline(&call) {
                 // Other threads must have their answers meanwhile.
                 let listener = listener.clone();
@@ -62,8 +66,8 @@ pub fn serve(
                 });
                 continue;
             }
-            let answer = server.answer(&call).unwrap_or_else(|error| {
-                server.coverage.note_error(call.thread(), Some(call.number), &error);
+            let answer = server.answer(&call, abi).unwrap_or_else(|error| {
+                server.coverage.note_error(call.thread(), Some(call.syscall), &error);
                 None
             });
             // This fails only if a signal has interrupted the call.
@@ -75,34 +79,37 @@ pub fn serve(
 
 impl Server {
     /// `None` leaves the call to the kernel.
-    fn answer(&mut self, call: &Call) -> io::Result<Option<i64>> {
+    fn answer(&mut self, call: &Call, abi: Abi) -> io::Result<Option<i64>> {
         if !self.settings.holds {
             return Ok(None);
         }
         if let Some(stat) = Stat::of(call) {
-            return self.stat(call, &stat);
+            return self.stat(call, abi, &stat);
+        }
+        if Open::of(call)?.is_some_and(|open| random_device::is_at(&call.path_from(libc::AT_FDCWD, &open.path))) {
+            return Err(io::Error::other("it opens /dev/urandom under a debugger"));
         }
         if let Some(deadline) = Deadline::of(call)? {
             return self.wait(call, &deadline);
         }
-        Ok(Some(match call.number {
-            libc::SYS_clock_gettime | libc::SYS_gettimeofday | libc::SYS_time => clock::tell(call, self.now(call))?,
-            libc::SYS_getrandom => self.random.serve(call)?,
-            libc::SYS_uname => {
+        Ok(Some(match call.syscall {
+            Syscall::ClockGettime | Syscall::Gettimeofday | Syscall::Time => clock::tell(call, self.now(call))?,
+            Syscall::Getrandom => self.random.serve(call)?,
+            Syscall::Uname => {
                 call.memory.write(call.arguments[0], &sys::uname()?)?;
                 kernel::amend_uname(call, &self.settings).map(|()| 0)?
             }
-            libc::SYS_getdents | libc::SYS_getdents64 => {
-                let folder = sys::copy_descriptor(call.thread(), call.arguments[0] as i32)?;
+            Syscall::Getdents | Syscall::Getdents64 => {
+                let folder = copy_descriptor(call.thread(), call.arguments[0] as i32)?;
                 let served = self.listings.serve(call, self.settings.order)?;
                 if let Some(position) = served.position {
                     lseek(&folder, position as i64, Whence::SeekSet)?;
                 }
                 served.result
             }
-            libc::SYS_bind | libc::SYS_listen => return self.sockets.note_server(call).map(|()| None),
-            libc::SYS_connect => return self.connect(call).map(|()| None),
-            libc::SYS_brk | libc::SYS_arch_prctl => return replace_vdso(call).map(|()| None),
+            Syscall::Bind | Syscall::Listen => return self.sockets.note_server(call).map(|()| None),
+            Syscall::Connect => return self.connect(call).map(|()| None),
+            Syscall::Brk | Syscall::ArchPrctl => return replace_vdso(call, abi).map(|()| None),
             _ => return Ok(None),
         }))
     }
@@ -115,7 +122,7 @@ impl Server {
         reading.running_since(*self.first_read.get_or_insert_with(clock::monotonic_now)).now()
     }
 
-    fn stat(&mut self, call: &Call, stat: &Stat) -> io::Result<Option<i64>> {
+    fn stat(&mut self, call: &Call, abi: Abi, stat: &Stat) -> io::Result<Option<i64>> {
         let path = stat.read_path(call)?;
         let is_of_descriptor = path.as_os_str().is_empty();
         // `/proc/self` would be ours.
@@ -123,11 +130,11 @@ impl Server {
         if means_something_else || (is_of_descriptor && stat.flags & libc::AT_EMPTY_PATH == 0) {
             return Ok(None);
         }
-        if call.abi == Abi::I386 && call.number != libc::SYS_statx {
+        if abi == Abi::I386 && call.syscall != Syscall::Statx {
             return Err(is_32_bit());
         }
         let flags = if is_of_descriptor { 0 } else { stat.flags };
-        let wanted = (call.number == libc::SYS_statx).then_some(call.arguments[3] as u32 | libc::STATX_MTIME);
+        let wanted = (call.syscall == Syscall::Statx).then_some(call.arguments[3] as u32 | libc::STATX_MTIME);
         // The kernel gives the program the same error.
         let Ok(answer) = sys::stat(&call.path_from(stat.folder, &path), flags, wanted) else { return Ok(None) };
         call.memory.write(stat.answer, &answer)?;
@@ -135,7 +142,7 @@ impl Server {
     }
 
     fn sleep_until_deadline(&mut self, call: &Call) -> Option<Duration> {
-        if !self.settings.holds || call.number != libc::SYS_clock_nanosleep {
+        if !self.settings.holds || call.syscall != Syscall::ClockNanosleep {
             return None;
         }
         let deadline = Deadline::of(call).ok()??;
@@ -144,13 +151,13 @@ impl Server {
 
     fn wait(&mut self, call: &Call, deadline: &Deadline) -> io::Result<Option<i64>> {
         let left = self.time_until(call, deadline);
-        match call.number {
-            libc::SYS_futex if left.is_zero() => Ok(Some((-libc::ETIMEDOUT).into())),
-            libc::SYS_futex => {
+        match call.syscall {
+            Syscall::Futex if left.is_zero() => Ok(Some((-libc::ETIMEDOUT).into())),
+            Syscall::Futex => {
                 thread::sleep(WAIT_STEP);
                 Ok(Some(0))
             }
-            libc::SYS_timerfd_settime => set_timer(call, left).map(|()| Some(0)),
+            Syscall::TimerfdSettime => set_timer(call, left).map(|()| Some(0)),
             _ => Err(io::Error::other("it sets a POSIX timer under a debugger")),
         }
     }
@@ -175,7 +182,7 @@ impl Server {
 
 /// Makes a `timerfd_settime` for the thread, with its deadline as a delay.
 fn set_timer(call: &Call, delay: Duration) -> io::Result<()> {
-    let timer = sys::copy_descriptor(call.thread(), call.arguments[0] as i32)?;
+    let timer = copy_descriptor(call.thread(), call.arguments[0] as i32)?;
     let [tv_sec, tv_nsec] = call.memory.words(call.arguments[2], call.layout)?;
     // A delay of zero would disarm it.
     let it_value = Timespec { tv_sec: delay.as_secs() as i64, tv_nsec: delay.subsec_nanos().max(1).into() };
@@ -192,12 +199,12 @@ fn set_timer(call: &Call, delay: Duration) -> io::Result<()> {
 }
 
 /// We see no exec here, so this is done at a call that comes early in every program.
-fn replace_vdso(call: &Call) -> io::Result<()> {
-    if call.abi == Abi::I386 {
+fn replace_vdso(call: &Call, abi: Abi) -> io::Result<()> {
+    if abi == Abi::I386 {
         return Err(is_32_bit());
     }
-    match vdso::auxiliary_value(call.thread(), call.abi.pointer_layout(), libc::AT_SYSINFO_EHDR)? {
-        Some(address) => Vdso::install(call.thread(), address).map(drop),
+    match vdso::auxiliary_value(call.thread(), abi.pointer_layout(), libc::AT_SYSINFO_EHDR)? {
+        Some(address) => Vdso(address).install(call.thread()),
         None => Ok(()),
     }
 }

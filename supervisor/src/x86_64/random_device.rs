@@ -16,9 +16,11 @@ use libc::pid_t;
 
 use super::events::Events;
 use super::inject::inject;
-use super::open::Open;
-use super::random::Stream;
-use super::tracee::{Stop, descriptor};
+use super::stop::Stop;
+use crate::call::descriptor;
+use crate::open::Open;
+use crate::random::Stream;
+use crate::syscall::Syscall;
 
 const DEVICES: [u64; 2] = [libc::makedev(1, 8), libc::makedev(1, 9)];
 const CHUNK_BYTES: usize = 1 << 15;
@@ -46,9 +48,8 @@ impl RandomDevices {
         random: &mut Stream,
     ) -> io::Result<()> {
         let thread = stop.call.thread();
-        let file = fs::metadata(descriptor(thread, opened))?;
         let is_read = flags & (libc::O_WRONLY | libc::O_PATH) == 0;
-        if !is_read || !file.file_type().is_char_device() || !DEVICES.contains(&file.rdev()) {
+        if !is_read || !is_at(descriptor(thread, opened).as_ref()) {
             return Ok(());
         }
         let name = format!("/dev/shm/.samebits-random-{thread}");
@@ -76,20 +77,24 @@ impl RandomDevices {
     }
 }
 
+pub fn is_at(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.file_type().is_char_device() && DEVICES.contains(&file.rdev()))
+}
+
 fn connect(events: &mut Events, stop: &Stop, name: &str, opened: u64, flags: i32) -> io::Result<()> {
     let low_water_mark = i32::MAX.to_le_bytes();
     let address = [&(libc::AF_UNIX as u16).to_le_bytes(), name.as_bytes(), &[0]].concat();
     let mark_at = stop.lend(&[&low_water_mark[..], &address].concat())?;
     let address_at = mark_at + low_water_mark.len() as u64;
-    inject(events, stop.call.thread(), stop.call.abi, stop.registers.rip - 2, |injector| {
+    inject(events, stop.call.thread(), stop.abi, stop.registers.rip - 2, |injector| {
         let kind = libc::SOCK_STREAM | libc::SOCK_CLOEXEC;
-        let socket = injector.call(libc::SYS_socket, &[libc::AF_UNIX as u64, kind as u64, 0])?;
+        let socket = injector.call(Syscall::Socket, &[libc::AF_UNIX as u64, kind as u64, 0])?;
         let option = [socket, libc::SOL_SOCKET as u64, libc::SO_RCVLOWAT as u64, mark_at, low_water_mark.len() as u64];
         let replaced = injector
-            .call(libc::SYS_connect, &[socket, address_at, address.len() as u64])
-            .and_then(|_| injector.call(libc::SYS_setsockopt, &option))
-            .and_then(|_| injector.call(libc::SYS_dup3, &[socket, opened, flags as u64]));
-        injector.call(libc::SYS_close, &[socket])?;
+            .call(Syscall::Connect, &[socket, address_at, address.len() as u64])
+            .and_then(|_| injector.call(Syscall::Setsockopt, &option))
+            .and_then(|_| injector.call(Syscall::Dup3, &[socket, opened, flags as u64]));
+        injector.call(Syscall::Close, &[socket])?;
         replaced.map(drop)
     })
 }

@@ -6,7 +6,7 @@
 
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -14,9 +14,7 @@ use libc::{c_int, c_uint, pid_t, sock_filter, user_regs_struct};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
-use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
-
-use super::tracee::status_field;
+use procfs::process::Process;
 
 const PTRACE_GETSIGMASK: c_uint = 0x420a;
 const PTRACE_SETSIGMASK: c_uint = 0x420b;
@@ -30,7 +28,7 @@ unsafe extern "C" {
 
 /// `None` in the child. The process must have one thread.
 pub fn fork() -> io::Result<Option<pid_t>> {
-    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+    if Process::myself().and_then(|process| process.stat()).map_err(io::Error::other)?.num_threads != 1 {
         return Err(io::Error::other("the supervisor must start in a process with one thread"));
     }
     // SAFETY: with no other thread, no lock can be held, so the child may do all that the parent may.
@@ -100,12 +98,6 @@ pub fn blocked_signals(thread: pid_t) -> io::Result<u64> {
 pub fn block_signals(thread: pid_t, mask: u64) -> io::Result<()> {
     // SAFETY: the kernel reads as many bytes as we say that `mask` has.
     checked(unsafe { libc::ptrace(PTRACE_SETSIGMASK as _, thread, size_of::<u64>(), &raw const mask) }).map(drop)
-}
-
-/// Our own descriptor for what a thread has open. The two share their file position.
-pub fn copy_descriptor(thread: pid_t, number: c_int) -> io::Result<OwnedFd> {
-    let process = rustix::process::Pid::from_raw(status_field(thread, "Tgid")?).ok_or(io::ErrorKind::InvalidData)?;
-    Ok(pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, number, PidfdGetfdFlags::empty())?)
 }
 
 /// `None` once no thread has the listener's filter.

@@ -7,16 +7,13 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
 
 use libc::pid_t;
 
-use super::abi::Layout;
-use super::clock::{Reading, monotonic_now};
 use super::sys;
-
-/// How long a frozen time is repeated. We must go on seeing some reads, to notice a program that waits for the clock.
-pub const FROZEN_ANSWER_LASTS: Duration = Duration::from_millis(5);
+use crate::clock::{Reading, monotonic_now};
+use crate::syscall::Layout;
+use crate::waits::FROZEN_ANSWER_LASTS;
 
 /// Offsets of the words in `vdso.s`, which all count nanoseconds.
 const EXPIRES: u64 = 176;
@@ -26,13 +23,12 @@ const OFFSET: u64 = 192;
 
 /// Where our library lies in a program.
 #[derive(Clone, Copy)]
-pub struct Vdso(u64);
+pub struct Vdso(pub u64);
 
 impl Vdso {
-    pub fn install(process: pid_t, address: u64) -> io::Result<Self> {
+    pub fn install(self, process: pid_t) -> io::Result<()> {
         // Unlike `process_vm_writev`, this file can write to pages that are read-only.
-        File::options().write(true).open(format!("/proc/{process}/mem"))?.write_all_at(&sys::SAMEBITS_VDSO, address)?;
-        Ok(Self(address))
+        File::options().write(true).open(format!("/proc/{process}/mem"))?.write_all_at(&sys::SAMEBITS_VDSO, self.0)
     }
 
     /// Other threads may be reading, so each step changes one word, and leaves a valid answer.

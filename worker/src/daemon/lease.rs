@@ -1,7 +1,7 @@
 //! Does one leased task, while renewing the lease and streaming the log.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -32,15 +32,32 @@ struct LeaseClient<'a> {
     lease: &'a Lease,
     task_io: TaskIo,
     saw_full_disk: AtomicBool,
+    /// The server said that the task is no longer ours.
+    has_ended: AtomicBool,
     /// Why the server would not renew a lease that had not ended.
     refusal: OnceLock<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum TransferError {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error(transparent)]
+    File(#[from] io::Error),
 }
 
 pub fn run_task(state: &DaemonState, lease: &Lease) {
     let task = lease.task;
     tracing::debug!(%task, work = %lease.work, "leased");
     let task_io = TaskIo::guarding(Secrets::new(lease.secrets.clone()));
-    let client = LeaseClient { state, lease, task_io, saw_full_disk: AtomicBool::new(false), refusal: OnceLock::new() };
+    let client = LeaseClient {
+        state,
+        lease,
+        task_io,
+        saw_full_disk: AtomicBool::new(false),
+        has_ended: AtomicBool::new(false),
+        refusal: OnceLock::new(),
+    };
     let finished = thread::scope(|scope| {
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(|| client.keep_alive(ended));
@@ -51,7 +68,7 @@ pub fn run_task(state: &DaemonState, lease: &Lease) {
         client.retry(|| Ok(client.request(Method::POST, "completion").json(&completion).call().map(drop)?))
     });
     let Err(error) = finished else { return };
-    if error.downcast_ref().and_then(CallError::status) == Some(StatusCode::CONFLICT) {
+    if client.has_ended.load(Ordering::Relaxed) {
         return tracing::info!(%task, "the lease has ended");
     }
     let trouble = client.refusal.get().cloned().or((!client.task_io.is_stopped()).then(|| format!("{error:#}")));
@@ -96,23 +113,23 @@ impl LeaseClient<'_> {
     }
 
     /// Makes a call again while the trouble may pass and the lease may still hold.
-    fn retry<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
+    fn retry<T>(&self, call: impl Fn() -> Result<T, TransferError>) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;
-        let may_retry = |error: &anyhow::Error| {
-            error.downcast_ref().is_some_and(CallError::is_passing)
-                && !self.task_io.is_stopped()
-                && Instant::now() < deadline
-        };
         loop {
-            match call() {
-                Err(error) if may_retry(&error) => thread::sleep(RETRY_PAUSE),
-                answer => return answer,
+            let error = match call() {
+                Err(TransferError::Call(error)) => error,
+                answer => return Ok(answer?),
+            };
+            self.has_ended.fetch_or(error.status() == Some(StatusCode::CONFLICT), Ordering::Relaxed);
+            if !error.is_passing() || self.task_io.is_stopped() || Instant::now() >= deadline {
+                return Err(error.into());
             }
+            thread::sleep(RETRY_PAUSE);
         }
     }
 
     /// A download that breaks off is the server's trouble, and a write that fails is ours.
-    fn download(&self, digest: Digest, to: &Path) -> Result<()> {
+    fn download(&self, digest: Digest, to: &Path) -> Result<(), TransferError> {
         let (mut response, mut file) = (self.blob(Method::GET, digest).call()?, File::create(to)?);
         let mut chunk = vec![0; 1 << 16];
         loop {

@@ -4,6 +4,8 @@ mod tables;
 
 use std::ops::Range;
 
+use object::elf::{self, FileType, Machine, ProgramType, SectionFlags, SectionType};
+
 use super::reader::{string_at, within};
 use super::{
     Architecture, Codec, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, PartKind, Program, Reader,
@@ -11,35 +13,10 @@ use super::{
 
 pub const FORMAT: Format = Format { name: "ELF", recognises: |bytes| bytes.starts_with(b"\x7fELF"), split };
 
-const ET_REL: u64 = 1;
-const ET_EXEC: u64 = 2;
-const PT_LOAD: u64 = 1;
-const PT_GNU_STACK: u64 = 0x6474_e551;
-const SHT_SYMTAB: u64 = 2;
-const SHT_STRTAB: u64 = 3;
-const SHT_RELA: u64 = 4;
-const SHT_HASH: u64 = 5;
-const SHT_DYNAMIC: u64 = 6;
-const SHT_NOTE: u64 = 7;
-const SHT_NOBITS: u64 = 8;
-const SHT_REL: u64 = 9;
-const SHT_DYNSYM: u64 = 11;
-const SHT_GNU_HASH: u64 = 0x6fff_fff6;
-const SHT_GNU_VERDEF: u64 = 0x6fff_fffd;
-const SHT_GNU_VERNEED: u64 = 0x6fff_fffe;
-const SHT_GNU_VERSYM: u64 = 0x6fff_ffff;
-const SHF_ALLOC: u64 = 2;
-const SHF_EXECINSTR: u64 = 4;
-const SHF_STRINGS: u64 = 0x20;
-const SHF_INFO_LINK: u64 = 0x40;
-const SHF_TLS: u64 = 0x400;
-const SHF_COMPRESSED: u64 = 0x800;
-const SHN_XINDEX: u64 = 0xffff;
-
 struct SectionHeader {
     name: u64,
-    kind: u64,
-    flags: u64,
+    kind: SectionType,
+    flags: SectionFlags,
     address: u64,
     offset: u64,
     size: u64,
@@ -55,11 +32,11 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     };
     let mut reader = Reader::new(bytes, 0, endian);
     reader.opaque("e_ident", 16, FieldKind::Other)?;
-    let kind = reader.integer("e_type", 2, FieldKind::Other)?;
-    let architecture = match reader.integer("e_machine", 2, FieldKind::Other)? {
-        3 => Architecture::X86,
-        62 => Architecture::X86_64,
-        183 => Architecture::Aarch64,
+    let kind = FileType(reader.integer("e_type", 2, FieldKind::Other)? as u16);
+    let architecture = match Machine(reader.integer("e_machine", 2, FieldKind::Other)? as u16) {
+        elf::EM_386 => Architecture::X86,
+        elf::EM_X86_64 => Architecture::X86_64,
+        elf::EM_AARCH64 => Architecture::Aarch64,
         _ => Architecture::Other,
     };
     reader.integer("e_version", 4, FieldKind::Other)?;
@@ -79,8 +56,8 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         architecture,
         endian,
         width,
-        is_object: kind == ET_REL,
-        fixed_addresses: kind == ET_EXEC,
+        is_object: kind == elf::ET_REL,
+        fixed_addresses: kind == elf::ET_EXEC,
         image_base: None,
     };
     let mut layout = Layout { fields: reader.finish(), program: Some(program), ..Layout::default() };
@@ -93,49 +70,50 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     reader.at = within(bytes, sections_at, 0)?.start;
     let first = section_header(&mut reader, width)?;
     let section_count = if section_count == 0 { first.size } else { section_count };
-    let names_number = if names_number == SHN_XINDEX { first.link } else { names_number };
+    let names_number = if names_number == u64::from(elf::SHN_XINDEX.0) { first.link } else { names_number };
     layout.fields.extend(first.fields);
     let headers = (1..section_count).map(|_| section_header(&mut reader, width)).collect::<Parsed<Vec<_>>>()?;
     let names = headers.get((names_number as usize).wrapping_sub(1));
     let names = names.map_or(Ok(0..0), |names| within(bytes, names.offset, names.size))?;
     for header in headers {
         let name = &bytes[string_at(bytes, &names, header.name)];
-        layout.parts.push(section(Reader::new(bytes, 0, endian), width, name, header, kind != ET_REL)?);
+        layout.parts.push(section(Reader::new(bytes, 0, endian), width, name, header, kind != elf::ET_REL)?);
     }
     Ok(layout)
 }
 
 /// Gives the segment as a part, for files without section headers.
 fn segment(reader: &mut Reader, width: usize) -> Parsed<Option<Part>> {
-    let kind = reader.integer("p_type", 4, FieldKind::Other)?;
+    let kind = ProgramType(reader.integer("p_type", 4, FieldKind::Other)? as u32);
     let mut flags = if width == 8 { reader.integer("p_flags", 4, FieldKind::Other)? } else { 0 };
     let offset = reader.integer("p_offset", width, FieldKind::Offset)?;
     let address = reader.integer("p_vaddr", width, FieldKind::Address)?;
     reader.integer("p_paddr", width, FieldKind::Address)?;
     let size = reader.integer("p_filesz", width, FieldKind::Size)?;
     let memory_size = match kind {
-        PT_GNU_STACK => reader.integer("stack size", width, FieldKind::Other)?,
+        elf::PT_GNU_STACK => reader.integer("stack size", width, FieldKind::Other)?,
         _ => reader.integer("p_memsz", width, FieldKind::Size)?,
     };
     if width == 4 {
         flags = reader.integer("p_flags", 4, FieldKind::Other)?;
     }
     reader.integer("p_align", width, FieldKind::Other)?;
-    let holds = if flags & 1 == 1 { PartKind::Code } else { PartKind::Data };
+    let part_kind = if flags & 1 == 1 { PartKind::Code } else { PartKind::Data };
     let memory = Some(address..address.saturating_add(memory_size));
-    let data = within(reader.bytes, offset, size).ok().filter(|_| kind == PT_LOAD);
-    Ok(data.map(|data| Part { memory, ..Part::section("LOAD", data, holds) }))
+    let data = within(reader.bytes, offset, size).ok().filter(|_| kind == elf::PT_LOAD);
+    Ok(data.map(|data| Part { memory, ..Part::section("LOAD", data, part_kind) }))
 }
 
 fn section_header(reader: &mut Reader, width: usize) -> Parsed<SectionHeader> {
     let name = reader.integer("sh_name", 4, FieldKind::Offset)?;
-    let kind = reader.integer("sh_type", 4, FieldKind::Other)?;
-    let flags = reader.integer("sh_flags", width, FieldKind::Other)?;
+    let kind = SectionType(reader.integer("sh_type", 4, FieldKind::Other)? as u32);
+    let flags = SectionFlags(reader.integer("sh_flags", width, FieldKind::Other)?);
     let address = reader.integer("sh_addr", width, FieldKind::Address)?;
     let offset = reader.integer("sh_offset", width, FieldKind::Offset)?;
-    let size = reader.integer("sh_size", width, if kind == SHT_NOBITS { FieldKind::Other } else { FieldKind::Size })?;
+    let size =
+        reader.integer("sh_size", width, if kind == elf::SHT_NOBITS { FieldKind::Other } else { FieldKind::Size })?;
     let link = reader.integer("sh_link", 4, FieldKind::PartNumber)?;
-    let names_part = flags & SHF_INFO_LINK != 0 || matches!(kind, SHT_REL | SHT_RELA);
+    let names_part = flags.contains(elf::SHF_INFO_LINK) || matches!(kind, elf::SHT_REL | elf::SHT_RELA);
     reader.integer("sh_info", 4, if names_part { FieldKind::PartNumber } else { FieldKind::Size })?;
     reader.integer("sh_addralign", width, FieldKind::Alignment)?;
     reader.integer("sh_entsize", width, FieldKind::Other)?;
@@ -143,20 +121,17 @@ fn section_header(reader: &mut Reader, width: usize) -> Parsed<SectionHeader> {
 }
 
 fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader, is_linked: bool) -> Parsed<Part> {
-    let data = if header.kind == SHT_NOBITS { 0..0 } else { within(reader.bytes, header.offset, header.size)? };
+    let data = if header.kind == elf::SHT_NOBITS { 0..0 } else { within(reader.bytes, header.offset, header.size)? };
     // Thread-local zeros share their addresses with the section after them.
-    let is_loaded = header.flags & SHF_ALLOC != 0 && !(header.kind == SHT_NOBITS && header.flags & SHF_TLS != 0);
+    let is_loaded = header.flags.contains(elf::SHF_ALLOC)
+        && !(header.kind == elf::SHT_NOBITS && header.flags.contains(elf::SHF_TLS));
     let memory = (is_linked && is_loaded).then(|| header.address..header.address.saturating_add(header.size));
     let mut part = Part { memory, ..Part::section(name, data.clone(), contents(name, &header)) };
     (reader.bytes, reader.at, reader.fields) = (&reader.bytes[..data.end], data.start, header.fields);
 
     if name == b".relro_padding" {
-        reader
-            .fields
-            .iter_mut()
-            .filter(|field| field.name == "sh_size")
-            .for_each(|field| field.meaning = FieldKind::Size);
-    } else if header.flags & SHF_COMPRESSED != 0 && !data.is_empty() {
+        reader.fields.iter_mut().filter(|field| field.name == "sh_size").for_each(|field| field.kind = FieldKind::Size);
+    } else if header.flags.contains(elf::SHF_COMPRESSED) && !data.is_empty() {
         let algorithm = reader.integer("ch_type", 4, FieldKind::Compression)?;
         reader.opaque("ch_reserved", width as u64 - 4, FieldKind::Other)?;
         let size = reader.integer("ch_size", width, FieldKind::Size)? as usize;
@@ -168,7 +143,7 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
         reader.endian = Endian::Big;
         part.codec = Some(Codec::Zlib { size: reader.integer("plain size", 8, FieldKind::Size)? as usize });
         part.data.start = reader.at;
-    } else if header.kind == SHT_NOTE {
+    } else if header.kind == elf::SHT_NOTE {
         let build_ids = std::iter::from_fn(|| note(&mut reader).ok()).flatten().collect::<Vec<_>>();
         reader.fields.extend(build_ids);
     } else if name == b".gnu_debuglink" && data.len() >= 8 {
@@ -180,17 +155,21 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
 
 fn contents(name: &[u8], header: &SectionHeader) -> PartKind {
     match header.kind {
-        SHT_SYMTAB | SHT_DYNSYM if header.flags & SHF_COMPRESSED == 0 => PartKind::Symbols(tables::symbols),
-        SHT_REL | SHT_RELA if header.flags & SHF_COMPRESSED == 0 => PartKind::Relocations(tables::relocations),
-        SHT_HASH | SHT_GNU_HASH | SHT_GNU_VERSYM => PartKind::SymbolIndex,
-        SHT_STRTAB => PartKind::Strings,
-        SHT_NOTE | SHT_DYNAMIC | SHT_GNU_VERDEF | SHT_GNU_VERNEED => PartKind::Metadata,
+        elf::SHT_SYMTAB | elf::SHT_DYNSYM if !header.flags.contains(elf::SHF_COMPRESSED) => {
+            PartKind::Symbols(tables::symbols)
+        }
+        elf::SHT_REL | elf::SHT_RELA if !header.flags.contains(elf::SHF_COMPRESSED) => {
+            PartKind::Relocations(tables::relocations)
+        }
+        elf::SHT_HASH | elf::SHT_GNU_HASH | elf::SHT_GNU_VERSYM => PartKind::SymbolIndex,
+        elf::SHT_STRTAB => PartKind::Strings,
+        elf::SHT_NOTE | elf::SHT_DYNAMIC | elf::SHT_GNU_VERDEF | elf::SHT_GNU_VERNEED => PartKind::Metadata,
         _ if name == b".eh_frame" => PartKind::Frames,
         _ if name == b".eh_frame_hdr" => PartKind::FrameIndex,
         _ if name == b".gnu_debugdata" => PartKind::File,
-        _ if header.flags & SHF_EXECINSTR != 0 => PartKind::Code,
-        _ if header.flags & SHF_ALLOC != 0 => PartKind::Data,
-        _ if header.flags & SHF_STRINGS != 0 => PartKind::Strings,
+        _ if header.flags.contains(elf::SHF_EXECINSTR) => PartKind::Code,
+        _ if header.flags.contains(elf::SHF_ALLOC) => PartKind::Data,
+        _ if header.flags.contains(elf::SHF_STRINGS) => PartKind::Strings,
         _ => PartKind::Metadata,
     }
 }

@@ -4,6 +4,8 @@ mod tables;
 
 use std::ops::Range;
 
+use object::pe;
+
 use super::FieldKind::{Address, BuildId, Checksum, Offset, Other, Size, Time, ToolVersion};
 use super::reader::{digits, string_at, until_nul, within};
 use super::{
@@ -34,10 +36,10 @@ fn coff_header(bytes: &[u8]) -> Option<usize> {
 }
 
 fn architecture(machine: u64) -> Architecture {
-    match machine {
-        0x014c => Architecture::X86,
-        0x8664 => Architecture::X86_64,
-        0xaa64 => Architecture::Aarch64,
+    match pe::Machine(machine as u16) {
+        pe::IMAGE_FILE_MACHINE_I386 => Architecture::X86,
+        pe::IMAGE_FILE_MACHINE_AMD64 => Architecture::X86_64,
+        pe::IMAGE_FILE_MACHINE_ARM64 => Architecture::Aarch64,
         _ => Architecture::Other,
     }
 }
@@ -124,10 +126,10 @@ fn section(
         .filter(|_| is_long)
         .map_or(name, |offset| &file[string_at(file, strings, offset)]);
     let offset = Endian::Little.read_at(reader.rest(), 12, 4).ok_or(Malformed::TRUNCATED)?;
-    let size_meaning = if offset == 0 { Other } else { Size };
-    let memory_size = reader.integer("VirtualSize", 4, size_meaning)?;
+    let size_kind = if offset == 0 { Other } else { Size };
+    let memory_size = reader.integer("VirtualSize", 4, size_kind)?;
     let address = reader.integer("VirtualAddress", 4, Address)?;
-    let file_size = reader.integer("SizeOfRawData", 4, size_meaning)?;
+    let file_size = reader.integer("SizeOfRawData", 4, size_kind)?;
     reader.integer("PointerToRawData", 4, Offset)?;
     let relocations_at = reader.integer("PointerToRelocations", 4, Offset)?;
     reader.integer("PointerToLinenumbers", 4, Offset)?;
@@ -141,7 +143,7 @@ fn section(
         tables.push(Part::section([name, RELOCATIONS].concat(), data, PartKind::Relocations(tables::relocations)));
     }
 
-    let holds = match name {
+    let kind = match name {
         b".debug_str" | b".debug_line_str" => PartKind::Strings,
         b".reloc" => PartKind::AddressIndex,
         _ if flags & IS_CODE != 0 => PartKind::Code,
@@ -151,7 +153,7 @@ fn section(
     let size = if image_base.is_some() { file_size.min(memory_size) } else { file_size };
     let data = if offset == 0 { 0..0 } else { within(file, offset, size)? };
     let memory = image_base.map(|base| base.saturating_add(address)..base.saturating_add(address + memory_size));
-    Ok(Part { memory, fields: reader.finish(), ..Part::section(name, data, holds) })
+    Ok(Part { memory, fields: reader.finish(), ..Part::section(name, data, kind) })
 }
 
 /// The times and the build id that lie inside sections.
@@ -193,11 +195,11 @@ fn mark_stamps(file: &[u8], layout: &mut Layout, directories: &[(u64, u64)]) {
             _ => {}
         }
     }
-    let found = marks.into_iter().filter_map(|(name, address, length, meaning, encoding)| {
-        find(address, length).map(|(part, range)| (part, Field::new(name, range, meaning, encoding)))
+    let found = marks.into_iter().filter_map(|(name, address, length, kind, encoding)| {
+        find(address, length).map(|(part, range)| (part, Field::new(name, range, kind, encoding)))
     });
     for (part, field) in found.collect::<Vec<_>>() {
         layout.parts[part].fields.push(field);
     }
-    layout.fields.iter_mut().filter(|field| field.meaning == Time).for_each(|field| field.meaning = stamp);
+    layout.fields.iter_mut().filter(|field| field.kind == Time).for_each(|field| field.kind = stamp);
 }

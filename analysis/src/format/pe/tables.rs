@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
-use super::{RELOCATIONS, STRINGS, SYMBOL_SIZE, SYMBOLS};
-use crate::format::reader::{string_at, until_nul};
-use crate::format::{Endian, Layout, Relocation, Symbol};
+use object::pe::{self, ImageRelocation, ImageSymbol};
+use object::{LittleEndian, pod};
 
-const EXTERNAL: u8 = 2;
-const STATIC: u8 = 3;
-const FILE: u8 = 103;
+use super::{RELOCATIONS, STRINGS, SYMBOLS};
+use crate::format::reader::{entries, string_at, until_nul};
+use crate::format::{Layout, Relocation, Symbol};
 
 /// A symbol's entry includes its auxiliary records, which hold a file's name or a section's size and checksum.
 pub fn symbols(file: &[u8], layout: &Layout, table: usize) -> Vec<Symbol> {
-    const SIZE: usize = SYMBOL_SIZE as usize;
+    const SIZE: usize = size_of::<ImageSymbol>();
     let strings = layout.parts.iter().rfind(|part| part.name == STRINGS).map_or(0..0, |part| part.data.clone());
     let table = &layout.parts[table].data;
     let name_in = |field: Range<usize>| match file[field.clone()] {
@@ -20,21 +19,24 @@ pub fn symbols(file: &[u8], layout: &Layout, table: usize) -> Vec<Symbol> {
         _ => field.start..field.start + until_nul(&file[field]).len(),
     };
     let (mut symbols, mut at) = (Vec::new(), table.start);
-    while let Some(record) = file[at..table.end].first_chunk::<SIZE>() {
-        let end = table.end.min(at + SIZE * (1 + usize::from(record[17])));
-        let (section, class) = (Endian::Little.read(&record[12..14]), record[16]);
-        let part = (section as usize).checked_sub(1).filter(|&part| section < 0xff00 && part < layout.parts.len());
-        let name = name_in(if class == FILE && end > at + SIZE { at + SIZE..end } else { at..at + 8 });
+    while let Ok((record, _)) = pod::from_bytes::<ImageSymbol>(&file[at..table.end]) {
+        let end = table.end.min(at + SIZE * (1 + usize::from(record.number_of_aux_symbols)));
+        let (section, class) = (record.section_number.get(LittleEndian), record.storage_class);
+        let part = usize::from(section).checked_sub(1).filter(|&part| section < 0xff00 && part < layout.parts.len());
+        let name =
+            name_in(if class == pe::IMAGE_SYM_CLASS_FILE && end > at + SIZE { at + SIZE..end } else { at..at + 8 });
         symbols.push(Symbol {
             entry: at - table.start..end - table.start,
             number: (at - table.start) / SIZE,
-            is_object: part.is_some() && matches!(class, EXTERNAL | STATIC) && !file[name.clone()].starts_with(b"."),
+            is_object: part.is_some()
+                && matches!(class, pe::IMAGE_SYM_CLASS_EXTERNAL | pe::IMAGE_SYM_CLASS_STATIC)
+                && !file[name.clone()].starts_with(b"."),
             name,
             part,
             // A file's value is the number of the next file's entry.
-            value: if class == FILE { 0 } else { Endian::Little.read(&record[8..12]) },
+            value: if class == pe::IMAGE_SYM_CLASS_FILE { 0 } else { record.value.get(LittleEndian).into() },
             size: None,
-            attributes: Endian::Little.read(&record[14..17]),
+            attributes: u64::from(record.typ.get(LittleEndian).0) | u64::from(class.0) << 16,
         });
         at = end;
     }
@@ -50,15 +52,15 @@ pub fn relocations(file: &[u8], layout: &Layout, table: usize) -> Vec<Relocation
     };
     let part = layout.parts.iter().position(points_here);
     let symbols = layout.parts.iter().position(|part| part.name == SYMBOLS);
-    let relocation = |(number, entry): (usize, &[u8])| Relocation {
-        entry: number * 10..(number + 1) * 10,
+    let relocation = |(_, entry, raw): (_, _, &ImageRelocation)| Relocation {
+        entry,
         part,
-        offset: Endian::Little.read(&entry[..4]),
-        kind: Endian::Little.read(&entry[8..]) as u32,
-        symbol: symbols.map(|symbols| (symbols, Endian::Little.read(&entry[4..8]) as usize)),
+        offset: raw.virtual_address.get(LittleEndian).into(),
+        kind: raw.typ.get(LittleEndian).0.into(),
+        symbol: symbols.map(|symbols| (symbols, raw.symbol_table_index.get(LittleEndian) as usize)),
         addend: 0,
         bias: 0,
         absolute_width: None,
     };
-    file[data.clone()].chunks_exact(10).enumerate().map(relocation).collect()
+    entries(&file[data.clone()]).map(relocation).collect()
 }

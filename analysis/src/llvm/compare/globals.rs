@@ -63,7 +63,7 @@ pub fn add_membership(modules: &Modules, pairing: &Pairing, findings: &mut Vec<R
         let values = modules.values(found.map(|global| global.map_or(&[][..], |global| global.header)));
         let summary = format!("Only side {} has it.", if entry.a.is_some() { 'A' } else { 'B' });
         findings.extend(
-            found.first().map(|global| RawDifference::new(Cause::Code, &modules.site_of(global), summary, values)),
+            found.first().map(|global| RawDifference::new(Cause::Code, &modules.location_of(global), summary, values)),
         );
     }
     // Comdats are printed in the order of their users.
@@ -94,7 +94,7 @@ fn renaming(modules: &Modules, globals: Both<&Global>) -> Vec<RawDifference> {
     if names.same() {
         return Vec::new();
     }
-    let site = modules.site_of(globals.a).field("name");
+    let site = modules.location_of(globals.a).field("name");
     let findings = match globals.any(|global| global.linkage == Linkage::Visible) {
         true => strings::explain(modules.context, &site, names, Cause::Content),
         false => strings::explain(modules.context, &site, names, Cause::Naming),

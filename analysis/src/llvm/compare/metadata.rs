@@ -13,7 +13,7 @@ use super::strings;
 use crate::align::names::Pairing;
 use crate::both::Both;
 use crate::finding::{Location, RawDifference, tally};
-use crate::llvm::text::line::LineKind;
+use crate::llvm::text::line::TermKind;
 use crate::llvm::text::module::{Definition, Module};
 use crate::llvm::text::references::References;
 use crate::llvm::text::resolver::Resolver;
@@ -222,7 +222,7 @@ impl<'a> Graph<'a> {
                     self.children.push(child);
                     hasher.write_u8(0);
                 }
-                Kind::Global => resolver.global(token).unwrap_or(LineKind::Text(token.text)).hash(&mut hasher),
+                Kind::Global => resolver.global(token).unwrap_or(TermKind::Text(token.text)).hash(&mut hasher),
                 _ => hasher.write(token.text),
             }
         }

@@ -61,7 +61,7 @@ impl<'a> Modules<'a> {
         self.modules.map(|module| &module.globals[..])
     }
 
-    pub fn site_of(&self, global: &Global) -> Location {
+    pub fn location_of(&self, global: &Global) -> Location {
         let impact = if global.is_function { Impact::Code } else { Impact::Data };
         self.site.inside(Place::new(PlaceKind::Symbol, readable_name(global.symbol()))).touching(impact)
     }

@@ -39,12 +39,12 @@ pub fn compare(context: &Context, site: &Location, modules: Both<&Module>) -> Ve
     let mut findings = Vec::from_iter(order);
     let (computed, own): (Vec<_>, Vec<_>) = differing(groups, &pairing).partition(|&groups| is_computed(groups));
     for groups in own {
-        findings.extend(explain(context, &site_of(site, groups), groups));
+        findings.extend(explain(context, &location_of(site, groups), groups));
     }
     for groups in computed {
         match first_root(&findings, |_| true) {
             Some(root) => findings.push(follower(site, groups).following(Some(root))),
-            None => findings.extend(explain(context, &site_of(site, groups), groups)),
+            None => findings.extend(explain(context, &location_of(site, groups), groups)),
         }
     }
     findings
@@ -55,7 +55,7 @@ pub fn producer(context: &Context, site: &Location, modules: Both<&Module>) -> V
     let groups = modules.map(|module| &module.groups[..]);
     let producers =
         differing(groups, &pair(groups)).filter(|&found| is_named(found, PlaceKind::Field, names::PRODUCER));
-    producers.flat_map(|groups| explain(context, &site_of(site, groups), groups)).collect()
+    producers.flat_map(|groups| explain(context, &location_of(site, groups), groups)).collect()
 }
 
 /// Adds what the text does not show to `findings`, which holds a root.
@@ -64,7 +64,7 @@ pub fn add_unprinted(site: &Location, modules: Both<&Module>, findings: &mut Vec
     let root = first_root(findings, |_| true);
     let use_list_order = |groups: Groups| {
         let records = of_blocks(groups, |block| block == names::USE_LIST);
-        (!records.same()).then(|| spelling::use_list_order(&site_of(site, groups), first_change(records.slices())))
+        (!records.same()).then(|| spelling::use_list_order(&location_of(site, groups), first_change(records.slices())))
     };
     let (mut unprinted, mut reencoded) = (Vec::new(), Vec::new());
     for groups in differing(groups, &pair(groups)) {
@@ -114,10 +114,10 @@ fn is_named(groups: Groups, kind: PlaceKind, name: &str) -> bool {
 fn follower(site: &Location, groups: Groups) -> RawDifference {
     let cause = if is_named(groups, PlaceKind::Field, names::MODULE_HASH) { Cause::Checksum } else { Cause::Offset };
     let values = first_change(of_blocks(groups, |_| true).slices());
-    RawDifference::new(cause, &site_of(site, groups), "It is computed from the module.", values)
+    RawDifference::new(cause, &location_of(site, groups), "It is computed from the module.", values)
 }
 
-fn site_of(site: &Location, groups: Groups) -> Location {
+fn location_of(site: &Location, groups: Groups) -> Location {
     let Some(Group { place, .. }) = groups.first() else { return site.clone() };
     match place.kind {
         PlaceKind::Symbol => {

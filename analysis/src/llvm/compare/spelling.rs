@@ -10,7 +10,7 @@ use crate::align::order::same_items;
 use crate::both::Both;
 use crate::finding::{Location, RawDifference, first_root, tally};
 use crate::llvm::text::body::{Block, Body};
-use crate::llvm::text::line::{Line, LineKind};
+use crate::llvm::text::line::{Line, TermKind};
 use crate::llvm::text::module::Global;
 use crate::llvm::text::tokens::{Kind, Token, is_numeral};
 
@@ -30,11 +30,11 @@ pub fn compare<'a>(
     let mut findings = cosmetic_diff.findings;
     if bodies.a.order != bodies.b.order {
         let label = |first| blocks.at(first).map(|block| block.lines[0].text);
-        findings.extend(modules.order(&modules.site_of(global), "blocks", pairs, label));
+        findings.extend(modules.order(&modules.location_of(global), "blocks", pairs, label));
     }
     let use_lists = bodies.map(|body| &body.use_lists[..]);
     if let Some(texts) = first_change(use_lists) {
-        let found = use_list_order(&modules.site_of(global), modules.values(texts));
+        let found = use_list_order(&modules.location_of(global), modules.values(texts));
         findings.push(unless_uses_changed(found, &findings));
     }
     findings
@@ -58,7 +58,7 @@ pub fn unless_uses_changed(mut order: RawDifference, findings: &[RawDifference])
 }
 
 fn first_change<'a>(lines: Both<&[Line<'a>]>) -> Option<Both<&'a [u8]>> {
-    let index = lines.a.iter().zip(lines.b).take_while(|(a, b)| a.meanings().eq(b.meanings())).count();
+    let index = lines.a.iter().zip(lines.b).take_while(|(a, b)| a.kinds().eq(b.kinds())).count();
     let texts = lines.map(|lines| lines.get(index).map_or(&[][..], |line| line.text));
     texts.any(|text| !text.is_empty()).then_some(texts)
 }
@@ -81,7 +81,7 @@ impl<'a> CosmeticDiff<'_, 'a> {
         match first_change(records) {
             Some(texts) => {
                 let is_moved =
-                    same_items(records.map(|lines| lines.iter().map(|line| line.meanings().collect::<Vec<_>>())));
+                    same_items(records.map(|lines| lines.iter().map(|line| line.kinds().collect::<Vec<_>>())));
                 self.debug_information(if is_moved { Cause::Ordering } else { Cause::Content }, texts);
             }
             None => records.a.iter().zip(records.b).for_each(|(a, b)| self.references(Both::new(a, b))),
@@ -93,7 +93,7 @@ impl<'a> CosmeticDiff<'_, 'a> {
         let Some(block) = block else {
             let terms = lines.a.terms.iter().zip(&lines.b.terms);
             let parameters =
-                terms.filter(|(term, _)| matches!(term.meaning, LineKind::Local(_)) && self.global.is_function);
+                terms.filter(|(term, _)| matches!(term.kind, TermKind::Local(_)) && self.global.is_function);
             let names: Vec<_> = parameters.map(|(a, b)| Both::new(a.token, b.token)).collect();
             return names.into_iter().for_each(|names| self.name(names.map(Some)));
         };
@@ -104,7 +104,7 @@ impl<'a> CosmeticDiff<'_, 'a> {
             _ => return,
         };
         if !lines.map(Line::written_order).same() {
-            let site = self.modules.site_of(self.global).inside(block_place(block.lines[0].defines));
+            let site = self.modules.location_of(self.global).inside(block_place(block.lines[0].defines));
             let mut found =
                 RawDifference::new(Cause::Ordering, &site, summary, self.modules.values(lines.map(|line| line.text)));
             if self.findings.len() < code::MOST_ROWS {
@@ -128,7 +128,7 @@ impl<'a> CosmeticDiff<'_, 'a> {
     fn name(&mut self, names: Both<Option<Token<'a>>>) {
         let bare = names.map(|name| name.map_or(&[][..], |name| name.name()));
         if !bare.same() && !bare.all(is_numeral) && self.renamed.insert(bare.a) {
-            let site = self.modules.site_of(self.global).touching(Impact::Metadata);
+            let site = self.modules.location_of(self.global).touching(Impact::Metadata);
             let found = Vec::from_iter(strings::label(self.modules.context, &site, bare));
             self.modules.placed(found, bare).into_iter().for_each(|found| tally(&mut self.findings, found));
         }
@@ -146,7 +146,7 @@ impl<'a> CosmeticDiff<'_, 'a> {
     }
 
     fn debug_information(&mut self, cause: Cause, texts: Both<&[u8]>) {
-        let site = self.modules.site_of(self.global).touching(Impact::Metadata);
+        let site = self.modules.location_of(self.global).touching(Impact::Metadata);
         let found = RawDifference::new(cause, &site, "Only the debug information differs.", self.modules.values(texts));
         tally(&mut self.findings, found);
     }

@@ -2,7 +2,7 @@
 
 pub use super::flow::Block;
 use super::flow::Flow;
-use super::line::{Line, LineKind};
+use super::line::{Line, TermKind};
 use super::resolver::Resolver;
 
 pub struct Body<'a> {
@@ -26,7 +26,7 @@ impl<'a> Body<'a> {
             line.sort_incoming();
         }
         if let Some(name) = header.terms.iter_mut().find(|term| global.is_function && term.token == global.name) {
-            name.meaning = LineKind::Text(b"@");
+            name.kind = TermKind::Text(b"@");
         }
         let mut body = Self { header, blocks, order, use_lists, sharing: Vec::new() };
         body.sharing = resolver.sharing(body.lines().flat_map(|line| &line.terms).map(|term| term.token));
@@ -47,6 +47,6 @@ impl<'a> Body<'a> {
     pub fn means_the_same_as(&self, other: &Self) -> bool {
         self.sharing == other.sharing
             && self.lines().count() == other.lines().count()
-            && self.lines().zip(other.lines()).all(|(ours, theirs)| ours.meanings().eq(theirs.meanings()))
+            && self.lines().zip(other.lines()).all(|(ours, theirs)| ours.kinds().eq(theirs.kinds()))
     }
 }

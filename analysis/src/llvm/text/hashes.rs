@@ -4,7 +4,7 @@ use samebits_model::digest::Digest;
 use samebits_model::section::{Hashing, Level};
 
 use super::body::{Block, Body};
-use super::line::{Line, LineKind};
+use super::line::{Line, TermKind};
 use super::module::{Linkage, Module};
 use super::resolver::Resolver;
 use super::tokens::{Kind, Token, significant};
@@ -65,12 +65,12 @@ pub fn of_global<'a>(resolver: &mut Resolver<'a>, index: usize, hashing: Hashing
 fn settings(resolver: &mut Resolver) -> Digest {
     let (module, mut bytes) = (resolver.module, Vec::new());
     let fields = module.fields.iter().filter(|(name, _)| !matches!(*name, "source_filename" | "ModuleID"));
-    fields.for_each(|(_, value)| LineKind::Text(value).encode(&mut bytes));
+    fields.for_each(|(_, value)| TermKind::Text(value).encode(&mut bytes));
     let mut named: Vec<_> = module.named_metadata.iter().filter(|found| !found.name.is_any(PROVENANCE)).collect();
     named.sort_by_key(|found| found.name.text);
     for found in named {
-        LineKind::Text(found.name.text).encode(&mut bytes);
-        resolver.line(found.value).meanings().for_each(|meaning| meaning.encode(&mut bytes));
+        TermKind::Text(found.name.text).encode(&mut bytes);
+        resolver.line(found.value).kinds().for_each(|kind| kind.encode(&mut bytes));
     }
     Digest::of(bytes)
 }
@@ -94,16 +94,16 @@ impl Encoder<'_> {
 
     fn line(&self, line: &Line, bytes: &mut Vec<u8>) {
         if self.hashing.level == Level::Shape {
-            LineKind::Text(line.opcode()).encode(bytes);
-            return line.targets().for_each(|target| target.meaning.encode(bytes));
+            TermKind::Text(line.opcode()).encode(bytes);
+            return line.targets().for_each(|target| target.kind.encode(bytes));
         }
         let ignored = self.ignored(line);
         let order =
             if self.hashing.level == Level::Exact { line.written_order() } else { (0..ignored.len()).collect() };
         for index in order {
             let term = line.terms[index];
-            if ignored[index] { LineKind::Text(b"?") } else { term.meaning }.encode(bytes);
-            if self.hashing.level == Level::Exact && !ignored[index] && term.meaning != LineKind::Text(b"@") {
+            if ignored[index] { TermKind::Text(b"?") } else { term.kind }.encode(bytes);
+            if self.hashing.level == Level::Exact && !ignored[index] && term.kind != TermKind::Text(b"@") {
                 self.spelling(term.token, bytes);
             }
         }
@@ -111,7 +111,7 @@ impl Encoder<'_> {
             let name = line.defines.filter(|name| name.kind != Kind::Global);
             name.iter().chain(&line.remarks).for_each(|&token| self.spelling(token, bytes));
         }
-        LineKind::Text(b"\n").encode(bytes);
+        TermKind::Text(b"\n").encode(bytes);
     }
 
     /// A node's number depends on the rest of the module, so debug information stands for its own fields instead.
@@ -119,10 +119,10 @@ impl Encoder<'_> {
         match (token.kind, self.module.definition(token).map(|node| &self.module.definitions[node])) {
             (Kind::Node, Some(node)) if node.class().is_some() => {
                 let fields = significant(node.value).filter(|token| token.kind != Kind::Node);
-                fields.for_each(|token| LineKind::Text(token.text).encode(bytes));
+                fields.for_each(|token| TermKind::Text(token.text).encode(bytes));
             }
             (Kind::Local | Kind::Global | Kind::Label | Kind::MetadataName, _) => {
-                LineKind::Text(token.text).encode(bytes);
+                TermKind::Text(token.text).encode(bytes);
             }
             _ => {}
         }
@@ -139,7 +139,7 @@ impl Encoder<'_> {
             is_operand
                 && match term.token.kind {
                     Kind::Global if is_called => ignores_callees,
-                    Kind::Global => ignores_constants && matches!(term.meaning, LineKind::Content(_)),
+                    Kind::Global => ignores_constants && matches!(term.kind, TermKind::Content(_)),
                     Kind::Local => false,
                     _ => ignores_constants,
                 }

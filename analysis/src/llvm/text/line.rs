@@ -1,4 +1,4 @@
-//! One instruction, label or header, as tokens that each have a meaning.
+//! One instruction, label or header, as tokens that each have a kind.
 
 use std::ops::Range;
 
@@ -22,11 +22,11 @@ pub struct Line<'a> {
 #[derive(Clone, Copy)]
 pub struct Term<'a> {
     pub token: Token<'a>,
-    pub meaning: LineKind<'a>,
+    pub kind: TermKind<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum LineKind<'a> {
+pub enum TermKind<'a> {
     Text(&'a [u8]),
     Local(Slot),
     /// A global, by a number that it shares with its partner in another module.
@@ -57,7 +57,7 @@ impl<'a> Line<'a> {
                     line.terms.pop_if(|last| last.token.is(","));
                     line.remarks.extend([Some(token), tokens.next()].into_iter().flatten());
                 }
-                _ => line.terms.push(Term { token, meaning: LineKind::Text(token.text) }),
+                _ => line.terms.push(Term { token, kind: TermKind::Text(token.text) }),
             }
         }
         if line.opcode() == b"switch" {
@@ -77,8 +77,8 @@ impl<'a> Line<'a> {
         self.opcode().starts_with(b"#dbg_") || self.opcode() == b"call" && calls_debug()
     }
 
-    pub fn meanings(&self) -> impl Iterator<Item = LineKind<'a>> + Clone {
-        self.terms.iter().map(|term| term.meaning)
+    pub fn kinds(&self) -> impl Iterator<Item = TermKind<'a>> + Clone {
+        self.terms.iter().map(|term| term.kind)
     }
 
     /// The blocks that it may jump to.
@@ -98,7 +98,7 @@ impl<'a> Line<'a> {
             }
             match term.token.kind {
                 Kind::Number => !follows(&["align", "(", "cc"]) && !token(index + 1).is_some_and(|next| next.is("x")),
-                Kind::Local => !matches!(term.meaning, LineKind::Content(_)),
+                Kind::Local => !matches!(term.kind, TermKind::Content(_)),
                 Kind::Global => true,
                 Kind::String => term.token.text[0] == b'c',
                 _ => term.token.is_any(LITERALS),
@@ -114,7 +114,7 @@ impl<'a> Line<'a> {
         order
     }
 
-    /// Sorts a phi's pairs by their blocks, which must have their meanings by now.
+    /// Sorts a phi's pairs by their blocks, which must have their kinds by now.
     pub fn sort_incoming(&mut self) {
         if self.opcode() != b"phi" {
             return;
@@ -127,7 +127,7 @@ impl<'a> Line<'a> {
                 pairs.push(start..index);
             }
         }
-        self.sort_groups(&pairs, |pair| pair[pair.len() - 1].meaning);
+        self.sort_groups(&pairs, |pair| pair[pair.len() - 1].kind);
     }
 
     /// Branch weights go by position, so a switch that has them stays as it is.
@@ -139,11 +139,11 @@ impl<'a> Line<'a> {
             && (close - open - 1).is_multiple_of(CASE)
         {
             let cases: Vec<_> = (open + 1..close).step_by(CASE).map(|start| start..start + CASE).collect();
-            self.sort_groups(&cases, |case| case[1].meaning);
+            self.sort_groups(&cases, |case| case[1].kind);
         }
     }
 
-    fn sort_groups(&mut self, groups: &[Range<usize>], key: impl Fn(&[Term<'a>]) -> LineKind<'a>) {
+    fn sort_groups(&mut self, groups: &[Range<usize>], key: impl Fn(&[Term<'a>]) -> TermKind<'a>) {
         let mut sorted: Vec<_> = groups.iter().map(|group| &self.terms[group.clone()]).collect();
         sorted.sort_by_key(|group| key(group));
         let (mut terms, mut done) = (Vec::with_capacity(self.terms.len()), 0);
@@ -156,8 +156,8 @@ impl<'a> Line<'a> {
     }
 }
 
-impl LineKind<'_> {
-    /// Appends a form that is the same on every machine, and that no other meaning begins with.
+impl TermKind<'_> {
+    /// Appends a form that is the same on every machine, and that no other kind begins with.
     pub fn encode(self, bytes: &mut Vec<u8>) {
         let mut tagged = |tag: u8, number: usize, rest: &[u8]| {
             bytes.push(tag);

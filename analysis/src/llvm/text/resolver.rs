@@ -5,27 +5,27 @@ use foldhash::{HashMap, HashMapExt};
 use samebits_model::digest::Digest;
 
 use super::flow::{Flow, Locals};
-use super::line::{Line, LineKind, Term};
+use super::line::{Line, Term, TermKind};
 use super::module::{Definition, Linkage, Module};
 use super::tokens::{Kind, Token, significant};
 
 /// Past this depth of references, a name means itself.
 const DEEPEST: usize = 100;
-const CYCLE: LineKind = LineKind::Text(b"cycle");
+const CYCLE: TermKind = TermKind::Text(b"cycle");
 
 pub struct Resolver<'a> {
     pub module: &'a Module<'a>,
     /// For each global, the number that it shares with its partner. Without them, a global means its name.
     pair_numbers: Option<Vec<usize>>,
     nodes: HashMap<usize, Node<'a>>,
-    literals: HashMap<usize, LineKind<'a>>,
+    literals: HashMap<usize, TermKind<'a>>,
     /// Of the functions whose blocks have their addresses taken.
     foreign_locals: HashMap<usize, Locals<'a>>,
     depth: usize,
 }
 
 struct Node<'a> {
-    meaning: LineKind<'a>,
+    kind: TermKind<'a>,
     is_distinct: bool,
     /// The nodes that it names and that are, or lead to, distinct ones.
     links: Vec<usize>,
@@ -47,50 +47,50 @@ impl<'a> Resolver<'a> {
     pub(super) fn resolve(&mut self, terms: &mut [Term<'a>], locals: &Locals) {
         for index in 0..terms.len() {
             let token = terms[index].token;
-            let meaning = match token.kind {
+            let kind = match token.kind {
                 Kind::Local => self.local(terms, index, locals),
                 Kind::Global => self.global(token),
                 Kind::Node => self.module.definition(token).map(|node| self.node(node)),
                 _ => continue,
             };
-            terms[index].meaning = meaning.unwrap_or(LineKind::Text(token.text));
+            terms[index].kind = kind.unwrap_or(TermKind::Text(token.text));
         }
     }
 
-    pub fn global(&mut self, name: Token) -> Option<LineKind<'a>> {
+    pub fn global(&mut self, name: Token) -> Option<TermKind<'a>> {
         let index = self.module.global(name)?;
         if let Some(numbers) = &self.pair_numbers {
-            return Some(LineKind::Paired(numbers[index]));
+            return Some(TermKind::Paired(numbers[index]));
         }
         let global = &self.module.globals[index];
         if global.linkage == Linkage::Literal && self.depth < DEEPEST && !self.literals.contains_key(&index) {
             self.literals.insert(index, CYCLE);
             self.depth += 1;
-            let content = content(self.line(global.header).meanings());
+            let content = content(self.line(global.header).kinds());
             self.depth -= 1;
             self.literals.insert(index, content);
         }
         self.literals.get(&index).copied()
     }
 
-    pub fn node(&mut self, index: usize) -> LineKind<'a> {
+    pub fn node(&mut self, index: usize) -> TermKind<'a> {
         let definition = &self.module.definitions[index];
         if let Some(node) = self.nodes.get(&index) {
-            return node.meaning;
+            return node.kind;
         }
         if definition.is_debug_information {
-            return LineKind::Text(b"debug information");
+            return TermKind::Text(b"debug information");
         }
         if self.depth >= DEEPEST {
-            return LineKind::Text(definition.name.text);
+            return TermKind::Text(definition.name.text);
         }
-        self.nodes.insert(index, Node { meaning: CYCLE, is_distinct: false, links: Vec::new() });
+        self.nodes.insert(index, Node { kind: CYCLE, is_distinct: false, links: Vec::new() });
         self.depth += 1;
         let node = self.read_node(definition);
         self.depth -= 1;
-        let meaning = node.meaning;
+        let kind = node.kind;
         self.nodes.insert(index, node);
-        meaning
+        kind
     }
 
     /// Numbers the distinct nodes behind `tokens` as they are first met, and gives the number of each use.
@@ -116,7 +116,7 @@ impl<'a> Resolver<'a> {
         let pointees: Vec<_> = (1..terms.len()).filter(|&index| terms[index].token.is("*")).collect();
         for index in pointees.into_iter().map(|star| star - 1) {
             terms[index].token = terms[index + 1].token;
-            terms[index].meaning = terms[index + 1].meaning;
+            terms[index].kind = terms[index + 1].kind;
         }
         // Commas and marks go too, so that it does not matter whether there is a label or a location at all.
         let is_debug = |token: Token| {
@@ -129,7 +129,7 @@ impl<'a> Resolver<'a> {
         let is_distinct = terms.first().is_some_and(|first| first.token.is("distinct"));
         let children = terms.iter().filter_map(|term| self.module.definition(term.token));
         let mut links: Vec<_> = children.filter(|&child| self.leads_to_distinct(child)).collect();
-        let mut meanings: Vec<_> = terms.iter().map(|term| term.meaning).collect();
+        let mut kinds: Vec<_> = terms.iter().map(|term| term.kind).collect();
         let members = terms.iter().filter(|term| term.token.kind != Kind::Punctuation).count();
         // A list of alias scopes is a set. Only their labels can tell one order from another.
         if links.len() == members && links.iter().all(|link| self.nodes[link].is_distinct) {
@@ -138,16 +138,16 @@ impl<'a> Resolver<'a> {
                 tokens.find(|token| token.kind == Kind::String).map(|token| token.text)
             };
             links.sort_by_cached_key(label);
-            meanings.sort();
+            kinds.sort();
         }
-        Node { meaning: content(meanings.into_iter()), is_distinct, links }
+        Node { kind: content(kinds.into_iter()), is_distinct, links }
     }
 
     fn leads_to_distinct(&self, node: usize) -> bool {
         self.nodes.get(&node).is_some_and(|node| node.is_distinct || !node.links.is_empty())
     }
 
-    fn local(&mut self, terms: &[Term], index: usize, locals: &Locals) -> Option<LineKind<'a>> {
+    fn local(&mut self, terms: &[Term], index: usize, locals: &Locals) -> Option<TermKind<'a>> {
         let name = terms[index].token;
         if let [.., keyword, _, function, _] = &terms[..index]
             && keyword.token.is("blockaddress")
@@ -155,11 +155,11 @@ impl<'a> Resolver<'a> {
             let (module, function) = (self.module, self.module.global(function.token)?);
             let locals =
                 self.foreign_locals.entry(function).or_insert_with(|| Flow::of(&module.globals[function]).locals);
-            return locals.slot(name.name()).map(LineKind::Local);
+            return locals.slot(name.name()).map(TermKind::Local);
         }
         match (locals.slot(name.name()), self.module.definition(name)) {
-            (Some(slot), None) => Some(LineKind::Local(slot)),
-            (Some(slot), Some(_)) if !stands_as_type(terms, index) => Some(LineKind::Local(slot)),
+            (Some(slot), None) => Some(TermKind::Local(slot)),
+            (Some(slot), Some(_)) if !stands_as_type(terms, index) => Some(TermKind::Local(slot)),
             (_, definition) => Some(self.node(definition?)),
         }
     }
@@ -174,9 +174,9 @@ fn stands_as_type(terms: &[Term], index: usize) -> bool {
         || token(index + 1).is_some_and(|next| matches!(next.kind, Kind::Local | Kind::Global) || next.is("*"))
 }
 
-fn content<'a>(meanings: impl Iterator<Item = LineKind<'a>>) -> LineKind<'a> {
+fn content<'a>(kinds: impl Iterator<Item = TermKind<'a>>) -> TermKind<'a> {
     let mut bytes = Vec::with_capacity(256);
-    meanings.for_each(|meaning| meaning.encode(&mut bytes));
+    kinds.for_each(|kind| kind.encode(&mut bytes));
     let hash = Digest::of(bytes).0;
-    LineKind::Content(std::array::from_fn(|index| hash[index]))
+    TermKind::Content(std::array::from_fn(|index| hash[index]))
 }

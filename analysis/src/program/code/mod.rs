@@ -130,7 +130,7 @@ impl<'a> Pair<'a> {
         });
         nearby.a.iter().zip(&nearby.b).map(|(&a, &b)| Both::new(a, b)).find_map(|starts| {
             let part = self.programs.map.same_thing(starts)?;
-            let is_data = matches!(self.code.a.image.layout.parts[part].holds, crate::format::PartKind::Data);
+            let is_data = matches!(self.code.a.image.layout.parts[part].kind, crate::format::PartKind::Data);
             self.programs.map.same_thing(starts.with(lengths, u64::wrapping_add)).filter(|&end| is_data && end == part)
         })
     }

@@ -48,7 +48,7 @@ pub fn search_fix<'e>(
     source: &'e Snapshot,
     located: &LocatedSteps,
 ) -> Result<FixSearch, Pending> {
-    let (recipe, mut scripts) = (&tasks.state.recipe, located.scripts.clone());
+    let (recipe, mut scripts) = (tasks.recipe, located.scripts.clone());
     let date = fixed_date(tasks, source);
     let mut targets = Vec::new();
     for (step, causes) in &located.steps {
@@ -147,7 +147,7 @@ fn what_is_left(compared: &Compared) -> String {
 
 /// The commit's time. Without one, a day before any real file's mtime, since some tools only clamp to it.
 fn fixed_date(tasks: &TaskCache, source: &Snapshot) -> i64 {
-    let declared = tasks.state.recipe.effective_toolchains().iter().find_map(Toolchain::source_date_epoch);
+    let declared = tasks.recipe.effective_toolchains().iter().find_map(Toolchain::source_date_epoch);
     declared.or(source.committed_at.map(|time| time.timestamp())).unwrap_or(EARLIEST_DATE)
 }
 

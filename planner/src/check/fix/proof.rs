@@ -74,7 +74,7 @@ fn run_proof<'e>(
     candidate: &CandidatePatch,
     scope: &str,
 ) -> Result<String, ProofStop<'e>> {
-    let original = &tasks.state.recipe;
+    let original = tasks.recipe;
     let mut recipe =
         Recipe { build: candidate.change.build.clone().unwrap_or_else(|| original.build.clone()), ..original.clone() };
     recipe.env.extend(candidate.change.env.clone());

@@ -24,6 +24,8 @@ pub struct Diagnosis<'e> {
     pub unexplained: DiffKeys,
     /// The budget ended it.
     pub was_cut_short: bool,
+    /// The host that was to make the experiments, if the held build failed there.
+    pub failing_host: Option<String>,
 }
 
 /// Varying this set, with this round's values, was seen to move the difference.

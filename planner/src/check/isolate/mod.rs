@@ -110,6 +110,7 @@ impl<'l, 'e> Search<'l, 'e> {
         let all: Vec<_> = initial.iter().cloned().chain(search.observations.into_values()).collect();
         let mut diagnosis = conclude(&all, search.flaky, &search.confirmed);
         diagnosis.was_cut_short = search.runner.is_over_budget;
+        diagnosis.failing_host = search.runner.held_run_failed.then(|| search.runner.host.clone());
         // On a host that holds less than the baseline's, held runs that differ are no sign of a race.
         if !search.runner.reference.machine.controls_as_much_as(&baseline.machine) {
             diagnosis.flaky.clear();

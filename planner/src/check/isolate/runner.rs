@@ -34,6 +34,7 @@ pub struct IsolationRunner<'l, 'e> {
     pub is_over_budget: bool,
     /// It needs a further run on its host, which has left while another is there.
     pub is_stranded: bool,
+    pub held_run_failed: bool,
 }
 
 #[derive(Clone)]
@@ -71,6 +72,7 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
             asked: BTreeSet::new(),
             is_over_budget: false,
             is_stranded: false,
+            held_run_failed: false,
         }
     }
 
@@ -78,7 +80,10 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
     pub fn measure_against_own_host(&mut self) -> Result<(), Pending> {
         if self.host != self.reference.host() {
             let held = self.run(&self.experiment(FactorSet::new(), 0), 0)?;
-            held.artifacts().ok_or(Pending)?;
+            self.held_run_failed = held.artifacts().is_none();
+            if self.held_run_failed {
+                return Err(Pending);
+            }
             self.reference = held;
         }
         Ok(())

@@ -9,7 +9,7 @@ use crate::cause::{self, timestamp};
 use crate::finding::{Key, Location, RawDifference, first_root};
 use crate::llvm::compare::modules::Modules;
 use crate::llvm::compare::strings;
-use crate::llvm::text::line::LineKind;
+use crate::llvm::text::line::TermKind;
 use crate::llvm::text::tokens::{Kind, Token};
 
 /// For each changed string, by its index on side A: its two lengths, and the finding about it.
@@ -39,8 +39,8 @@ pub fn string(
 /// The finding about a string, if all that differs is its length, written beside its address.
 pub fn length_of(rows: &[&Row], lengths: &Lengths) -> Option<Key> {
     let of_row = |row: &&Row| {
-        let mut strings = row.entries.a?.line.meanings().filter_map(|meaning| match meaning {
-            LineKind::Paired(global) => lengths.0.get(&global),
+        let mut strings = row.entries.a?.line.kinds().filter_map(|kind| match kind {
+            TermKind::Paired(global) => lengths.0.get(&global),
             _ => None,
         });
         let (sizes, root) = strings.next().filter(|_| !row.changes.is_empty())?;

@@ -13,7 +13,7 @@ use super::modules::Modules;
 use crate::both::Both;
 use crate::finding::RawDifference;
 use crate::llvm::text::body::Body;
-use crate::llvm::text::line::{Line, LineKind, Term};
+use crate::llvm::text::line::{Line, Term, TermKind};
 use crate::llvm::text::module::Module;
 use crate::llvm::text::resolver::Resolver;
 use crate::llvm::text::tokens::{Kind, Token};
@@ -32,7 +32,7 @@ pub fn explain<'a>(
     let global = &modules.globals().a[index];
     let rows = rows::line_up(bodies);
     let differing: Vec<_> = rows.iter().filter(|row| row.differs).collect();
-    let mut site = modules.site_of(global);
+    let mut site = modules.location_of(global);
     // LLVM infers attributes such as `range` from the body, so a changed instruction says more than a changed header.
     let is_in_body = |row: &&&Row| row.entries.any(|entry| entry.is_some_and(|entry| entry.block.is_some()));
     let Some(first) = differing.iter().find(is_in_body).or(differing.first()) else {
@@ -137,14 +137,14 @@ fn behind<'a>(mut terms: Both<Term<'a>>, resolvers: &mut Both<Resolver<'a>>) -> 
     let mut statements = None;
     for _ in 0..DEEPEST {
         let definitions = modules.with(terms, |module, term| {
-            let index = module.definition(term.token).filter(|_| matches!(term.meaning, LineKind::Content(_)))?;
+            let index = module.definition(term.token).filter(|_| matches!(term.kind, TermKind::Content(_)))?;
             Some(&module.definitions[index])
         });
         let Some(definitions) = definitions.complete() else { break };
         statements = Some(definitions.map(|definition| definition.statement));
         let lines = Both::new(resolvers.a.line(definitions.a.value), resolvers.b.line(definitions.b.value));
         let mut pairs = lines.a.terms.iter().zip(&lines.b.terms).filter(|(a, _)| a.token != definitions.a.name);
-        let Some((&a, &b)) = pairs.find(|(a, b)| a.meaning != b.meaning) else { break };
+        let Some((&a, &b)) = pairs.find(|(a, b)| a.kind != b.kind) else { break };
         terms = Both::new(a, b);
     }
     statements

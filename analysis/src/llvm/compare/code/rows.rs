@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use crate::align::tokens::{Step, steps};
 use crate::both::Both;
 use crate::llvm::text::body::Body;
-use crate::llvm::text::line::{Line, LineKind, Slot, Term};
+use crate::llvm::text::line::{Line, Slot, Term, TermKind};
 use crate::llvm::text::tokens::Token;
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ fn pair(entries: Both<&[Entry]>) -> Vec<Both<Option<usize>>> {
         return (0..entries.a.len()).map(|index| Both::new(Some(index), Some(index))).collect();
     }
     let key = |entry: &Entry| {
-        let unnumbered = entry.line.meanings().filter(|meaning| !matches!(meaning, LineKind::Local(_)));
+        let unnumbered = entry.line.kinds().filter(|kind| !matches!(kind, TermKind::Local(_)));
         FixedState::default().hash_one(unnumbered.collect::<Vec<_>>())
     };
     let keys = entries.map(|entries| entries.iter().map(key).collect::<Vec<_>>());
@@ -90,12 +90,12 @@ fn changes<'a>(lines: Both<&Line<'a>>, slots: &HashMap<Slot, Slot>) -> Option<Ve
     }
     let mut as_in_b = Line { terms: lines.a.terms.clone(), ..Line::default() };
     for term in &mut as_in_b.terms {
-        if let LineKind::Local(slot @ Slot { block: 1.., .. }) = term.meaning {
-            term.meaning = slots.get(&slot).map_or(LineKind::Text(b"lost"), |&slot| LineKind::Local(slot));
+        if let TermKind::Local(slot @ Slot { block: 1.., .. }) = term.kind {
+            term.kind = slots.get(&slot).map_or(TermKind::Text(b"lost"), |&slot| TermKind::Local(slot));
         }
     }
     as_in_b.sort_incoming();
-    let differs = |&index: &usize| as_in_b.terms[index].meaning != lines.b.terms[index].meaning;
+    let differs = |&index: &usize| as_in_b.terms[index].kind != lines.b.terms[index].kind;
     if !(0..as_in_b.terms.len()).any(|index| differs(&index)) {
         return Some(Vec::new());
     }

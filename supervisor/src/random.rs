@@ -1,0 +1,93 @@
+//! Seeded randomness, for `getrandom`, `AT_RANDOM` and `/dev/urandom`.
+//!
+//! One stream for all would be handed out in whatever order parallel jobs ask. So each program has its own, seeded by
+//! its parent program's seed, its command line, and how often that very command has been run.
+
+use std::collections::HashMap;
+use std::{fs, io};
+
+use libc::pid_t;
+use sha2::{Digest, Sha256};
+
+use crate::Settings;
+use crate::call::Call;
+
+/// The most that the kernel itself gives in one call.
+const MOST_AT_ONCE: usize = 1 << 25;
+
+pub struct Stream {
+    /// Of the program. Its forks and threads share it, and pass it on to the programs that they start.
+    lineage: u64,
+    key: u64,
+    children: u64,
+    generator: fastrand::Rng,
+}
+
+pub struct Seeds<'s> {
+    settings: &'s Settings,
+    occurrences: HashMap<u64, u64>,
+}
+
+pub struct Seed {
+    /// The same for each time that one parent runs one command line.
+    pub command: u64,
+    pub is_first: bool,
+    pub random: Stream,
+}
+
+impl Stream {
+    pub fn root(seed: u64) -> Self {
+        Self::new(seed, seed)
+    }
+
+    fn new(lineage: u64, key: u64) -> Self {
+        Self { lineage, key, children: 0, generator: fastrand::Rng::with_seed(key) }
+    }
+
+    pub fn child(&mut self) -> Self {
+        self.children += 1;
+        Self::new(self.lineage, mix(self.key, &self.children.to_ne_bytes()))
+    }
+
+    pub fn bytes(&mut self, count: usize) -> Vec<u8> {
+        let mut bytes = vec![0; count];
+        self.generator.fill(&mut bytes);
+        bytes
+    }
+
+    /// Fills the buffer of a `getrandom`, and returns the call's result.
+    pub fn serve(&mut self, call: &Call) -> io::Result<i64> {
+        let bytes = self.bytes((call.arguments[1] as usize).min(MOST_AT_ONCE));
+        call.memory.write(call.arguments[0], &bytes)?;
+        Ok(bytes.len() as i64)
+    }
+}
+
+impl<'s> Seeds<'s> {
+    pub fn new(settings: &'s Settings) -> Self {
+        Self { settings, occurrences: HashMap::new() }
+    }
+
+    pub fn for_program(&mut self, parent: &Stream, process: pid_t, command_line: &[u8]) -> Seed {
+        let folder = fs::read_link(format!("/proc/{process}/cwd")).unwrap_or_default();
+        let (line, folder) = (String::from_utf8_lossy(command_line), folder.to_string_lossy());
+        let words = line.split('\0').chain([&*folder]);
+        let command = words.fold(parent.lineage, |key, word| mix(key, self.steady(word).as_bytes()));
+        let occurrence = self.occurrences.entry(command).and_modify(|count| *count += 1).or_default();
+        Seed { command, is_first: *occurrence == 0, random: Stream::root(mix(command, &occurrence.to_ne_bytes())) }
+    }
+
+    /// A word without what other factors, or chance, put into it.
+    fn steady(&self, word: &str) -> String {
+        let is_job_count =
+            word.strip_prefix("-j").is_some_and(|count| count.bytes().all(|digit| digit.is_ascii_digit()));
+        let temporary = self.settings.temporary_folders.iter().filter_map(|folder| word.find(folder)).min();
+        let word = if is_job_count { "" } else { &word[..temporary.unwrap_or(word.len())] };
+        self.settings.unseeded_texts.iter().fold(word.into(), |word: String, text| word.replace(text, ""))
+    }
+}
+
+pub fn mix(key: u64, bytes: &[u8]) -> u64 {
+    let digest = Sha256::new().chain_update(key.to_ne_bytes()).chain_update(bytes).finalize();
+    u64::from_ne_bytes(digest.as_chunks().0[0])
+}

@@ -1,0 +1,197 @@
+//! Records which process read and wrote what.
+//!
+//! Files are known by inode, so renames, links, `mmap` and deletion need no stop of their own. A file is hashed when
+//! another process opens it, while it still exists. Of reads and writes, only those on the standard streams stop, because
+//! there the user is not who opened the file.
+
+mod files;
+mod questions;
+mod streams;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use libc::pid_t;
+use samebits_model::limits;
+use samebits_model::step::Question;
+use samebits_model::text::escape;
+use samebits_model::trace::{FILE_NAME, MISSED_GIT, Process, Seq, Trace, TraceSettings};
+
+use self::files::Written;
+use self::streams::{Pipe, Source};
+use crate::call::Call;
+use crate::call::descriptor;
+use crate::open::Open;
+use crate::syscall::Syscall;
+
+/// Besides the plan's own folders. The last three lead to descriptors that may be anything.
+const WRITABLE: [&str; 5] = ["/tmp/", "/var/tmp/", "/dev/fd/", "/dev/std", "/proc/self/fd/"];
+
+type Inode = (u64, u64);
+
+pub struct Tracer<'s> {
+    settings: &'s TraceSettings,
+    trace: Trace,
+    now: Seq,
+    entries: usize,
+    log: Option<Inode>,
+    files: HashMap<Inode, Written>,
+    pipes: HashMap<Inode, Pipe>,
+    /// For each process, where its standard streams led at its start.
+    streams: Vec<[Option<Inode>; 3]>,
+    /// Processes, with the versions that they have read.
+    seen: HashSet<(usize, usize)>,
+    variables: HashMap<Vec<u8>, usize>,
+    environments: HashMap<Vec<usize>, usize>,
+}
+
+/// A call that counts only if it succeeds.
+pub enum Pending {
+    Open { flags: i32 },
+    Read { from: Inode, into: Source },
+    Write { to: Inode, is_pipe: bool, from: Source, at: Seq },
+}
+
+impl<'s> Tracer<'s> {
+    pub fn new(settings: &'s TraceSettings) -> io::Result<Self> {
+        if settings.keeps_contents {
+            fs::create_dir_all(&settings.output)?;
+        }
+        Ok(Self {
+            settings,
+            trace: Trace { folders: settings.folders.clone(), ..Trace::default() },
+            now: 0,
+            entries: 0,
+            log: fs::metadata("/proc/self/fd/2").ok().as_ref().map(inode),
+            files: HashMap::new(),
+            pipes: HashMap::new(),
+            streams: Vec::new(),
+            seen: HashSet::new(),
+            variables: HashMap::new(),
+            environments: HashMap::new(),
+        })
+    }
+
+    /// Returns the index of the new process, unless the trace is full.
+    pub fn executed(&mut self, thread: pid_t, parent: Option<usize>, command_line: &[u8]) -> Option<usize> {
+        let started = self.tick()?;
+        let link = |name: &str| target(&format!("/proc/{thread}/{name}")).unwrap_or_default();
+        let (index, executable) = (self.trace.processes.len(), link("exe"));
+        let is_built = self.is_writable(executable.as_bytes());
+        let environment = self.environment(thread);
+        let argv = words(command_line).map(escape).collect();
+        let process =
+            Process { parent, started, argv, executable, environment, folder: link("cwd"), ..Process::default() };
+        self.trace.processes.push(process);
+        let streams = [0, 1, 2].map(|number| fs::metadata(descriptor(thread, number)).ok().as_ref().map(inode));
+        self.streams.push(streams);
+        streams.into_iter().skip(1).flatten().for_each(|output| self.inherited(output, index));
+        if is_built {
+            let _ = self.opened(index, &format!("/proc/{thread}/exe"), libc::O_RDONLY);
+        }
+        let _ = self.take_standard_input(thread, index);
+        Some(index)
+    }
+
+    pub fn begin_call(&mut self, process: usize, call: &Call, open: Option<&Open>) -> io::Result<Option<Pending>> {
+        self.trace.processes[process].asked.extend(questions::of_call(call));
+        let Some(&Open { ref path, flags, .. }) = open else {
+            return if call.syscall == Syscall::Read { self.begin_read(call) } else { self.begin_write(call) };
+        };
+        if flags & libc::O_DIRECTORY != 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE {
+            return Ok(None);
+        }
+        let path = path.as_os_str().as_bytes();
+        self.trace.processes[process].asked.extend(questions::of_path(path));
+        Ok((!path.starts_with(b"/") || self.is_writable(path)).then_some(Pending::Open { flags }))
+    }
+
+    pub fn end_call(&mut self, process: usize, thread: pid_t, pending: Pending, result: i64) -> io::Result<()> {
+        match pending {
+            _ if result < 0 => Ok(()),
+            Pending::Open { flags } => self.opened(process, &descriptor(thread, result as u64), flags),
+            Pending::Read { from, into } => {
+                into.pieces(thread, result as usize).map(|pieces| self.received(process, from, pieces))
+            }
+            Pending::Write { to, is_pipe, from, at } => {
+                self.wrote(process, to, is_pipe, at, from.pieces(thread, result as usize)?)
+            }
+        }
+    }
+
+    /// Writes the trace, and returns all that its processes asked. A trace that outgrew its limit is dropped whole, since
+    /// a part of one would blame the wrong process.
+    pub fn finish(mut self) -> io::Result<Option<BTreeSet<Question>>> {
+        self.note_what_is_left(Path::new(&self.settings.folders.source), "");
+        if self.settings.lists_home {
+            self.note_what_is_left(Path::new(&self.settings.folders.home), "~/");
+        }
+        self.connect_pipes()?;
+        if self.entries > limits::TRACE_ENTRIES {
+            return Ok(None);
+        }
+        fs::create_dir_all(&self.settings.output)?;
+        let has_repository = Path::new(&self.settings.folders.source).join(".git").exists();
+        if !has_repository && self.trace.processes.iter().any(questions::is_about_a_repository) {
+            File::create(self.settings.output.join(MISSED_GIT))?;
+        }
+        let mut file = BufWriter::new(File::create(self.settings.output.join(FILE_NAME))?);
+        serde_json::to_writer(&mut file, &self.trace)?;
+        file.flush()?;
+        Ok(Some(self.trace.processes.iter().flat_map(|process| &process.asked).copied().collect()))
+    }
+
+    /// `None` once the trace is full.
+    fn tick(&mut self) -> Option<Seq> {
+        (self.now, self.entries) = (self.now + 1, self.entries + 1);
+        (self.entries <= limits::TRACE_ENTRIES).then_some(self.now)
+    }
+
+    fn is_writable(&self, path: &[u8]) -> bool {
+        let folders = &self.settings.folders;
+        let own = [&folders.source, &folders.home, &folders.tmpdir].map(String::as_str);
+        own.into_iter().chain(WRITABLE).any(|folder| path.starts_with(folder.as_bytes()))
+    }
+
+    fn environment(&mut self, thread: pid_t) -> usize {
+        let block = fs::read(format!("/proc/{thread}/environ")).unwrap_or_default();
+        let mut environment = Vec::new();
+        for variable in words(&block) {
+            let index = self.variables.get(variable).copied().unwrap_or_else(|| {
+                self.variables.insert(variable.to_vec(), self.trace.variables.len());
+                self.trace.variables.push(escape(variable));
+                self.trace.variables.len() - 1
+            });
+            environment.push(index);
+        }
+        *self.environments.entry(environment).or_insert_with_key(|environment| {
+            self.trace.environments.push(environment.clone());
+            self.trace.environments.len() - 1
+        })
+    }
+}
+
+/// Each ends with a NUL.
+fn words(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    block.split_inclusive(|byte| *byte == 0).map(|word| word.strip_suffix(&[0]).unwrap_or(word))
+}
+
+/// The path that a link in `/proc` stands for.
+fn target(link: &str) -> io::Result<String> {
+    let path = fs::read_link(link)?;
+    let path = path.as_os_str().as_bytes();
+    Ok(escape(path.strip_suffix(b" (deleted)").unwrap_or(path)))
+}
+
+fn inode(metadata: &Metadata) -> Inode {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Node gives its children sockets where others give pipes.
+fn is_pipe(metadata: &Metadata) -> bool {
+    metadata.file_type().is_fifo() || metadata.file_type().is_socket()
+}
