@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 use samebits_model::api::DEFAULT_TEAM;
 use samebits_model::ids::CheckId;
+use sqlx::migrate::Migrator;
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{Connection, PgPool};
 use tokio_util::sync::CancellationToken;
@@ -25,6 +26,8 @@ use crate::queue::waiters::Waiters;
 use crate::signals::Signals;
 use crate::vault::Vault;
 use crate::{installation, teams};
+
+pub static MIGRATOR: Migrator = sqlx::migrate!();
 
 pub struct Config {
     pub database_url: String,
@@ -63,7 +66,7 @@ pub struct Shared {
 impl App {
     pub async fn open(config: Config) -> Result<Self> {
         let pool = connect(&config.database_url, config.connections).await?;
-        sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
+        MIGRATOR.run(&pool).await.context("cannot migrate the database")?;
         teams::create(&pool, DEFAULT_TEAM).await?;
         let (blobs, vault) =
             (Blobs::open(&config.storage, pool.clone())?, Vault::with_key_in(&config.secret_key_file)?);

@@ -36,7 +36,7 @@ use samebits_model::api::Role;
 use tokio::net::TcpListener;
 
 use self::app::App;
-pub use self::app::Config;
+pub use self::app::{Config, MIGRATOR};
 pub use self::blobs::audit::Audit;
 pub use self::blobs::retention::Retention;
 pub use self::blobs::store::Storage;

@@ -22,7 +22,7 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Metrics {
     pub leases: Counter,
     pub completions: Counter,
-    pub setbacks: Counter,
+    pub failed_attempts: Counter,
     pub set_aside: Counter,
     pub blobs_dropped: Counter,
     requests: Family<Labels, Histogram>,
@@ -33,7 +33,7 @@ impl Default for Metrics {
         Self {
             leases: Counter::default(),
             completions: Counter::default(),
-            setbacks: Counter::default(),
+            failed_attempts: Counter::default(),
             set_aside: Counter::default(),
             blobs_dropped: Counter::default(),
             requests: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.002, 4.0, 8))),
@@ -64,8 +64,8 @@ pub async fn render(app: &App, teams: &Teams) -> Result<String> {
         for (name, help, counter) in [
             ("leases", "Tasks that this server leased", &metrics.leases),
             ("completions", "Results that this server stored", &metrics.completions),
-            ("setbacks", "Leases that lapsed, or ended in a worker's trouble", &metrics.setbacks),
-            ("tasks_set_aside", "Tasks that had too many setbacks", &metrics.set_aside),
+            ("setbacks", "Leases that lapsed, or ended in a worker's trouble", &metrics.failed_attempts),
+            ("tasks_set_aside", "Tasks that had too many failed attempts", &metrics.set_aside),
             ("blobs_dropped", "Blobs that retention dropped", &metrics.blobs_dropped),
         ] {
             registry.register(name, help, counter.clone());

@@ -47,7 +47,8 @@ fn a_token_is_stored_hashed_and_its_revocation_ends_its_sessions() {
     };
     let token = admin(&["token", "create", "release bot", "--role", "read"]).trim().to_owned();
     let id = admin(&["token", "list"]).lines().find(|line| line.contains("release bot")).unwrap()[..36].to_owned();
-    assert_eq!(shell(&service.data(), &format!("grep -rl {token} . || true")), "");
+    let dump = format!("pg_dump '{}' > dump; grep -rl {token} . || true", service.database_url());
+    assert_eq!(shell(&service.data(), &dump), "");
 
     let link = admin(&["token", "link", &id]);
     let signed_in = http_client().get(link.trim()).send().unwrap();

@@ -15,15 +15,9 @@ fn diff(folder: &Path, arguments: &[&str]) -> (i32, String) {
 #[test]
 fn a_report_gives_the_place_the_cause_both_values_and_a_remedy() {
     let files = folder(&[("one", "title\nbuilt on alder\n"), ("two", "title\nbuilt on birch\n")]);
-    let report = "Data differs; no code was found to differ.
-
-one:2
-  hostname. A host's name differs.
-  - built on alder
-  + built on birch
-  Leave the host's name out, or let the packager set a fixed one.
-";
-    assert_eq!(diff(files.path(), &["one", "two"]), (1, report.to_owned()));
+    let (status, report) = diff(files.path(), &["one", "two"]);
+    assert_eq!(status, 1);
+    insta::assert_snapshot!(report);
 }
 
 #[test]

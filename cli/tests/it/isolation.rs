@@ -142,7 +142,7 @@ fn an_ordinary_user_can_run_it_all() {
         std::os::unix::fs::chown(home.path(), Some(user), Some(user)).unwrap();
         command.uid(user).gid(user);
     }
-    let service = Service::start_in(home, command, &["--workers", "1"]);
+    let service = Service::up(home, command, &["--workers", "1"]);
     let build = "id -un > out; mkdir -p closed/inner; chmod 0 closed/inner closed out";
     let report = service.ended(&service.submit(&recipe(build, "source.files = {}")));
     assert_eq!(factors_with(&report, "matters"), ["user"], "{report:#}");

@@ -20,6 +20,7 @@ mod isolation;
 mod leftovers;
 mod limits;
 mod llvm;
+mod printed;
 mod queue;
 mod released;
 mod replay;

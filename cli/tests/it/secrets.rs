@@ -32,8 +32,10 @@ fn a_secret_is_in_no_log_report_snapshot_or_row() {
 
     let kept = shell(
         &service.data(),
-        "find blobs -type f -exec zstd -qdcf {} + | tr -cd '[:print:]'
-        pg_dump -h $(sed -n 5p postgres/data/postmaster.pid) -p 5432 -U samebits postgres",
+        &format!(
+            "find blobs -type f -exec zstd -qdcf {{}} + | tr -cd '[:print:]'; pg_dump '{}'",
+            service.database_url()
+        ),
     );
     assert!(kept.contains("source/lengths") && kept.contains("NPM_TOKEN"));
     for secret in [SECRET, SOURCE_TOKEN, FORGE_TOKEN, &forge.secret] {

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::service::Service;
-use crate::support::{items, recipe, samebits, stderr, text};
+use crate::support::{folder, items, recipe, samebits, stderr, text};
 
 fn postgres_pid(service: &Service) -> i32 {
     std::fs::read_to_string(service.data().join("postgres/data/postmaster.pid"))
@@ -21,7 +21,7 @@ fn postgres_pid(service: &Service) -> i32 {
 
 #[test]
 fn the_demo_builds_the_examples_and_ctrl_c_stops_everything() {
-    let mut service = Service::start_with(&["--demo"]);
+    let mut service = Service::up(folder(&[]), samebits(), &["--demo"]);
     assert_eq!(service.data().join("admin-token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let checks = crate::support::eventually("five checks", || {
         Some(service.get("/api/v1/checks")).filter(|list| items(&list["items"]).count() == 5)
@@ -42,7 +42,7 @@ fn the_demo_builds_the_examples_and_ctrl_c_stops_everything() {
 
 #[test]
 fn the_next_start_finds_the_data_even_after_kill_9() {
-    let mut service = Service::start();
+    let mut service = Service::up(folder(&[]), samebits(), &["--workers", "0"]);
     let token = service.admin.clone();
     let mut checks = Vec::new();
     for (kills_postgres, workers) in [(false, "0"), (true, "1")] {
@@ -51,7 +51,7 @@ fn the_next_start_finds_the_data_even_after_kill_9() {
             kill(Pid::from_raw(postgres_pid(&service)), Signal::SIGKILL).unwrap();
         }
         service.process.end_with(Signal::SIGKILL);
-        service = Service::start_in(service.home, samebits(), &["--workers", workers]);
+        service = Service::up(service.home, samebits(), &["--workers", workers]);
     }
     assert_eq!(service.admin, token);
     for check in checks {

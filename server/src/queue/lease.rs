@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::{blobs, workers};
 
 /// After this many lost leases or troubles, a task is set aside and its check ends as `errored`.
-const SETBACK_LIMIT: i32 = 4;
+const MOST_FAILED_ATTEMPTS: i32 = 4;
 
 /// A lease that was valid, and the caller's, a moment ago.
 pub struct ValidLease {
@@ -138,7 +138,7 @@ pub async fn requeue(
                             excluded_workers = array_remove(excluded_workers, worker_id) || worker_id,
                             excluded_until = now() + make_interval(secs => $3 * power(2, cardinality(failed_attempt_hosts))),
                             failed_attempt_hosts = case when $2 then failed_attempt_hosts || (machine ->> 'host') else failed_attempt_hosts end
-           where id = $1 returning cardinality(failed_attempt_hosts) as "setbacks!", description"#,
+           where id = $1 returning cardinality(failed_attempt_hosts) as "failed_attempts!", description"#,
         task.0,
         trouble.is_some(),
         app.lease_seconds() / 2.0
@@ -147,15 +147,15 @@ pub async fn requeue(
     .await?;
     let Some(trouble) = trouble else { return Ok(()) };
     let trouble: String = samebits_model::text::readable(trouble.as_bytes()).chars().take(1000).collect();
-    app.metrics.setbacks.inc();
-    tracing::warn!(check = %check.id, %task, setbacks = row.setbacks, trouble, "a task had a setback");
-    if row.setbacks < SETBACK_LIMIT {
+    app.metrics.failed_attempts.inc();
+    tracing::warn!(check = %check.id, %task, failed_attempts = row.failed_attempts, trouble, "an attempt at a task failed");
+    if row.failed_attempts < MOST_FAILED_ATTEMPTS {
         // Its host may now be one to pass over.
         return driver::advance(app, connection, check).await;
     }
     app.metrics.set_aside.inc();
     let why = format!(
-        "Our own trouble, not the build's: workers failed {SETBACK_LIMIT} times at \"{}\", so it was set aside. Last: {trouble}.",
+        "Our own trouble, not the build's: workers failed {MOST_FAILED_ATTEMPTS} times at \"{}\", so it was set aside. Last: {trouble}.",
         row.description
     );
     driver::abandon(app, connection, check, State::Errored, &why).await

@@ -110,12 +110,12 @@ fn nothing_is_lost_when_parts_die() {
     let events = verify_alerts(&cluster, &client, &ended);
     let blobs = cluster.inside(SERVERS[0], "/shared/samebits verify-blobs");
     assert_eq!(blobs, format!("{} sound, 0 damaged", cluster.sql("select count(*) from blobs")));
-    let [runs, setbacks] = ["count(*) filter (where toolchain <> '')", "sum(cardinality(failed_attempt_hosts))"]
+    let [runs, failed_attempts] = ["count(*) filter (where toolchain <> '')", "sum(cardinality(failed_attempt_hosts))"]
         .map(|sum| cluster.sql(&format!("select {sum} from tasks")));
-    assert_ne!(setbacks, "0", "no fault hit a task");
+    assert_ne!(failed_attempts, "0", "no fault hit a task");
     assert!(WORKERS.iter().any(|worker| cluster.log(worker).contains("disk is full")));
     println!(
-        "seed {seed}: {} checks, {runs} runs, {setbacks} setbacks, {events} events, blobs {blobs}, {} s; {:?}",
+        "seed {seed}: {} checks, {runs} runs, {failed_attempts} failed_attempts, {events} events, blobs {blobs}, {} s; {:?}",
         ended.len(),
         clock.elapsed().as_secs(),
         inflicted.into_inner().unwrap()

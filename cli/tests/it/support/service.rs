@@ -1,4 +1,4 @@
-//! A server with a Postgres of its own, and workers for it.
+//! A server with a database of its own, and workers for it.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -10,7 +10,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Process, eventually, folder, items, samebits, text};
+use super::{Process, database, eventually, folder, items, samebits, text};
 
 pub struct Service {
     pub process: Process,
@@ -35,7 +35,21 @@ impl Service {
         Self::start_in(folder(&[]), samebits(), arguments)
     }
 
+    /// It gets a new database, unless the command or the arguments name one, or `home` has had a service before.
     pub fn start_in(home: TempDir, mut command: Command, arguments: &[&str]) -> Self {
+        let remembered = home.path().join("database-url");
+        if !arguments.contains(&"--database-url")
+            && command.get_envs().all(|(name, url)| name != "DATABASE_URL" || url.is_none())
+        {
+            let url = fs::read_to_string(&remembered).unwrap_or_else(|_| database::create());
+            fs::write(&remembered, &url).unwrap();
+            command.env("DATABASE_URL", url);
+        }
+        Self::up(home, command, arguments)
+    }
+
+    /// As a user runs it, which with no database named starts a private Postgres.
+    pub fn up(home: TempDir, mut command: Command, arguments: &[&str]) -> Self {
         let data = home.path().join("data");
         command
             .args(["up", "--data"])
@@ -53,6 +67,15 @@ impl Service {
 
     pub fn data(&self) -> PathBuf {
         self.home.path().join("data")
+    }
+
+    pub fn database_url(&self) -> String {
+        fs::read_to_string(self.home.path().join("database-url")).unwrap()
+    }
+
+    /// For what the API rightly hides.
+    pub fn sql(&self, query: &str) -> String {
+        database::sql(&self.database_url(), query)
     }
 
     /// A worker process that has joined.
