@@ -3,16 +3,15 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use samebits_model::fix::Fix;
 use samebits_model::report::Verdict;
-use samebits_model::text::readable;
 
 use crate::report_source::ReportSourceArgs;
 use crate::source;
+use crate::source::git::git;
 use crate::status::Status;
 use crate::terminal::{self, print_line};
 
@@ -38,6 +37,9 @@ pub fn run(options: &Options) -> Result<Status> {
     let Some(fix) = report.fixes.iter().find(|fix| fix.verified || options.partial) else {
         terminal::print_report(&mut anstream::stderr(), &report)?;
         let why = match report.verdict {
+            Some(Verdict::Nondeterministic) if loaded.recipe.verdict_only && report.fixes.is_empty() => {
+                "only the verdict was asked for"
+            }
             Some(Verdict::Nondeterministic) if report.fixes.is_empty() => "no fix was found",
             Some(Verdict::Nondeterministic) => "the fix is not verified (--partial applies it anyway)",
             Some(Verdict::Reproducible | Verdict::Inconclusive) => "no difference was found",
@@ -89,27 +91,14 @@ pub fn run(options: &Options) -> Result<Status> {
 
 /// git applies all of a patch or none of it.
 fn apply(patch: &str, folder: &Path) -> Result<()> {
-    let git_apply = |options: &[&str]| -> Result<Output> {
-        let mut git = Command::new("git");
-        git.args(["apply", "--whitespace=nowarn"]).args(options).current_dir(folder);
-        // Inside another repository, git would read the patch's paths from the top of that one.
-        git.env("GIT_CEILING_DIRECTORIES", folder.canonicalize()?.parent().unwrap_or(folder));
-        let git = git.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut git = git.with_context(|| format!("cannot run git in {}", folder.display()))?;
-        git.stdin.take().context("git has no input")?.write_all(patch.as_bytes())?;
-        Ok(git.wait_with_output()?)
+    // Inside another repository, git would read the patch's paths from the top of that one.
+    let ceiling = folder.canonicalize()?.with_file_name("");
+    let git_apply = |options: &[&str]| {
+        let arguments = [&["apply", "--whitespace=nowarn"], options].concat();
+        git(folder, &arguments).env("GIT_CEILING_DIRECTORIES", &ceiling).bytes_for(patch.as_bytes())
     };
-    ensure!(
-        !git_apply(&["--reverse", "--check"])?.status.success(),
-        "the patch is applied already, so nothing was changed"
-    );
-    let output = git_apply(&[])?;
-    let said = readable(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "the patch does not apply in {}, so nothing was changed:\n{}",
-        folder.display(),
-        said.trim()
-    );
-    Ok(())
+    ensure!(git_apply(&["--reverse", "--check"]).is_err(), "the patch is applied already, so nothing was changed");
+    git_apply(&[])
+        .map(drop)
+        .with_context(|| format!("the patch does not apply in {}, so nothing was changed", folder.display()))
 }

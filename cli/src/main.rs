@@ -13,6 +13,7 @@ mod fix;
 mod generate;
 mod hash;
 mod init;
+mod last_check;
 mod local;
 mod logging;
 mod recipe;
@@ -86,7 +87,7 @@ enum Command {
     /// Stop a check on a server
     Cancel(remote_commands::CancelOptions),
     /// Check the same recipe again, at the same commit
-    Rerun(remote_commands::ReportOptions),
+    Rerun(remote_commands::RerunOptions),
     /// Run Postgres, the server and workers in one
     Up(up::Options),
     /// Run the server, on the Postgres that DATABASE_URL names

@@ -40,6 +40,9 @@ pub struct RecipeArgs {
     /// How sure to be of catching it
     #[arg(long, value_name = "SHARE", value_parser = share, default_value_t = 0.95, requires = "rate")]
     confidence: f64,
+    /// Stop at the verdict and the differences, with no search for factors, steps or a fix
+    #[arg(long)]
+    verdict_only: bool,
     /// Say whether the rebuild matches this file, this folder's files, or the file at this URL
     #[arg(long, value_name = "PATH|URL")]
     against: Option<PathBuf>,
@@ -67,6 +70,7 @@ impl RecipeArgs {
             runs: None,
             rate: None,
             confidence: 0.0,
+            verdict_only: false,
             against: None,
             against_sha256: None,
         }
@@ -81,6 +85,8 @@ impl RecipeArgs {
         recipe.runs =
             self.runs.or(self.rate.map(|rate| rates::runs_to_catch(rate, self.confidence))).unwrap_or(recipe.runs);
         ensure!(recipe.runs <= limits::RUNS, "that takes {} runs, and the limit is {}", recipe.runs, limits::RUNS);
+
+        recipe.verdict_only |= self.verdict_only;
 
         let url = self.against.as_ref().and_then(|given| given.to_str()).filter(|given| given.contains("://"));
         ensure!(

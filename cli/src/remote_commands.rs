@@ -7,6 +7,7 @@ use samebits_model::report::Report;
 use samebits_worker::client::Call;
 
 use crate::remote::{self, Connection};
+use crate::report_source::CheckRef;
 use crate::status::Status;
 use crate::submit::WaitArgs;
 use crate::terminal::print_line;
@@ -21,15 +22,29 @@ pub struct CancelOptions {
 }
 
 #[derive(Args)]
-pub struct ReportOptions {
+pub struct RerunOptions {
     #[command(flatten)]
     wait_args: WaitArgs,
     #[command(flatten)]
     target: CancelOptions,
 }
 
-pub fn report(ReportOptions { wait_args, target }: &ReportOptions) -> Result<Status> {
-    let (client, check) = (target.connection.client()?, target.check);
+#[derive(Args)]
+pub struct ReportOptions {
+    /// The check's id or link, or a file from `samebits check --json`
+    check: String,
+    #[command(flatten)]
+    wait_args: WaitArgs,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub fn report(ReportOptions { check, wait_args, connection }: &ReportOptions) -> Result<Status> {
+    let check = match CheckRef::named(check)? {
+        CheckRef::Saved(report) => return wait_args.output.report(&report),
+        CheckRef::OnServer(check) => check,
+    };
+    let client = connection.client()?;
     let report = if wait_args.wait {
         remote::follow(&client, check)?
     } else {
@@ -43,7 +58,7 @@ pub fn cancel(CancelOptions { check, connection }: &CancelOptions) -> Result<()>
     print_line(report.summary)
 }
 
-pub fn rerun(ReportOptions { wait_args, target }: &ReportOptions) -> Result<Status> {
+pub fn rerun(RerunOptions { wait_args, target }: &RerunOptions) -> Result<Status> {
     wait_args.check()?;
     let client = target.connection.client()?;
     wait_args.conclude(&client, &client.post(&format!("checks/{}/rerun", target.check)).call_for()?)

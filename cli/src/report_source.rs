@@ -1,4 +1,4 @@
-//! The report that a command acts on: an earlier check's, or that of a check made now.
+//! The report that a command acts on: a named check's, the last one's, or that of a check made now.
 
 use std::fs;
 use std::path::Path;
@@ -8,6 +8,7 @@ use clap::Args;
 use samebits_model::ids::CheckId;
 use samebits_model::report::Report;
 
+use crate::check::{Reuse, run_check};
 use crate::recipe::RecipeArgs;
 use crate::remote::{self, Connection};
 use crate::remote_commands::check_id;
@@ -34,7 +35,7 @@ pub enum CheckRef {
 impl ReportSourceArgs {
     pub fn report(&self) -> Result<Report> {
         let report = match self.check.as_deref().map(CheckRef::named).transpose()? {
-            None => return crate::check::run_check(&self.recipe, &self.sandbox),
+            None => return run_check(&self.recipe, &self.sandbox, Reuse::IfUnchanged),
             Some(CheckRef::Saved(report)) => *report,
             Some(CheckRef::OnServer(check)) => remote::follow(&self.connection.client()?, check)?,
         };

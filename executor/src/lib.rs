@@ -75,7 +75,7 @@ impl Executor {
         let entered = work.image().map(|image| toolchains.enter(&on_host, image)).transpose();
         let (image, system) = entered.map_err(TaskError::into_anyhow)?.unzip();
         let context = Context { machine: &machine.clone().within(system.clone()), image, ..on_host };
-        let TaskOutput { outcome, outlines, trace, missed_git, coverage, generated } =
+        let TaskOutput { outcome, outlines, trace, inputs, missed_git, coverage, generated } =
             match tasks::perform(&context, work) {
                 Ok(done) => done,
                 Err(TaskError::Failed(failure)) => {
@@ -104,6 +104,7 @@ impl Executor {
                 log,
                 log_tail: task_io.log_tail(),
                 trace,
+                inputs,
                 missed_git,
                 coverage,
                 generated,

@@ -21,6 +21,7 @@ pub mod protocol;
 pub mod recipe;
 pub mod report;
 pub mod section;
+pub mod slice;
 pub mod step;
 pub mod study;
 pub mod task;

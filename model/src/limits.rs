@@ -38,6 +38,8 @@ pub const FLAGS: usize = 32;
 pub const COMMITS: usize = 50_000;
 /// Processes, opened files and writers in one trace. A run with more has no trace.
 pub const TRACE_ENTRIES: usize = 20_000_000;
+/// The generated files that a baseline keeps, so that its steps can run again. A step that reads a later one cannot.
+pub const KEPT_INPUT_BYTES: u64 = GIB;
 /// No line is looked for in a longer script or Makefile, and no fix changes one.
 pub const SCRIPT_BYTES: u64 = MIB;
 pub const HOSTS: u32 = 16;

@@ -42,8 +42,11 @@ pub struct Report {
     /// What went untested, though the recipe did not accept that. With nothing differing, it makes the verdict `inconclusive`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<String>,
-    /// Every build that was made. Those whose purpose is `fix` are of a patched source, and count for no verdict.
+    /// Every full build that was made. Those whose purpose is `fix` are of a patched source, and count for no verdict.
     pub runs: Vec<Run>,
+    /// The times that a few steps were run again alone. They count for no verdict.
+    #[serde(default)]
+    pub step_runs: Vec<StepRun>,
     /// For each toolchain, how often its varied runs differed.
     #[serde(default)]
     pub rates: Vec<Rate>,
@@ -133,6 +136,23 @@ pub enum RunOutcome {
     Built,
     Failed,
     TimedOut,
+}
+
+/// Some steps of a held run, repeated on its inputs under one plan, together with the steps that lead from them to the artifacts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StepRun {
+    pub id: TaskId,
+    pub purpose: Purpose,
+    pub programs: Vec<String>,
+    pub host: String,
+    pub toolchain: String,
+    pub varied: Vec<Factor>,
+    pub plan: Plan,
+    pub seconds: f64,
+    /// Zero if the steps failed.
+    pub repeats: u32,
+    /// How many of those gave other artifacts than the held run.
+    pub differing: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -246,6 +266,17 @@ impl State {
     }
 }
 
+impl StepRun {
+    pub fn result_in_words(&self) -> String {
+        match (self.repeats, self.differing) {
+            (0, _) => "failed".into(),
+            (1, 0) => "same bytes".into(),
+            (1, _) => "other bytes".into(),
+            (repeats, differing) => format!("{differing} of {repeats} differed"),
+        }
+    }
+}
+
 impl Stability {
     pub fn differs(self) -> bool {
         self < Self::BuiltOnce
@@ -268,6 +299,7 @@ impl Report {
             failure: None,
             shortfall: None,
             runs: Vec::new(),
+            step_runs: Vec::new(),
             rates: Vec::new(),
             factors: BTreeMap::new(),
             differences: Vec::new(),

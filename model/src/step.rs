@@ -19,7 +19,7 @@ pub struct Step {
     pub wrote: String,
     /// When it wrote that, as a count of the run's events. It only orders the steps.
     pub moment: u64,
-    /// The processes that gave it differing arguments or piped input, earliest first.
+    /// The processes that gave it differing arguments or variables, earliest first.
     pub fed_by: Vec<Invocation>,
     /// The processes that carried the difference from here to an artifact.
     pub chain: Vec<Carrier>,
@@ -29,7 +29,7 @@ pub struct Step {
     pub similar: u32,
     /// The factors that were shown by experiment to move what it wrote.
     pub factors: Vec<Factor>,
-    /// The two runs whose traces were matched.
+    /// The held run, and the run or step run in which it wrote other bytes.
     pub runs: Vec<TaskId>,
     /// What to change in it.
     pub advice: String,

@@ -19,8 +19,11 @@ use crate::limits;
 use crate::machine::Machine;
 use crate::plan::Plan;
 use crate::recipe::{Origin, Timeout, Variables};
+use crate::slice::{Rerun, RerunTally, Slice, StepName};
 use crate::step::Origins;
 use crate::study::Commit;
+
+const NAMED_PROGRAMS_BYTES: usize = 60;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Task {
@@ -75,12 +78,28 @@ pub enum Work {
     },
     /// Follows the differing artifacts of two traced runs back to where they began to differ.
     Retrace {
-        traces: [Digest; 2],
+        #[serde(flatten)]
+        pair: TracedPair,
         artifacts: Vec<String>,
-        /// The snapshot and the command in which to look for the lines that ran each origin.
-        source: Digest,
-        build: String,
-        subdir: Option<String>,
+        /// Programs that the build made are meant to differ, as they do between toolchains.
+        #[serde(default)]
+        ignores_programs: bool,
+    },
+    /// Cuts the steps that lead to these artifacts out of the first run.
+    Slice {
+        #[serde(flatten)]
+        pair: TracedPair,
+        /// The blob with the inputs that it kept.
+        inputs: Digest,
+        artifacts: Vec<Artifact>,
+        /// The steps to start from. Left empty, a few origins of each kind.
+        steps: Vec<StepName>,
+    },
+    /// Runs a slice again, in place of the script's command.
+    Rerun {
+        script: Script,
+        purpose: Purpose,
+        rerun: Rerun,
     },
     /// Turns a snapshot of the source into one with a patch applied.
     Patch {
@@ -107,6 +126,16 @@ pub enum Work {
     },
 }
 
+/// A held run and a varied one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TracedPair {
+    pub traces: [Digest; 2],
+    /// The snapshot and the command in which to look for the lines that ran each origin.
+    pub source: Digest,
+    pub build: String,
+    pub subdir: Option<String>,
+}
+
 /// What a run left.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Yield {
@@ -128,6 +157,8 @@ pub enum Tracing {
     #[default]
     Off,
     Hashes,
+    /// Also keeps the generated files that were read, so that its steps can run again.
+    Inputs,
     /// Also keeps every file that was read, which only a local blob store has room for.
     Contents,
 }
@@ -214,6 +245,9 @@ pub struct TaskResult {
     /// The blob that holds a run's trace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Digest>,
+    /// The blob that holds the inputs which it kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Digest>,
     /// A traced run asked git about a repository that the source lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missed_git: bool,
@@ -233,11 +267,23 @@ pub struct TaskResult {
 pub enum Outcome {
     Snapshot(Snapshot),
     Resolved(Image),
-    Built { artifacts: Vec<Artifact> },
+    Built {
+        artifacts: Vec<Artifact>,
+    },
     Compared(Comparison),
     Retraced(Origins),
-    Audited { losses: Vec<String> },
-    Listed { commits: Vec<Commit> },
+    Sliced(Slice),
+    /// The artifacts are those of the first repeat that differed, if one did.
+    Reran {
+        artifacts: Vec<Artifact>,
+        tally: RerunTally,
+    },
+    Audited {
+        losses: Vec<String>,
+    },
+    Listed {
+        commits: Vec<Commit>,
+    },
     Failed(Failure),
 }
 
@@ -321,7 +367,7 @@ impl Work {
 
     pub fn image(&self) -> Option<&Image> {
         match self {
-            Self::Prepare { script } | Self::Build { script, .. } => script.image.as_ref(),
+            Self::Prepare { script } | Self::Build { script, .. } | Self::Rerun { script, .. } => script.image.as_ref(),
             _ => None,
         }
     }
@@ -340,6 +386,11 @@ impl Work {
             }
             Outcome::Compared(_) => matches!(self, Self::Compare { .. }),
             Outcome::Retraced(_) => matches!(self, Self::Retrace { .. }),
+            Outcome::Sliced(_) => matches!(self, Self::Slice { .. }),
+            Outcome::Reran { artifacts, tally } => {
+                matches!(self, Self::Rerun { rerun, .. } if rerun.artifacts.len() == artifacts.len())
+                    && tally.differing <= tally.repeats
+            }
             Outcome::Audited { .. } => matches!(self, Self::Audit { .. }),
             Outcome::Listed { commits } => matches!(self, Self::History { .. }) && commits.len() <= limits::COMMITS + 1,
             Outcome::Failed(_) => !matches!(self, Self::Compare { .. }),
@@ -355,7 +406,9 @@ impl Work {
             },
             Self::Prepare { script } | Self::Build { script, .. } => vec![script.snapshot],
             Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
-            Self::Retrace { traces: [a, b], source, .. } => vec![*a, *b, *source],
+            Self::Retrace { pair, .. } => vec![pair.traces[0], pair.traces[1], pair.source],
+            Self::Slice { pair, inputs, .. } => vec![pair.traces[0], pair.traces[1], pair.source, *inputs],
+            Self::Rerun { script, rerun, .. } => vec![script.snapshot, rerun.archive],
             Self::Patch { snapshot, .. } => vec![*snapshot],
             Self::Resolve { .. } => Vec::new(),
             Self::Audit { originals, patched } => {
@@ -376,10 +429,11 @@ impl TaskResult {
     pub fn outputs(&self) -> Vec<Digest> {
         let made = match &self.outcome {
             Outcome::Snapshot(snapshot) => vec![snapshot.sha256],
-            Outcome::Built { artifacts } => contents(artifacts.iter()),
+            Outcome::Sliced(slice) => vec![slice.archive],
+            Outcome::Built { artifacts } | Outcome::Reran { artifacts, .. } => contents(artifacts.iter()),
             _ => Vec::new(),
         };
-        made.into_iter().chain(self.log).chain(self.trace).collect()
+        made.into_iter().chain(self.log).chain(self.trace).chain(self.inputs).collect()
     }
 }
 
@@ -412,20 +466,28 @@ impl fmt::Display for Work {
             Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
             Self::Compare { .. } => f.write_str("compare two results"),
             Self::Retrace { .. } => f.write_str("match the traces of two runs"),
+            Self::Slice { .. } => f.write_str("cut the differing steps out of the build"),
             Self::Patch { .. } => f.write_str("apply a patch"),
             Self::Audit { .. } => f.write_str("see that the fix loses nothing"),
             Self::Checkout { rev, .. } => write!(f, "check out {rev}"),
             Self::History { .. } => f.write_str("list the commits"),
             Self::Build { script, purpose, .. } => {
-                let varied: Vec<_> = script.plan.varied.iter().map(ToString::to_string).collect();
-                write!(f, "{purpose} run ({}), varying ", script.toolchain)?;
-                match varied.len() {
-                    0 => f.write_str("nothing"),
-                    1..=3 => f.write_str(&varied.join(", ")),
-                    many if *purpose == Purpose::Isolate => write!(f, "{many} factors"),
-                    _ => f.write_str("all that it can"),
-                }
+                write!(f, "{purpose} run ({}), varying {}", script.toolchain, varied_in_words(script, *purpose))
+            }
+            Self::Rerun { script, purpose, rerun } => {
+                let steps = crate::text::clip(&rerun.programs.join(", "), NAMED_PROGRAMS_BYTES);
+                write!(f, "re-run {steps} ({}), varying {}", script.toolchain, varied_in_words(script, *purpose))
             }
         }
+    }
+}
+
+fn varied_in_words(script: &Script, purpose: Purpose) -> String {
+    let varied: Vec<_> = script.plan.varied.iter().map(ToString::to_string).collect();
+    match varied.len() {
+        0 => "nothing".into(),
+        1..=3 => varied.join(", "),
+        many if purpose == Purpose::Isolate => format!("{many} factors"),
+        _ => "all that it can".into(),
     }
 }

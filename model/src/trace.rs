@@ -17,6 +17,9 @@ pub const FILE_NAME: &str = "trace.json";
 /// An empty file beside it, if the build asked git about a repository that the source lacks.
 pub const MISSED_GIT: &str = "missed-git";
 
+/// Beside it, the generated files that were read, one after another as [`Trace::kept`] lists them.
+pub const INPUTS_FILE: &str = "inputs";
+
 /// Counts the events of a run, so it orders them.
 pub type Seq = u64;
 
@@ -26,6 +29,11 @@ pub struct TraceSettings {
     pub output: PathBuf,
     pub folders: Folders,
     pub keeps_contents: bool,
+    /// The room in [`INPUTS_FILE`].
+    pub input_bytes: u64,
+    pub source_mtime: i64,
+    /// A later mtime is the moment at which the build wrote the file.
+    pub new_files_after: i64,
     /// Whether [`Trace::left`] takes in HOME too.
     pub lists_home: bool,
 }
@@ -51,10 +59,19 @@ pub struct Trace {
     pub pipes: Vec<Vec<WriteEvent>>,
     /// What the build wrote and left in the source folder, by relative path. A path in HOME begins with `~/`.
     pub left: BTreeMap<String, usize>,
+    /// The folders and links that the build made, and all that it saw in listings.
+    #[serde(default)]
+    pub entries: Vec<Entry>,
+    /// The hash and length of each file in [`INPUTS_FILE`].
+    #[serde(default)]
+    pub kept: Vec<(Digest, u64)>,
+    #[serde(default)]
+    pub source_mtime: i64,
 }
 
 /// One program, from its exec on, with its threads and the forks that run no other program.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Process {
     pub parent: Option<usize>,
     pub started: Seq,
@@ -68,6 +85,15 @@ pub struct Process {
     pub piped_in: Option<usize>,
     /// The pipes that it set up to read its descendants' output, as with `$(…)`.
     pub captured: Vec<usize>,
+    /// The file that is its standard output.
+    pub output_file: Option<String>,
+    /// The folders that it listed, and when.
+    pub listed: Vec<(String, Seq)>,
+    pub umask: u32,
+    /// It follows from its command line and those of its ancestors, whatever the plan. It seeds its random bytes.
+    pub identity: u64,
+    /// With that of its descendants.
+    pub cpu_seconds: f64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -90,6 +116,34 @@ pub struct FileState {
     pub writers: Vec<WriteEvent>,
     /// An earlier version of a file with many writers, whose writers come before these.
     pub continues: Option<usize>,
+    #[serde(default)]
+    pub status: FileStatus,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileStatus {
+    pub mode: u32,
+    /// `None` if it is the moment at which the build wrote the file.
+    pub mtime: Option<i64>,
+}
+
+/// A name in a folder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub path: String,
+    pub kind: EntryKind,
+    pub status: FileStatus,
+    /// When it was first and last seen.
+    pub seen: [Seq; 2],
+    /// Known for a folder or a link.
+    pub maker: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EntryKind {
+    Folder,
+    Link { target: String },
+    File { size: u64 },
 }
 
 /// One process's share of a file or pipe.
@@ -107,6 +161,8 @@ pub struct Bytes {
     pub sha256: Digest,
     /// The first few thousand.
     pub start: String,
+    #[serde(default)]
+    pub length: u64,
 }
 
 impl Process {
@@ -146,6 +202,7 @@ impl Trace {
             && self.environments.iter().flatten().all(|variable| *variable < self.variables.len())
             && self.files.iter().flat_map(|file| &file.writers).chain(self.pipes.iter().flatten()).all(is_known)
             && self.files.iter().enumerate().all(|(index, file)| file.continues < Some(index))
+            && self.entries.iter().filter_map(|entry| entry.maker).all(|maker| maker < self.processes.len())
             && self.left.values().all(|file| *file < self.files.len())
     }
 }

@@ -1,13 +1,15 @@
 //! Makes the tasks that build one source with one toolchain.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use chrono::DateTime;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, Image};
 use samebits_model::plan::{Plan, Supervision};
-use samebits_model::recipe::{LocalFolder, Origin, Recipe, Source, Toolchain, pinning_variable};
+use samebits_model::recipe::{LocalFolder, Origin, Recipe, Source, Timeout, Toolchain, pinning_variable};
+use samebits_model::slice::{Repeats, Rerun, Slice};
 use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
 
 use crate::check_state::CompletedTask;
@@ -30,6 +32,16 @@ pub struct BuildSpec<'e> {
     pub image: Option<Image>,
     /// The hosts that allow that image, if some do not.
     pub allowing_hosts: Vec<String>,
+    /// If set, a run is a step run, and no full build.
+    pub steps: Option<Steps<'e>>,
+}
+
+/// A slice of a held run, and how often one task runs it.
+#[derive(Clone, Copy)]
+pub struct Steps<'e> {
+    pub slice: &'e Slice,
+    pub held: &'e CompletedTask,
+    pub repeats: Repeats,
 }
 
 pub enum BuildStop {
@@ -78,6 +90,7 @@ impl<'e> BuildSpec<'e> {
             leftovers: Leftovers::Suspected(leftovers),
             image: None,
             allowing_hosts: Vec::new(),
+            steps: None,
         }
     }
 
@@ -194,8 +207,20 @@ impl<'e> BuildSpec<'e> {
             if hosts.iter().any(|host| needs.hosts.is_empty() || needs.hosts.contains(host)) {
                 needs.hosts = hosts;
             }
-            (needs, Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() })
+            let work = match self.steps {
+                Some(steps) => steps.work(script, purpose),
+                None => Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() },
+            };
+            (needs, work)
         })
+    }
+
+    pub fn repeated(&self, repeats: Repeats) -> Self {
+        Self { steps: self.steps.map(|steps| Steps { repeats, ..steps }), ..self.clone() }
+    }
+
+    pub fn traced(&self, tracing: Tracing) -> Self {
+        Self { tracing, ..self.clone() }
     }
 
     /// Tasks go out in the order of their keys, so the runs of one name in several scopes are neighbours.
@@ -243,6 +268,28 @@ impl<'e> BuildSpec<'e> {
             }),
             other => other,
         }
+    }
+}
+
+impl Steps<'_> {
+    /// The part of a build's processor time that one repeat takes.
+    pub fn share(&self) -> f64 {
+        (self.slice.cpu_seconds / self.slice.build_cpu_seconds.max(f64::EPSILON)).clamp(0.0, 1.0)
+    }
+
+    fn work(&self, script: Script, purpose: Purpose) -> Work {
+        let (Repeats::Exactly(repeats) | Repeats::UntilDifferent { at_most: repeats }) = self.repeats;
+        // A step that waits for something which the slice lacks must not take the recipe's whole timeout.
+        let patience = 5.0 * self.held.result.seconds * (self.share() * f64::from(repeats)).max(1.0) + 30.0;
+        let timeout = Timeout(script.timeout.0.min(Duration::try_from_secs_f64(patience).unwrap_or(Duration::MAX)));
+        let rerun = Rerun {
+            archive: self.slice.archive,
+            programs: self.slice.programs.clone(),
+            artifacts: self.held.artifacts().unwrap_or_default().to_vec(),
+            repeats: self.repeats,
+        };
+        let script = Script { timeout, tracing: Tracing::Off, compiled_by_prepare: Vec::new(), ..script };
+        Work::Rerun { script, purpose, rerun }
     }
 }
 

@@ -9,6 +9,7 @@ use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::machine::Machine;
 use samebits_model::plan::Plan;
 use samebits_model::report::Report;
+use samebits_model::slice::RerunTally;
 use samebits_model::task::{Failure, Outcome, Purpose, Script, TaskResult, Work};
 
 use crate::job::Job;
@@ -49,19 +50,40 @@ impl CompletedTask {
         crate::task_key::name_in(&self.key)
     }
 
-    /// `None` unless this is a run.
+    /// `None` unless this is a run or a step run.
     pub(crate) fn script(&self) -> Option<&Script> {
         match &self.work {
-            Work::Build { script, .. } => Some(script),
+            Work::Build { script, .. } | Work::Rerun { script, .. } => Some(script),
             _ => None,
         }
     }
 
     pub(crate) fn purpose(&self) -> Option<Purpose> {
         match &self.work {
-            Work::Build { purpose, .. } => Some(*purpose),
+            Work::Build { purpose, .. } | Work::Rerun { purpose, .. } => Some(*purpose),
             _ => None,
         }
+    }
+
+    pub(crate) fn is_step_run(&self) -> bool {
+        matches!(self.work, Work::Rerun { .. })
+    }
+
+    pub(crate) fn tally(&self) -> Option<&RerunTally> {
+        match &self.result.outcome {
+            Outcome::Reran { tally, .. } => Some(tally),
+            _ => None,
+        }
+    }
+
+    /// How often it followed its plan.
+    pub(crate) fn repeats(&self) -> u32 {
+        self.tally().map_or(1, |tally| tally.repeats)
+    }
+
+    /// For a run that is known to differ from the held one: how many of its repeats did.
+    pub(crate) fn differing_repeats(&self) -> u32 {
+        self.tally().map_or(1, |tally| tally.differing)
     }
 
     /// The plan as far as its worker could follow it.
@@ -83,7 +105,7 @@ impl CompletedTask {
 
     pub(crate) fn artifacts(&self) -> Option<&[Artifact]> {
         match &self.result.outcome {
-            Outcome::Built { artifacts } => Some(artifacts),
+            Outcome::Built { artifacts } | Outcome::Reran { artifacts, .. } => Some(artifacts),
             _ => None,
         }
     }

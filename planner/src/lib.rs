@@ -16,6 +16,7 @@ mod placement;
 pub mod rates;
 pub mod regressions;
 mod report;
+mod slice;
 mod study;
 mod task_cache;
 mod task_key;

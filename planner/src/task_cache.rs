@@ -91,7 +91,7 @@ impl<'e> TaskCache<'e> {
         }
     }
 
-    /// Less those of fixes.
+    /// With step runs, and less those of fixes.
     pub fn runs_of(&self, toolchain: &str) -> impl Iterator<Item = &'e CompletedTask> {
         self.completed()
             .filter(|run| run.purpose() != Some(Purpose::Fix))
@@ -104,6 +104,14 @@ impl<'e> TaskCache<'e> {
         let seen = look();
         self.wanted.replace(wanted);
         seen
+    }
+
+    /// Also says whether all that `work` itself requested is done.
+    pub fn with_progress<T>(&self, work: impl FnOnce() -> T) -> (T, bool) {
+        let earlier = self.wanted.take();
+        let (outcome, is_idle) = (work(), self.is_idle());
+        self.wanted.borrow_mut().extend(earlier);
+        (outcome, is_idle)
     }
 
     /// Whether every task that was requested so far is done.

@@ -26,6 +26,8 @@ pub struct Inputs {
 pub struct ArgSource {
     pub process: Two<usize>,
     pub printed: Vec<String>,
+    /// If its output was seen to differ and went on through pipes alone: the processes between it and the writer.
+    pub pipeline: Option<Vec<Two<usize>>>,
 }
 
 /// Remembers what it has matched, since one make or shell stands above thousands of processes.
@@ -51,6 +53,8 @@ struct Lead<'t> {
     until: Two<Seq>,
     /// From it to the process at which the search began, less that one.
     via: Vec<Two<usize>>,
+    /// Nothing but pipes lies between them.
+    is_piped: bool,
 }
 
 impl<'t> Inspector<'t> {
@@ -63,20 +67,28 @@ impl<'t> Inspector<'t> {
         let (mut inputs, mut followed) = (Inputs::default(), HashSet::from([writer(write_event)]));
         let until =
             |write_event: Two<&WriteEvent>, by: Two<Seq>| [0, 1].map(|side| write_event[side].at.unwrap_or(by[side]));
-        let mut leads = vec![Lead { output: Output::of(write_event), until: until(write_event, by), via: Vec::new() }];
+        let mut leads = vec![Lead {
+            output: Output::of(write_event),
+            until: until(write_event, by),
+            via: Vec::new(),
+            is_piped: true,
+        }];
         while let Some(lead) = leads.pop() {
             let process = writer(lead.output.write_event);
             inputs.files.extend(self.files_read(process, lead.until).map(|file| (file, lead.via.clone())));
             let mut outputs = self.piped_in(process);
+            let piped = if lead.is_piped { outputs.len() } else { 0 };
             outputs.extend(self.captured_before(process, lead.until, lead.output.contrast.as_ref()));
             outputs.extend(self.behind_arguments(process, &lead.via, &mut inputs));
-            for output in outputs {
+            for (index, output) in outputs.into_iter().enumerate() {
                 let process = writer(output.write_event);
                 if followed.len() <= MOST_FEEDERS && followed.insert(process) {
                     let printed = output.texts().map(first_differing_line).unwrap_or_default();
-                    inputs.feeders.push(ArgSource { process, printed });
+                    let is_piped = index < piped;
+                    let pipeline = (is_piped && output.texts().is_some()).then(|| lead.via.clone());
+                    inputs.feeders.push(ArgSource { process, printed, pipeline });
                     let via = [&[process], &lead.via[..]].concat();
-                    leads.push(Lead { until: until(output.write_event, lead.until), output, via });
+                    leads.push(Lead { until: until(output.write_event, lead.until), output, via, is_piped });
                 }
             }
         }
@@ -147,7 +159,7 @@ impl<'t> Inspector<'t> {
             if brought_it_in {
                 let via = [&[*parent], via].concat();
                 inputs.files.extend(self.files_read(*parent, started).map(|file| (file, via.clone())));
-                inputs.feeders.push(ArgSource { process: *parent, printed: Vec::new() });
+                inputs.feeders.push(ArgSource { process: *parent, printed: Vec::new(), pipeline: None });
                 return self.piped_in(*parent);
             }
         }

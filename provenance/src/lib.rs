@@ -10,6 +10,7 @@ mod inputs;
 mod line;
 mod matching;
 mod reach;
+pub mod slice;
 mod walk;
 mod words;
 
@@ -37,18 +38,15 @@ const ARGUMENTS: usize = 200;
 const ARGUMENT_BYTES: usize = 1000;
 
 /// `artifacts` are those whose contents differ, relative to the source folder.
-pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts) -> Origins {
-    let walk = Walk::back_from(traces, artifacts);
+pub fn origins(traces: Two<&Trace>, artifacts: &[String], ignores_programs: bool, scripts: &mut Scripts) -> Origins {
+    let walk = Walk::back_from(traces, artifacts, ignores_programs);
     let (mut steps, mut unlisted) = (Vec::<Step>::new(), walk.origins.len().saturating_sub(LOCATED));
     for origin in walk.origins.iter().take(LOCATED) {
-        let trace = traces[origin.side];
-        let wrote = relative(trace, &trace.files[walk.version(origin)].path);
-        let invocation =
-            invocation(trace, origin.process[origin.side], Some(Output { path: wrote, start: origin.start }), scripts);
+        let invocation = origin_invocation(&walk, origin, scripts);
         let has_room = steps.len() < STEPS;
         match steps.iter_mut().find(|step| step.invocation.is_like(&invocation)) {
             Some(step) => add_similar(step, &walk, origin),
-            None if has_room => steps.push(Step { invocation, wrote: wrote.into(), ..context(&walk, origin, scripts) }),
+            None if has_room => steps.push(Step { invocation, ..context(&walk, origin, scripts) }),
             None => unlisted += 1,
         }
     }
@@ -58,18 +56,19 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
     Origins { scripts: scripts.texts(named), steps, notes: notes.into_iter().collect() }
 }
 
-/// A step's process and the file that it wrote, in another trace of the same plan.
-pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, &'t FileState)> {
+/// A step's process in another trace of the same plan, and the file that it wrote, unless it wrote to a pipe.
+pub fn find_again<'t>(trace: &'t Trace, step: &Step) -> Option<(usize, Option<&'t FileState>)> {
     let wanted = steady_command(trace, &Process { argv: step.invocation.argv.clone(), ..Process::default() });
-    let written =
-        trace.files.iter().flat_map(|file| file.writers.iter().map(move |write_event| (write_event.process, file)));
-    let by_program = written.filter(|(index, _)| program(&trace.processes[*index]) == step.invocation.program);
+    let written = trace.files.iter().flat_map(|file| file.writers.iter().map(move |write| (write.process, Some(file))));
+    let piped = trace.pipes.iter().flatten().map(|write| (write.process, None));
+    let by_program =
+        written.chain(piped).filter(|(index, _)| program(&trace.processes[*index]) == step.invocation.program);
     by_program.min_by_key(|(index, file)| {
-        let shown = Process { argv: argv(&trace.processes[*index]), ..Process::default() };
+        let process = &trace.processes[*index];
         (
-            steady_command(trace, &shown) != wanted,
-            relative(trace, &file.path) != step.wrote,
-            file.at.abs_diff(step.moment),
+            steady_command(trace, &Process { argv: argv(process), ..Process::default() }) != wanted,
+            file.is_none_or(|file| relative(trace, &file.path) != step.wrote),
+            file.map_or(process.started, |file| file.at).abs_diff(step.moment),
         )
     })
 }
@@ -79,6 +78,16 @@ fn add_similar(step: &mut Step, walk: &Walk, origin: &Origin) {
     let further = walk.artifacts(origin).into_iter().filter(|artifact| !step.artifacts.contains(artifact));
     let further: Vec<_> = further.take(ARTIFACTS - step.artifacts.len()).collect();
     step.artifacts.extend(further);
+}
+
+fn origin_invocation(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Invocation {
+    let output = Output { path: wrote(walk, origin), start: origin.start };
+    invocation(walk.traces[origin.side], origin.process[origin.side], Some(output), scripts)
+}
+
+fn wrote<'t>(walk: &Walk<'t>, origin: &Origin) -> &'t str {
+    let trace = walk.traces[origin.side];
+    relative(trace, &trace.files[walk.version(origin)].path)
 }
 
 /// What fed an origin, and what it fed.
@@ -94,6 +103,7 @@ fn context(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Step {
         Carrier { program: program(process), argv: argv(process), wrote }
     };
     Step {
+        wrote: wrote(walk, origin).into(),
         moment: origin.at,
         fed_by: fed_by.collect(),
         chain: walk.chain(origin).into_iter().take(CARRIERS).map(carrier).collect(),

@@ -17,6 +17,7 @@ pub struct Walk<'t> {
     files: Vec<DifferingFile>,
     index: HashMap<Two<usize>, usize>,
     inspector: Inspector<'t>,
+    ignores_programs: bool,
 }
 
 pub struct Origin<'t> {
@@ -24,6 +25,8 @@ pub struct Origin<'t> {
     /// The run to describe it from.
     pub side: usize,
     pub feeders: Vec<ArgSource>,
+    /// The rest of its pipeline, of which the last wrote the file.
+    pub piped_to: Vec<Two<usize>>,
     pub at: Seq,
     /// The start of what it wrote, if we saw that.
     pub start: &'t str,
@@ -38,9 +41,11 @@ struct DifferingFile {
 }
 
 impl<'t> Walk<'t> {
-    pub fn back_from(traces: Two<&'t Trace>, artifacts: &[String]) -> Self {
+    /// With `ignores_programs`, a program or library that differs is no reason for what it writes to differ.
+    pub fn back_from(traces: Two<&'t Trace>, artifacts: &[String], ignores_programs: bool) -> Self {
         let (origins, notes, files, index) = Default::default();
-        let mut walk = Self { traces, origins, notes, files, index, inspector: Inspector::new(traces) };
+        let mut walk =
+            Self { traces, origins, notes, files, index, inspector: Inspector::new(traces), ignores_programs };
         let written = traces.map(|trace| artifacts.iter().filter(|path| trace.left.contains_key(*path)).collect());
         let (same_name, [only_a, only_b]) = matching::pair_by(written, |_, path| *path);
         for [a, b] in same_name.into_iter().chain(only_a.into_iter().zip(only_b).map(Two::from)) {
@@ -75,19 +80,17 @@ impl<'t> Walk<'t> {
 
     /// Queues the differing files that the writer read. If there are none, it is an origin.
     fn follow(&mut self, file: usize, write_event: Two<&'t WriteEvent>, by: Two<Seq>) -> Option<Origin<'t>> {
-        let (process, inputs) = (writer(write_event), self.inspector.inputs(write_event, by));
+        let (process, mut inputs) = (writer(write_event), self.inspector.inputs(write_event, by));
+        if self.ignores_programs {
+            inputs.files.retain(|(version, via)| !self.is_run_by(via.first().unwrap_or(&process)[0], version[0]));
+        }
         if inputs.files.is_empty() {
             // gcc's `as` may stand against a clang that does all the work itself, and it is the latter that says most.
             let side = usize::from(self.inspector.reads(process).has_extra == [true, false]);
             let start = write_event[side].bytes.as_ref().map_or("", |bytes| &bytes.start);
-            return Some(Origin {
-                process,
-                side,
-                start,
-                feeders: inputs.feeders,
-                file,
-                at: write_event[0].at.unwrap_or(by[0]),
-            });
+            let at = write_event[0].at.unwrap_or(by[0]);
+            let origin = Origin { process, side, start, feeders: inputs.feeders, piped_to: Vec::new(), file, at };
+            return Some(origin.at_start_of_pipeline());
         }
         for (version, mut via) in inputs.files {
             via.push(process);
@@ -97,6 +100,11 @@ impl<'t> Walk<'t> {
         None
     }
 
+    fn is_run_by(&self, process: usize, version: usize) -> bool {
+        let path = &self.traces[0].files[version].path;
+        *path == self.traces[0].processes[process].executable || path.ends_with(".so") || path.contains(".so.")
+    }
+
     fn file(&mut self, version: Two<usize>) -> usize {
         *self.index.entry(version).or_insert_with(|| {
             self.files.push(DifferingFile { version, artifact: None, flows_into: Vec::new() });
@@ -104,28 +112,86 @@ impl<'t> Walk<'t> {
         })
     }
 
+    pub fn held_version(&self, origin: &Origin) -> usize {
+        self.files[origin.file].version[0]
+    }
+
     pub fn version(&self, origin: &Origin) -> usize {
         self.files[origin.file].version[origin.side]
     }
 
+    /// The origin, what fed it, and every process that carried its difference on.
+    pub fn processes_from(&self, origin: &Origin) -> BTreeSet<Two<usize>> {
+        let own =
+            origin.feeders.iter().map(|feeder| feeder.process).chain([origin.process]).chain(origin.piped_to.clone());
+        let flows = self.reached(origin).into_iter().flat_map(|file| &self.files[file].flows_into);
+        own.chain(flows.flat_map(|(_, via)| via.iter().copied())).collect()
+    }
+
+    /// The processes that carried its difference on, each as the origin that it would be if it had a fault of its own.
+    pub fn carriers(&self, origin: &Origin) -> Vec<Origin<'t>> {
+        let mut stages = vec![(origin.file, &origin.piped_to)];
+        stages.extend(
+            self.reached(origin)
+                .into_iter()
+                .flat_map(|file| &self.files[file].flows_into)
+                .map(|(file, via)| (*file, via)),
+        );
+        let mut carriers = Vec::new();
+        for (file, via) in stages {
+            let at = self.traces[0].files[self.files[file].version[0]].at;
+            for (index, process) in via.iter().enumerate() {
+                let piped_to = via[index + 1..].to_vec();
+                carriers.push(Origin {
+                    process: *process,
+                    side: 0,
+                    feeders: Vec::new(),
+                    piped_to,
+                    at,
+                    start: "",
+                    file,
+                });
+            }
+        }
+        carriers
+    }
+
     /// The shortest way to an artifact: each process, with the file that it wrote.
     pub fn chain(&self, origin: &Origin) -> Vec<(Two<usize>, Option<Two<usize>>)> {
-        let (mut chain, mut file) = (Vec::new(), &self.files[origin.file]);
+        let mut file = &self.files[origin.file];
+        let mut stages = vec![(&origin.piped_to, file.version)];
         while let (None, Some((next, via))) = (&file.artifact, file.flows_into.first()) {
             file = &self.files[*next];
-            chain.extend(
-                via.iter().enumerate().map(|(index, by)| (*by, (index + 1 == via.len()).then_some(file.version))),
-            );
+            stages.push((via, file.version));
+        }
+        let mut chain = Vec::new();
+        for (via, version) in stages {
+            chain.extend(via.iter().enumerate().map(|(index, by)| (*by, (index + 1 == via.len()).then_some(version))));
         }
         chain
     }
 
     pub fn artifacts(&self, origin: &Origin) -> BTreeSet<String> {
+        self.reached(origin).into_iter().filter_map(|file| self.files[file].artifact.clone()).collect()
+    }
+
+    fn reached(&self, origin: &Origin) -> BTreeSet<usize> {
         let (mut reached, mut pending) = (BTreeSet::from([origin.file]), vec![origin.file]);
         while let Some(file) = pending.pop() {
             pending
                 .extend(self.files[file].flows_into.iter().map(|(next, _)| *next).filter(|next| reached.insert(*next)));
         }
-        reached.into_iter().filter_map(|file| self.files[file].artifact.clone()).collect()
+        reached
+    }
+}
+
+impl Origin<'_> {
+    /// In `tar … | gzip`, gzip only carries what tar wrote.
+    fn at_start_of_pipeline(mut self) -> Self {
+        let pipelines = self.feeders.iter().filter_map(|feeder| Some((feeder.process, feeder.pipeline.clone()?)));
+        let Some((first, mut piped_to)) = pipelines.max_by_key(|(_, between)| between.len()) else { return self };
+        piped_to.push(self.process);
+        self.feeders.retain(|feeder| feeder.process != first && !piped_to.contains(&feeder.process));
+        Self { process: first, piped_to, ..self }
     }
 }

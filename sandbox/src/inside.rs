@@ -25,7 +25,8 @@ use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
 use samebits_model::recipe::Variables;
 use serde::{Deserialize, Serialize};
 
-use super::{process, terminal};
+pub use super::rerun::{SUPERVISE, supervise};
+use super::{process, rerun, terminal};
 use crate::SUBPROCESS_COMMAND;
 
 pub const INIT: &str = "init";
@@ -42,6 +43,7 @@ pub(super) struct Launch {
     pub process_ceiling: Option<u64>,
     pub hold_aslr: bool,
     pub supervision: Option<samebits_supervisor::Settings>,
+    pub rerun: Option<rerun::Settings>,
     pub input: Input,
     pub identity: Option<Identity>,
 }
@@ -95,7 +97,7 @@ pub fn init(pid_offset: u32) -> Result<ExitCode> {
 }
 
 /// In an image, that is our loader with its arguments, which only the kernel's copy of the command line still has.
-fn this_program() -> Result<Command> {
+pub(super) fn this_program() -> Result<Command> {
     let line = fs::read("/proc/self/cmdline")?;
     let mut words = line.split(|&byte| byte == 0).map(OsStr::from_bytes).take_while(|word| *word != SUBPROCESS_COMMAND);
     let mut command = Command::new(words.next().context("the command line is empty")?);
@@ -133,6 +135,10 @@ pub fn enter() -> Result<ExitCode> {
     sched_setaffinity(Pid::from_raw(0), &cpus)?;
     if launch.hold_aslr {
         personality::set(personality::get()? | Persona::ADDR_NO_RANDOMIZE)?;
+    }
+    if let Some(settings) = &launch.rerun {
+        io::stdout().write_all(REACHED)?;
+        return rerun::run(settings, &launch).map(|()| ExitCode::SUCCESS);
     }
     env::set_current_dir(&launch.folder).with_context(|| format!("cannot enter {}", launch.folder.display()))?;
 

@@ -13,6 +13,7 @@ mod machine_share;
 mod mounts;
 mod network;
 mod process;
+mod rerun;
 mod secrets;
 mod settings;
 mod supervision;
@@ -34,6 +35,7 @@ use nix::unistd::{Pid, Uid};
 use samebits_model::factor::Factor;
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::Variables;
+use samebits_model::slice::Repeats;
 use samebits_model::task::Tracing;
 
 use self::allowlist::MountAllowlist;
@@ -83,6 +85,8 @@ pub struct Job {
     /// It reads our standard input.
     pub is_interactive: bool,
     pub tracing: Tracing,
+    /// Runs the slice in [`TRACE_FOLDER`] this often, in place of `argv`.
+    pub rerun: Option<Repeats>,
     /// Its system, in place of this machine's.
     pub image: Option<Arc<Root>>,
     /// The operator's limits apply. Our own subprocesses have limits of their own.
@@ -139,7 +143,13 @@ impl Sandbox {
             cpus,
             // Outside a user namespace, the kernel would count all of this user's processes.
             process_ceiling: limits.process_ceiling().filter(|_| self.isolate),
-            supervision: supervision::settings(job, &folders),
+            supervision: supervision::settings(job, &folders, limits),
+            rerun: job.rerun.map(|repeats| rerun::Settings {
+                repeats,
+                folders: supervision::folders(job, &folders),
+                output: folders.var_tmp.join(TRACE_FOLDER),
+                source_mtime: job.plan.file_mtime(),
+            }),
             input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
             hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
@@ -191,6 +201,7 @@ impl Job {
             network: false,
             is_interactive: false,
             tracing: Tracing::Off,
+            rerun: None,
             image: None,
             is_limited: true,
             timeout,

@@ -1,13 +1,13 @@
 //! bubblewrap's arguments: the namespaces, and the file system that a plan describes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use samebits_model::plan::{LOCALES, Supervision, User};
+use samebits_model::plan::{LOCALES, Plan, Supervision, User};
 
 use super::image::rootfs_mounts::{self, RootfsMounts};
 use super::locales::Locales;
@@ -83,12 +83,14 @@ impl Arguments<'_> {
         };
         let has_room = |folder: &&Path| sandbox.allowlist.has_room_for(folder) && !passes_a_link(folder);
         let pinned = |variable| job.env.get(variable).map(Path::new).filter(has_room);
-        let mut folders = [
-            (pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), dirs.tmpdir()),
-            (pinned("HOME").unwrap_or(plan.home().as_ref()), dirs.home()),
-            (plan.build_path().as_ref(), dirs.source()),
-        ];
-        folders.sort_by_key(|(inside, _)| *inside);
+        // The recorded inputs of a step may hold the held run's paths, so those must work too.
+        let held = Plan { varied: BTreeSet::new(), ..plan.clone() };
+        let mut folders = BTreeMap::new();
+        for plan in [plan].into_iter().chain(job.rerun.map(|_| &held)) {
+            folders.insert(pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), dirs.tmpdir());
+            folders.insert(pinned("HOME").unwrap_or(plan.home().as_ref()), dirs.home());
+            folders.insert(plan.build_path().as_ref(), dirs.source());
+        }
         for (inside, outside) in folders {
             self.mount("--bind", outside, inside);
         }

@@ -3,37 +3,40 @@
 use chrono::Utc;
 use samebits_model::coverage;
 use samebits_model::factor::Factor;
+use samebits_model::limits::KEPT_INPUT_BYTES;
 use samebits_model::plan::Supervision;
 use samebits_model::task::Tracing;
 use samebits_model::trace::{self, TraceSettings};
 use samebits_supervisor::Settings;
 
-use super::Job;
 use super::environment::Folders;
+use super::{Job, Limits};
 
 /// A recipe's variable that names further programs which must see the order of new files' mtimes.
 const MTIME_COMPARERS: &str = "SAMEBITS_MTIME_COMPARERS";
 
+/// Kept inputs count towards the disk limit, so they may take only a small part of it.
+const DISK_PER_KEPT_BYTE: u64 = 16;
+
 /// In `/var/tmp`. It is made when the build has ended, so that a traced build sees what any other does.
 pub const TRACE_FOLDER: &str = ".samebits-trace";
 
-pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
+pub fn settings(job: &Job, folders: &Folders, limits: Limits) -> Option<Settings> {
     let plan = &job.plan;
     let [source, home, tmpdir] =
         [&folders.source, &folders.home, &folders.tmpdir].map(|folder| folder.to_string_lossy().into_owned());
     let (release, version) = plan.kernel();
     let names = [plan.hostname(), plan.user().name, release].map(String::from);
-    let pinned =
-        |variable, planned: &String| job.env.get(variable).filter(|folder| folder.len() > 1).unwrap_or(planned).clone();
+    let new_files_after = plan.held_time().min(Utc::now().timestamp() - 1);
+    let room = limits.disk.map_or(KEPT_INPUT_BYTES, |disk| KEPT_INPUT_BYTES.min(disk / DISK_PER_KEPT_BYTE));
     let (holds, output) = (plan.supervision != Supervision::Off, folders.var_tmp.join(TRACE_FOLDER));
     let trace = (job.tracing != Tracing::Off).then(|| TraceSettings {
         output: output.clone(),
-        folders: trace::Folders {
-            source: source.clone(),
-            home: pinned("HOME", &home),
-            tmpdir: pinned("TMPDIR", &tmpdir),
-        },
+        folders: self::folders(job, folders),
         keeps_contents: job.tracing == Tracing::Contents,
+        input_bytes: if job.tracing == Tracing::Inputs { room } else { 0 },
+        source_mtime: plan.file_mtime(),
+        new_files_after,
         lists_home: !holds,
     });
     // A held clock must be the same in every run, so it takes the check's time.
@@ -44,8 +47,9 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
         coverage_file: output.join(coverage::FILE_NAME),
         time: plan.time(),
         clock_runs: plan.clock_runs(),
-        new_files_after: plan.held_time().min(Utc::now().timestamp() - 1),
+        new_files_after,
         seed: plan.seed(),
+        identity: None,
         unseeded_texts: [source, home].into_iter().chain(names).collect(),
         temporary_folders: vec![tmpdir, "/tmp/".into()],
         order: plan.file_order(),
@@ -60,4 +64,12 @@ pub fn settings(job: &Job, folders: &Folders) -> Option<Settings> {
             .collect(),
         trace,
     })
+}
+
+/// With those that the recipe pins.
+pub fn folders(job: &Job, planned: &Folders) -> trace::Folders {
+    let [source, home, tmpdir] =
+        [&planned.source, &planned.home, &planned.tmpdir].map(|folder| folder.to_string_lossy().into_owned());
+    let pinned = |variable| job.env.get(variable).filter(|folder| folder.len() > 1).cloned();
+    trace::Folders { source, home: pinned("HOME").unwrap_or(home), tmpdir: pinned("TMPDIR").unwrap_or(tmpdir) }
 }

@@ -89,12 +89,23 @@ pub fn descriptor(thread: pid_t, number: u64) -> String {
     format!("/proc/{thread}/fd/{}", number as u32)
 }
 
-/// A number from a thread's status in `/proc`, such as `Tgid`. procfs refuses the status of a thread whose name is not UTF-8.
+/// A decimal number from a thread's status in `/proc`, such as `Tgid`.
 pub fn status_field(thread: pid_t, name: &str) -> io::Result<pid_t> {
+    status_number(thread, name, 10).map(|number| number as pid_t)
+}
+
+pub fn umask(thread: pid_t) -> io::Result<u32> {
+    status_number(thread, "Umask", 8)
+}
+
+/// procfs refuses the status of a thread whose name is not UTF-8.
+fn status_number(thread: pid_t, name: &str, radix: u32) -> io::Result<u32> {
     let status = std::fs::read(format!("/proc/{thread}/status"))?;
     let status = String::from_utf8_lossy(&status);
-    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse().ok());
-    value.ok_or_else(|| io::ErrorKind::InvalidData.into())
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    value
+        .and_then(|value| u32::from_str_radix(value.trim(), radix).ok())
+        .ok_or_else(|| io::ErrorKind::InvalidData.into())
 }
 
 fn bad_address() -> io::Error {

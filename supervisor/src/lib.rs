@@ -45,6 +45,8 @@ pub struct Settings {
     /// A real mtime after this second is the build's own doing, and is shown on the build's clock.
     pub new_files_after: i64,
     pub seed: u64,
+    /// For a command that is a recorded step, the identity that it had in its build.
+    pub identity: Option<u64>,
     /// Texts that must not sway a process's seed when they stand in its arguments, such as the build path.
     pub unseeded_texts: Vec<String>,
     /// Folders whose files have names that we cannot hold. No path below one sways a seed.

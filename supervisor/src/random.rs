@@ -1,7 +1,8 @@
 //! Seeded randomness, for `getrandom`, `AT_RANDOM` and `/dev/urandom`.
 //!
 //! One stream for all would be handed out in whatever order parallel jobs ask. So each program has its own, seeded by
-//! its parent program's seed, its command line, and how often that very command has been run.
+//! the plan's seed and its identity. That follows from its parent's identity, its command line, and how often that very
+//! command has been run. So a step that runs again alone gets the bytes that it would get in a build under the same plan.
 
 use std::collections::HashMap;
 use std::{fs, io};
@@ -15,9 +16,12 @@ use crate::call::Call;
 /// The most that the kernel itself gives in one call.
 const MOST_AT_ONCE: usize = 1 << 25;
 
+/// Odd, so that no two seeds give one key.
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+
 pub struct Stream {
-    /// Of the program. Its forks and threads share it, and pass it on to the programs that they start.
-    lineage: u64,
+    /// Of the program. Its forks and threads share it.
+    pub identity: u64,
     key: u64,
     children: u64,
     generator: fastrand::Rng,
@@ -36,17 +40,17 @@ pub struct Seed {
 }
 
 impl Stream {
-    pub fn root(seed: u64) -> Self {
-        Self::new(seed, seed)
+    pub fn root(identity: u64, seed: u64) -> Self {
+        Self::new(identity, identity ^ seed.wrapping_mul(SPREAD))
     }
 
-    fn new(lineage: u64, key: u64) -> Self {
-        Self { lineage, key, children: 0, generator: fastrand::Rng::with_seed(key) }
+    fn new(identity: u64, key: u64) -> Self {
+        Self { identity, key, children: 0, generator: fastrand::Rng::with_seed(key) }
     }
 
     pub fn child(&mut self) -> Self {
         self.children += 1;
-        Self::new(self.lineage, mix(self.key, &self.children.to_ne_bytes()))
+        Self::new(self.identity, mix(self.key, &self.children.to_ne_bytes()))
     }
 
     pub fn bytes(&mut self, count: usize) -> Vec<u8> {
@@ -72,9 +76,11 @@ impl<'s> Seeds<'s> {
         let folder = fs::read_link(format!("/proc/{process}/cwd")).unwrap_or_default();
         let (line, folder) = (String::from_utf8_lossy(command_line), folder.to_string_lossy());
         let words = line.split('\0').chain([&*folder]);
-        let command = words.fold(parent.lineage, |key, word| mix(key, self.steady(word).as_bytes()));
+        let command = words.fold(parent.identity, |key, word| mix(key, self.steady(word).as_bytes()));
+        let recorded = self.settings.identity.filter(|_| self.occurrences.is_empty());
         let occurrence = self.occurrences.entry(command).and_modify(|count| *count += 1).or_default();
-        Seed { command, is_first: *occurrence == 0, random: Stream::root(mix(command, &occurrence.to_ne_bytes())) }
+        let identity = recorded.unwrap_or_else(|| mix(command, &occurrence.to_ne_bytes()));
+        Seed { command, is_first: *occurrence == 0, random: Stream::root(identity, self.settings.seed) }
     }
 
     /// A word without what other factors, or chance, put into it.

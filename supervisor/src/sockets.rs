@@ -49,6 +49,7 @@ const GRADLE_CLIENT: &[u8] = b"-Dorg.gradle.appname=";
 const DOWNLOADERS: [&str; 9] =
     ["curl", "wget", "aria2c", "git-remote-http", "git-remote-https", "git-lfs", "cargo", "rustup", "go"];
 const CERTIFICATE_NAMES: [&str; 5] = [".pem", ".crt", "cacerts", "/ssl/certs/", "ca-bundle"];
+const MIRROR_VARIABLES: [&str; 5] = ["proxy", "mirror", "index", "registry", "repo"];
 const HTTPS_PORT: u16 = 443;
 const DNS_PORT: u16 = 53;
 const LONGEST_ADDRESS: u64 = 128;
@@ -144,7 +145,7 @@ impl Address {
     }
 
     /// The address in words, if what listens there works for this caller.
-    pub fn as_daemon(&self, call: &Call, program: &str) -> Option<String> {
+    pub fn as_daemon(&self, call: &Call, program: &str, has_certificates: bool) -> Option<String> {
         let is_gradle = || {
             let line = fs::read(format!("/proc/{}/cmdline", call.thread())).unwrap_or_default();
             line.split(|byte| *byte == 0).any(|word| word.starts_with(GRADLE_CLIENT))
@@ -154,7 +155,9 @@ impl Address {
             Self::Port(port) if DAEMON_CLIENTS.contains(&program) || (!self.is_https() && is_gradle()) => {
                 Some(format!("port {port}"))
             }
-            Self::Loopback(port) if !is_downloader(program) && !is_proxy(call, *port) => Some(format!("port {port}")),
+            Self::Loopback(port) if !has_certificates && !is_downloader(program) && !is_mirror(call, *port) => {
+                Some(format!("port {port}"))
+            }
             Self::Port(_) | Self::Loopback(_) => None,
         }
     }
@@ -174,12 +177,13 @@ fn is_listened_on(port: u16) -> bool {
     sockets.any(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port)
 }
 
-/// Whether a variable such as `https_proxy` names this port.
-fn is_proxy(call: &Call, port: u16) -> bool {
+/// Whether a variable such as `https_proxy` or `PIP_INDEX_URL` names this port.
+fn is_mirror(call: &Call, port: u16) -> bool {
     let variables = Process::new(call.thread()).and_then(|process| process.environ()).unwrap_or_default();
     variables.iter().any(|(name, value)| {
-        name.to_string_lossy().to_lowercase().ends_with("_proxy")
-            && value.to_string_lossy().trim_end_matches('/').ends_with(&format!(":{port}"))
+        let name = name.to_string_lossy().to_lowercase();
+        MIRROR_VARIABLES.iter().any(|word| name.contains(word))
+            && value.to_string_lossy().split(['/', ',']).any(|part| part.ends_with(&format!(":{port}")))
     })
 }
 

@@ -144,7 +144,10 @@ impl CheckPage {
     }
 
     fn other_tasks(&self) -> Vec<&TaskSummary> {
-        let is_run = |task: &TaskSummary| self.report.runs.iter().any(|run| run.id == task.id);
+        let is_run = |task: &TaskSummary| {
+            self.report.runs.iter().any(|run| run.id == task.id)
+                || self.report.step_runs.iter().any(|run| run.id == task.id)
+        };
         self.tasks.iter().filter(|task| task.state != TaskState::Queued && !is_run(task)).collect()
     }
 }

@@ -98,12 +98,12 @@ impl<'t> Exporter<'t> {
     }
 
     /// Still escaped.
-    fn script(&self, index: usize, output: &FileState, inputs: &Path) -> String {
+    fn script(&self, index: usize, output: Option<&FileState>, inputs: &Path) -> String {
         let process = &self.trace.processes[index];
         let mut lines = vec!["# Runs under `sh -e` in a copy of the inputs.".to_owned(), "root=$PWD".into()];
         let kept = self.roots[1..].iter().filter(|root| inputs.join(root.kept_in).exists());
         lines.extend(kept.map(|root| format!("cp -R {}. \"{}\"", root.kept_in, root.spelt)));
-        let paths: Vec<_> = [&output.path].into_iter().chain(&output.written_as).collect();
+        let paths: Vec<_> = output.iter().flat_map(|file| [&file.path].into_iter().chain(&file.written_as)).collect();
         let parents = paths.iter().filter_map(|path| Some(path.rsplit_once('/')?.0)).chain([&*process.folder]);
         let parents: BTreeSet<_> = parents.map(|folder| self.word(folder)).collect();
         lines.push(format!("mkdir -p {}", Vec::from_iter(parents).join(" ")));
@@ -127,6 +127,10 @@ impl<'t> Exporter<'t> {
             .map(|read| self.word(&self.trace.files[read.file].path));
         let input = process.piped_in.map(|_| format!("\"$root/{PIPED_INPUT}\"")).or(from_file);
         command.extend(input.map(|input| format!("<{input}")));
+        let Some(output) = output else {
+            lines.push(format!("{} | cat >\"$root/{OUTPUT}\"", command.join(" ")));
+            return lines.join("\n") + "\n";
+        };
         let is_printed =
             output.writers.iter().any(|write_event| write_event.process == index && write_event.at.is_some());
         command.extend(is_printed.then(|| format!(">{}", self.word(&output.path))));

@@ -17,7 +17,7 @@ use samebits_model::factor::Factor;
 use samebits_model::image::Image;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Timeout, Variables};
-use samebits_model::report::{Report, Run};
+use samebits_model::report::Report;
 use samebits_model::step::Step;
 use samebits_model::task::{Outcome, Tracing, Work};
 use serde::{Deserialize, Serialize};
@@ -104,7 +104,7 @@ pub fn run(options: &Options) -> Result<Status> {
     Ok(Status::Inconclusive)
 }
 
-/// No check keeps the files that steps read, so the held run is made once more, keeping them all.
+/// No report holds the files that steps read, so the held run is made once more, keeping them all.
 fn write(
     runner: &LocalRunner,
     report_source: &ReportSourceArgs,
@@ -112,11 +112,12 @@ fn write(
     step: &Step,
     out: &Path,
 ) -> Result<()> {
-    let run = |side: usize| -> Result<&Run> {
-        report.runs.iter().find(|run| step.runs.get(side) == Some(&run.id)).context("the report lacks the step's runs")
-    };
-    let (held, varied) = (run(0)?, run(1)?);
-    ensure!(held.toolchain == varied.toolchain, "this step differs between toolchains, and not under two plans");
+    let lacking = "the report lacks the step's runs";
+    let held = report.runs.iter().find(|run| step.runs.first() == Some(&run.id)).context(lacking)?;
+    let of_runs = report.runs.iter().map(|run| (run.id, &run.toolchain, &run.plan));
+    let mut plans = of_runs.chain(report.step_runs.iter().map(|run| (run.id, &run.toolchain, &run.plan)));
+    let (_, toolchain, varied) = plans.find(|(id, ..)| step.runs.get(1) == Some(id)).context(lacking)?;
+    ensure!(held.toolchain == *toolchain, "this step differs between toolchains, and not under two plans");
     let mut work = match report_source.check.as_deref().filter(|check| !Path::new(check).is_file()) {
         Some(_) => replay_input::from_server(runner, &report_source.connection.client()?, report, held)?,
         None => replay_input::from_recipe(runner, &report_source.recipe, report, held)?,
@@ -135,7 +136,7 @@ fn write(
     let input = export::write(&trace, step, &runner.store, out)?;
     let is_steady = report.rates.iter().all(|rate| rate.differing == rate.runs) && !varied.varied.is_empty();
     let tries = if is_steady && !varied.varied.contains(&Factor::Aslr) { 1 } else { TRIES_BY_CHANCE };
-    let sides = [held, varied].map(|run| Side { plan: run.plan.clone(), env: env.clone() });
+    let sides = [&held.plan, varied].map(|plan| Side { plan: plan.clone(), env: env.clone() });
     fs::write(
         out.join(MANIFEST),
         serde_json::to_string_pretty(&Manifest {

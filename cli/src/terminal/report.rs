@@ -91,5 +91,19 @@ fn runs(out: &mut impl Write, report: &Report) -> io::Result<()> {
         let (purpose, place) = (run.purpose, format!("{} on {}", run.toolchain, run.host));
         writeln!(out, "  {result:9} {purpose:8} {:6.1} s  {place}  {DIM}{}{DIM:#}", run.seconds, varied.join(" "))?;
     }
+    if !report.step_runs.is_empty() {
+        writeln!(out, "\n{BOLD}Step runs{BOLD:#}")?;
+    }
+    for run in &report.step_runs {
+        let varied: Vec<_> = run.varied.iter().map(ToString::to_string).collect();
+        let (result, programs) = (run.result_in_words(), run.programs.join(", "));
+        writeln!(
+            out,
+            "  {result:18} {:6.1} s  {programs} on {}  {DIM}{}{DIM:#}",
+            run.seconds,
+            run.host,
+            varied.join(" ")
+        )?;
+    }
     Ok(())
 }

@@ -65,7 +65,11 @@ fn links_never_lead_us_outside_the_run() {
 fn only_prepare_and_a_build_that_asks_reach_the_network() {
     let served = folder(&[]);
     let http_server = HttpServer::of_folder(served.path());
-    let connect = format!("bash -c ': < /dev/tcp/{}'", http_server.url["http://".len()..].replace(':', "/"));
+    let connect = format!(
+        "MIRROR={} bash -c ': < /dev/tcp/{}'",
+        http_server.url,
+        http_server.url["http://".len()..].replace(':', "/")
+    );
     assert_builds(check(&recipe(
         &format!("if {connect}; then exit 1; fi; touch out"),
         &format!("prepare = \"{connect}\""),

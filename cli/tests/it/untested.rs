@@ -71,9 +71,11 @@ fn any_client_of_a_port_on_this_machine_is_untested_unless_it_downloads() {
     let status = |build: &str| {
         let build = build.replace("URL", &format!("{}/files/word", http_server.url));
         let source = folder(&[("samebits.toml", &recipe(&build, "network = true\nenv.no_proxy = '*'"))]);
-        reported(samebits().args(["check", "--no-isolation"]).arg(source.path())).status
+        check_folder(source.path()).status
     };
-    assert_eq!(status("python3 -c 'import urllib.request as r; print(r.urlopen(\"URL\").read())' > out"), 4);
+    let client = "python3 -c 'import urllib.request as r; print(r.urlopen(\"URL\").read())' > out";
+    assert_eq!(status(client), 4);
+    assert_eq!(status(&format!("PIP_INDEX_URL=URL {client}")), 0);
     assert_eq!(status("curl -sS URL > out"), 0);
 }
 

@@ -5,6 +5,7 @@ mod artifacts;
 mod audit;
 mod download;
 mod libllvm;
+mod slice;
 mod traces;
 
 use std::env;
@@ -18,7 +19,8 @@ use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Clue;
 use samebits_model::limits;
-use samebits_model::task::Yield;
+use samebits_model::slice::StepName;
+use samebits_model::task::{TracedPair, Yield};
 pub use samebits_sandbox::SUBPROCESS_COMMAND as COMMAND;
 use samebits_sandbox::inside;
 use serde::{Deserialize, Serialize};
@@ -54,10 +56,16 @@ pub(crate) enum Request {
         clues: Vec<Clue>,
     },
     Retrace {
-        traces: [Digest; 2],
+        pair: TracedPair,
         artifacts: Vec<String>,
-        build: String,
-        subdir: String,
+        ignores_programs: bool,
+    },
+    /// It leaves the slice's archive in HOME, as [`ARCHIVE_FILE`].
+    Slice {
+        pair: TracedPair,
+        inputs: Digest,
+        artifacts: Vec<Artifact>,
+        steps: Vec<StepName>,
     },
     Audit {
         originals: [Yield; 2],
@@ -75,6 +83,7 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
     match arguments {
         [step, pid_offset] if step == inside::INIT => inside::init(pid_offset.parse()?),
         [step] if step == inside::ENTER => inside::enter(),
+        [step, file] if step == inside::SUPERVISE => inside::supervise(file.as_ref()),
         [step, library] if step == libllvm::STEP => libllvm::print_here(library),
         [] => serve().map(|()| ExitCode::SUCCESS),
         _ => bail!("{COMMAND} is for samebits' own use"),
@@ -92,8 +101,11 @@ fn serve() -> Result<()> {
         Request::UnpackRelease => to_json(archive::unpack(&archive).and_then(|()| archive::lift_single_folder())),
         Request::Outline { artifacts } => to_json(artifacts::outline(&artifacts)),
         Request::Compare { a, b, clues } => to_json(artifacts::compare(&a, &b, &clues)),
-        Request::Retrace { traces, artifacts, build, subdir } => {
-            to_json(traces::retrace(&home, traces, &artifacts, &build, &subdir))
+        Request::Retrace { pair, artifacts, ignores_programs } => {
+            to_json(traces::retrace(&home, &pair, &artifacts, ignores_programs))
+        }
+        Request::Slice { pair, inputs, artifacts, steps } => {
+            to_json(slice::cut(&home, &pair, inputs, &artifacts, &steps))
         }
         Request::Audit { originals, patched } => to_json(audit::audit(&originals, &patched)),
         Request::MadeFromOwnCode => to_json(trace().map(|trace| samebits_provenance::made_from_own_code(&trace))),

@@ -61,6 +61,7 @@ pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<
         outcome: Outcome::Built { artifacts: collected.artifacts },
         outlines,
         trace,
+        inputs: trace::keep_inputs(context, &dirs, run.tracing())?,
         missed_git: trace.is_some() && trace::missed_git(&dirs),
         coverage,
         generated: Some(found.generated.iter().map(|path| escape_path(path)).collect()),

@@ -9,6 +9,7 @@ mod generated;
 mod patch;
 mod prepare;
 mod receive;
+mod rerun;
 mod retry;
 mod script;
 mod trace;
@@ -55,6 +56,7 @@ pub struct TaskOutput {
     pub outcome: Outcome,
     pub outlines: Vec<Outline>,
     pub trace: Option<Digest>,
+    pub inputs: Option<Digest>,
     pub missed_git: bool,
     pub coverage: Coverage,
     pub generated: Option<Vec<String>>,
@@ -72,9 +74,13 @@ pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
         Work::Prepare { script } => Outcome::Snapshot(prepare::prepare(context, script)?),
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
         Work::Build { script, artifacts, .. } => return build::build(context, script, artifacts),
-        Work::Retrace { traces, artifacts, source, build, subdir } => {
-            Outcome::Retraced(trace::retrace(context, *traces, artifacts, *source, build, subdir.as_deref())?)
+        Work::Retrace { pair, artifacts, ignores_programs } => {
+            Outcome::Retraced(trace::retrace(context, pair, artifacts, *ignores_programs)?)
         }
+        Work::Slice { pair, inputs, artifacts, steps } => {
+            Outcome::Sliced(rerun::slice(context, pair, *inputs, artifacts, steps)?)
+        }
+        Work::Rerun { script, rerun, .. } => return rerun::rerun(context, script, rerun),
         Work::Patch { snapshot, patch } => Outcome::Snapshot(patch::apply(context, *snapshot, patch)?),
         Work::Audit { originals, patched } => {
             Outcome::Audited { losses: trace::audit(context, originals, patched, &work.inputs())? }
@@ -95,6 +101,7 @@ impl From<Outcome> for TaskOutput {
             outcome,
             outlines: Vec::new(),
             trace: None,
+            inputs: None,
             missed_git: false,
             coverage: Coverage::default(),
             generated: None,

@@ -18,10 +18,14 @@ pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {
 
 pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
     working_folder(dirs, script)?;
+    Ok(context.sandbox.run(dirs, &Job { tracing, ..job(context, script) }, context.task_io)?.ensure_success(what)?)
+}
+
+pub fn job(context: &Context, script: &Script) -> Job {
     // Even where no locale loads, a build can copy the variable.
     let is_unloadable = script.plan.varies(Factor::Locale) && !context.machine.controls(Factor::Locale);
     let language = is_unloadable.then(|| ("LANG".into(), script.plan.locale().language.into()));
-    let job = Job {
+    Job {
         env: language
             .into_iter()
             .chain(script.env.clone())
@@ -30,12 +34,10 @@ pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing,
         subdir: script.subdir.clone(),
         plan: script.plan.on(context.machine),
         network: script.network,
-        tracing,
         image: context.image.clone(),
         is_interactive: context.task_io.is_interactive(),
         ..Job::shell(&script.command, script.timeout.0)
-    };
-    Ok(context.sandbox.run(dirs, &job, context.task_io)?.ensure_success(what)?)
+    }
 }
 
 /// We work in this folder from outside the sandbox, so no link may lead to it.

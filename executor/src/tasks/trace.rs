@@ -2,14 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
+use std::path::Path;
 
 use samebits_model::coverage::{self, Coverage, Gap};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::step::Origins;
-use samebits_model::task::{Tracing, Yield};
+use samebits_model::task::{TracedPair, Tracing, Yield};
 use samebits_model::task_error::{Result, TaskError};
-use samebits_model::trace::{FILE_NAME, MISSED_GIT};
+use samebits_model::trace::{FILE_NAME, INPUTS_FILE, MISSED_GIT};
 use samebits_sandbox::{JobDirs, TRACE_FOLDER};
 use serde::de::DeserializeOwned;
 
@@ -28,9 +29,17 @@ pub fn keep(context: &Context, dirs: &JobDirs, tracing: Tracing) -> Result<Optio
             }
         }
     }
-    let packed = dirs.private("trace");
-    zstd::stream::copy_encode(trace.take(limits::BLOB_BYTES), File::create_new(&packed)?, 1)?;
-    Ok(Some(context.store.keep(&packed)?))
+    keep_compressed(context, trace.take(limits::BLOB_BYTES), &dirs.private(FILE_NAME)).map(Some)
+}
+
+pub fn keep_inputs(context: &Context, dirs: &JobDirs, tracing: Tracing) -> Result<Option<Digest>> {
+    let Some(inputs) = open_result(dirs, INPUTS_FILE).filter(|_| tracing == Tracing::Inputs) else { return Ok(None) };
+    keep_compressed(context, inputs.take(limits::KEPT_INPUT_BYTES), &dirs.private(INPUTS_FILE)).map(Some)
+}
+
+fn keep_compressed(context: &Context, contents: impl Read, packed: &Path) -> Result<Digest> {
+    zstd::stream::copy_encode(contents, File::create_new(packed)?, 1)?;
+    Ok(context.store.keep(packed)?)
 }
 
 /// Puts a question about a run's trace to a subprocess. `None` if there is no trace, or it cannot be read.
@@ -54,7 +63,7 @@ pub fn coverage(dirs: &JobDirs) -> Coverage {
 }
 
 /// A file of the supervisor's. The build could have made it, or its folder, something else.
-fn open_result(dirs: &JobDirs, name: &str) -> Option<File> {
+pub fn open_result(dirs: &JobDirs, name: &str) -> Option<File> {
     let folder = dirs.var_tmp().join(TRACE_FOLDER);
     if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         return None;
@@ -66,18 +75,11 @@ pub fn missed_git(dirs: &JobDirs) -> bool {
     dirs.var_tmp().join(TRACE_FOLDER).join(MISSED_GIT).symlink_metadata().is_ok()
 }
 
-pub fn retrace(
-    context: &Context,
-    traces: [Digest; 2],
-    artifacts: &[String],
-    source: Digest,
-    build: &str,
-    subdir: Option<&str>,
-) -> Result<Origins> {
-    let dirs = context.dirs_with(source)?;
-    context.fetch_into(&dirs, &dirs.home(), &traces)?;
-    let (artifacts, build, subdir) = (artifacts.to_vec(), build.into(), subdir.unwrap_or_default().into());
-    context.ask_subprocess(&dirs, &Request::Retrace { traces, artifacts, build, subdir }, TIMEOUT)
+pub fn retrace(context: &Context, pair: &TracedPair, artifacts: &[String], ignores_programs: bool) -> Result<Origins> {
+    let dirs = context.dirs_with(pair.source)?;
+    context.fetch_into(&dirs, &dirs.home(), &pair.traces)?;
+    let request = Request::Retrace { pair: pair.clone(), artifacts: artifacts.to_vec(), ignores_programs };
+    context.ask_subprocess(&dirs, &request, TIMEOUT)
 }
 
 pub fn audit(context: &Context, originals: &[Yield; 2], patched: &Yield, blobs: &[Digest]) -> Result<Vec<String>> {

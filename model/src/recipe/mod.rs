@@ -53,6 +53,9 @@ pub struct Recipe {
     /// Lets `build` reach the network.
     #[serde(default)]
     pub network: bool,
+    /// Stops at the verdict and the differences, with no search for factors, steps or a fix.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verdict_only: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expect: Option<Expectation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -47,7 +47,7 @@ pub struct Experiment {
     /// The variable that takes an added flag.
     #[serde(default = "Experiment::default_variable")]
     pub variable: String,
-    /// For each arm.
+    /// The varied runs of each arm, which also has one held run.
     #[serde(default = "Experiment::default_runs")]
     pub runs: u32,
 }
@@ -251,7 +251,8 @@ impl Study {
     /// A fair guess, for a team's share of the queue.
     pub fn planned_runs(&self) -> u32 {
         self.experiment.as_ref().map_or(100, |experiment| {
-            (experiment.runs * (1 + experiment.arms.len() + experiment.flags.len()) as u32).min(limits::STUDY_RUNS)
+            ((experiment.runs + 1) * (1 + experiment.arms.len() + experiment.flags.len()) as u32)
+                .min(limits::STUDY_RUNS)
         })
     }
 }

@@ -52,8 +52,8 @@ fn make_runs<'e>(tasks: &TaskCache<'e>, initial_runs: &mut InitialRuns<'e>) -> R
     let recipe = tasks.recipe;
     let source = fetch(tasks)?;
     initial_runs.source = Some(source);
-    let traced =
-        |toolchain| BuildSpec { tracing: Tracing::Hashes, ..BuildSpec::new(tasks, toolchain, source) }.prepared(tasks);
+    let tracing = if recipe.verdict_only { Tracing::Hashes } else { Tracing::Inputs };
+    let traced = |toolchain| BuildSpec::new(tasks, toolchain, source).traced(tracing).prepared(tasks);
     let specs = request_all(recipe.effective_toolchains().into_iter().map(traced))?;
     let baselines = baselines(tasks, specs)?;
 
@@ -68,6 +68,7 @@ fn make_runs<'e>(tasks: &TaskCache<'e>, initial_runs: &mut InitialRuns<'e>) -> R
 
     let mut is_complete = true;
     for (spec, baseline) in baselines {
+        let spec = spec.traced(Tracing::Hashes);
         let answers = varied_runs(tasks, &spec, baseline);
         is_complete &= answers.iter().all(Result::is_ok);
         let varied = answers.into_iter().flatten().collect();
@@ -86,10 +87,10 @@ fn make_runs<'e>(tasks: &TaskCache<'e>, initial_runs: &mut InitialRuns<'e>) -> R
     initial_runs.rebuild =
         recipe.against.as_ref().and_then(|against| reference::compare(tasks, against, &initial_runs.toolchains).ok());
     for toolchain_runs in &mut initial_runs.toolchains {
-        toolchain_runs.diagnosis = if toolchain_runs.uses_daemon() {
+        toolchain_runs.diagnosis = if recipe.verdict_only || toolchain_runs.uses_daemon() {
             without_experiments(tasks, toolchain_runs.baseline, &toolchain_runs.varied)
         } else {
-            diagnose(tasks, &toolchain_runs.spec, toolchain_runs.baseline, &toolchain_runs.varied)
+            diagnose(tasks, &toolchain_runs.spec, source, toolchain_runs.baseline, &toolchain_runs.varied)
         };
     }
     if let (Some(_), [first, others @ ..]) = (recipe.expect, &initial_runs.toolchains[..]) {
@@ -125,8 +126,7 @@ fn varied_runs<'e>(
     let recipe = spec.recipe;
     let hosts = Hosts::new(tasks.state, &spec.needs(), &baseline.machine);
     let placed = hosts.for_varied_runs(recipe, &baseline.machine, recipe.runs.max(recipe.hosts) as usize - 1);
-    // These runs are all that a reproducible build ever needs, and there may be many.
-    let spec = BuildSpec { tracing: Tracing::Off, ..spec.clone() };
+    let spec = spec.traced(if recipe.verdict_only { Tracing::Off } else { Tracing::Hashes });
     let run = |(round, hosts)| {
         let purpose = if round == 0 { Purpose::Vary } else { Purpose::Repeat };
         spec.run(tasks, &format!("vary/{round:03}"), purpose, spec.free_factors(), round, hosts)

@@ -1,6 +1,6 @@
 //! Chooses the pairs of traced runs that show each difference most plainly, and merges the origins found in them.
 //!
-//! The baseline and the experiments are traced as they run, so this seldom costs a build. The pair to match is the one
+//! Every run of a check is traced, so this costs no build. The pair to match is the one
 //! with the fewest factors varied, because every other factor makes files differ on the way for nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,17 +8,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::step::{Origins, Step};
-use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Work};
+use samebits_model::task::{Needs, Outcome, Snapshot, Work};
 
+use crate::build_spec::Steps;
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
-use crate::check::isolate::runner::{FactorSet, Observation, remaining_budget};
+use crate::check::isolate::runner::FactorSet;
 use crate::check_state::CompletedTask;
 use crate::coverage::factors::{holds_everything, toolchain_diffs};
-use crate::diff_key::{DiffKey, DiffKeys};
+use crate::diff_key::DiffKey;
+use crate::slice::{self, Pair};
 use crate::task_cache::{Compared, Pending, TaskCache, request_all};
 
 const MOST_PAIRS: usize = 12;
-const MOST_REPEATS: u32 = 30;
 
 /// The factors that were shown to move each difference of one pair of runs.
 type FactorsByDiff = BTreeMap<DiffKey, FactorSet>;
@@ -36,13 +37,18 @@ pub fn locate_steps<'e>(
     initial_runs: &InitialRuns<'e>,
     source: &Snapshot,
 ) -> Result<LocatedSteps, Pending> {
-    let within =
-        request_all(initial_runs.toolchains.iter().map(|toolchain_runs| simplest_pairs(tasks, toolchain_runs)))?;
+    let within = initial_runs.toolchains.iter().flat_map(simplest_pairs);
     let by_toolchain: FactorsByDiff =
         toolchain_diffs(initial_runs).into_iter().map(|diff| (diff, [Factor::Toolchain].into())).collect();
     let across = initial_runs.across.iter().map(|compared| (*compared, by_toolchain.clone()));
-    let pairs: Vec<_> = within.into_iter().flatten().chain(across).take(MOST_PAIRS).collect();
-    let found = request_all(pairs.iter().map(|(compared, _)| origins(tasks, compared, source)))?;
+    let pairs: Vec<_> = within.chain(across).take(MOST_PAIRS).collect();
+    let found = request_all(pairs.iter().map(|(compared, _)| match steps_behind(initial_runs, compared) {
+        Some(steps) => Ok(Origins {
+            steps: slice::shown_by(steps, compared.runs[1]).cloned().collect(),
+            ..steps.slice.origins.clone()
+        }),
+        None => origins(tasks, compared, source),
+    }))?;
 
     let mut located = LocatedSteps::default();
     for ((compared, factors_by_diff), origins) in pairs.iter().zip(found) {
@@ -67,18 +73,28 @@ pub fn locate_steps<'e>(
             initial_runs.toolchains.iter().all(|toolchain_runs| toolchain_runs.baseline.result.trace.is_some());
         located.notes.insert(match (is_traced, pairs.is_empty()) {
             (false, _) => "No step is named, because the baseline could not be traced.".into(),
-            (true, true) => "No step is named, because no traced run differed within the [budget].".into(),
+            (true, true) => "No step is named, because no run that differed could be traced.".into(),
             (true, false) => "No step is named: the traces show no process that wrote differing contents.".into(),
         });
     }
     Ok(located)
 }
 
+/// The slice, if the second run is a step run.
+fn steps_behind<'a, 'e>(initial_runs: &'a InitialRuns<'e>, compared: &Compared) -> Option<&'a Steps<'e>> {
+    let run = compared.runs[1];
+    let mut slices =
+        initial_runs.toolchains.iter().filter_map(|toolchain_runs| toolchain_runs.diagnosis.steps.as_ref());
+    let is_its_own =
+        |steps: &&Steps| matches!(&run.work, Work::Rerun { rerun, .. } if rerun.archive == steps.slice.archive);
+    slices.find(is_its_own)
+}
+
 /// Lines are looked for in the source and the `build` as they stand, even for the runs of a fix.
 pub fn origins(tasks: &TaskCache, compared: &Compared, source: &Snapshot) -> Result<Origins, Pending> {
     let [a, b] = compared.runs;
-    let (Some(trace_a), Some(trace_b)) = (a.result.trace, b.result.trace) else { return Ok(Origins::default()) };
-    let done = tasks.request(format!("retrace/{trace_a}/{trace_b}"), || {
+    let Some(pair) = (Pair { held: a, varied: b, source }).traced(tasks) else { return Ok(Origins::default()) };
+    let done = tasks.request(format!("retrace/{}/{}", pair.traces[0], pair.traces[1]), || {
         let contents = |run: &CompletedTask| -> BTreeSet<_> {
             run.artifacts()
                 .unwrap_or_default()
@@ -87,14 +103,9 @@ pub fn origins(tasks: &TaskCache, compared: &Compared, source: &Snapshot) -> Res
                 .collect()
         };
         let paths: BTreeSet<_> = (&contents(a) ^ &contents(b)).into_iter().map(|(path, _)| path).collect();
-        let work = Work::Retrace {
-            traces: [trace_a, trace_b],
-            artifacts: paths.into_iter().collect(),
-            source: source.sha256,
-            build: tasks.recipe.build.clone(),
-            subdir: a.script().and_then(|script| script.subdir.clone()),
-        };
-        (Needs::default(), work)
+        let toolchain = |run: &CompletedTask| run.script().map(|script| script.toolchain.clone());
+        let ignores_programs = toolchain(a) != toolchain(b);
+        (Needs::default(), Work::Retrace { pair, artifacts: paths.into_iter().collect(), ignores_programs })
     })?;
     Ok(match (&done.result.outcome, done.failure()) {
         (Outcome::Retraced(origins), _) => origins.clone(),
@@ -105,21 +116,14 @@ pub fn origins(tasks: &TaskCache, compared: &Compared, source: &Snapshot) -> Res
     })
 }
 
-fn simplest_pairs<'e>(
-    tasks: &TaskCache<'e>,
-    toolchain_runs: &ToolchainRuns<'e>,
-) -> Result<Vec<(Compared<'e>, FactorsByDiff)>, Pending> {
+fn simplest_pairs<'e>(toolchain_runs: &ToolchainRuns<'e>) -> Vec<(Compared<'e>, FactorsByDiff)> {
     let diagnosis = &toolchain_runs.diagnosis;
-    let is_traced = |compared: &Compared| compared.runs.iter().all(|run| run.result.trace.is_some());
-    let (mut traced, untraced): (Vec<_>, Vec<_>) = diagnosis.comparisons.iter().copied().partition(is_traced);
-    let shown: DiffKeys = traced.iter().flat_map(|compared| DiffKey::all_in(compared.comparison)).collect();
-    // Any other difference may be the doing of several faults at once, and be no fault of its own.
-    let is_unseen = |compared: &&Compared| DiffKey::all_in(compared.comparison).is_disjoint(&shown);
-    if let Some(differing_run) =
-        untraced.iter().find(is_unseen).filter(|_| toolchain_runs.baseline.result.trace.is_some())
-    {
-        traced.extend(repeat_until_it_shows(tasks, toolchain_runs, differing_run.runs[1])?);
-    }
+    // A step run tells its own origins, and with a slice every difference has one.
+    let shows_origins = |compared: &Compared| match diagnosis.steps {
+        Some(_) => compared.runs[1].is_step_run(),
+        None => compared.runs.iter().all(|run| run.result.trace.is_some()),
+    };
+    let mut traced: Vec<_> = diagnosis.comparisons.iter().copied().filter(shows_origins).collect();
     traced.sort_by_key(|compared| varied_between(compared).len());
 
     let (mut covered, mut pairs) = (BTreeSet::new(), Vec::new());
@@ -137,37 +141,7 @@ fn simplest_pairs<'e>(
         }
         pairs.extend(is_news.then_some((compared, factors_by_diff)));
     }
-    Ok(pairs)
-}
-
-fn repeat_until_it_shows<'e>(
-    tasks: &TaskCache<'e>,
-    toolchain_runs: &ToolchainRuns<'e>,
-    differing_run: &CompletedTask,
-) -> Result<Option<Compared<'e>>, Pending> {
-    let ToolchainRuns { spec, baseline, varied, .. } = toolchain_runs;
-    let is_online = tasks.state.fleet.iter().any(|machine| machine.host == differing_run.host());
-    for attempt in 0..MOST_REPEATS {
-        let name = format!("traced/{attempt}");
-        if tasks.find(&spec.key(&name)).is_none()
-            && (!is_online || remaining_budget(tasks, spec, baseline, varied.len()) == 0)
-        {
-            break;
-        }
-        let run = spec.run(
-            tasks,
-            &name,
-            Purpose::Repeat,
-            differing_run.varied(),
-            differing_run.round(),
-            vec![differing_run.host().into()],
-        )?;
-        match Observation::of(tasks, baseline, run)?.compared {
-            None if run.result.trace.is_some() => {}
-            compared => return Ok(compared),
-        }
-    }
-    Ok(None)
+    pairs
 }
 
 /// What sets the second run apart from the first, which is held.
@@ -207,6 +181,7 @@ fn merge(known: &mut Step, step: Step) {
     fn join<T: Ord>(known: &mut Vec<T>, more: Vec<T>) {
         *known = known.drain(..).chain(more).collect::<BTreeSet<_>>().into_iter().collect();
     }
+    known.similar = known.similar.max(step.similar);
     join(&mut known.factors, step.factors);
     join(&mut known.artifacts, step.artifacts);
     join(&mut known.invocation.asked, step.invocation.asked);

@@ -2,7 +2,7 @@
 //!
 //! 1. [`initial_runs`] fetches the source and builds it held and varied, which gives the verdict.
 //! 2. [`reference`] compares those runs with files that were built elsewhere, if the recipe names any.
-//! 3. [`isolate`] finds the factors behind each difference.
+//! 3. [`isolate`] finds the factors behind each difference, by re-running the guilty steps where it can.
 //! 4. [`locate`] finds the steps at which the differences begin.
 //! 5. [`fix`] looks for a patch, and proves it.
 
@@ -23,7 +23,7 @@ pub fn report(tasks: &TaskCache) -> Report {
     let mut report = crate::report::report(tasks, &runs, tasks.is_idle());
     let Some(source) = runs.source else { return report };
     let has_factors = tasks.is_idle() && report.verdict == Some(Verdict::Nondeterministic);
-    if !has_factors || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
+    if !has_factors || tasks.recipe.verdict_only || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
         return report;
     }
 

@@ -97,7 +97,7 @@ fn of_toolchain(tasks: &TaskCache, toolchain_runs: &ToolchainRuns, factor: Facto
             ..not_tested("held runs on two hosts gave different bytes, which could not be repeated")
         },
         _ if tried.len() < 2 && factor == Factor::Host => not_tested("only one host that can build this is online"),
-        _ if !diagnosis.unexplained.is_empty() => FactorFinding { tried, ..not_tested(UNEXPLAINED) },
+        _ if !diagnosis.unexplained.is_empty() => FactorFinding { tried, ..not_tested(unexplained(toolchain_runs)) },
         _ if diagnosis.cleared.contains(&factor) && harmless.len() > 1 => {
             FactorFinding { effect: Effect::NoEffect, tried: harmless, reason: None }
         }
@@ -123,7 +123,11 @@ fn scheduling(toolchain_runs: &ToolchainRuns) -> FactorFinding {
         let unheld = list(unheld(toolchain_runs));
         return not_tested(&format!("the bytes differ with nothing varied, but {unheld} could not be held"));
     }
-    if diagnosis.unexplained.is_empty() { with(Effect::NoEffect) } else { not_tested(UNEXPLAINED) }
+    if diagnosis.unexplained.is_empty() { with(Effect::NoEffect) } else { not_tested(unexplained(toolchain_runs)) }
+}
+
+fn unexplained(toolchain_runs: &ToolchainRuns) -> &'static str {
+    if toolchain_runs.spec.recipe.verdict_only { "only the verdict was asked for" } else { UNEXPLAINED }
 }
 
 fn toolchain(tasks: &TaskCache, initial_runs: &InitialRuns) -> FactorFinding {

@@ -21,7 +21,8 @@ pub fn verdict(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, h
     let differs = |ToolchainRuns { spec, baseline, .. }: &ToolchainRuns| {
         let across_toolchains =
             tasks.recipe.expect.is_some() && tasks.differ(initial_runs.toolchains[0].baseline, baseline);
-        across_toolchains || tasks.runs_of(&spec.toolchain.name).any(|run| tasks.differ(baseline, run))
+        across_toolchains
+            || tasks.runs_of(&spec.toolchain.name).any(|run| !run.is_step_run() && tasks.differ(baseline, run))
     };
     if (has_ended || initial_runs.has_every_artifact) && initial_runs.toolchains.iter().any(differs) {
         Some(Verdict::Nondeterministic)

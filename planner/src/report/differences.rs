@@ -39,6 +39,7 @@ pub fn merge(tasks: &TaskCache, initial_runs: &InitialRuns) -> Merged {
         .toolchains
         .iter()
         .flat_map(|toolchain_runs| &toolchain_runs.diagnosis.comparisons)
+        .filter(|compared| !compared.runs[1].is_step_run())
         .chain(&initial_runs.across)
     {
         merged.add(compared, factors, waive);

@@ -6,7 +6,7 @@ mod warnings;
 
 use std::collections::BTreeSet;
 
-use samebits_model::report::{Effect, Report, Run, RunOutcome, State, Verdict};
+use samebits_model::report::{Effect, Report, Run, RunOutcome, State, StepRun, Verdict};
 use samebits_model::task::Work;
 use samebits_model::text::{counted, list};
 
@@ -32,6 +32,7 @@ pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) ->
                 .find_map(|run| run.failure())
         }),
         runs: runs(tasks),
+        step_runs: step_runs(tasks),
         rates: initial_runs.toolchains.iter().filter_map(|toolchain_runs| rates::of(tasks, toolchain_runs)).collect(),
         factors: coverage::factors::findings(tasks, initial_runs, has_ended),
         differences: merged.differences,
@@ -54,6 +55,9 @@ pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) ->
 fn summary(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {
     let untested = match list(report.factors_with(Effect::NotTested)) {
         names if names.is_empty() || !has_ended => String::new(),
+        _ if tasks.recipe.verdict_only && report.verdict == Some(Verdict::Nondeterministic) => {
+            " No factor was searched for.".into()
+        }
         names => format!(" Not tested: {names}."),
     };
     match report.verdict {
@@ -98,6 +102,9 @@ fn explanation(initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> 
         Some(shortfall) => format!("; every difference is waived, but {shortfall}"),
     };
     let found = match (moving.is_empty(), is_explained) {
+        (true, _) if initial_runs.toolchains.iter().any(|toolchain_runs| toolchain_runs.spec.recipe.verdict_only) => {
+            "the bytes differ".into()
+        }
         (true, _) if !has_ended => "the bytes differ, and the search for the factor goes on".into(),
         (true, _)
             if let Some(daemon) = initial_runs
@@ -116,6 +123,26 @@ fn explanation(initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> 
 
 pub fn runs(tasks: &TaskCache) -> Vec<Run> {
     tasks.completed().filter_map(|done| run(tasks, done)).collect()
+}
+
+pub fn step_runs(tasks: &TaskCache) -> Vec<StepRun> {
+    let step_run = |done: &CompletedTask| {
+        let Work::Rerun { script, purpose, rerun } = &done.work else { return None };
+        let tally = done.tally().cloned().unwrap_or_default();
+        Some(StepRun {
+            id: done.id,
+            purpose: *purpose,
+            programs: rerun.programs.clone(),
+            host: done.host().into(),
+            toolchain: script.toolchain.clone(),
+            varied: done.varied().into_iter().collect(),
+            plan: done.plan()?,
+            seconds: done.result.seconds,
+            repeats: tally.repeats,
+            differing: tally.differing,
+        })
+    };
+    tasks.completed().filter_map(step_run).collect()
 }
 
 fn run(tasks: &TaskCache, done: &CompletedTask) -> Option<Run> {

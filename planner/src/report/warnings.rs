@@ -51,6 +51,9 @@ pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
         if toolchain_runs.diagnosis.was_cut_short {
             warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
         }
+        if let Some(why) = &toolchain_runs.diagnosis.why_full_builds {
+            warnings.insert(format!("The experiments were full builds, because {why}."));
+        }
         if let Some(host) = &toolchain_runs.diagnosis.failing_host {
             warnings
                 .insert(format!("No factor was isolated: the baseline's host left, and the build fails on {host}."));

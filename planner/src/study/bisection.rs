@@ -11,10 +11,11 @@ use samebits_model::limits;
 use samebits_model::recipe::Toolchain;
 use samebits_model::report::Report;
 use samebits_model::study::{Bisection, BisectionAnswer, BisectionReport, Commit, CommitReport, CommitStanding};
-use samebits_model::task::{Failure, Outcome, Purpose, Work};
+use samebits_model::task::{Failure, Outcome, Purpose, Tracing, Work};
 use samebits_model::text::{counted, list};
 
 use super::posterior::{Posterior, Sample};
+use super::steps::Turns;
 use super::{HostRotation, checkout_key, deviating, needs_for, percent, repository, spec_at, toolchain, turn_name};
 use crate::build_spec::{BuildSpec, BuildStop};
 use crate::check_state::CompletedTask;
@@ -32,7 +33,7 @@ struct Search<'l, 'e> {
     bisection: &'l Bisection,
     commits: &'e [Commit],
     toolchain: Toolchain,
-    rotation: HostRotation,
+    turns: Turns<'l, 'e>,
     changed: Option<ArtifactGlobs>,
 }
 
@@ -49,9 +50,10 @@ pub fn plan(tasks: &TaskCache, bisection: &Bisection, report: &mut Report) {
     let search = history(tasks, bisection).map(|commits| {
         let toolchain = toolchain(tasks, bisection.toolchain.as_deref());
         let changed = bisection.changed.as_ref().and_then(|glob| ArtifactGlobs::new(std::slice::from_ref(glob)).ok());
-        Search { tasks, bisection, commits, rotation: HostRotation::new(tasks, [&toolchain]), toolchain, changed }
+        let turns = Turns { tasks, rotation: HostRotation::new(tasks, [&toolchain]), guilty: Vec::new() };
+        Search { tasks, bisection, commits, turns, toolchain, changed }
     });
-    (result.answer, report.summary) = match search.and_then(|search| search.narrow(&mut result)) {
+    (result.answer, report.summary) = match search.and_then(|mut search| search.narrow(&mut result)) {
         Ok((answer, summary)) => (Some(answer), summary),
         Err(BuildStop::Pending) => (None, "No answer yet.".into()),
         Err(BuildStop::Failed(failure)) => {
@@ -75,7 +77,7 @@ fn history<'e>(tasks: &TaskCache<'e>, bisection: &Bisection) -> Result<&'e [Comm
 }
 
 impl<'e> Search<'_, 'e> {
-    fn narrow(&self, result: &mut BisectionReport) -> Result<(BisectionAnswer, String), BuildStop> {
+    fn narrow(&mut self, result: &mut BisectionReport) -> Result<(BisectionAnswer, String), BuildStop> {
         let records: Vec<_> = (0..self.commits.len()).map(|index| self.tasks.peek(|| self.record(index))).collect();
         let samples: Vec<_> =
             records.iter().map(|record| self.sample(record, [&records[0], &records[records.len() - 1]])).collect();
@@ -94,6 +96,10 @@ impl<'e> Search<'_, 'e> {
             return Ok(answer);
         }
 
+        if self.changed.is_none() {
+            let (spec, held) = self.built(self.commits.len() - 1)?;
+            self.turns.learn_from(&spec, held)?;
+        }
         let is_settled = confidence >= if self.changed.is_some() { 1.0 - 1e-9 } else { self.bisection.confidence };
         let unbuilt = records.iter().filter(|record| record.is_open && record.runs.is_empty()).count();
         let spent = self.tasks.completed().filter(|done| done.script().is_some()).count() + unbuilt;
@@ -212,12 +218,13 @@ impl<'e> Search<'_, 'e> {
         } else {
             // Seeds follow the epoch. With one for all, a fault that hid at one commit would hide at every other.
             spec.held.epoch -= TimeDelta::seconds(index as i64 % 3600);
+            spec.tracing = Tracing::Inputs;
         }
         spec.prepared(self.tasks)?.baseline(self.tasks, self.held_host(index))
     }
 
     fn held_host(&self, index: usize) -> Vec<String> {
-        self.rotation.host(if self.changed.is_some() { 0 } else { index as u32 })
+        self.turns.rotation.host(if self.changed.is_some() { 0 } else { index as u32 })
     }
 
     fn record(&self, index: usize) -> Record<'e> {
@@ -278,7 +285,7 @@ impl<'e> Search<'_, 'e> {
                     0,
                     self.held_host(index),
                 ),
-                None => self.rotation.run(self.tasks, &spec, &spec.free_factors(), turn),
+                None => self.turns.run(&spec, &spec.free_factors(), turn),
             };
         }
     }

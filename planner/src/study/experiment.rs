@@ -7,16 +7,17 @@ use samebits_model::plan::Plan;
 use samebits_model::recipe::Toolchain;
 use samebits_model::report::Report;
 use samebits_model::study::{Arm, ArmFinding, ArmReport, Experiment, ExperimentAnswer, ExperimentReport};
-use samebits_model::task::Snapshot;
+use samebits_model::task::{Purpose, Snapshot, Tracing};
 use samebits_model::text::list;
 use statrs::stats_tests::{Alternative, fishers_exact};
 
+use super::steps::{Turns, is_worth_slicing};
 use super::{HostRotation, deviating, flags, spec_at, toolchain};
 use crate::build_spec::{BuildSpec, BuildStop, fetch};
 use crate::check::initial_runs::unmatched_glob;
 use crate::check_state::CompletedTask;
 use crate::rates::interval;
-use crate::task_cache::TaskCache;
+use crate::task_cache::{Pending, TaskCache};
 
 pub const SIGNIFICANCE: f64 = 0.05;
 
@@ -25,7 +26,7 @@ pub struct Setting<'l, 'e> {
     pub tasks: &'l TaskCache<'e>,
     source: &'e Snapshot,
     pub control: BuildSpec<'e>,
-    rotation: HostRotation,
+    turns: Turns<'l, 'e>,
     factors: BTreeSet<Factor>,
 }
 
@@ -52,15 +53,20 @@ fn compare(
     let (source, own) = (fetch(tasks)?, toolchain(tasks, None));
     let toolchains: Vec<_> = experiment.arms.iter().map(|arm| toolchain(tasks, arm.toolchain.as_deref())).collect();
     let rotation = HostRotation::new(tasks, toolchains.iter().chain([&own]));
-    let (control, baseline) = BuildSpec::new(tasks, own, source).prepared(tasks)?.baseline(tasks, rotation.host(0))?;
-    let setting = Setting { tasks, source, factors: control.free_factors(), control, rotation };
+    let (control, baseline) = BuildSpec::new(tasks, own, source)
+        .traced(Tracing::Inputs)
+        .prepared(tasks)?
+        .baseline(tasks, rotation.host(0))?;
+    let turns = Turns { tasks, rotation, guilty: Vec::new() };
+    let mut setting = Setting { tasks, source, factors: control.free_factors(), control, turns };
     let specs: Vec<_> = experiment.arms.iter().map(|arm| setting.spec(arm)).collect();
     if !tasks.is_idle() {
         return Err(BuildStop::Pending);
     }
 
-    let later = (1..experiment.runs)
-        .filter_map(|turn| setting.rotation.run(tasks, &setting.control, &setting.factors, turn).ok());
+    setting.find_guilty_steps(baseline, experiment.runs)?;
+    let later =
+        (1..=experiment.runs).filter_map(|turn| setting.turns.run(&setting.control, &setting.factors, turn).ok());
     let runs: Vec<_> = [baseline].into_iter().chain(later).collect();
     let control = ArmReport { finding: ArmFinding::Control, ..tally(tasks, "control", &runs) };
     let threshold = SIGNIFICANCE / experiment.arms.len().max(1) as f64;
@@ -75,7 +81,7 @@ fn compare(
             .for_each(|arm| arm.finding = ArmFinding::Running);
         return Err(BuildStop::Pending);
     }
-    if let Some(failure) = runs.iter().find_map(|run| run.failure()).filter(|_| control.runs.len() < 2) {
+    if let Some(failure) = runs.iter().find_map(|run| run.failure()).filter(|_| control.runs.is_empty()) {
         return Err(BuildStop::Failed(failure));
     }
     let search = if control.deviating > 0 { flags::search(&setting, experiment, &control, result)? } else { None };
@@ -114,6 +120,17 @@ fn answer(result: &ExperimentReport, search: Option<String>) -> (ExperimentAnswe
 }
 
 impl<'e> Setting<'_, 'e> {
+    /// Makes the control's turns a few at a time until one differs, since the later ones may then be step runs.
+    fn find_guilty_steps(&mut self, held: &'e CompletedTask, runs: u32) -> Result<(), Pending> {
+        if is_worth_slicing(held) && self.turns.first_differing(&self.control, held).is_none() {
+            let turns = (1..=runs).map(|turn| self.turns.run(&self.control, &self.factors, turn));
+            if turns.filter(Result::is_err).take(self.tasks.state.slots.max(1)).count() > 0 {
+                return Err(Pending);
+            }
+        }
+        self.turns.learn_from(&self.control, held)
+    }
+
     pub fn spec(&self, arm: &Arm) -> Result<BuildSpec<'e>, BuildStop> {
         let mut toolchain: Toolchain = toolchain(self.tasks, arm.toolchain.as_deref());
         toolchain.env.extend(arm.env.clone());
@@ -124,7 +141,9 @@ impl<'e> Setting<'_, 'e> {
         let held = Plan { supervision: self.control.held.supervision, ..spec.held.clone() };
         let command = arm.build.clone().unwrap_or_else(|| spec.command.clone());
         let scope = format!("arm-{}", samebits_model::digest::Digest::of(&arm.name).short());
-        BuildSpec { scope, command, held, ..spec }.patched(self.tasks, arm.patch.as_deref())?.prepared(self.tasks)
+        BuildSpec { scope, command, held, tracing: Tracing::Inputs, ..spec }
+            .patched(self.tasks, arm.patch.as_deref())?
+            .prepared(self.tasks)
     }
 
     pub fn try_arm(
@@ -146,15 +165,15 @@ impl<'e> Setting<'_, 'e> {
                 };
             }
         };
-        let run = |turn| self.rotation.run(self.tasks, spec, &self.factors, turn).ok();
+        let run = |turn| self.turns.run(spec, &self.factors, turn).ok();
         let broken = self.tasks.peek(|| run(0)).filter(|held| held.failure().is_some());
-        let done: Vec<_> = broken.map_or_else(|| (0..runs).filter_map(run).collect(), |held| vec![held]);
+        let done: Vec<_> = broken.map_or_else(|| (0..=runs).filter_map(run).collect(), |held| vec![held]);
         let arm = tally(self.tasks, name, &done);
         let p_value = fisher(arm.deviating, arm.runs.len(), control);
         let is_rarer = arm.deviating as usize * control.runs.len() < control.deviating as usize * arm.runs.len();
         let finding = match (arm.deviating, p_value < threshold) {
             _ if arm.failure.is_some() => ArmFinding::Failed,
-            _ if done.len() < runs as usize => ArmFinding::Running,
+            _ if done.len() <= runs as usize => ArmFinding::Running,
             (0, true) => ArmFinding::Cured,
             (0, false) => ArmFinding::Inconclusive,
             (_, true) if is_rarer => ArmFinding::Better,
@@ -172,8 +191,10 @@ pub fn fisher(deviating: u32, runs: usize, control: &ArmReport) -> f64 {
 }
 
 fn tally(tasks: &TaskCache, name: &str, done: &[&CompletedTask]) -> ArmReport {
-    let runs: Vec<_> = done.iter().filter(|run| tasks.result(run).is_some()).map(|run| run.id).collect();
-    let deviating = deviating(tasks, done);
+    let (held, varied): (Vec<&CompletedTask>, Vec<_>) =
+        done.iter().filter(|run| tasks.result(run).is_some()).partition(|run| run.purpose() == Some(Purpose::Baseline));
+    let runs: Vec<_> = varied.iter().map(|run| run.id).collect();
+    let deviating = deviating_from(tasks, held.first().copied(), &varied);
     let (low, high) = interval(deviating, runs.len() as u32);
     let failure = done.iter().find_map(|run| run.failure()).map(|failure| failure.message);
     let failure = failure.or_else(|| {
@@ -181,4 +202,15 @@ fn tally(tasks: &TaskCache, name: &str, done: &[&CompletedTask]) -> ArmReport {
         Some(format!("the build made no file that matches `{glob}`"))
     });
     ArmReport { name: name.into(), finding: ArmFinding::Running, runs, deviating, low, high, p_value: None, failure }
+}
+
+/// A rare fault may have struck the held run itself. The sign of that is a result which most varied runs share, but not all.
+fn deviating_from(tasks: &TaskCache, held: Option<&CompletedTask>, varied: &[&CompletedTask]) -> u32 {
+    let from_commonest = deviating(tasks, varied);
+    match held {
+        Some(held) if from_commonest == 0 || 3 * from_commonest as usize >= varied.len() => {
+            varied.iter().filter(|run| tasks.differ(held, run)).count() as u32
+        }
+        _ => from_commonest,
+    }
 }

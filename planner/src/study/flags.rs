@@ -24,7 +24,7 @@ struct Search<'a, 'l, 'e> {
     runs: u32,
 }
 
-enum ProofStop {
+enum SearchStop {
     Pending,
     OutOfRuns,
 }
@@ -47,13 +47,13 @@ pub fn search(
     }
     match (Search { setting, experiment, control, result, runs }).smallest() {
         Ok(()) => Ok(None),
-        Err(ProofStop::Pending) => Err(BuildStop::Pending),
-        Err(ProofStop::OutOfRuns) => Ok(Some(format!("the search ended at its limit of {} runs", limits::STUDY_RUNS))),
+        Err(SearchStop::Pending) => Err(BuildStop::Pending),
+        Err(SearchStop::OutOfRuns) => Ok(Some(format!("the search ended at its limit of {} runs", limits::STUDY_RUNS))),
     }
 }
 
 impl Search<'_, '_, '_> {
-    fn smallest(&mut self) -> Result<(), ProofStop> {
+    fn smallest(&mut self) -> Result<(), SearchStop> {
         let count = self.experiment.flags.len();
         if self.any_cures((0..count).map(|flag| vec![flag]))? || count == 1 {
             return Ok(());
@@ -74,14 +74,14 @@ impl Search<'_, '_, '_> {
     }
 
     /// The sets go side by side, with twice the runs each time, for as long as they have not deviated.
-    fn any_cures(&mut self, sets: impl IntoIterator<Item = Vec<usize>>) -> Result<bool, ProofStop> {
+    fn any_cures(&mut self, sets: impl IntoIterator<Item = Vec<usize>>) -> Result<bool, SearchStop> {
         let tasks = self.setting.tasks;
         let arms: Vec<_> = sets.into_iter().map(|set| self.arm(&set)).collect();
         let (mut standing, mut runs): (Vec<_>, _) = (arms.iter().collect(), 2);
         loop {
             let spent: usize = self.result.arms.iter().map(|arm| arm.runs.len().max(1)).sum();
             if spent + standing.len() * (runs as usize).div_ceil(2) > limits::STUDY_RUNS as usize {
-                return Err(ProofStop::OutOfRuns);
+                return Err(SearchStop::OutOfRuns);
             }
             let mut findings = Vec::new();
             for (arm, _) in &standing {
@@ -95,7 +95,7 @@ impl Search<'_, '_, '_> {
                 self.result.arms.push(tried);
             }
             if !tasks.is_idle() {
-                return Err(ProofStop::Pending);
+                return Err(SearchStop::Pending);
             }
             if let Some(cure) = findings.iter().position(|finding| *finding == ArmFinding::Cured) {
                 self.result.curing_flags.clone_from(&standing[cure].1);

@@ -73,6 +73,7 @@ pub fn finish(state: &mut CheckState, task: &Task, machine: Machine, outcome: Ou
         log: None,
         log_tail: String::new(),
         trace: None,
+        inputs: None,
         missed_git: false,
         coverage: Default::default(),
         generated: None,

@@ -118,6 +118,10 @@ impl Tracer<'_> {
             return None;
         }
         let file = self.version(path, metadata, |tracer| tracer.hash(link).ok())?;
+        let state = &self.trace.files[file];
+        if let (Some(inputs), Some(sha256), true) = (&mut self.inputs, state.sha256, state.is_generated()) {
+            inputs.add(link, sha256, metadata.len());
+        }
         if self.seen.insert((process, file)) {
             let at = self.tick()?;
             self.trace.processes[process].reads.push(Read { file, at, is_standard_input });
@@ -126,10 +130,12 @@ impl Tracer<'_> {
     }
 
     fn version(&mut self, path: &str, metadata: &Metadata, hash: impl Fn(&Self) -> Option<Digest>) -> Option<usize> {
+        let status = self.status(metadata);
         let state = (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
         let file = self.files.entry(inode(metadata)).or_default();
         let unchanged = file.hashed.filter(|(_, before)| *before == state).map(|(version, _)| version);
-        if unchanged.is_some_and(|version| self.trace.files[version].path == path) {
+        let is_current = |known: &FileState| known.path == path && known.status.mode == status.mode;
+        if unchanged.is_some_and(|version| is_current(&self.trace.files[version])) {
             return unchanged;
         }
         let opener = file.opener.map(|process| WriteEvent { process, at: None, bytes: None });
@@ -146,7 +152,7 @@ impl Tracer<'_> {
             return None;
         };
         let sha256 = unchanged.map_or_else(|| hash(self), |version| self.trace.files[version].sha256);
-        self.trace.files.push(FileState { path: path.into(), written_as, sha256, at, writers, continues });
+        self.trace.files.push(FileState { path: path.into(), written_as, sha256, at, writers, continues, status });
         Some(self.trace.files.len() - 1)
     }
 

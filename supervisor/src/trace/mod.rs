@@ -4,7 +4,9 @@
 //! another process opens it, while it still exists. Of reads and writes, only those on the standard streams stop, because
 //! there the user is not who opened the file.
 
+mod entries;
 mod files;
+mod inputs;
 mod questions;
 mod streams;
 
@@ -13,18 +15,21 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use libc::pid_t;
 use samebits_model::limits;
 use samebits_model::step::Question;
 use samebits_model::text::escape;
-use samebits_model::trace::{FILE_NAME, MISSED_GIT, Process, Seq, Trace, TraceSettings};
+use samebits_model::trace::{FILE_NAME, FileStatus, MISSED_GIT, Process, Seq, Trace, TraceSettings};
 
 use self::files::Written;
+use self::inputs::KeptInputs;
 use self::streams::{Pipe, Source};
 use crate::call::Call;
 use crate::call::descriptor;
+use crate::call::umask;
+use crate::clock;
 use crate::open::Open;
 use crate::syscall::Syscall;
 
@@ -45,15 +50,36 @@ pub struct Tracer<'s> {
     streams: Vec<[Option<Inode>; 3]>,
     /// Processes, with the versions that they have read.
     seen: HashSet<(usize, usize)>,
+    /// The processes that each process id has been, since an exec keeps the id.
+    running: HashMap<pid_t, Vec<usize>>,
+    /// Indices into the trace's entries, by path.
+    known_entries: HashMap<String, usize>,
+    /// Processes, with the folders that they have listed.
+    listings: HashSet<(usize, Inode)>,
+    inputs: Option<KeptInputs>,
     variables: HashMap<Vec<u8>, usize>,
     environments: HashMap<Vec<usize>, usize>,
 }
 
 /// A call that counts only if it succeeds.
 pub enum Pending {
-    Open { flags: i32 },
-    Read { from: Inode, into: Source },
-    Write { to: Inode, is_pipe: bool, from: Source, at: Seq },
+    Open {
+        flags: i32,
+    },
+    /// Of a folder or a link.
+    Make {
+        path: PathBuf,
+    },
+    Read {
+        from: Inode,
+        into: Source,
+    },
+    Write {
+        to: Inode,
+        is_pipe: bool,
+        from: Source,
+        at: Seq,
+    },
 }
 
 impl<'s> Tracer<'s> {
@@ -63,7 +89,7 @@ impl<'s> Tracer<'s> {
         }
         Ok(Self {
             settings,
-            trace: Trace { folders: settings.folders.clone(), ..Trace::default() },
+            trace: Trace { folders: settings.folders.clone(), source_mtime: settings.source_mtime, ..Trace::default() },
             now: 0,
             entries: 0,
             log: fs::metadata("/proc/self/fd/2").ok().as_ref().map(inode),
@@ -71,23 +97,46 @@ impl<'s> Tracer<'s> {
             pipes: HashMap::new(),
             streams: Vec::new(),
             seen: HashSet::new(),
+            running: HashMap::new(),
+            known_entries: HashMap::new(),
+            listings: HashSet::new(),
+            inputs: KeptInputs::open(settings),
             variables: HashMap::new(),
             environments: HashMap::new(),
         })
     }
 
     /// Returns the index of the new process, unless the trace is full.
-    pub fn executed(&mut self, thread: pid_t, parent: Option<usize>, command_line: &[u8]) -> Option<usize> {
+    pub fn executed(
+        &mut self,
+        thread: pid_t,
+        parent: Option<usize>,
+        command_line: &[u8],
+        identity: u64,
+    ) -> Option<usize> {
         let started = self.tick()?;
         let link = |name: &str| target(&format!("/proc/{thread}/{name}")).unwrap_or_default();
         let (index, executable) = (self.trace.processes.len(), link("exe"));
         let is_built = self.is_writable(executable.as_bytes());
         let environment = self.environment(thread);
         let argv = words(command_line).map(escape).collect();
-        let process =
-            Process { parent, started, argv, executable, environment, folder: link("cwd"), ..Process::default() };
-        self.trace.processes.push(process);
         let streams = [0, 1, 2].map(|number| fs::metadata(descriptor(thread, number)).ok().as_ref().map(inode));
+        let output_file = streams[1].is_some_and(|output| self.files.contains_key(&output)).then(|| link("fd/1"));
+        let (folder, umask) = (link("cwd"), umask(thread).unwrap_or_default());
+        let process = Process {
+            parent,
+            started,
+            argv,
+            executable,
+            environment,
+            folder,
+            output_file,
+            umask,
+            identity,
+            ..Process::default()
+        };
+        self.trace.processes.push(process);
+        self.running.entry(thread).or_default().push(index);
         self.streams.push(streams);
         streams.into_iter().skip(1).flatten().for_each(|output| self.inherited(output, index));
         if is_built {
@@ -97,10 +146,23 @@ impl<'s> Tracer<'s> {
         Some(index)
     }
 
+    pub fn ended(&mut self, thread: pid_t, cpu_seconds: f64) {
+        for process in self.running.remove(&thread).unwrap_or_default() {
+            self.trace.processes[process].cpu_seconds = cpu_seconds;
+        }
+    }
+
     pub fn begin_call(&mut self, process: usize, call: &Call, open: Option<&Open>) -> io::Result<Option<Pending>> {
         self.trace.processes[process].asked.extend(questions::of_call(call));
         let Some(&Open { ref path, flags, .. }) = open else {
-            return if call.syscall == Syscall::Read { self.begin_read(call) } else { self.begin_write(call) };
+            return match call.syscall {
+                Syscall::Read => self.begin_read(call),
+                Syscall::Getdents | Syscall::Getdents64 => self.listed(process, call).map(|()| None),
+                Syscall::Mkdir | Syscall::Mkdirat | Syscall::Symlink | Syscall::Symlinkat => {
+                    Ok(Some(Pending::Make { path: entries::made_by(call)? }))
+                }
+                _ => self.begin_write(call),
+            };
         };
         if flags & libc::O_DIRECTORY != 0 && flags & libc::O_TMPFILE != libc::O_TMPFILE {
             return Ok(None);
@@ -114,6 +176,7 @@ impl<'s> Tracer<'s> {
         match pending {
             _ if result < 0 => Ok(()),
             Pending::Open { flags } => self.opened(process, &descriptor(thread, result as u64), flags),
+            Pending::Make { path } => self.made(process, &path),
             Pending::Read { from, into } => {
                 into.pieces(thread, result as usize).map(|pieces| self.received(process, from, pieces))
             }
@@ -139,6 +202,9 @@ impl<'s> Tracer<'s> {
         if !has_repository && self.trace.processes.iter().any(questions::is_about_a_repository) {
             File::create(self.settings.output.join(MISSED_GIT))?;
         }
+        if let Some(inputs) = self.inputs {
+            self.trace.kept = inputs.save(&self.settings.output).unwrap_or_default();
+        }
         let mut file = BufWriter::new(File::create(self.settings.output.join(FILE_NAME))?);
         serde_json::to_writer(&mut file, &self.trace)?;
         file.flush()?;
@@ -155,6 +221,12 @@ impl<'s> Tracer<'s> {
         let folders = &self.settings.folders;
         let own = [&folders.source, &folders.home, &folders.tmpdir].map(String::as_str);
         own.into_iter().chain(WRITABLE).any(|folder| path.starts_with(folder.as_bytes()))
+    }
+
+    fn status(&self, metadata: &Metadata) -> FileStatus {
+        let now = (clock::real_now() / clock::SECOND) as i64;
+        let is_new = (self.settings.new_files_after + 1..=now + 1).contains(&metadata.mtime());
+        FileStatus { mode: metadata.mode() & 0o7777, mtime: if is_new { None } else { Some(metadata.mtime()) } }
     }
 
     fn environment(&mut self, thread: pid_t) -> usize {

@@ -31,6 +31,7 @@ pub struct Share {
     at: Option<Seq>,
     /// The hash so far, and the bytes that are kept.
     bytes: Option<(Sha256, Vec<u8>)>,
+    length: u64,
 }
 
 /// Where the bytes of a call lie.
@@ -144,11 +145,12 @@ fn already_kept(error: io::Error) -> io::Result<()> {
 
 impl Share {
     fn new(process: usize) -> Self {
-        Self { process, at: None, bytes: Some(Default::default()) }
+        Self { process, at: None, bytes: Some(Default::default()), length: 0 }
     }
 
     fn add(&mut self, at: Seq, pieces: Option<Vec<Vec<u8>>>, room: usize) {
         self.at = Some(at);
+        self.length += pieces.iter().flatten().map(|piece| piece.len() as u64).sum::<u64>();
         self.bytes = self.bytes.take().zip(pieces).map(|((mut hasher, mut kept), pieces)| {
             for piece in pieces {
                 hasher.update(&piece);
@@ -159,13 +161,14 @@ impl Share {
     }
 
     pub fn unseen(process: usize) -> Self {
-        Self { process, at: None, bytes: None }
+        Self { process, at: None, bytes: None, length: 0 }
     }
 
     pub fn write_event(&self) -> WriteEvent {
         let bytes = self.bytes.as_ref().map(|(hasher, kept)| Bytes {
             sha256: hasher.clone().into(),
             start: escape(&kept[..kept.len().min(START_BYTES)]),
+            length: self.length,
         });
         WriteEvent { process: self.process, at: self.at, bytes }
     }

@@ -43,6 +43,8 @@ const X86_64_CALLS: &[(c_long, Syscall)] = &[
     (libc::SYS_listen, Syscall::Listen),
     (libc::SYS_lseek, Syscall::Lseek),
     (libc::SYS_lstat, Syscall::Lstat),
+    (libc::SYS_mkdir, Syscall::Mkdir),
+    (libc::SYS_mkdirat, Syscall::Mkdirat),
     (libc::SYS_mmap, Syscall::Mmap),
     (libc::SYS_munmap, Syscall::Munmap),
     (libc::SYS_nanosleep, Syscall::Nanosleep),
@@ -65,6 +67,8 @@ const X86_64_CALLS: &[(c_long, Syscall)] = &[
     (libc::SYS_splice, Syscall::Splice),
     (libc::SYS_stat, Syscall::Stat),
     (libc::SYS_statx, Syscall::Statx),
+    (libc::SYS_symlink, Syscall::Symlink),
+    (libc::SYS_symlinkat, Syscall::Symlinkat),
     (libc::SYS_time, Syscall::Time),
     (libc::SYS_timer_settime, Syscall::TimerSettime),
     (libc::SYS_timerfd_settime, Syscall::TimerfdSettime),
@@ -73,7 +77,7 @@ const X86_64_CALLS: &[(c_long, Syscall)] = &[
     (libc::SYS_writev, Syscall::Writev),
 ];
 
-const I386_CALLS: [(c_long, Syscall, Layout); 66] = {
+const I386_CALLS: [(c_long, Syscall, Layout); 70] = {
     use Layout::{Narrow, Stat64, Wide};
     [
         (3, Syscall::Read, Wide),
@@ -85,8 +89,10 @@ const I386_CALLS: [(c_long, Syscall, Layout); 66] = {
         (19, Syscall::Lseek, Wide),
         (20, Syscall::Getpid, Wide),
         (26, Syscall::Ptrace, Wide),
+        (39, Syscall::Mkdir, Wide),
         (45, Syscall::Brk, Wide),
         (78, Syscall::Gettimeofday, Narrow),
+        (83, Syscall::Symlink, Wide),
         (91, Syscall::Munmap, Wide),
         (106, Syscall::Stat, Narrow),
         (107, Syscall::Lstat, Narrow),
@@ -117,7 +123,9 @@ const I386_CALLS: [(c_long, Syscall, Layout); 66] = {
         (265, Syscall::ClockGettime, Narrow),
         (267, Syscall::ClockNanosleep, Narrow),
         (295, Syscall::Openat, Wide),
+        (296, Syscall::Mkdirat, Wide),
         (300, Syscall::Newfstatat, Stat64),
+        (304, Syscall::Symlinkat, Wide),
         (308, Syscall::Pselect6, Narrow),
         (309, Syscall::Ppoll, Narrow),
         (313, Syscall::Splice, Wide),

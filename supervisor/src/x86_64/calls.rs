@@ -213,7 +213,7 @@ impl Supervisor<'_> {
     }
 
     fn connected(&mut self, program: &Program, call: &Call, peer: &Address) -> io::Result<()> {
-        if let Some(address) = peer.as_daemon(call, &program.name) {
+        if let Some(address) = peer.as_daemon(call, &program.name, program.has_certificates.get()) {
             self.coverage.lock().add(Gap::Daemon { program: program.name.clone(), address });
         } else if self.settings.certificate_time.is_some() {
             program.has_certificates.update(|has| has || peer.is_https());

@@ -5,18 +5,17 @@ use std::io;
 
 use libc::{c_int, pid_t};
 
-use super::sys;
+use super::sys::{self, Event};
 
 /// The signal of a stop at the start or end of a system call.
 pub const CALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
 /// Holds the events that came while we waited for one thread.
 #[derive(Default)]
-pub struct Events(VecDeque<(pid_t, c_int)>);
+pub struct Events(VecDeque<Event>);
 
 impl Events {
-    /// A thread and its wait status.
-    pub fn next(&mut self) -> io::Result<(pid_t, c_int)> {
+    pub fn next(&mut self) -> io::Result<Event> {
         self.0.pop_front().map_or_else(sys::wait_for_any, Ok)
     }
 
@@ -25,11 +24,11 @@ impl Events {
     /// Waiting for this thread alone could hang: the kernel reports a killed process only after all its other threads.
     pub fn next_stop_of(&mut self, thread: pid_t) -> io::Result<c_int> {
         loop {
-            let (stopped, status) = sys::wait_for_any()?;
+            let event @ Event { thread: stopped, status, .. } = sys::wait_for_any()?;
             if stopped == thread && libc::WIFSTOPPED(status) && status >> 16 != libc::PTRACE_EVENT_EXEC {
                 return Ok(status);
             }
-            self.0.push_back((stopped, status));
+            self.0.push_back(event);
             if stopped == thread {
                 return Err(io::Error::from_raw_os_error(libc::ESRCH));
             }

@@ -26,7 +26,7 @@ use self::calls::Unfinished;
 use self::events::{CALL_STOP, Events};
 use self::random_device::RandomDevices;
 use self::stop::Stop;
-use self::sys::Request;
+use self::sys::{Event, Request};
 use crate::call::status_field;
 use crate::gaps::SharedCoverage;
 use crate::listing::Listings;
@@ -113,12 +113,15 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         random_devices: RandomDevices::default(),
         tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
         coverage: SharedCoverage::default(),
-        threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(settings.seed), None))]),
+        threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(0, settings.seed), None))]),
         unclaimed: HashSet::new(),
         detaching: HashMap::new(),
     };
     loop {
-        let (thread, status) = supervisor.events.next()?;
+        let Event { thread, status, cpu_seconds } = supervisor.events.next()?;
+        if let Some(tracer) = supervisor.tracer.as_mut().filter(|_| !libc::WIFSTOPPED(status)) {
+            tracer.ended(thread, cpu_seconds);
+        }
         if libc::WIFSTOPPED(status) {
             supervisor.stopped(thread, status);
         } else if thread == root {
@@ -191,7 +194,7 @@ impl Supervisor<'_> {
             self.end_attach(former_id);
         }
         let before = self.threads.remove(&former_id);
-        let before = before.unwrap_or_else(|| Thread::new(Rc::default(), Stream::root(0), None));
+        let before = before.unwrap_or_else(|| Thread::new(Rc::default(), Stream::root(0, self.settings.seed), None));
         let command_line = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
         let mut seed = self.seeds.for_program(&before.random, process, &command_line);
         let vdso = if self.settings.holds { exec::prepare(process, &mut seed.random) } else { Ok(None) };
@@ -208,7 +211,10 @@ impl Supervisor<'_> {
         } else if seed.is_first {
             program.siblings.new_commands.update(|count| count + 1);
         }
-        let traced = self.tracer.as_mut().and_then(|tracer| tracer.executed(process, before.process, &command_line));
+        let traced = self
+            .tracer
+            .as_mut()
+            .and_then(|tracer| tracer.executed(process, before.process, &command_line, seed.random.identity));
         self.threads.insert(process, Thread::new(Rc::new(program), seed.random, traced));
         vdso.map(|_| Resume::Continue)
     }
@@ -222,7 +228,8 @@ impl Supervisor<'_> {
             status_field(*child, "PPid").ok() == Some(1) && status_field(*child, "Tgid").ok() == Some(*child)
         };
         for orphan in self.unclaimed.extract_if(is_orphan).collect::<Vec<_>>() {
-            self.threads.insert(orphan, Thread::new(Rc::default(), Stream::root(orphan as u64), None));
+            self.threads
+                .insert(orphan, Thread::new(Rc::default(), Stream::root(orphan as u64, self.settings.seed), None));
             self.resume(orphan, Resume::Continue);
         }
     }

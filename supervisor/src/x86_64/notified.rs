@@ -169,7 +169,7 @@ impl Server {
     /// We never learn whether it succeeds, so an attempt counts.
     fn connect(&self, call: &Call) -> io::Result<()> {
         let program = program::name_of_living(call.thread()).unwrap_or_default();
-        if let Some(address) = self.sockets.outside_peer(call)?.and_then(|peer| peer.as_daemon(call, &program)) {
+        if let Some(address) = self.sockets.outside_peer(call)?.and_then(|peer| peer.as_daemon(call, &program, false)) {
             self.coverage.lock().add(Gap::Daemon { program, address });
         }
         Ok(())

@@ -46,12 +46,22 @@ pub fn install_filter(filter: &[sock_filter]) -> io::Result<()> {
         .map(drop)
 }
 
-/// The next thread to stop or end, and its wait status.
-pub fn wait_for_any() -> io::Result<(pid_t, c_int)> {
-    let mut status = 0;
-    // SAFETY: `status` is a valid place for the kernel to write one int.
-    let pid = checked(unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL) }.into())?;
-    Ok((pid as pid_t, status))
+/// A thread that has stopped or ended.
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub thread: pid_t,
+    pub status: c_int,
+    /// Of its process, with the children that it has waited for.
+    pub cpu_seconds: f64,
+}
+
+pub fn wait_for_any() -> io::Result<Event> {
+    // SAFETY: `rusage` holds only integers, so zeros are a valid one.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: both are valid places for the kernel to write to.
+    let thread = checked(unsafe { libc::wait4(-1, &raw mut status, libc::__WALL, &raw mut usage) }.into())? as pid_t;
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Ok(Event { thread, status, cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime) })
 }
 
 /// The requests that take a number and touch none of our memory.

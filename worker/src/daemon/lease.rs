@@ -151,7 +151,7 @@ impl LeaseClient<'_> {
 
 impl BlobStore for LeaseClient<'_> {
     fn fetch(&self, digest: Digest, to: &Path) -> Result<()> {
-        let is_source = matches!(&self.lease.work, Work::Build { script, .. } if script.snapshot == digest);
+        let is_source = matches!(&self.lease.work, Work::Build { script, .. } | Work::Rerun { script, .. } if script.snapshot == digest);
         let cache = &self.state.config.cache;
         if is_source && cache.copy_out(digest, to) {
             return Ok(());

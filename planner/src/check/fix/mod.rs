@@ -21,6 +21,7 @@ use self::proof::{Proof, ProofResult};
 use crate::check::initial_runs::InitialRuns;
 use crate::check::locate::{self, LocatedSteps};
 use crate::diff_key::{DiffKey, DiffKeys, suspects};
+use crate::slice;
 use crate::task_cache::{Compared, Pending, TaskCache};
 
 const ATTEMPTS: usize = 5;
@@ -56,6 +57,7 @@ pub fn search_fix<'e>(
         targets.extend(step.factors.iter().filter_map(|factor| FixTarget::new(&project, step, *factor, causes)));
     }
 
+    let steps: Vec<_> = located.steps.iter().map(|(step, _)| slice::name_of(step)).collect();
     let (mut search, mut most_fixed, mut tried) = (FixSearch::default(), 0, Vec::new());
     while !targets.is_empty() && tried.len() < ATTEMPTS {
         let chosen: Vec<_> = targets.iter().map(|target| &target.changes[0]).collect();
@@ -63,7 +65,7 @@ pub fn search_fix<'e>(
         if tried.contains(&candidate) {
             break;
         }
-        let Proof { result, runs } = proof::prove(tasks, initial_runs, source, &candidate)?;
+        let Proof { result, runs } = proof::prove(tasks, initial_runs, source, &candidate, &steps)?;
         let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&candidate, evidence) });
         let rejection = |why: &str| {
             Some(format!("A patch was tried and is not offered, because {why}. It was: {}", candidate.summary))

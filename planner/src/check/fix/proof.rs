@@ -1,6 +1,7 @@
 //! Rebuilds with a candidate applied. The factors are those of the unpatched recipe, so a candidate cannot excuse itself from any.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use samebits_fix_rules::CandidatePatch;
 use samebits_model::coverage::Gap;
@@ -8,6 +9,7 @@ use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
+use samebits_model::slice::StepName;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Tracing, Work, Yield};
 use samebits_model::text::{counted, list};
 
@@ -18,6 +20,7 @@ use crate::check_state::CompletedTask;
 use crate::diff_key::DiffKey;
 use crate::placement::Hosts;
 use crate::rates;
+use crate::slice::{self, Pair, SliceStop};
 use crate::task_cache::{Compared, Pending, TaskCache, request_all};
 use crate::task_key;
 
@@ -55,15 +58,17 @@ pub fn prove<'e>(
     initial_runs: &InitialRuns<'e>,
     source: &'e Snapshot,
     candidate: &CandidatePatch,
+    steps: &[StepName],
 ) -> Result<Proof<'e>, Pending> {
     // No other candidate may take over its runs.
     let scope = format!("fix-{}", task_key::digest(&(&candidate.patch, &candidate.change)));
-    let result = match run_proof(tasks, initial_runs, source, candidate, &scope) {
+    let result = match run_proof(tasks, initial_runs, source, candidate, steps, &scope) {
         Ok(evidence) => ProofResult::Holds(evidence),
         Err(ProofStop::Found(result)) => result,
         Err(ProofStop::Pending) => return Err(Pending),
     };
-    let is_ours = |run: &&CompletedTask| run.purpose() == Some(Purpose::Fix) && run.key.ends_with(&scope);
+    let is_ours =
+        |run: &&CompletedTask| run.purpose() == Some(Purpose::Fix) && !run.is_step_run() && run.key.ends_with(&scope);
     Ok(Proof { result, runs: tasks.completed().filter(is_ours).map(|run| run.id).collect() })
 }
 
@@ -72,6 +77,7 @@ fn run_proof<'e>(
     initial_runs: &InitialRuns<'e>,
     source: &'e Snapshot,
     candidate: &CandidatePatch,
+    steps: &[StepName],
     scope: &str,
 ) -> Result<String, ProofStop<'e>> {
     let original = tasks.recipe;
@@ -100,20 +106,71 @@ fn run_proof<'e>(
     if original.expect.is_some() {
         ensure_equal(tasks, &held)?;
     }
-    let runs = request_all(trials.iter().map(|trial| trial.runs(trial.varied_runs_needed())))?;
-    runs.iter().try_for_each(|runs| ensure_equal(tasks, runs))?;
+    let proved = request_all(trials.iter().map(|trial| trial.all_runs(source, steps)))?;
+    let (runs, step_runs): (Vec<_>, Vec<u32>) = proved.into_iter().unzip();
     trials.iter().zip(&runs).try_for_each(|(trial, runs)| trial.ensure_covered(runs))?;
 
     let varied = runs.iter().map(|runs| runs.len() - 1).min().unwrap_or_default();
     let factors: BTreeSet<_> = runs.iter().flatten().flat_map(|run| run.varied()).collect();
+    let also = match step_runs.iter().sum::<u32>() {
+        0 => String::new(),
+        count => format!(" So did {} of the steps.", counted(count as usize, "re-run")),
+    };
     Ok(format!(
-        "With it, {} runs gave the same bytes while {} were varied. Members, symbols and flags are as before.",
+        "With it, {} runs gave the same bytes while {} were varied.{also} Members, symbols and flags are as before.",
         varied + 1,
         counted(factors.len(), "factor")
     ))
 }
 
 impl<'e> Trial<'_, 'e> {
+    /// The full runs, all equal, and how many step runs agreed with them.
+    fn all_runs(
+        &self,
+        source: &'e Snapshot,
+        steps: &[StepName],
+    ) -> Result<(Vec<&'e CompletedTask>, u32), ProofStop<'e>> {
+        let (fewest, needed) = (self.fewest_varied_runs(), self.varied_runs_needed());
+        let runs = self.runs(fewest)?;
+        ensure_equal(self.tasks, &runs)?;
+        if needed <= fewest {
+            return Ok((runs, 0));
+        }
+        match self.step_runs(Pair { held: runs[0], varied: runs[1], source }, steps, fewest..needed) {
+            Ok(step_runs) if step_runs.iter().all(|run| self.tasks.result(run) == self.tasks.result(runs[0])) => {
+                return Ok((runs, needed - fewest));
+            }
+            Err(SliceStop::Pending) => return Err(ProofStop::Pending),
+            // Only full builds can show that a patch fails.
+            Ok(_) | Err(SliceStop::Unusable(_)) => {}
+        }
+        let runs = self.runs(needed)?;
+        ensure_equal(self.tasks, &runs).map(|()| (runs, 0))
+    }
+
+    /// They count only where step runs have shown the fault in the unpatched build.
+    fn step_runs(
+        &self,
+        pair: Pair<'e>,
+        steps: &[StepName],
+        rounds: Range<u32>,
+    ) -> Result<Vec<&'e CompletedTask>, SliceStop> {
+        if self.toolchain_runs.diagnosis.steps.is_none() {
+            return Err(SliceStop::Unusable("the factors were isolated with full builds".into()));
+        }
+        let sliced = slice::spec(self.tasks, &self.spec, pair, steps)?;
+        let hosts = Hosts::new(self.tasks.state, &sliced.needs(), &pair.held.machine).preferring(pair.held.host());
+        let factors = self.toolchain_runs.spec.free_factors();
+        let run = |round| {
+            sliced.run(self.tasks, &format!("steps/{round:03}"), Purpose::Fix, factors.clone(), round, hosts.clone())
+        };
+        Ok(request_all(rounds.map(run))?)
+    }
+
+    fn fewest_varied_runs(&self) -> u32 {
+        FEWEST_VARIED_RUNS.max(self.spec.recipe.runs.max(self.spec.recipe.hosts) - 1)
+    }
+
     /// The held run, and then this many varied ones.
     fn runs(&self, count: u32) -> Result<Vec<&'e CompletedTask>, ProofStop<'e>> {
         let (tasks, ToolchainRuns { spec: unpatched, baseline, varied: initial, .. }) =
@@ -132,8 +189,10 @@ impl<'e> Trial<'_, 'e> {
         if missing > remaining_budget(tasks, unpatched, baseline, initial.len()) {
             return Err(ProofStop::Found(ProofResult::Unproven("the [budget] has too few runs left".into())));
         }
-        let run = |(name, varied, round, hosts): (String, _, _, _)| {
-            self.spec.run(tasks, &name, Purpose::Fix, varied, round, hosts)
+        let has_chance = self.varied_runs_needed() > self.fewest_varied_runs();
+        let run = |(name, varied, round, hosts): (String, BTreeSet<_>, _, _)| {
+            let tracing = if has_chance && varied.is_empty() { Tracing::Inputs } else { Tracing::Hashes };
+            self.spec.traced(tracing).run(tasks, &name, Purpose::Fix, varied, round, hosts)
         };
         let runs = request_all(plans.into_iter().map(run))?;
         if let Some(failure) = runs.iter().find_map(|run| run.failure()) {
@@ -144,20 +203,27 @@ impl<'e> Trial<'_, 'e> {
 
     /// Where chance has a hand, enough to catch the rarest difference 95 times in 100, at half the rate that was seen.
     fn varied_runs_needed(&self) -> u32 {
-        let (diagnosis, recipe) = (&self.toolchain_runs.diagnosis, self.spec.recipe);
+        let diagnosis = &self.toolchain_runs.diagnosis;
         let initial =
             rates::of(self.tasks, self.toolchain_runs).filter(|rate| (1..rate.runs).contains(&rate.differing));
         let of_initial_runs = initial.map(|rate| f64::from(rate.differing) / f64::from(rate.runs) / 2.0);
         // A seed can be replayed, and the proof does replay those that showed the fault.
         let of_seeds = diagnosis.blamed.values().flatten().any(|factor| factor.traits().is_entropy).then_some(0.5);
         let by_address = diagnosis.blamed.iter().filter(|(_, set)| set.contains(&Factor::Aslr)).map(|(diff, _)| diff);
-        let seen: Vec<_> = diagnosis.comparisons.iter().map(|compared| DiffKey::all_in(compared.comparison)).collect();
-        let runs = self.tasks.runs_of(&self.spec.toolchain.name).count() as f64;
-        let share = |diff| seen.iter().filter(|diffs| diffs.contains(diff)).count().max(1) as f64 / runs / 2.0;
+        let share = |diff| {
+            // Runs that hold addresses cannot show a fault of theirs.
+            let could_show =
+                |run: &&CompletedTask| diagnosis.unexplained.contains(diff) || run.varied().contains(&Factor::Aslr);
+            let tries: u32 =
+                self.tasks.runs_of(&self.spec.toolchain.name).filter(could_show).map(CompletedTask::repeats).sum();
+            let showing =
+                diagnosis.comparisons.iter().filter(|compared| DiffKey::all_in(compared.comparison).contains(diff));
+            let hits: u32 = showing.map(|compared| compared.runs[1].differing_repeats()).sum();
+            f64::from(hits.max(1)) / f64::from(tries.max(hits).max(1)) / 2.0
+        };
         let rarest =
             by_address.chain(&diagnosis.unexplained).map(share).chain(of_initial_runs).chain(of_seeds).reduce(f64::min);
-        let needed = rarest.map_or(FEWEST_VARIED_RUNS, |rate| rates::runs_to_catch(rate, 0.95) - 1);
-        needed.max(recipe.runs.max(recipe.hosts) - 1)
+        rarest.map_or(0, |rate| rates::runs_to_catch(rate, 0.95) - 1)
     }
 
     fn audit(&self, held: &CompletedTask) -> Result<(), ProofStop<'e>> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_model::factor::Factor;
 
+use crate::build_spec::Steps;
 use crate::check::isolate::runner::{FactorSet, Observation};
 use crate::check_state::CompletedTask;
 use crate::diff_key::{DiffKey, DiffKeys};
@@ -26,6 +27,10 @@ pub struct Diagnosis<'e> {
     pub was_cut_short: bool,
     /// The host that was to make the experiments, if the held build failed there.
     pub failing_host: Option<String>,
+    /// The slice that the experiments ran on.
+    pub steps: Option<Steps<'e>>,
+    /// Why there was none.
+    pub why_full_builds: Option<String>,
 }
 
 /// Varying this set, with this round's values, was seen to move the difference.

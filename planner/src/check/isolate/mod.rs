@@ -1,63 +1,27 @@
-//! Finds the factors behind one toolchain's differences, by experiment.
-//!
-//! The search starts from a run that varied everything and differed, and splits its set of factors:
-//!
-//! 1. Each factor that the differing bytes hint at is tried alone, and the rest together. With no hint, the set is halved.
-//! 2. Each part that differs is split again, until one factor is left.
-//! 3. If a set differs and none of its parts does, factors are dropped one at a time, to find up to three that matter
-//!    only together.
-//!
-//! A flaky build can mimic any of this, by differing in just the run that varied an innocent factor. So a factor is
-//! blamed only in one of these ways:
-//!
-//! - The bytes are evidence for it, such as its two host names, and a run of other factors left those bytes alone.
-//! - The difference recurs in three more runs of that factor alone, while three held runs do not show it.
-//! - For `aslr`, whose values cannot be replayed, a sequential test says that it differs more often than held runs do.
-//!
-//! What differs between two held runs is flaky, and no factor is blamed for it. At the end, [`blame`] drops any blame that
-//! some other run contradicts.
+//! Finds the factors behind one toolchain's differences, by experiment: on the guilty steps if they can run alone, and
+//! otherwise on full builds.
 
 pub mod blame;
+mod by_steps;
 pub mod runner;
+mod search;
 
-use std::collections::BTreeMap;
-
-use samebits_model::difference::Difference;
-use samebits_model::factor::Factor;
-use samebits_model::ids::TaskId;
-use samebits_model::plan::Supervision;
-use statrs::stats_tests::{Alternative, fishers_exact};
-
+pub use self::blame::Diagnosis;
+use self::blame::conclude;
+use self::runner::{IsolationRunner, Observation};
+use self::search::Search;
 use crate::build_spec::BuildSpec;
-pub use crate::check::isolate::blame::Diagnosis;
-use crate::check::isolate::blame::{Blame, conclude};
-use crate::check::isolate::runner::{Experiment, FactorSet, IsolationRunner, Observation};
 use crate::check_state::CompletedTask;
-use crate::diff_key::{DiffKey, DiffKeys, is_evidence_for, suspects};
+use crate::diff_key::DiffKeys;
 use crate::placement::Hosts;
-use crate::task_cache::{Pending, TaskCache, request_all};
-
-/// A fault that tosses a coin passes these repeats, with the runs before them, less than once in 100 tries.
-const REPEATS: u32 = 3;
-const LATE_CONTROLS: u32 = 2;
-const LARGEST_JOINT_SET: usize = 3;
-/// Pairs of runs between two looks of the sequential test, and a threshold low enough for looking often.
-const BATCH: u32 = 4;
-const SIGNIFICANCE: f64 = 0.004;
-/// Keeps the sequential test's runs apart from the other attempts.
-const FIRST_SEQUENTIAL_ATTEMPT: u32 = 1000;
-
-struct Search<'l, 'e> {
-    runner: IsolationRunner<'l, 'e>,
-    known_factors: &'l [Factor],
-    observations: BTreeMap<TaskId, Observation<'e>>,
-    flaky: DiffKeys,
-    confirmed: Vec<Blame>,
-}
+use crate::slice::{Pair, SliceStop};
+use crate::task_cache::{TaskCache, request_all};
+use samebits_model::task::Snapshot;
 
 pub fn diagnose<'e>(
     tasks: &TaskCache<'e>,
     spec: &BuildSpec<'e>,
+    source: &'e Snapshot,
     baseline: &'e CompletedTask,
     varied: &[&'e CompletedTask],
 ) -> Diagnosis<'e> {
@@ -67,12 +31,25 @@ pub fn diagnose<'e>(
     let Some(differing_run) = initial.iter().find(|seen| !seen.differing.is_empty()) else {
         return conclude(&initial, DiffKeys::new(), &[]);
     };
+    if runner::remaining_budget(tasks, spec, baseline, varied.len()) == 0
+        && runner::chosen_hosts(tasks, spec).is_empty()
+    {
+        return Diagnosis { was_cut_short: true, ..conclude(&initial, DiffKeys::new(), &[]) };
+    }
     // A host that was chosen stands unless it has left and is still needed. Then the search starts again on another.
     let hosts = Hosts::new(tasks.state, &spec.needs(), &baseline.machine);
     let preferred = if hosts.has(baseline.host()) { baseline.host() } else { differing_run.run.host() };
     let online = hosts.preferring(preferred).into_iter().next().unwrap_or_else(|| baseline.host().into());
-    let search_on =
-        |host: &str| Search::run(tasks, IsolationRunner::new(tasks, spec, baseline, varied, host.into()), &initial);
+    let pair = Pair { held: baseline, varied: differing_run.run, source };
+    let search_on = |host: &str| match by_steps::diagnose(tasks, spec, pair, &initial, host) {
+        Ok(diagnosis) => diagnosis,
+        Err(SliceStop::Pending) => Some(conclude(&initial, DiffKeys::new(), &[])),
+        Err(SliceStop::Unusable(why)) => {
+            let diagnosis =
+                Search::run(tasks, IsolationRunner::new(tasks, spec, baseline, varied, host.into()), &initial)?;
+            Some(Diagnosis { why_full_builds: Some(why), ..diagnosis })
+        }
+    };
     let diagnosis = runner::chosen_hosts(tasks, spec).into_iter().chain([online.as_str()]).find_map(search_on);
     diagnosis.unwrap_or_else(|| conclude(&initial, DiffKeys::new(), &[]))
 }
@@ -85,235 +62,4 @@ pub fn without_experiments<'e>(
 ) -> Diagnosis<'e> {
     let initial: Vec<_> = varied.iter().filter_map(|run| Observation::of(tasks, baseline, run).ok()).collect();
     conclude(&initial, DiffKeys::new(), &[])
-}
-
-impl<'l, 'e> Search<'l, 'e> {
-    /// `None` if the runner's host has left before the search could end.
-    fn run(
-        tasks: &'l TaskCache<'e>,
-        runner: IsolationRunner<'l, 'e>,
-        initial: &[Observation<'e>],
-    ) -> Option<Diagnosis<'e>> {
-        let baseline = runner.reference;
-        let mut search = Self {
-            runner,
-            known_factors: &tasks.state.known_factors,
-            observations: BTreeMap::new(),
-            flaky: DiffKeys::new(),
-            confirmed: Vec::new(),
-        };
-        // While runs are pending, the diagnosis is what is known so far.
-        let _ = search.explain_all(tasks, initial);
-        if search.runner.is_stranded {
-            return None;
-        }
-        let all: Vec<_> = initial.iter().cloned().chain(search.observations.into_values()).collect();
-        let mut diagnosis = conclude(&all, search.flaky, &search.confirmed);
-        diagnosis.was_cut_short = search.runner.is_over_budget;
-        diagnosis.failing_host = search.runner.held_run_failed.then(|| search.runner.host.clone());
-        // On a host that holds less than the baseline's, held runs that differ are no sign of a race.
-        if !search.runner.reference.machine.controls_as_much_as(&baseline.machine) {
-            diagnosis.flaky.clear();
-        }
-        Some(diagnosis)
-    }
-
-    fn explain_all(&mut self, tasks: &TaskCache<'e>, initial: &[Observation<'e>]) -> Result<(), Pending> {
-        let baseline = self.runner.reference;
-        self.runner.measure_against_own_host()?;
-        if self.runner.reference.id != baseline.id {
-            // If the two hosts' held runs differ, no factor may be cleared and no fix proved without both.
-            self.observations
-                .insert(self.runner.reference.id, Observation::of(tasks, baseline, self.runner.reference)?);
-        }
-        initial.iter().filter(|seen| !seen.differing.is_empty()).try_for_each(|seen| self.explain(seen, initial))
-    }
-
-    fn explain(&mut self, differing_run: &Observation, initial: &[Observation]) -> Result<(), Pending> {
-        if self.open(&differing_run.differing).is_empty() {
-            return Ok(());
-        }
-        let mut experiments = vec![self.runner.experiment(differing_run.run.varied(), differing_run.run.round())];
-        if differing_run.run.host() != self.runner.host
-            && differing_run.run.machine.controls_as_much_as(&self.runner.reference.machine)
-        {
-            experiments.push(Experiment {
-                set: FactorSet::from([Factor::Host]),
-                round: 0,
-                host: differing_run.run.host().into(),
-            });
-        }
-        request_all(experiments.iter().map(|experiment| match self.search(experiment, &DiffKeys::new()) {
-            // The other host has left, which must not hold up the rest of the search.
-            Err(Pending) if experiment.host != self.runner.host && !self.runner.is_online(&experiment.host) => Ok(()),
-            searched => searched.map(drop),
-        }))?;
-        while let Some(diff) =
-            self.open(&differing_run.differing).into_iter().next().filter(|_| differing_run.set.contains(&Factor::Aslr))
-        {
-            self.test_rare(&diff, initial)?;
-        }
-        Ok(())
-    }
-
-    /// The differences that are neither noise nor blamed on anything yet.
-    fn open(&self, diffs: &DiffKeys) -> DiffKeys {
-        let is_open =
-            |diff: &&DiffKey| !self.flaky.contains(diff) && self.confirmed.iter().all(|blame| blame.diff != **diff);
-        diffs.iter().filter(is_open).cloned().collect()
-    }
-
-    /// Blames what it can within the experiment's set, and returns all that the set moves.
-    /// `steady` are the differences that a run of other factors has just left alone.
-    fn search(&mut self, experiment: &Experiment, steady: &DiffKeys) -> Result<DiffKeys, Pending> {
-        let seen = self.observe(experiment, 0)?;
-        if experiment.set.len() <= 1 {
-            return self.confirm(experiment, &seen, steady).map(|()| seen.differing);
-        }
-        let hinted = seen
-            .roots()
-            .flat_map(suspects)
-            .chain(self.known_factors)
-            .copied()
-            .filter(|factor| experiment.set.contains(factor));
-        let hinted: FactorSet = hinted.collect();
-        if hinted.is_empty() && !seen.differing.is_empty() {
-            self.control(1)?;
-        }
-        if seen.differing.is_subset(&self.flaky) {
-            return Ok(seen.differing);
-        }
-
-        let parts: Vec<_> =
-            split(&experiment.set, hinted).into_iter().map(|set| Experiment { set, ..experiment.clone() }).collect();
-        let by_part = request_all(parts.iter().map(|part| self.observe(part, 0)))?;
-        let is_left_alone = |diff: &&DiffKey| {
-            by_part.iter().any(|part| !part.differing.contains(diff) && !part.differing.contains(&DiffKey::Failure))
-        };
-        let steady: DiffKeys = seen.differing.iter().filter(is_left_alone).chain(steady).cloned().collect();
-        if !seen.differing.is_subset(&steady) {
-            self.control(1)?;
-        }
-        let by_parts: DiffKeys =
-            request_all(parts.iter().map(|part| self.search(part, &steady)))?.into_iter().flatten().collect();
-        if !by_parts.contains(&DiffKey::Failure) || seen.differing.contains(&DiffKey::Failure) {
-            for diff in &seen.differing - &by_parts {
-                self.search_joint(experiment, &diff)?;
-            }
-        }
-        Ok(seen.differing)
-    }
-
-    /// No part of the set moves the difference alone, so drop one factor at a time while it still moves.
-    fn search_joint(&mut self, experiment: &Experiment, diff: &DiffKey) -> Result<(), Pending> {
-        let target = DiffKeys::from([diff.clone()]);
-        // With addresses left to chance, a factor could seem needed by luck.
-        let mut needed = Experiment { set: &experiment.set - &FactorSet::from([Factor::Aslr]), ..experiment.clone() };
-        if self.open(&target).is_empty()
-            || !self.observe(&needed, 0)?.differing.contains(diff)
-            || self.recurring(&needed, &target)?.is_empty()
-        {
-            return Ok(());
-        }
-        for factor in needed.set.clone() {
-            let fewer = Experiment { set: &needed.set - &FactorSet::from([factor]), ..experiment.clone() };
-            if self.observe(&fewer, 0)?.differing.contains(diff) {
-                needed = fewer;
-            }
-        }
-        let seen = self.observe(&needed, 0)?;
-        if needed.set.len() <= LARGEST_JOINT_SET { self.confirm(&needed, &seen, &DiffKeys::new()) } else { Ok(()) }
-    }
-
-    fn confirm(&mut self, experiment: &Experiment, seen: &Observation, steady: &DiffKeys) -> Result<(), Pending> {
-        let Some(first) = experiment.set.first() else { return Ok(()) };
-        let diffs_where = |holds: &dyn Fn(&Difference, Factor) -> bool| -> DiffKeys {
-            seen.roots()
-                .filter(|root| experiment.set.iter().all(|factor| holds(root, *factor)))
-                .map(DiffKey::of)
-                .collect()
-        };
-        let shown = diffs_where(&|root, factor| root.shows.contains(&factor));
-        // With the real clock, a stamp of the minute could move in this run and not in its neighbour.
-        let clock_is_frozen = seen.run.controls(Factor::Time)
-            && seen.run.plan().is_some_and(|plan| plan.supervision == Supervision::Full)
-            && !(self.runner.reference.result.coverage.clock_ran && seen.differing.iter().any(DiffKey::is_timestamp));
-        let has_evidence = if clock_is_frozen { &diffs_where(&is_evidence_for) & steady } else { &shown & steady };
-
-        let mut confirmed = &seen.differing - &self.flaky;
-        if !confirmed.is_subset(&has_evidence) {
-            self.control(1)?;
-            confirmed = &confirmed - &self.flaky;
-        }
-        if !confirmed.is_subset(&has_evidence) {
-            confirmed = &self.recurring(experiment, &confirmed)? | &(&confirmed & &has_evidence);
-            // On a running clock each blame needs controls that come after its own repeats.
-            let first_attempt = 2 + if clock_is_frozen { 0 } else { *first as u32 * LATE_CONTROLS };
-            request_all((0..LATE_CONTROLS).map(|attempt| self.control(first_attempt + attempt)))?;
-        }
-        let blame = |diff| Blame {
-            is_shown: shown.contains(&diff),
-            diff,
-            set: experiment.set.clone(),
-            round: experiment.round,
-        };
-        self.confirmed.extend(confirmed.into_iter().map(blame));
-        Ok(())
-    }
-
-    /// Address randomisation is the one factor whose values cannot be replayed. Runs with it alone and held runs go in
-    /// turn, until a held run moves the difference, or Fisher's exact test says that their staying still is no luck.
-    fn test_rare(&mut self, diff: &DiffKey, initial: &[Observation]) -> Result<(), Pending> {
-        let (alone, held) =
-            (self.runner.experiment(FactorSet::from([Factor::Aslr]), 0), self.runner.experiment(FactorSet::new(), 0));
-        let count = |seen: &[Observation]| seen.iter().filter(|seen| seen.differing.contains(diff)).count();
-        let (mut hits_alone, mut pairs) = (0, 0);
-        loop {
-            let attempts = (pairs..pairs + BATCH).map(|pair| FIRST_SEQUENTIAL_ATTEMPT + pair);
-            let seen = request_all(
-                attempts.flat_map(|attempt| [&alone, &held].map(|experiment| self.observe(experiment, attempt))),
-            )?;
-            if self.flaky.contains(diff) {
-                return Ok(());
-            }
-            (hits_alone, pairs) = (hits_alone + count(&seen), pairs + BATCH);
-            // One hit of the initial runs' is why we are here at all, so it proves nothing.
-            let (hits, varied) =
-                ((hits_alone + count(initial) - 1) as u64, u64::from(pairs) + initial.len() as u64 - 1);
-            let by_luck = fishers_exact(&[hits, varied - hits, 0, pairs.into()], Alternative::Greater).unwrap_or(1.0);
-            if hits_alone > 0 && by_luck < SIGNIFICANCE {
-                self.confirmed.push(Blame { diff: diff.clone(), set: alone.set, round: 0, is_shown: false });
-                return Ok(());
-            }
-        }
-    }
-
-    fn recurring(&mut self, experiment: &Experiment, diffs: &DiffKeys) -> Result<DiffKeys, Pending> {
-        // A build that breaks each time needs less proof than bytes that differ, and may cost a whole timeout.
-        let repeats = if diffs.contains(&DiffKey::Failure) { 1 } else { REPEATS };
-        let seen = request_all((1..=repeats).map(|attempt| self.observe(experiment, attempt)))?;
-        Ok(seen.iter().fold(diffs.clone(), |diffs, seen| &diffs & &seen.differing))
-    }
-
-    fn control(&mut self, attempt: u32) -> Result<(), Pending> {
-        self.observe(&self.runner.experiment(FactorSet::new(), 0), attempt).map(drop)
-    }
-
-    fn observe(&mut self, experiment: &Experiment, attempt: u32) -> Result<Observation<'e>, Pending> {
-        let seen = self.runner.observe(experiment, attempt)?;
-        if experiment.set.is_empty() {
-            self.flaky.extend(seen.differing.clone());
-        }
-        self.observations.insert(seen.run.id, seen.clone());
-        Ok(seen)
-    }
-}
-
-/// Each suspect alone and the rest together; with no suspect, two halves.
-fn split(set: &FactorSet, suspects: FactorSet) -> Vec<FactorSet> {
-    let singly = suspects.iter().map(|factor| FactorSet::from([*factor]));
-    let first =
-        if suspects.is_empty() { vec![set.iter().copied().take(set.len() / 2).collect()] } else { singly.collect() };
-    let rest = first.iter().fold(set.clone(), |rest, part| &rest - part);
-    first.into_iter().chain([rest]).filter(|part| !part.is_empty()).collect()
 }

@@ -5,16 +5,19 @@ use std::collections::BTreeSet;
 use samebits_model::difference::Difference;
 use samebits_model::factor::Factor;
 use samebits_model::limits;
+use samebits_model::slice::Repeats;
 use samebits_model::task::Purpose;
 
 use crate::build_spec::BuildSpec;
 use crate::check_state::CompletedTask;
 use crate::diff_key::{DiffKey, DiffKeys};
 use crate::placement::Hosts;
-use crate::task_cache::{Compared, Pending, TaskCache};
+use crate::task_cache::{Compared, Pending, TaskCache, request_all};
 use crate::task_key;
 
 const TIMEOUT_BUDGET: usize = 3;
+/// How many repeats of a slice are allowed for each run of the budget.
+const REPEATS_PER_RUN: usize = 5;
 /// Or a check on hosts that come and go would never end.
 const FREE_MOVES: usize = 2;
 
@@ -79,7 +82,7 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
     /// Away from the baseline's host, experiments are measured against a held run of their own.
     pub fn measure_against_own_host(&mut self) -> Result<(), Pending> {
         if self.host != self.reference.host() {
-            let held = self.run(&self.experiment(FactorSet::new(), 0), 0)?;
+            let held = self.run(&self.experiment(FactorSet::new(), 0), 0, 1)?;
             self.held_run_failed = held.artifacts().is_none();
             if self.held_run_failed {
                 return Err(Pending);
@@ -99,10 +102,23 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
 
     /// Each `attempt` is another run of the same plan.
     pub fn observe(&mut self, experiment: &Experiment, attempt: u32) -> Result<Observation<'e>, Pending> {
-        Observation::of(self.tasks, self.reference, self.run(experiment, attempt)?)
+        Observation::of(self.tasks, self.reference, self.run(experiment, attempt, 1)?)
     }
 
-    fn run(&mut self, experiment: &Experiment, attempt: u32) -> Result<&'e CompletedTask, Pending> {
+    /// The attempts from `first` on. For a slice they are one task, and so one observation.
+    pub fn observe_many(
+        &mut self,
+        experiment: &Experiment,
+        first: u32,
+        count: u32,
+    ) -> Result<Vec<Observation<'e>>, Pending> {
+        if self.spec.steps.is_some() {
+            return Ok(vec![Observation::of(self.tasks, self.reference, self.run(experiment, first, count)?)?]);
+        }
+        request_all((first..first + count).map(|attempt| self.observe(experiment, attempt)))
+    }
+
+    fn run(&mut self, experiment: &Experiment, attempt: u32, repeats: u32) -> Result<&'e CompletedTask, Pending> {
         let Experiment { set, round, host } = experiment;
         let varied = set - &FactorSet::from([Factor::Host]);
         let is_same = |run: &&&CompletedTask| run.host() == host && run.round() == *round && run.varied() == varied;
@@ -125,7 +141,14 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
         }
         self.asked.insert(name.clone());
         let purpose = if attempt == 0 { Purpose::Isolate } else { Purpose::Repeat };
-        self.spec.run(self.tasks, &name, purpose, varied, *round, vec![host.clone()])
+        self.spec.repeated(Repeats::Exactly(repeats)).run(
+            self.tasks,
+            &name,
+            purpose,
+            varied,
+            *round,
+            vec![host.clone()],
+        )
     }
 }
 
@@ -150,13 +173,12 @@ fn is_isolation_on(run: &CompletedTask, host: &str) -> bool {
 }
 
 /// How many more runs the toolchain's budget has room for, to diagnose or to prove a fix. The runs of an isolation that
-/// had to move to another host do not count.
+/// had to move to another host do not count. Step runs have a budget of their own, which counts their repeats.
 pub fn remaining_budget(tasks: &TaskCache, spec: &BuildSpec, baseline: &CompletedTask, initial: usize) -> usize {
     let is_ours = |run: &&CompletedTask| run.script().is_some_and(|script| script.toolchain == spec.toolchain.name);
     let left_hosts = chosen_hosts(tasks, spec).into_iter().skip(1).take(FREE_MOVES).collect::<Vec<_>>();
     let counts = |run: &&CompletedTask| !left_hosts.iter().any(|host| is_isolation_on(run, host));
-    let runs: Vec<_> = tasks.completed().filter(is_ours).filter(counts).collect();
-    let timeouts = runs.iter().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();
+    let mut runs: Vec<_> = tasks.completed().filter(is_ours).filter(counts).collect();
     let ended_after = |run: &&CompletedTask| {
         (run.result.started_at - baseline.result.started_at).as_seconds_f64() + run.result.seconds
     };
@@ -165,10 +187,14 @@ pub fn remaining_budget(tasks: &TaskCache, spec: &BuildSpec, baseline: &Complete
         .budget
         .time
         .is_some_and(|time| runs.iter().map(ended_after).any(|spent| spent >= time.0.as_secs_f64()));
+    runs.retain(|run| run.is_step_run() == spec.steps.is_some());
+    let timeouts = runs.iter().filter(|run| run.failure().is_some_and(|failure| failure.timed_out)).count();
     // A report lists every artifact of every run.
     let listable = 2 * limits::LISTED_ARTIFACTS / baseline.artifacts().map_or(1, <[_]>::len).max(1);
     let allowed = (spec.recipe.diagnosis_runs() as usize + initial + 1).min(listable);
-    if is_late || timeouts >= TIMEOUT_BUDGET { 0 } else { allowed.saturating_sub(runs.len()) }
+    let allowed = if spec.steps.is_some() { REPEATS_PER_RUN * spec.recipe.diagnosis_runs() as usize } else { allowed };
+    let spent: u32 = runs.iter().map(|run| run.repeats()).sum();
+    if is_late || timeouts >= TIMEOUT_BUDGET { 0 } else { allowed.saturating_sub(spent as usize) }
 }
 
 impl<'e> Observation<'e> {

@@ -1,0 +1,140 @@
+//! Isolates factors by running a slice of the build, and carries the answer over to the differences of the full builds.
+//!
+//! A slice stands in for the build only if it behaves like it. Held, it must give the baseline's bytes. Varied, it must show
+//! every difference that the full builds showed, and none in another place. Where hundreds of steps differ alike, the slice
+//! has a few of them. A difference then counts as shown if one with the same cause, in a section of the same name, is.
+
+use std::collections::BTreeSet;
+
+use samebits_model::difference::Cause;
+use samebits_model::section::{Place, PlaceKind, breadcrumb};
+
+use super::blame::{Diagnosis, conclude};
+use super::runner::{FactorSet, IsolationRunner, Observation};
+use super::search::Search;
+use crate::build_spec::BuildSpec;
+use crate::diff_key::{DiffKey, DiffKeys};
+use crate::slice::{self, Pair, SliceStop};
+use crate::task_cache::TaskCache;
+
+/// `None` if the host has left before the search could end.
+pub fn diagnose<'e>(
+    tasks: &TaskCache<'e>,
+    spec: &BuildSpec<'e>,
+    pair: Pair<'e>,
+    initial: &[Observation<'e>],
+    host: &str,
+) -> Result<Option<Diagnosis<'e>>, SliceStop> {
+    let of_builds: DiffKeys = initial.iter().flat_map(|seen| seen.differing.clone()).collect();
+    if of_builds.contains(&DiffKey::Failure) {
+        return unusable("one of the builds failed");
+    }
+    let sliced = slice::spec(tasks, &BuildSpec { scope: "steps".into(), ..spec.clone() }, pair, &[])?;
+    let is_sample = sliced.steps.is_some_and(|steps| steps.slice.omitted > 0);
+    let varied = show_differences(tasks, &sliced, pair, initial, is_sample)?;
+
+    let runs: Vec<_> = varied.iter().map(|seen| seen.run).collect();
+    let runner = IsolationRunner::new(tasks, &sliced, pair.held, &runs, host.into());
+    let (found, is_finished) = tasks.with_progress(|| Search::run(tasks, runner, &varied));
+    let Some(mut found) = found else { return Ok(None) };
+    if !is_finished {
+        return Err(SliceStop::Pending);
+    }
+    let of_steps: DiffKeys = found.blamed.keys().chain(&found.unexplained).cloned().collect();
+    let places: BTreeSet<_> = of_builds.iter().map(location).collect();
+    if of_steps.contains(&DiffKey::Failure) {
+        return unusable("the steps failed outside the build with some factors varied");
+    } else if let Some(diff) = of_steps.iter().find(|diff| !places.contains(location(diff))) {
+        return unusable(format!("outside the build, the steps also changed {}", breadcrumb(location(diff))));
+    } else if found.unexplained != found.flaky {
+        return unusable("re-runs of the steps left a difference unexplained");
+    }
+    carry_over(&mut found, &of_builds, &of_steps);
+
+    // The bytes may hold a value that only a step outside the sample put there.
+    let blamed: FactorSet = found.blamed.values().flatten().copied().collect();
+    let mut shown = initial
+        .iter()
+        .flat_map(|seen| seen.roots().flat_map(|root| &root.shows).filter(|factor| seen.set.contains(factor)));
+    if let Some(factor) = shown.find(|factor| is_sample && !blamed.contains(factor)) {
+        return unusable(format!(
+            "the artifacts hold the value of {factor}, which none of the sampled steps depends on"
+        ));
+    }
+    let of_initial = conclude(initial, DiffKeys::new(), &[]);
+    found.comparisons.splice(..0, of_initial.comparisons);
+    found.cleared.extend(of_initial.cleared);
+    found.equal_runs.extend(of_initial.equal_runs);
+    Ok(Some(Diagnosis { steps: sliced.steps, ..found }))
+}
+
+/// Runs the slice under the plans of the full runs, until it has shown all their differences.
+fn show_differences<'e>(
+    tasks: &TaskCache<'e>,
+    sliced: &BuildSpec<'e>,
+    pair: Pair<'e>,
+    initial: &[Observation<'e>],
+    is_sample: bool,
+) -> Result<Vec<Observation<'e>>, SliceStop> {
+    let mut shown: Vec<Observation> = Vec::new();
+    let missing = |build: &Observation<'e>, shown: &[Observation]| {
+        let is_shown = |diff: &DiffKey| {
+            shown
+                .iter()
+                .flat_map(|seen| &seen.differing)
+                .any(|other| other == diff || (is_sample && kind(other) == kind(diff)))
+        };
+        build.differing.iter().find(|diff| !is_shown(diff)).cloned()
+    };
+    for build in initial {
+        if missing(build, &shown).is_some() {
+            shown.push(Observation::of(tasks, pair.held, slice::repeat_until_different(tasks, sliced, build.run)?)?);
+        }
+        if let Some(diff) = missing(build, &shown) {
+            return unusable(format!("the steps alone did not show the difference in {}", breadcrumb(location(&diff))));
+        }
+    }
+    Ok(shown)
+}
+
+/// Gives each difference of the full builds the findings of those that stand for it.
+fn carry_over(found: &mut Diagnosis, of_builds: &DiffKeys, of_steps: &DiffKeys) {
+    let (blamed, flaky) = (found.blamed.clone(), found.flaky.clone());
+    for diff in of_builds {
+        let stands_for = |other: &&DiffKey| {
+            if !of_steps.contains(diff) {
+                return kind(other) == kind(diff);
+            }
+            // With fewer factors varied, the same bytes can be given another cause.
+            *other == diff || (location(other) == location(diff) && !of_builds.contains(other))
+        };
+        let standing_for: Vec<_> = of_steps.iter().filter(stands_for).collect();
+        if standing_for.iter().any(|other| flaky.contains(other)) {
+            found.flaky.insert(diff.clone());
+            found.unexplained.insert(diff.clone());
+        } else {
+            found.blamed.insert(
+                diff.clone(),
+                standing_for.iter().filter_map(|other| blamed.get(other)).flatten().copied().collect(),
+            );
+        }
+    }
+}
+
+fn location(diff: &DiffKey) -> &[Place] {
+    match diff {
+        DiffKey::Bytes { location, .. } => location,
+        DiffKey::Failure => &[],
+    }
+}
+
+/// The cause and the kind of section: `.text.main` is a kind of `.text`.
+fn kind(diff: &DiffKey) -> Option<(Cause, Option<&str>)> {
+    let DiffKey::Bytes { location, cause } = diff else { return None };
+    let section = location.last().filter(|place| place.kind == PlaceKind::Section);
+    Some((*cause, section.and_then(|section| section.name.split('.').find(|part| !part.is_empty()))))
+}
+
+fn unusable<T>(why: impl Into<String>) -> Result<T, SliceStop> {
+    Err(SliceStop::Unusable(why.into()))
+}

@@ -1,0 +1,61 @@
+//! Cuts a slice out of a held run: a few steps, and all that carries their output to the artifacts.
+//!
+//! A step alone would not do. What differs in its output may never reach an artifact, as with a path in debug information
+//! that is stripped later. And a step on the way may have a fault of its own, which no pair of traces can show.
+//!
+//! [`select`] chooses the processes. [`units`] widens them to process trees that can run alone, and orders those.
+//! [`record`] writes down what each tree needs. The varied run's trace tells which words, modes and times follow the plan.
+//!
+//! Much can be missing from a recording, such as a file that a step only tested for. So the planner trusts a slice only
+//! after it has given the recorded artifacts again.
+
+mod record;
+mod select;
+mod units;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use samebits_model::digest::Digest;
+use samebits_model::slice::{Recording, StepName};
+use samebits_model::step::{Origins, Step};
+use samebits_model::trace::Trace;
+
+use self::units::Units;
+use crate::{Scripts, Two, program};
+
+pub struct Cut {
+    pub recording: Recording,
+    pub programs: Vec<String>,
+    pub origins: Origins,
+    pub omitted: usize,
+    pub cpu_seconds: f64,
+}
+
+/// `artifacts` are the held run's, relative to the source folder. With no `steps`, it starts from a few origins of each kind.
+/// An error says why there can be no slice.
+pub fn cut(
+    traces: Two<&Trace>,
+    artifacts: &BTreeMap<String, Digest>,
+    steps: &[StepName],
+    scripts: &mut Scripts,
+) -> Result<Cut, String> {
+    let paths = Vec::from_iter(artifacts.keys().cloned());
+    let selection = match steps {
+        [] => select::origins(traces, &paths, scripts),
+        _ => select::named(traces[0], &paths, steps)?,
+    };
+    let units = Units::around(traces[0], &selection.processes, &paths)?;
+    let recording = record::record(traces, &units, &selection, artifacts)?;
+
+    let roots = || units.order.iter().map(|root| &traces[0].processes[*root]);
+    let mut seen = BTreeSet::new();
+    let steps: Vec<_> = selection.described.into_iter().map(|described| described.step).collect();
+    let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
+    Ok(Cut {
+        recording,
+        programs: roots().map(program).filter(|name| seen.insert(name.clone())).collect(),
+        origins: Origins { scripts: scripts.texts(named), steps, notes: Vec::new() },
+        omitted: selection.omitted,
+        cpu_seconds: roots().map(|process| process.cpu_seconds).sum(),
+    })
+}

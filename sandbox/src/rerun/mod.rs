@@ -1,0 +1,138 @@
+//! Runs a slice again, from inside the sandbox, in place of a build.
+//!
+//! Its commands run one after another, each under a supervisor of its own. Before a command, the files that it read are put
+//! in place: as the recorded run had them, or as an earlier command of this repeat has just made them. Afterwards its outputs
+//! are stored, and the folders are put back. So each command sees only what it needs, and any number of repeats share one sandbox.
+
+mod files;
+mod step;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use samebits_model::coverage;
+use samebits_model::digest::Digest;
+use samebits_model::slice::{
+    ARCHIVE_FILE, Command, Input, Output, RECORD_FILE, RECORDING_FILE, Recording, Repeats, RerunRecord, Version,
+};
+use samebits_model::trace::Folders;
+use serde::{Deserialize, Serialize};
+
+use self::files::Store;
+pub use self::step::{SUPERVISE, supervise};
+use self::step::{StepInputs, StepOutputs, StepRunner};
+use self::words::Replacement;
+use crate::inside::Launch;
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub repeats: Repeats,
+    pub folders: Folders,
+    /// It holds the slice, and takes the results.
+    pub output: PathBuf,
+    pub source_mtime: i64,
+}
+
+/// What the commands of one repeat have made so far.
+#[derive(Default)]
+struct Repeat {
+    files: BTreeMap<Version, Digest>,
+    pipes: HashMap<usize, Vec<Digest>>,
+    /// The pipes that carry other bytes than were recorded.
+    changed_pipes: HashSet<usize>,
+    replacements: Vec<Replacement>,
+    /// One of the replacements follows from a changed input.
+    has_carried_words: bool,
+    origins: BTreeSet<usize>,
+}
+
+pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
+    let folder = &settings.output;
+    tar::Archive::new(zstd::Decoder::new(File::open(folder.join(ARCHIVE_FILE))?)?).unpack(folder)?;
+    // It may be a hard link to the blob, which no step may write to.
+    fs::remove_file(folder.join(ARCHIVE_FILE))?;
+    let recording: Recording = serde_json::from_slice(&fs::read(folder.join(RECORDING_FILE))?)?;
+    let mut runner = StepRunner::new(settings, launch, &recording, Store::new(folder))?;
+    let recorded: HashMap<_, _> =
+        recording.commands.iter().flat_map(|command| &command.writes).map(|file| (file.version, file.sha256)).collect();
+
+    let (Repeats::Exactly(most) | Repeats::UntilDifferent { at_most: most }) = settings.repeats;
+    let (mut record, mut known) = (RerunRecord::default(), HashMap::<_, StepOutputs>::new());
+    while record.tally.repeats < most {
+        let mut repeat = Repeat::default();
+        for (index, command) in recording.commands.iter().enumerate() {
+            let key = (index, repeat.inputs_of(command));
+            if command.is_suspect || !known.contains_key(&key) {
+                let outputs =
+                    runner.run(command, &key.1).with_context(|| format!("cannot re-run {}", command.executable))?;
+                known.insert(key.clone(), outputs);
+            }
+            repeat.take(command, &key.1, &known[&key]);
+        }
+        record.tally.repeats += 1;
+        let made = recording
+            .artifacts
+            .iter()
+            .filter_map(|(path, version)| Some((path, repeat.files.get(version)?, recorded.get(version)?)));
+        let changed: Vec<_> =
+            made.filter(|(_, now, before)| now != before).map(|(path, now, _)| (path.clone(), *now)).collect();
+        if changed.is_empty() {
+            continue;
+        }
+        record.tally.differing += 1;
+        if record.changed.is_empty() {
+            (record.changed, record.tally.origins) = (changed, repeat.origins);
+        }
+        if matches!(settings.repeats, Repeats::UntilDifferent { .. }) {
+            break;
+        }
+    }
+    fs::write(folder.join(coverage::FILE_NAME), serde_json::to_vec(&runner.coverage)?)?;
+    Ok(fs::write(folder.join(RECORD_FILE), serde_json::to_vec(&record)?)?)
+}
+
+impl Repeat {
+    fn inputs_of(&self, command: &Command) -> StepInputs {
+        StepInputs {
+            files: command.reads.iter().map(|file| *self.files.get(&file.version).unwrap_or(&file.sha256)).collect(),
+            piped: match command.input {
+                Input::Pipe(pipe) => self.pipes.get(&pipe).cloned().unwrap_or_default(),
+                Input::Nothing | Input::File(_) => Vec::new(),
+            },
+            replacements: self.replacements.clone(),
+        }
+    }
+
+    fn take(&mut self, command: &Command, inputs: &StepInputs, outputs: &StepOutputs) {
+        let is_carrier = command.reads.iter().zip(&inputs.files).any(|(file, now)| file.sha256 != *now)
+            || matches!(command.input, Input::Pipe(pipe) if self.changed_pipes.contains(&pipe))
+            || (outputs.took_replacement && self.has_carried_words);
+        let mut changed = HashSet::new();
+        for (file, now) in command.writes.iter().zip(&outputs.files) {
+            self.files.insert(file.version, *now);
+            if file.sha256 != *now {
+                changed.insert(file.version);
+            }
+        }
+        let mut has_changed = !changed.is_empty();
+        if let (Output::Pipe { pipe, sha256, .. }, Some(now)) = (&command.output, outputs.piped) {
+            self.pipes.entry(*pipe).or_default().push(now);
+            if sha256.map_or(is_carrier, |before| before != now) {
+                self.changed_pipes.insert(*pipe);
+                has_changed = true;
+            }
+        }
+        if let Some(replacement) = &outputs.replacement {
+            self.replacements.push(replacement.clone());
+            self.has_carried_words |= is_carrier;
+        }
+        for (origin, wrote) in &command.origins {
+            if !is_carrier && wrote.map_or(has_changed, |version| changed.contains(&version)) {
+                self.origins.insert(*origin);
+            }
+        }
+    }
+}
