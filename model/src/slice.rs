@@ -66,6 +66,8 @@ pub struct RerunTally {
     pub differing: u32,
     /// In the first of those, the steps that wrote other bytes from the recorded inputs. They index [`Slice::origins`].
     pub origins: BTreeSet<usize>,
+    /// Those of them whose feeders printed what they had printed before.
+    pub unfed: BTreeSet<usize>,
 }
 
 /// What a re-run leaves for the worker.
@@ -114,8 +116,18 @@ pub struct Command {
     pub updates: Vec<String>,
     /// It is repeated even when its inputs are as before.
     pub is_suspect: bool,
-    /// Indices into [`Slice::origins`], each with the file that it wrote, if that outlasts the command.
-    pub origins: Vec<(usize, Option<Version>)>,
+    pub origins: Vec<PossibleOrigin>,
+}
+
+/// A step within a command.
+#[derive(Serialize, Deserialize)]
+pub struct PossibleOrigin {
+    /// Into [`Slice::origins`].
+    pub index: usize,
+    /// `None` if its file does not outlast the command.
+    pub wrote: Option<Version>,
+    /// Its feeders are other commands, so a re-run shows whether they had a part.
+    pub is_fed_from_outside: bool,
 }
 
 /// An argument or a variable.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use samebits_model::slice::{Repeats, StepName};
 use samebits_model::step::Step;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, TracedPair, Work};
-use samebits_model::text::list;
+use samebits_model::text::{clip, list};
 
 use crate::build_spec::{BuildSpec, Steps};
 use crate::check_state::CompletedTask;
@@ -17,6 +17,7 @@ use crate::task_key;
 const LARGEST_SHARE: f64 = 0.5;
 /// In a shorter build the shares are mostly noise, and either way is cheap.
 pub const LONG_BUILD_SECONDS: f64 = 1.0;
+const LAST_WORDS_BYTES: usize = 300;
 const MOST_TRIES: u32 = 30;
 
 pub enum SliceStop {
@@ -70,7 +71,8 @@ pub fn spec<'e>(
     let has_matched = |run: &CompletedTask| run.tally().is_some_and(|tally| tally.differing < tally.repeats);
     let first = held_run("recorded", 1)?;
     if first.tally().is_none() {
-        return Err(SliceStop::Unusable(format!("{programs} failed outside the build")));
+        let last_words = clip(first.result.log_tail.trim().lines().last().unwrap_or_default(), LAST_WORDS_BYTES);
+        return Err(SliceStop::Unusable(format!("{programs} failed outside the build ({last_words})")));
     }
     // A flaky step may give the recorded bytes only some of the time.
     let tries = affordable_tries(&steps) / 4;
@@ -100,9 +102,16 @@ pub fn name_of(step: &Step) -> StepName {
 }
 
 /// The origins that a step run showed.
-pub fn shown_by<'e>(steps: &Steps<'e>, run: &'e CompletedTask) -> impl Iterator<Item = &'e Step> + use<'e> {
-    let described = &steps.slice.origins.steps;
-    run.tally().into_iter().flat_map(|tally| &tally.origins).filter_map(|index| described.get(*index))
+pub fn shown_by(steps: &Steps, run: &CompletedTask) -> Vec<Step> {
+    let Some(tally) = run.tally() else { return Vec::new() };
+    let step = |index: &usize| {
+        let mut step = steps.slice.origins.steps.get(*index)?.clone();
+        if tally.unfed.contains(index) {
+            step.fed_by.clear();
+        }
+        Some(step)
+    };
+    tally.origins.iter().filter_map(step).collect()
 }
 
 fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<Steps<'e>, SliceStop> {

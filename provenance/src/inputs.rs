@@ -142,7 +142,9 @@ impl<'t> Inspector<'t> {
         if given.is_empty() {
             return Vec::new();
         }
+        // Paths of other lengths hide a change of order from a comparison of the plain words.
         let steady = text(&steady_command, process);
+        let given = given.join(steady.clone());
         let mut lineage = vec![(process, steady.clone())];
         while let [Some(a), Some(b)] = self.processes(lineage[lineage.len() - 1].0).map(|child| child.parent) {
             lineage.push(([a, b], if steady.is_empty() { steady.clone() } else { text(&steady_command, [a, b]) }));

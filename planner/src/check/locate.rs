@@ -43,10 +43,7 @@ pub fn locate_steps<'e>(
     let across = initial_runs.across.iter().map(|compared| (*compared, by_toolchain.clone()));
     let pairs: Vec<_> = within.chain(across).take(MOST_PAIRS).collect();
     let found = request_all(pairs.iter().map(|(compared, _)| match steps_behind(initial_runs, compared) {
-        Some(steps) => Ok(Origins {
-            steps: slice::shown_by(steps, compared.runs[1]).cloned().collect(),
-            ..steps.slice.origins.clone()
-        }),
+        Some(steps) => Ok(Origins { steps: slice::shown_by(steps, compared.runs[1]), ..steps.slice.origins.clone() }),
         None => origins(tasks, compared, source),
     }))?;
 

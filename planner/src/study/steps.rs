@@ -64,7 +64,7 @@ impl<'e> Turns<'_, 'e> {
         let step_run = slice::repeat_until_different(self.tasks, &sliced, varied)?;
         // A sample of the origins would not show that an arm cures the others.
         if let Some(steps) = sliced.steps.filter(|steps| steps.slice.omitted == 0) {
-            self.guilty = slice::shown_by(&steps, step_run).map(slice::name_of).collect();
+            self.guilty = slice::shown_by(&steps, step_run).iter().map(slice::name_of).collect();
         }
         Ok(())
     }

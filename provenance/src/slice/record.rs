@@ -6,7 +6,7 @@ use std::path::Path;
 use samebits_model::digest::Digest;
 use samebits_model::limits::{GIB, MIB};
 use samebits_model::slice::{
-    Command, Input, InputFile, Mtime, Output, OutputFile, Recording, Status, Surrounding, Version, Word,
+    Command, Input, InputFile, Mtime, Output, OutputFile, PossibleOrigin, Recording, Status, Surrounding, Version, Word,
 };
 use samebits_model::trace::{Entry, EntryKind, FileState, FileStatus, Process, Trace};
 
@@ -124,7 +124,16 @@ impl<'a> Recorder<'a> {
                 .collect(),
             makes: makes.into_iter().cloned().collect(),
             is_suspect: self.units.members(root).any(|member| self.selection.suspects.contains(&member)),
-            origins: origins.map(|(index, described)| (index, Some(described.wrote).filter(outlasts))).collect(),
+            origins: origins
+                .map(|(index, described)| PossibleOrigin {
+                    index,
+                    wrote: Some(described.wrote).filter(outlasts),
+                    is_fed_from_outside: described
+                        .feeders
+                        .iter()
+                        .all(|feeder| self.units.owners[*feeder] != Some(root)),
+                })
+                .collect(),
             writes,
         })
     }
@@ -236,16 +245,16 @@ impl<'a> Recorder<'a> {
                 move |entry: &&&Entry| entry.path == *folder || folder_of(&entry.path) == Path::new(folder);
             near.filter(is_in_listing).copied().filter(move |entry| (entry.seen[0]..=entry.seen[1]).contains(at))
         });
+        let is_own =
+            |folder: &Path| folder.ancestors().any(|above| makes.contains(&above.to_string_lossy().into_owned()));
         let mut found: BTreeMap<&Path, _> = BTreeMap::new();
-        for entry in links.chain(listed).filter(|entry| !makes.contains(&entry.path)) {
+        for entry in links.chain(listed).filter(|entry| !is_own(entry.path.as_ref())) {
             found.insert(Path::new(&entry.path), (entry.kind.clone(), Some(self.status(&entry.path, entry.status))));
         }
         let touched = reads.iter().map(|version| &self.held.files[*version].path).chain(makes.iter().copied());
         let folders = touched.map(|path| folder_of(path)).chain(members().map(|process| Path::new(&process.folder)));
         let folders: BTreeSet<_> =
             folders.chain(found.keys().filter_map(|path| path.parent())).flat_map(Path::ancestors).collect();
-        let is_own =
-            |folder: &Path| folder.ancestors().any(|above| makes.contains(&above.to_string_lossy().into_owned()));
         for folder in folders.into_iter().filter(|folder| !is_own(folder)) {
             found.entry(folder).or_insert((EntryKind::Folder, None));
         }

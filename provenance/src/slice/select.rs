@@ -30,6 +30,7 @@ pub struct Described {
     pub step: Step,
     pub process: usize,
     pub wrote: Version,
+    pub feeders: Vec<usize>,
 }
 
 pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts) -> Selection {
@@ -102,7 +103,8 @@ fn sample<'w, 't>(walk: &Walk, alike: &[&'w Origin<'t>], covers_artifacts: bool)
 
 fn describe(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Described {
     let step = Step { invocation: origin_invocation(walk, origin, scripts), ..context(walk, origin, scripts) };
-    Described { step, process: origin.process[0], wrote: walk.held_version(origin) }
+    let feeders = origin.feeders.iter().map(|feeder| feeder.process[0]).collect();
+    Described { step, process: origin.process[0], wrote: walk.held_version(origin), feeders }
 }
 
 /// These steps, and whatever lies between them and the artifacts.

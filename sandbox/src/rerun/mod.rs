@@ -47,6 +47,7 @@ struct Repeat {
     /// One of the replacements follows from a changed input.
     has_carried_words: bool,
     origins: BTreeSet<usize>,
+    unfed: BTreeSet<usize>,
 }
 
 pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
@@ -84,7 +85,8 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
         }
         record.tally.differing += 1;
         if record.changed.is_empty() {
-            (record.changed, record.tally.origins) = (changed, repeat.origins);
+            record.changed = changed;
+            (record.tally.origins, record.tally.unfed) = (repeat.origins, repeat.unfed);
         }
         if matches!(settings.repeats, Repeats::UntilDifferent { .. }) {
             break;
@@ -129,9 +131,12 @@ impl Repeat {
             self.replacements.push(replacement.clone());
             self.has_carried_words |= is_carrier;
         }
-        for (origin, wrote) in &command.origins {
-            if !is_carrier && wrote.map_or(has_changed, |version| changed.contains(&version)) {
-                self.origins.insert(*origin);
+        for origin in &command.origins {
+            if !is_carrier && origin.wrote.map_or(has_changed, |version| changed.contains(&version)) {
+                self.origins.insert(origin.index);
+                if origin.is_fed_from_outside && !outputs.took_replacement {
+                    self.unfed.insert(origin.index);
+                }
             }
         }
     }
