@@ -29,6 +29,8 @@ pub struct Slice {
     pub origins: Origins,
     /// How many origins it leaves out, because it has others of their kind.
     pub omitted: usize,
+    /// Two of its steps run in one command and leave one file, so a re-run cannot tell which of them changed.
+    pub has_joined_steps: bool,
     pub cpu_seconds: f64,
     /// Of the whole build.
     pub build_cpu_seconds: f64,

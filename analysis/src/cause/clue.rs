@@ -40,14 +40,23 @@ pub fn occurrences(texts: Both<&[u8]>, clues: &[Clue]) -> Vec<(usize, Both<Vec<R
     found
 }
 
-/// A variable that only one run had: its value is on that side alone.
 pub(super) fn classify_word(change: &Change) -> Option<Cause> {
-    change.clues.iter().find(|clue| is_on_one_side(clue, change)).and_then(|clue| cause(clue.factor))
+    change.clues.iter().find(|clue| is_on_one_side(clue, change.words())).and_then(|clue| cause(clue.factor))
 }
 
-fn is_on_one_side(clue: &Clue, change: &Change) -> bool {
-    let holds = |words: &[u8], value: &[u8]| value.len() > SHORTEST_TELLING && memmem::find(words, value).is_some();
-    values(clue).any(<[u8]>::is_empty) && change.words().with(values(clue), holds).any(|does| does)
+/// The cause and the factor of a string that only one side has, if it holds that side's planned value.
+pub fn in_lone_string(texts: Both<&[u8]>, clues: &[Clue]) -> Option<(Cause, Factor)> {
+    let found = clues.iter().filter(|clue| is_on_one_side(clue, texts));
+    let longest = found.max_by_key(|clue| clue.a.len() + clue.b.len())?;
+    Some((cause(longest.factor)?, longest.factor))
+}
+
+/// Only one run had the value, as with a variable; or only one side has the text that holds it.
+fn is_on_one_side(clue: &Clue, texts: Both<&[u8]>) -> bool {
+    let is_varied = clue.a != clue.b && cause(clue.factor).is_some();
+    let holds = |text: &[u8], value: &[u8]| value.len() > SHORTEST_TELLING && !places(text, value).is_empty();
+    let is_lone = values(clue).any(<[u8]>::is_empty) || texts.any(<[u8]>::is_empty);
+    is_varied && is_lone && texts.with(values(clue), holds).any(|does| does)
 }
 
 /// The factors whose values are the differing words.
@@ -55,7 +64,7 @@ pub fn shown_in(change: &Change) -> Vec<Factor> {
     change
         .clues
         .iter()
-        .filter(|clue| values(clue) == change.words() || is_on_one_side(clue, change))
+        .filter(|clue| values(clue) == change.words() || is_on_one_side(clue, change.words()))
         .map(|clue| clue.factor)
         .collect()
 }

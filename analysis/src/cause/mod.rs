@@ -24,6 +24,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use samebits_model::difference::Cause;
 use samebits_model::factor::{Clue, Factor};
 
+pub use self::clue::in_lone_string;
 pub use self::naming::{name_skeleton, readable_name, without_llvm_suffix};
 pub use self::wording::{remedy, summary};
 use crate::both::{Both, Ranges};

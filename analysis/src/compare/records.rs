@@ -134,7 +134,11 @@ pub fn strings(context: &Context, site: &Location, sides: Sides, ranges: &Ranges
             Both { b: 0, .. } => "Only side A has this.",
             _ => cause::summary(Cause::Content),
         };
-        return vec![RawDifference::new(Cause::Content, site, summary, sides.text(ranges, ranges))];
+        let (cause, factor) = cause::in_lone_string(texts, context.clues).filter(|_| !texts.same()).unzip();
+        let mut finding =
+            RawDifference::new(cause.unwrap_or(Cause::Content), site, summary, sides.text(ranges, ranges));
+        finding.difference.shows.extend(factor);
+        return vec![finding];
     }
     let mut findings: Vec<RawDifference> = Vec::new();
     for explained in cause::text::explain(texts, context.clues) {

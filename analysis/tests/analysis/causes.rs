@@ -94,6 +94,8 @@ fn planned_values_name_the_cause_and_the_factor() {
         ("from alder.", "from birch-22.", Hostname, Factor::Hostname),
         ("for ann", "for robert", Username, Factor::User),
         ("cache=/home/ann/.cache", "cache=/home/robert/.cache", Path, Factor::Home),
+        ("one\ntwo\n", "one\n/home/robert/x.c\ntwo\n", Path, Factor::Home),
+        ("list: /home/ann/x.c", "list: ", Path, Factor::Home),
         ("FLAVOUR=", "FLAVOUR=extra-value", Environment, Factor::Environment),
         ("logo.9.txt", "logo.4003.txt", TempName, Factor::Pid),
         ("stamp 1700000003", "stamp 1800000002", Timestamp, Factor::Time),

@@ -127,7 +127,7 @@ fn a_recipe_keeps_its_comments_and_line_ends_whether_or_not_it_lies_in_the_sourc
 
 #[test]
 fn a_budget_too_small_for_the_proof_leaves_a_fix_unverified() {
-    let report = check(&recipe("uname -n > out", "budget.runs = 4")).report;
+    let report = check(&recipe("uname -n > out", "budget.runs = 2")).report;
     assert_eq!(report["fixes"][0]["verified"], false);
     assert!(text(&report["fixes"][0]["evidence"]).contains("[budget]"), "{report:#}");
 }

@@ -29,6 +29,7 @@ mod reproducer;
 mod routes;
 mod secrets;
 mod sources;
+mod step_runs;
 mod steps;
 mod storage;
 mod studies;

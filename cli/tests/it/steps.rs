@@ -45,9 +45,8 @@ fn a_difference_is_followed_through_pipes_renames_maps_and_deleted_files() {
     let build = "id -un | tr a-z A-Z > first\nmv first renamed\n/usr/bin/python3 -S copy.py\n\
                  cat mapped | rev | sed 's/^/x/' > hidden\nexec 3< hidden\nrm hidden mapped\necho start > out\nsort <&3 >> out";
     let steps = steps_of(&[("samebits.toml", &recipe(build, "")), ("copy.py", copier)]);
-    assert_eq!(programs(&steps), ["tr"]);
-    assert_eq!((&steps[0]["wrote"], programs(&steps[0]["fed_by"])), (&json!("renamed"), vec!["id"]));
-    assert_eq!(programs(&steps[0]["chain"]), ["python3", "cat", "rev", "sed", "sort"]);
+    assert_eq!((programs(&steps), &steps[0]["wrote"]), (vec!["id"], &json!("renamed")));
+    assert_eq!(programs(&steps[0]["chain"]), ["tr", "python3", "cat", "rev", "sed", "sort"]);
 }
 
 #[test]
@@ -69,10 +68,12 @@ fn arguments_that_come_from_a_differing_file_make_a_carrier_and_not_an_origin() 
 }
 
 #[test]
-fn a_compressor_that_an_archiver_starts_is_fed_by_it() {
-    let build = "tar czf out --mtime=@1 --mode=644 --sort=name notes";
-    let steps = steps_of(&[("samebits.toml", &recipe(build, "budget.runs = 2")), ("notes", "text")]);
-    assert_eq!((programs(&steps), programs(&steps[0]["fed_by"])), (vec!["gzip"], vec!["tar"]));
+fn the_step_is_the_archiver_and_not_the_compressor_that_it_feeds() {
+    for build in ["tar czf out FLAGS notes", "tar c FLAGS notes | gzip > out"] {
+        let build = build.replace("FLAGS", "--mtime=@1 --mode=644 --sort=name");
+        let steps = steps_of(&[("samebits.toml", &recipe(&build, "budget.runs = 2")), ("notes", "text")]);
+        assert_eq!((programs(&steps), programs(&steps[0]["chain"])), (vec!["tar"], vec!["gzip"]));
+    }
 }
 
 #[test]
@@ -83,9 +84,9 @@ fn one_writer_is_found_among_many_who_append_to_a_file_that_is_read_by_turns() {
 }
 
 #[test]
-fn a_command_in_a_here_document_feeds_the_writer() {
+fn a_command_in_a_here_document_feeds_the_shell_that_writes_it() {
     let steps = steps_of(&[("samebits.toml", &recipe("cat > out <<END\non $(uname -n)\nEND", "budget.runs = 2"))]);
-    assert_eq!((programs(&steps), programs(&steps[0]["fed_by"])), (vec!["cat"], vec!["uname", "sh"]));
+    assert_eq!((programs(&steps), programs(&steps[0]["fed_by"])), (vec!["sh"], vec!["uname"]));
 }
 
 #[test]

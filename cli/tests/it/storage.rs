@@ -105,9 +105,9 @@ fn a_worker_downloads_a_source_once_unless_it_is_over_the_bound() {
             service.ended(&service.submit(&recipe("cp in out", "runs = 3\nsource.files.in = 'x'")))["verdict"],
             "reproducible"
         );
-        // The snapshot, the artifact and the baseline's trace go up by the same route.
+        // The snapshot, the artifact, three traces and the baseline's inputs go up by the same route.
         let line =
-            format!(r#"_count{{route="/api/v1/leases/{{id}}/blobs/{{sha256}}",status="200"}} {}"#, downloads + 3);
+            format!(r#"_count{{route="/api/v1/leases/{{id}}/blobs/{{sha256}}",status="200"}} {}"#, downloads + 6);
         let metrics = service.get("/metrics");
         assert!(text(&metrics).lines().any(|found| found.ends_with(&line)), "{}", text(&metrics));
         assert_eq!(files_in(&service.home.path().join("one/sources")).to_string(), bound);

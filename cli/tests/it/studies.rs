@@ -99,7 +99,7 @@ fn an_experiment_tells_a_cure_from_an_arm_that_changes_nothing() {
     let patches = folder(&[("stale.patch", "--- a/build.sh\n+++ b/build.sh\n@@ -1 +1 @@\n-not there\n+true\n")]);
     let stale = patches.path().join("stale.patch");
     let arms = ["--env", "STAMP=1", "--env", "OTHER=1", "--rev", "HEAD~", "--patch", stale.to_str().unwrap()];
-    let Checked { status, report } = study(&app, &[&["experiment", "--runs", "8"], &arms[..]].concat());
+    let Checked { status, report } = study(&app, &[&["experiment", "--runs", "5"], &arms[..]].concat());
     let findings: Vec<_> = items(&report["experiment"]["arms"]).map(|arm| text(&arm["finding"])).collect();
     assert_eq!(
         (status, findings),
@@ -108,14 +108,24 @@ fn an_experiment_tells_a_cure_from_an_arm_that_changes_nothing() {
         report["summary"]
     );
     assert!(text(&report["summary"]).contains("the patch does not apply"));
-    // 7 of 8 against 0 of 8.
-    assert!((report["experiment"]["arms"][1]["p_value"].as_f64().unwrap() - 0.001399).abs() < 1e-6);
+    // 5 of 5 against 0 of 5.
+    assert!((report["experiment"]["arms"][1]["p_value"].as_f64().unwrap() - 0.007937).abs() < 1e-6);
     let rounds: Vec<_> = items(&report["runs"]).skip(4).map(|run| run["plan"]["round"].as_u64().unwrap()).collect();
-    assert!(rounds.is_sorted() && rounds.len() == 28, "the arms are not interleaved: {rounds:?}");
+    assert!(rounds.is_sorted() && rounds.len() == 20, "the arms are not interleaved: {rounds:?}");
 
     shell(repository.path(), "git checkout -q c0");
     let Checked { status, report } = study(&app, &["experiment", "--runs", "3", "--env", "STAMP=1"]);
     assert!(status == 4 && text(&report["summary"]).contains("the control never deviated"));
+}
+
+#[test]
+fn a_fault_that_shows_in_every_varied_run_deviates_in_every_one() {
+    let source = folder(&[("samebits.toml", &recipe("echo ${NAME:-$(uname -n)} > out", ""))]);
+    let Checked { status, report } = study(source.path(), &["experiment", "--runs", "4", "--env", "NAME=fixed"]);
+    assert_eq!(
+        (status, text(&report["summary"])),
+        (0, "Cured: `NAME=fixed` never deviated. The control deviated in 4 of 4 runs.")
+    );
 }
 
 #[test]

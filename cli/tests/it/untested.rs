@@ -69,14 +69,15 @@ fn any_client_of_a_port_on_this_machine_is_untested_unless_it_downloads() {
     let served = folder(&[("word", "fetched")]);
     let http_server = HttpServer::serve(folder_routes(served.path()));
     let status = |build: &str| {
-        let build = build.replace("URL", &format!("{}/files/word", http_server.url));
+        let build = build.replace("LINK", &format!("{}/files/word", http_server.url));
         let source = folder(&[("samebits.toml", &recipe(&build, "network = true\nenv.no_proxy = '*'"))]);
         check_folder(source.path()).status
     };
-    let client = "python3 -c 'import urllib.request as r; print(r.urlopen(\"URL\").read())' > out";
+    let port = http_server.url.rsplit(':').next().unwrap();
+    let client = &format!("bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}'; echo > out");
     assert_eq!(status(client), 4);
-    assert_eq!(status(&format!("PIP_INDEX_URL=URL {client}")), 0);
-    assert_eq!(status("curl -sS URL > out"), 0);
+    assert_eq!(status(&format!("export PIP_INDEX_URL=LINK; {client}")), 0);
+    assert_eq!(status("curl -sS LINK > out"), 0);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Random hidden faults of five kinds. `SIMULATED_FAULTS` sets how many; the default is small enough for every test run.
+//! Random hidden faults of five kinds, isolated with full builds and with step runs. `SIMULATED_FAULTS` sets how many; the default is small enough for every test run.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +8,7 @@ use samebits_model::plan::Plan;
 use samebits_model::report::{Effect, Report, Verdict};
 
 use crate::simulation::{machine, run_to_end, state};
+use crate::traced::{Fidelity, TracedBuild};
 
 const KINDS: [&str; 5] = ["single", "several", "joint", "leaking", "rare"];
 
@@ -21,12 +22,24 @@ struct Tally {
 }
 
 /// Returns the guilty factors, and the report.
-fn simulate(kind: &str, rng: &mut Rng) -> (BTreeSet<Factor>, Report) {
+fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Report) {
     let mut factors: Vec<_> = Factor::planned().collect();
     rng.shuffle(&mut factors);
     let swayable = [Factor::Random, Factor::Aslr, Factor::Heap];
+    let fidelities = [
+        Fidelity::Faithful,
+        Fidelity::Faithful,
+        Fidelity::Broken,
+        Fidelity::BlindTo(factors[rng.usize(..3)]),
+        Fidelity::NoisyWith(factors[5]),
+    ];
+    let fidelity = fidelities[rng.usize(..fidelities.len())];
     let check = |extra, build: &mut dyn FnMut(&Plan) -> Vec<u64>| {
-        run_to_end(state(extra, vec![machine("one")]), |plan, _| Some(build(plan)))
+        let state = state(extra, vec![machine("one")]);
+        if !has_steps {
+            return run_to_end(state, |plan, _| Some(build(plan)));
+        }
+        TracedBuild { build: &mut |script| build(&script.plan), fidelity, losses: Vec::new() }.check(state)
     };
     let differing = |plan: &Plan, set: &[Factor]| {
         (0..).zip(set).map(|(bit, factor)| u64::from(plan.varies(*factor)) << bit).sum::<u64>()
@@ -75,12 +88,21 @@ fn simulate(kind: &str, rng: &mut Rng) -> (BTreeSet<Factor>, Report) {
 }
 
 #[test]
-fn no_innocent_factor_is_blamed_for_a_steady_fault_and_seldom_one_for_a_rare_fault() {
+fn full_builds_blame_no_innocent_factor_for_a_steady_fault_and_seldom_one_for_a_rare_fault() {
+    assert_right_blames(false);
+}
+
+#[test]
+fn step_runs_blame_as_rightly_even_where_the_steps_do_not_behave_like_the_build() {
+    assert_right_blames(true);
+}
+
+fn assert_right_blames(has_steps: bool) {
     let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(250, |count| count.parse().unwrap());
     let mut tallies: [Tally; 5] = Default::default();
     for seed in 0..count {
         let kind = seed as usize % KINDS.len();
-        let (guilty, report) = simulate(KINDS[kind], &mut Rng::with_seed(seed));
+        let (guilty, report) = simulate(KINDS[kind], has_steps, &mut Rng::with_seed(seed));
         let (blamed, tally): (BTreeSet<_>, _) = (report.factors_with(Effect::Matters).collect(), &mut tallies[kind]);
         let is_noticed = report.verdict == Some(Verdict::Nondeterministic);
         tally.faults += 1;
@@ -90,7 +112,7 @@ fn no_innocent_factor_is_blamed_for_a_steady_fault_and_seldom_one_for_a_rare_fau
         tally.guilty_cleared +=
             usize::from(is_noticed && report.factors_with(Effect::NoEffect).any(|factor| guilty.contains(&factor)));
     }
-    KINDS.iter().zip(&tallies).for_each(|(kind, tally)| println!("{kind}: {tally:?}"));
+    KINDS.iter().zip(&tallies).for_each(|(kind, tally)| println!("{kind}, steps {has_steps}: {tally:?}"));
     let [steady @ .., rare] = &tallies;
     assert!(steady.iter().all(|tally| tally.innocent_blamed == 0
         && tally.guilty_cleared == 0

@@ -2,7 +2,9 @@
 
 mod bisection;
 mod blame;
+mod fixes;
 mod hidden_faults;
 mod hosts;
 mod regressions;
 mod simulation;
+mod traced;

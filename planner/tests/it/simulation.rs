@@ -50,9 +50,7 @@ pub fn step(state: &mut CheckState, build: &mut impl FnMut(&Plan, &Machine) -> O
             state.fleet.iter().find(|machine| task.needs.met_by(machine)).expect("no worker can take the task").clone();
         let outcome = match &task.work {
             Work::Fetch { .. } | Work::Prepare { .. } => Outcome::Snapshot(snapshot()),
-            Work::Compare { a, .. } => {
-                Outcome::Compared(Comparison { differences: a.iter().map(difference).collect(), notes: Vec::new() })
-            }
+            Work::Compare { a, .. } => Outcome::Compared(comparison(a)),
             Work::Build { script, .. } => match build(&script.plan.on(&machine), &machine) {
                 Some(values) => Outcome::Built { artifacts: values.iter().enumerate().map(artifact).collect() },
                 None => Outcome::Failed(Failure::new("the build exited with status 1")),
@@ -108,6 +106,10 @@ pub fn artifact((index, value): (usize, &u64)) -> Artifact {
         executable: false,
         link: None,
     }
+}
+
+pub fn comparison(differing: &[Artifact]) -> Comparison {
+    Comparison { differences: differing.iter().map(difference).collect(), notes: Vec::new() }
 }
 
 /// The simulated analysis gives no hint of the factor, which is the hardest case.

@@ -16,7 +16,7 @@ mod units;
 use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_model::digest::Digest;
-use samebits_model::slice::{Recording, StepName};
+use samebits_model::slice::{Command, PossibleOrigin, Recording, StepName};
 use samebits_model::step::{Origins, Step};
 use samebits_model::trace::Trace;
 
@@ -28,6 +28,7 @@ pub struct Cut {
     pub programs: Vec<String>,
     pub origins: Origins,
     pub omitted: usize,
+    pub has_joined_steps: bool,
     pub cpu_seconds: f64,
 }
 
@@ -52,10 +53,19 @@ pub fn cut(
     let steps: Vec<_> = selection.described.into_iter().map(|described| described.step).collect();
     let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
     Ok(Cut {
+        has_joined_steps: recording.commands.iter().any(|command| joins_steps(command, &steps)),
         recording,
         programs: roots().map(program).filter(|name| seen.insert(name.clone())).collect(),
         origins: Origins { scripts: scripts.texts(named), steps, notes: Vec::new() },
         omitted: selection.omitted,
         cpu_seconds: roots().map(|process| process.cpu_seconds).sum(),
     })
+}
+
+fn joins_steps(command: &Command, steps: &[Step]) -> bool {
+    let are_joined = |a: &PossibleOrigin, b: &PossibleOrigin| {
+        let have_own_files = a.wrote.is_some() && b.wrote.is_some() && a.wrote != b.wrote;
+        !have_own_files && !steps[a.index].invocation.is_like(&steps[b.index].invocation)
+    };
+    command.origins.iter().any(|a| command.origins.iter().any(|b| are_joined(a, b)))
 }

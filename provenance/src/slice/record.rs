@@ -10,7 +10,7 @@ use samebits_model::slice::{
 };
 use samebits_model::trace::{Entry, EntryKind, FileState, FileStatus, Process, Trace};
 
-use super::select::Selection;
+use super::select::{Described, Selection};
 use super::units::Units;
 use crate::words::unrooted;
 use crate::{Two, relative};
@@ -97,12 +97,6 @@ impl<'a> Recorder<'a> {
         let own_entries = held.entries.iter().filter(|entry| self.is_made_by(entry, root)).map(|entry| &entry.path);
         let makes: BTreeSet<_> = names.chain(own_entries).collect();
         let writes: Vec<_> = written.iter().filter_map(|version| self.output_file(*version, written)).collect();
-        let origins = self
-            .selection
-            .described
-            .iter()
-            .enumerate()
-            .filter(|(_, described)| self.units.owners[described.process] == Some(root));
         let outlasts = |version: &Version| writes.iter().any(|file| file.version == *version);
         Ok(Command {
             executable: process.executable.clone(),
@@ -124,7 +118,9 @@ impl<'a> Recorder<'a> {
                 .collect(),
             makes: makes.into_iter().cloned().collect(),
             is_suspect: self.units.members(root).any(|member| self.selection.suspects.contains(&member)),
-            origins: origins
+            origins: self
+                .possible_origins(root)
+                .into_iter()
                 .map(|(index, described)| PossibleOrigin {
                     index,
                     wrote: Some(described.wrote).filter(outlasts),
@@ -136,6 +132,17 @@ impl<'a> Recorder<'a> {
                 .collect(),
             writes,
         })
+    }
+
+    /// A re-run cannot see inside a unit, so a carrier counts only if nothing before it in the unit could be the origin.
+    fn possible_origins(&self, root: usize) -> Vec<(usize, &'a Described)> {
+        let described = self.selection.described.iter().enumerate();
+        let in_unit = described.filter(|(_, described)| self.units.owners[described.process] == Some(root));
+        let (carriers, origins): (Vec<_>, Vec<_>) = in_unit.partition(|(_, described)| described.is_carrier);
+        if origins.is_empty() {
+            return carriers.into_iter().min_by_key(|(_, described)| described.process).into_iter().collect();
+        }
+        origins
     }
 
     /// The unit that wrote it.

@@ -31,6 +31,8 @@ pub struct Described {
     pub process: usize,
     pub wrote: Version,
     pub feeders: Vec<usize>,
+    /// In the traces, it only passed a difference on.
+    pub is_carrier: bool,
 }
 
 pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts) -> Selection {
@@ -42,7 +44,8 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
     let (mut selection, mut carriers) = (Selection::default(), Vec::new());
     for alike in kinds.into_values() {
         let chosen = sample(&walk, &alike, artifacts.len() <= COVERED_ARTIFACTS);
-        selection.omitted += alike.len() - chosen.len();
+        let (omitted, first) = (alike.len() - chosen.len(), selection.described.len());
+        selection.omitted += omitted;
         let reached: BTreeSet<_> = alike.iter().take(LOCATED).flat_map(|origin| walk.artifacts(origin)).collect();
         for origin in chosen {
             let pairs = walk.processes_from(origin);
@@ -50,19 +53,23 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], scripts: &mut Scripts)
             selection.partners.extend(pairs.into_iter().map(<(_, _)>::from));
             selection.feeders.extend(origin.feeders.iter().map(|feeder| feeder.process[0]));
             selection.suspects.insert(origin.process[0]);
-            let mut described = describe(&walk, origin, scripts);
-            if alike.len() > 1 {
-                described.step.similar = alike.len() as u32 - 1;
-                described.step.artifacts = reached.iter().take(ARTIFACTS).cloned().collect();
-            }
-            selection.described.push(described);
+            selection.described.push(describe(&walk, origin, scripts));
             carriers.extend(walk.carriers(origin));
+        }
+        let described = &mut selection.described[first..];
+        let invocations: Vec<_> = described.iter().map(|described| described.step.invocation.clone()).collect();
+        for Described { step, .. } in described {
+            let on_its_line = invocations.iter().filter(|other| other.is_like(&step.invocation)).count();
+            step.similar = (omitted + on_its_line - 1) as u32;
+            if omitted > 0 {
+                step.artifacts = reached.iter().take(ARTIFACTS).cloned().collect();
+            }
         }
     }
     selection.suspects.extend(&selection.feeders);
     let mut known = selection.suspects.clone();
     for carrier in carriers.iter().filter(|carrier| known.insert(carrier.process[0])).take(DESCRIBED) {
-        selection.described.push(describe(&walk, carrier, scripts));
+        selection.described.push(Described { is_carrier: true, ..describe(&walk, carrier, scripts) });
     }
     selection
 }
@@ -104,7 +111,7 @@ fn sample<'w, 't>(walk: &Walk, alike: &[&'w Origin<'t>], covers_artifacts: bool)
 fn describe(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Described {
     let step = Step { invocation: origin_invocation(walk, origin, scripts), ..context(walk, origin, scripts) };
     let feeders = origin.feeders.iter().map(|feeder| feeder.process[0]).collect();
-    Described { step, process: origin.process[0], wrote: walk.held_version(origin), feeders }
+    Described { step, process: origin.process[0], wrote: walk.held_version(origin), feeders, is_carrier: false }
 }
 
 /// These steps, and whatever lies between them and the artifacts.

@@ -85,6 +85,9 @@ fn two_workers_find_the_differing_section_for_the_api_and_the_browser() {
     let (report, get) = (service.ended(check), |route: &str| service.get(&format!("/api/v1/checks/{check}/{route}")));
 
     assert_eq!(report["verdict"], "nondeterministic");
+    let step_hosts: BTreeSet<_> = items(&report["step_runs"]).map(|run| text(&run["host"])).collect();
+    assert_eq!((items(&report["runs"]).count(), step_hosts.len()), (5, 2), "{}", report["warnings"]);
+    assert!(text(&service.get(&format!("/checks/{check}"))).contains("<td class=\"prose\">uname, cc1, as, ar</td>"));
     let hosts: BTreeSet<_> = items(&report["runs"]).take(2).map(|run| text(&run["host"])).collect();
     assert_eq!(hosts, ["north", "south"].into());
     let root = items(&report["differences"]).find(|difference| difference["role"] == "root").unwrap();

@@ -41,7 +41,7 @@ fn a_bisection_names_the_commit_and_an_experiment_the_cure() {
     browser.fill("#arm-1-env", "STAMP=fixed");
     browser.click("button.primary");
     browser.wait_for("#state", "finished");
-    browser.wait_for("#arms tr", "control – control 5 of 6");
+    browser.wait_for("#arms tr", "control – control 6 of 6");
     browser.wait_for("#arms tr", "arm 1 ✓ cured 0 of 6");
     assert_clean_console(&browser);
 }

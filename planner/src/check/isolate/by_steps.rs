@@ -7,15 +7,22 @@
 use std::collections::BTreeSet;
 
 use samebits_model::difference::Cause;
+use samebits_model::factor::Factor;
 use samebits_model::section::{Place, PlaceKind, breadcrumb};
+use samebits_model::task::Purpose;
 
 use super::blame::{Diagnosis, conclude};
 use super::runner::{FactorSet, IsolationRunner, Observation};
 use super::search::Search;
 use crate::build_spec::BuildSpec;
+use crate::check_state::CompletedTask;
 use crate::diff_key::{DiffKey, DiffKeys};
+use crate::placement::Hosts;
 use crate::slice::{self, Pair, SliceStop};
 use crate::task_cache::TaskCache;
+
+/// These have other values in a step run than in a full build under the same plan.
+const NOT_REPEATABLE: [Factor; 3] = [Factor::Time, Factor::Aslr, Factor::Pid];
 
 /// `None` if the host has left before the search could end.
 pub fn diagnose<'e>(
@@ -44,15 +51,24 @@ pub fn diagnose<'e>(
     let places: BTreeSet<_> = of_builds.iter().map(location).collect();
     if of_steps.contains(&DiffKey::Failure) {
         return unusable("the steps failed outside the build with some factors varied");
-    } else if let Some(diff) = of_steps.iter().find(|diff| !places.contains(location(diff))) {
-        return unusable(format!("outside the build, the steps also changed {}", breadcrumb(location(diff))));
     } else if found.unexplained != found.flaky {
         return unusable("re-runs of the steps left a difference unexplained");
     }
     carry_over(&mut found, &of_builds, &of_steps);
 
-    // The bytes may hold a value that only a step outside the sample put there.
+    let blamed: FactorSet = of_builds.iter().filter_map(|diff| found.blamed.get(diff)).flatten().copied().collect();
+    // A sample links varied files with held ones, which can move further sections.
+    let is_of_mixing = |diff| is_sample && found.blamed.get(diff).is_some_and(|set| set.is_subset(&blamed));
+    if let Some(diff) = of_steps.iter().find(|diff| !places.contains(location(diff)) && !is_of_mixing(diff)) {
+        return unusable(format!("outside the build, the steps also changed {}", breadcrumb(location(diff))));
+    }
     let blamed: FactorSet = found.blamed.values().flatten().copied().collect();
+    if blamed.contains(&Factor::Host) {
+        return unusable("the host matters, and it may change any step");
+    } else if blamed.len() > 1 && sliced.steps.is_some_and(|steps| steps.slice.has_joined_steps) {
+        return unusable("several steps write one file, so only traces can tell their factors apart");
+    }
+    // The bytes may hold a value that only a step outside the sample put there.
     let mut shown = initial
         .iter()
         .flat_map(|seen| seen.roots().flat_map(|root| &root.shows).filter(|factor| seen.set.contains(factor)));
@@ -61,11 +77,37 @@ pub fn diagnose<'e>(
             "the artifacts hold the value of {factor}, which none of the sampled steps depends on"
         ));
     }
+    if let Some(first) = varied.first().filter(|_| !is_sample && found.flaky.is_empty()) {
+        ensure_no_factor_is_missed(tasks, spec, pair, first.run, &blamed)?;
+    }
     let of_initial = conclude(initial, DiffKeys::new(), &[]);
     found.comparisons.splice(..0, of_initial.comparisons);
     found.cleared.extend(of_initial.cleared);
     found.equal_runs.extend(of_initial.equal_runs);
     Ok(Some(Diagnosis { steps: sliced.steps, ..found }))
+}
+
+/// A factor may reach a step through its parent, which does not run again. Then the step run lacks that factor's bytes.
+fn ensure_no_factor_is_missed<'e>(
+    tasks: &TaskCache<'e>,
+    spec: &BuildSpec<'e>,
+    pair: Pair<'e>,
+    step_run: &'e CompletedTask,
+    blamed: &FactorSet,
+) -> Result<(), SliceStop> {
+    let Some(compared) = tasks.compare(pair.varied, step_run)? else { return Ok(()) };
+    if blamed.contains(&Factor::Time) && DiffKey::all_in(compared.comparison).iter().all(DiffKey::is_timestamp) {
+        return Ok(());
+    }
+    if !blamed.is_disjoint(&NOT_REPEATABLE.into()) {
+        let others = &pair.varied.varied() - blamed;
+        let hosts = Hosts::new(tasks.state, &spec.needs(), &pair.held.machine).preferring(pair.held.host());
+        let run = spec.run(tasks, "unblamed", Purpose::Isolate, others, pair.varied.round(), hosts)?;
+        if tasks.result(run) == tasks.result(pair.held) {
+            return Ok(());
+        }
+    }
+    unusable("with the factors varied, the steps gave other bytes than the whole build")
 }
 
 /// Runs the slice under the plans of the full runs, until it has shown all their differences.
