@@ -60,6 +60,14 @@ pub fn suspects(difference: &Difference) -> &[Factor] {
     if difference.shows.is_empty() { usual_factors(difference.cause) } else { &difference.shows }
 }
 
+/// The suspects of several roots. Any shift can change code or content, so those count only if nothing else differs.
+pub fn hints<'d>(roots: impl Iterator<Item = &'d Difference>) -> BTreeSet<Factor> {
+    let (vague, telling): (Vec<_>, Vec<_>) =
+        roots.partition(|root| root.shows.is_empty() && matches!(root.cause, Cause::Code | Cause::Content));
+    let roots = if telling.is_empty() { vague } else { telling };
+    roots.into_iter().flat_map(suspects).copied().collect()
+}
+
 fn usual_factors(cause: Cause) -> &'static [Factor] {
     match cause {
         Cause::Timestamp => &[Factor::Time, Factor::Timezone, Factor::FileMtime],

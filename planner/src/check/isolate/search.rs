@@ -11,6 +11,8 @@
 //! blamed only in one of these ways:
 //!
 //! - The bytes are evidence for it, such as its two host names, and a run of other factors left those bytes alone.
+//! - The artifacts hold its two values, and a run of it alone gives the very bytes of the run that varied more. That also
+//!   clears the other factors, so a search with one plain cause takes one run.
 //! - The difference recurs in three more runs of that factor alone, while three held runs do not show it.
 //! - For `aslr`, whose values cannot be replayed, a sequential test says that it differs more often than held runs do.
 //!
@@ -27,7 +29,7 @@ use statrs::stats_tests::{Alternative, fishers_exact};
 
 use super::blame::{Blame, Diagnosis, conclude};
 use super::runner::{Experiment, FactorSet, IsolationRunner, Observation};
-use crate::diff_key::{DiffKey, DiffKeys, is_evidence_for, suspects};
+use crate::diff_key::{DiffKey, DiffKeys, hints, is_evidence_for};
 use crate::task_cache::{Pending, TaskCache, request_all};
 
 /// A fault that tosses a coin passes these repeats, with the runs before them, less than once in 100 tries.
@@ -46,6 +48,8 @@ pub struct Search<'l, 'e> {
     observations: BTreeMap<TaskId, Observation<'e>>,
     flaky: DiffKeys,
     confirmed: Vec<Blame>,
+    /// Runs in which only one factor had an effect.
+    with_one_cause: Vec<(Observation<'e>, Factor)>,
 }
 
 impl<'l, 'e> Search<'l, 'e> {
@@ -62,6 +66,7 @@ impl<'l, 'e> Search<'l, 'e> {
             observations: BTreeMap::new(),
             flaky: DiffKeys::new(),
             confirmed: Vec::new(),
+            with_one_cause: Vec::new(),
         };
         // While runs are pending, the diagnosis is what is known so far.
         let _ = search.explain_all(tasks, initial);
@@ -70,6 +75,10 @@ impl<'l, 'e> Search<'l, 'e> {
         }
         let all: Vec<_> = initial.iter().cloned().chain(search.observations.into_values()).collect();
         let mut diagnosis = conclude(&all, search.flaky, &search.confirmed);
+        for (seen, cause) in search.with_one_cause {
+            diagnosis.cleared.extend(seen.set.into_iter().filter(|factor| *factor != cause));
+            diagnosis.equal_runs.push(seen.run);
+        }
         diagnosis.was_cut_short = search.runner.is_over_budget;
         diagnosis.failing_host = search.runner.held_run_failed.then(|| search.runner.host.clone());
         // On a host that holds less than the baseline's, held runs that differ are no sign of a race.
@@ -131,13 +140,11 @@ impl<'l, 'e> Search<'l, 'e> {
         if experiment.set.len() <= 1 {
             return self.confirm(experiment, &seen, steady).map(|()| seen.differing);
         }
-        let hinted = seen
-            .roots()
-            .flat_map(suspects)
-            .chain(self.known_factors)
-            .copied()
-            .filter(|factor| experiment.set.contains(factor));
-        let hinted: FactorSet = hinted.collect();
+        if self.blame_only_cause(experiment, &seen)? {
+            return Ok(seen.differing);
+        }
+        let hinted = hints(seen.roots()).into_iter().chain(self.known_factors.iter().copied());
+        let hinted: FactorSet = hinted.filter(|factor| experiment.set.contains(factor)).collect();
         if hinted.is_empty() && !seen.differing.is_empty() {
             self.control(1)?;
         }
@@ -163,6 +170,25 @@ impl<'l, 'e> Search<'l, 'e> {
             }
         }
         Ok(seen.differing)
+    }
+
+    /// Whether the bytes show one factor, and that factor alone gives all of them.
+    fn blame_only_cause(&mut self, experiment: &Experiment, seen: &Observation<'e>) -> Result<bool, Pending> {
+        let shown: FactorSet = seen.roots().flat_map(|root| root.shows.iter().copied()).collect();
+        let [cause] = Vec::from_iter(&shown & &experiment.set)[..] else { return Ok(false) };
+        let alone = self.observe(&Experiment { set: [cause].into(), ..experiment.clone() }, 0)?;
+        if alone.run.artifacts() != seen.run.artifacts() || !seen.differing.is_disjoint(&self.flaky) {
+            return Ok(false);
+        }
+        let blame = |root: &Difference| Blame {
+            diff: DiffKey::of(root),
+            set: [cause].into(),
+            round: experiment.round,
+            is_shown: root.shows.contains(&cause),
+        };
+        self.confirmed.extend(seen.roots().map(blame));
+        self.with_one_cause.push((seen.clone(), cause));
+        Ok(true)
     }
 
     /// No part of the set moves the difference alone, so drop one factor at a time while it still moves.
