@@ -22,6 +22,8 @@ const SCRIPT: &str = include_str!("probe.sh");
 const CANNOT_ISOLATE: &str = "this machine cannot isolate builds. It needs bubblewrap (Debian: `apt install bubblewrap`) and user \
     namespaces; docs/operations.md has what containers and Ubuntu need. To build without isolation, pass --no-isolation";
 
+const NO_OTHER_SHELL: &str = "/bin/sh cannot be replaced, which takes /bin/bash, /bin/dash and nested user namespaces";
+
 /// An image's tools could print any number of lines.
 const MOST_TOOLS: usize = 64;
 
@@ -30,6 +32,7 @@ struct Contents {
     tools: BTreeMap<String, String>,
     loads_locales: bool,
     has_zones: bool,
+    has_both_shells: bool,
 }
 
 pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) -> Result<Machine> {
@@ -98,6 +101,7 @@ pub fn examine_image(
         ),
         (Factor::Timezone, contents.has_zones, "time zones are missing in the image (Debian: `apt install tzdata`)"),
         (Factor::Heap, contents.tools.contains_key("glibc"), "the image has no glibc"),
+        (Factor::Shell, contents.has_both_shells && machine.controls(Factor::Shell), NO_OTHER_SHELL),
     ] {
         untestable.remove(&factor);
         untestable.extend((!is_testable).then(|| (factor, reason.into())));
@@ -120,6 +124,7 @@ impl Contents {
         Ok(Self {
             tools: tools.map(|(name, version)| (name.to_owned(), version.to_owned())).collect(),
             loads_locales: facts("locale loads").next().is_some(),
+            has_both_shells: facts("both shells").next().is_some(),
             has_zones: facts("lacks ").next().is_none(),
         })
     }
@@ -131,6 +136,12 @@ fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
     let (held, told) = (job.plan.time(), try_job(sandbox, &settings.scratch, job).map_err(TaskError::into_anyhow)?);
     ensure!(told.trim() == held.to_string(), "it does not hold the clock");
     Ok(())
+}
+
+fn can_swap_shell(sandbox: &Sandbox, settings: &Settings) -> bool {
+    let mut job = Job::shell("true", Duration::from_secs(60));
+    job.plan.varied.insert(Factor::Shell);
+    try_job(sandbox, &settings.scratch, job).is_ok()
 }
 
 fn try_job(sandbox: &Sandbox, scratch: &Path, job: Job) -> Result<String, TaskError> {
@@ -161,10 +172,10 @@ fn untestable(
     supervisor_trouble: Option<String>,
 ) -> BTreeMap<Factor, String> {
     use Factor::*;
-    let obstacles: [(&[Factor], bool, &str); 8] = [
+    let obstacles: [(&[Factor], bool, &str); 9] = [
         (&Factor::supervised(), supervisor_trouble.is_some(), supervisor_trouble.as_deref().unwrap_or_default()),
         (
-            &[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale],
+            &[BuildPath, Home, Tmpdir, User, Hostname, Pid, Locale, Shell, GitClone],
             !settings.isolate,
             "builds run without isolation here (leave out --no-isolation)",
         ),
@@ -178,6 +189,11 @@ fn untestable(
             "address randomisation is off for the whole system (`sysctl kernel.randomize_va_space=2`)",
         ),
         (&[Heap], !contents.tools.contains_key("glibc"), "the C library is not glibc"),
+        (
+            &[Shell],
+            !(settings.isolate && contents.has_both_shells && can_swap_shell(sandbox, settings)),
+            NO_OTHER_SHELL,
+        ),
     ];
     let present = obstacles.into_iter().rev().filter(|(_, is_present, _)| *is_present);
     present.flat_map(|(factors, _, reason)| factors.iter().map(move |factor| (*factor, reason.to_owned()))).collect()

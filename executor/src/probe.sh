@@ -1,5 +1,6 @@
 #!/bin/sh
-# probe.sh versions|names LOCALE ZONE...: prints the tools that a build would find, whether LOCALE loads, and the missing time zones.
+# probe.sh versions|names LOCALE ZONE...: prints the tools that a build would find, whether bash and dash are
+# there, whether LOCALE loads, and the missing time zones.
 # It asks for nothing but a shell, which may be all that an image has.
 
 report() {
@@ -18,6 +19,7 @@ for tool in cc c++ gcc g++ clang clang++ ld ar make cmake ninja rustc cargo go j
     esac
 done
 shift
+[ ! -x /bin/bash ] || [ ! -x /bin/dash ] || echo "both shells"
 report glibc getconf GNU_LIBC_VERSION &
 # It warns of any part that does not load.
 [ "$(LC_ALL=$1 locale charmap 2>&1)" != UTF-8 ] || echo "locale loads"

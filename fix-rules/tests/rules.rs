@@ -34,7 +34,8 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
 fn each_rule_edits_the_command_that_it_knows() {
     let date = "@${SOURCE_DATE_EPOCH:-86400}";
     #[rustfmt::skip]
-    let cases: [(&str, &str, Factor, &str); 27] = [
+    let cases: [(&str, &str, Factor, &str); 28] = [
+        ("git describe", "git", GitClone, "git -c core.abbrev=12 describe"),
         ("tar cf a.tar d", "tar", FileOrder, "tar cf a.tar d --sort=name"),
         ("tar cf a.tar d", "tar", Time, &format!("tar cf a.tar d --mtime={date}")),
         ("gzip a", "gzip", FileMtime, "gzip -n a"),

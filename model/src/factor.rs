@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 use utoipa::ToSchema;
 
+use crate::difference::Cause;
 use crate::step::Question;
 
 #[derive(
@@ -30,6 +31,9 @@ pub enum Factor {
     Pid,
     Random,
     Heap,
+    Shell,
+    CpuModel,
+    GitClone,
     Toolchain,
     Host,
     /// The bytes differ with everything else held.
@@ -97,12 +101,32 @@ impl Factor {
             Self::Random => (Supervisor, &[], &[Q::Randomness], Inconclusive, "derive names, ids and seeds from the input, and sort what comes out of a hash table"),
             // It is glibc's allocator that is varied, and that works wherever there is one.
             Self::Heap => (Sandbox, &["GLIBC_TUNABLES"], &[], Passes, "zero its buffers and padding before writing them, and let no order depend on an allocation"),
+            Self::Shell => (Sandbox, &[], &[], Passes, "use only what POSIX defines, such as printf for `echo -e`, or name the shell"),
+            Self::CpuModel => (Supervisor, &[], &[Q::Processors], Passes, "name the target processor instead of `native`"),
+            Self::GitClone => (Sandbox, &["GIT_CONFIG_SYSTEM"], &[], Passes, "use the whole hash, or fix its length, as with `--short=12`"),
             Self::Toolchain => (Placement, &[], &[], Passes, "record no compiler's version, and rely on nothing that the language leaves to the compiler"),
             Self::Host => (Placement, &[], &[], Passes, "use the same tools on every host, and record nothing of them"),
             Self::Scheduling => (Placement, &[], &[], Passes, "collect the results of parallel jobs in a fixed order, not as they end"),
         };
         let is_entropy = matches!(self, Self::Random | Self::Aslr | Self::Heap);
         Traits { control, pinned_by, questions, if_not_varied, is_entropy, advice }
+    }
+
+    /// The cause of a difference that holds this factor's values as text, if they can be recognised.
+    pub fn cause(self) -> Option<Cause> {
+        Some(match self {
+            Self::BuildPath | Self::Home | Self::Tmpdir => Cause::Path,
+            Self::User => Cause::Username,
+            Self::Hostname => Cause::Hostname,
+            Self::Kernel => Cause::SystemInfo,
+            Self::Environment | Self::Locale => Cause::Environment,
+            Self::Timezone => Cause::Timestamp,
+            Self::Umask => Cause::Permissions,
+            Self::Toolchain => Cause::ToolchainVersion,
+            Self::Time | Self::FileOrder | Self::FileMtime | Self::Cpus | Self::Aslr | Self::Pid => return None,
+            Self::Random | Self::Heap | Self::Shell | Self::CpuModel | Self::GitClone => return None,
+            Self::Host | Self::Scheduling => return None,
+        })
     }
 
     pub fn all() -> impl Iterator<Item = Self> {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Timelike, Utc};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -22,6 +22,12 @@ pub struct Plan {
     /// The commit's time or `SOURCE_DATE_EPOCH`. No real checkout is older, and builds that clamp times rely on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_date: Option<DateTime<Utc>>,
+    /// The date that the build is likeliest to print: `SOURCE_DATE_EPOCH`, or else the commit's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub printed_date: Option<DateTime<Utc>>,
+    /// The build may fail in the future, so the held clock stays within days of the real one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub avoids_future: bool,
     pub supervision: Supervision,
 }
 
@@ -68,6 +74,10 @@ pub const TIMEZONES: [&str; 3] = ["Pacific/Kiritimati", "Pacific/Pago_Pago", "Pa
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
+/// At this time in UTC, it is another date in both of the first two [`TIMEZONES`].
+const HELD_TIME_OF_DAY: i64 = 10 * HOUR + 30 * MINUTE;
+/// Enough to change the year, the month and the day.
+const MTIME_SHIFT_DAYS: i64 = 397;
 
 const USERS: [User; 3] = [
     User { name: "wren", id: 1207, full_name: "Wren" },
@@ -81,7 +91,15 @@ impl Plan {
     }
 
     pub fn held(epoch: DateTime<Utc>, supervision: Supervision) -> Self {
-        Self { varied: BTreeSet::new(), round: 0, epoch, source_date: None, supervision }
+        Self {
+            varied: BTreeSet::new(),
+            round: 0,
+            epoch,
+            source_date: None,
+            printed_date: None,
+            avoids_future: false,
+            supervision,
+        }
     }
 
     /// This plan as far as a machine can follow it.
@@ -113,9 +131,24 @@ impl Plan {
 
     /// The frozen time, in Unix seconds. It is later than every input, or make would remake some for ever.
     pub fn held_time(&self) -> i64 {
-        // Varied sources must be a day older than this, yet no older than their commit.
-        let is_fresh = self.source_date.is_some_and(|date| (self.epoch - date).num_seconds().abs() < 3 * DAY);
-        self.epoch.timestamp() - 1 + if is_fresh && self.supervision != Supervision::Off { 7 * DAY } else { 0 }
+        let now = self.epoch.timestamp() - 1;
+        if self.supervision == Supervision::Off {
+            return now;
+        }
+        // Varied sources must be much older than this, yet no older than their commit.
+        let lead = (self.mtime_shift_days() + 3) * DAY;
+        let is_recent = self.source_date.is_some_and(|date| (now - lead..now + 3 * DAY).contains(&date.timestamp()));
+        let earliest = if is_recent { now + lead } else { now };
+        earliest + (HELD_TIME_OF_DAY - earliest).rem_euclid(DAY)
+    }
+
+    fn mtime_shift_days(&self) -> i64 {
+        if self.avoids_future { 1 } else { MTIME_SHIFT_DAYS }
+    }
+
+    /// This plan with the clock and the supervisor as another has them, whose build is known to work.
+    pub fn supervised_like(&self, other: &Self) -> Self {
+        Self { supervision: other.supervision, avoids_future: other.avoids_future, ..self.clone() }
     }
 
     /// The clock at the start of the run. Varied, it has another year, month, day, weekday, hour, minute and second.
@@ -189,12 +222,10 @@ impl Plan {
 
     pub fn timezone(&self) -> &'static str {
         let [ahead, behind, odd] = TIMEZONES;
-        // The first varied zone is the one in which it is already, or still, another day.
-        let zones = if (self.epoch - chrono::TimeDelta::seconds(1)).hour() >= 10 {
-            ["UTC", ahead, behind, odd]
-        } else {
-            ["UTC", behind, ahead, odd]
-        };
+        // The first varied zone is the one in which that moment has another date.
+        let moment = self.printed_date.map_or(self.held_time(), |date| date.timestamp());
+        let is_late = moment.rem_euclid(DAY) >= 10 * HOUR;
+        let zones = if is_late { ["UTC", ahead, behind, odd] } else { ["UTC", behind, ahead, odd] };
         self.pick(Factor::Timezone, &zones)
     }
 
@@ -210,7 +241,33 @@ impl Plan {
     }
 
     pub fn path(&self, machine_path: &str) -> String {
-        self.extra_environment().map_or(machine_path.into(), |(extra, _)| format!("{machine_path}:{extra}"))
+        let Some((extra, _)) = self.extra_environment() else { return machine_path.into() };
+        // Most systems have one folder under both names, and a build records the first that it finds.
+        let mut folders: Vec<_> = machine_path.split(':').chain([extra]).collect();
+        if let [Some(a), Some(b)] = ["/bin", "/usr/bin"].map(|name| folders.iter().position(|folder| *folder == name)) {
+            folders.swap(a, b);
+        }
+        folders.join(":")
+    }
+
+    /// What a terminal sets. A held run has none of it.
+    pub fn terminal_variables(&self) -> &'static [(&'static str, &'static str)] {
+        let values: [&[_]; 3] = [
+            &[],
+            &[("COLUMNS", "53"), ("LINES", "19"), ("TERM", "xterm-256color"), ("COLORTERM", "truecolor")],
+            &[("COLUMNS", "211"), ("LINES", "67"), ("TERM", "vt100")],
+        ];
+        self.pick(Factor::Environment, &values)
+    }
+
+    /// The fewest digits of a short hash. git takes more as a clone gains objects.
+    pub fn short_hash_digits(&self) -> u32 {
+        self.pick(Factor::GitClone, &[7, 11, 9])
+    }
+
+    /// What `-march=native` stands for, if not the machine's own processor. It has as many letters as `native`.
+    pub fn cpu_model(&self) -> Option<&'static str> {
+        self.pick(Factor::CpuModel, &[None, Some("nocona")])
     }
 
     /// The mtime of every source file, in Unix seconds. It is always past, or make would rebuild for ever.
@@ -219,7 +276,9 @@ impl Plan {
         if !self.varies(Factor::FileMtime) {
             return held;
         }
-        let wanted = held - (DAY + 3 * HOUR + 17 * MINUTE + 23) - i64::from(self.round % 7) * (HOUR + MINUTE + 2);
+        let wanted = held
+            - (self.mtime_shift_days() * DAY + 3 * HOUR + 17 * MINUTE + 23)
+            - i64::from(self.round % 7) * (HOUR + MINUTE + 2);
         match self
             .source_date
             .map(|date| date.timestamp())
@@ -264,9 +323,9 @@ impl Plan {
                 format!("{}, sorted as {}", self.locale().language, self.locale().collation)
             }
             Factor::User => format!("{} ({})", self.user().name, self.user().id),
-            Factor::Environment => {
-                self.extra_environment().map_or("plain".into(), |(path, _)| format!("PATH+={path}, one more variable"))
-            }
+            Factor::Environment => self
+                .extra_environment()
+                .map_or("plain".into(), |(path, _)| format!("PATH+={path}, in another order; a terminal's variables")),
             Factor::FileMtime => date(self.file_mtime()),
             Factor::Time => format!("{}, {}", date(self.time()), if self.clock_runs() { "running" } else { "frozen" }),
             Factor::FileOrder => format!("{:?}", self.file_order()).to_lowercase(),
@@ -274,6 +333,9 @@ impl Plan {
             Factor::Aslr => if self.varies(factor) { "on" } else { "off" }.into(),
             Factor::Pid => format!("offset by {}", self.pid_offset()),
             Factor::Heap => self.heap_tunables().unwrap_or("default").into(),
+            Factor::Shell => if self.varies(factor) { "the other of bash and dash" } else { "the system's" }.into(),
+            Factor::CpuModel => self.cpu_model().unwrap_or("the machine's").into(),
+            Factor::GitClone => format!("short hashes of {} digits", self.short_hash_digits()),
             _ => self.spellings(factor, machine).into_iter().next().unwrap_or_default(),
         }
     }
@@ -297,6 +359,7 @@ impl Plan {
             Factor::Cpus => vec![self.cpus(machine.cpus).to_string()],
             Factor::Pid => vec![(self.pid_offset() + 3).to_string()],
             Factor::FileOrder | Factor::Aslr | Factor::Random | Factor::Heap => Vec::new(),
+            Factor::Shell | Factor::CpuModel | Factor::GitClone => Vec::new(),
             Factor::Toolchain | Factor::Host | Factor::Scheduling => Vec::new(),
         }
     }
@@ -308,6 +371,8 @@ impl Plan {
 
 #[cfg(test)]
 mod tests {
+    use chrono::{Datelike, TimeDelta};
+
     use super::*;
 
     fn plan(varied: &[Factor], round: u32) -> Plan {
@@ -339,17 +404,30 @@ mod tests {
     }
 
     #[test]
-    fn the_sources_of_a_fresh_commit_still_move_by_a_day() {
-        for age in [0, 1, 60, 90_000, 10_000_000] {
-            let [held, varied] = [&[][..], &[Factor::FileMtime]]
-                .map(|varied| plan(varied, 0))
-                .map(|plan| Plan { source_date: Some(plan.epoch - chrono::Duration::seconds(age)), ..plan });
-            assert!(
-                varied.file_mtime() >= varied.source_date.unwrap().timestamp()
-                    && held.file_mtime() - varied.file_mtime() > DAY,
-                "{age}"
-            );
-            assert!(held.file_mtime() < held.time());
+    fn mtimes_change_their_day_month_and_year_and_are_never_older_than_the_commit() {
+        for (age, days_later) in [0, 1, 90_000, 399 * DAY, 401 * DAY].into_iter().zip([0, 17, 45, 300, 351]) {
+            let epoch = plan(&[], 0).epoch + TimeDelta::days(days_later);
+            let committed = epoch - TimeDelta::seconds(age);
+            let [held, varied] = [&[][..], &[Factor::FileMtime]].map(|varied| Plan {
+                epoch,
+                source_date: Some(committed),
+                ..plan(varied, 0)
+            });
+            let [a, b] = [&held, &varied].map(|plan| DateTime::from_timestamp(plan.file_mtime(), 0).unwrap());
+            assert!(a.year() != b.year() && a.month() != b.month() && a.ordinal() != b.ordinal(), "{a} {b}");
+            assert!(b >= committed && held.file_mtime() < held.time(), "{age}");
+        }
+    }
+
+    #[test]
+    fn the_first_varied_zone_moves_the_date_of_the_commit_and_of_the_clock_at_any_hour() {
+        for (started, committed) in (0..24).flat_map(|started| (0..24).map(move |committed| (started, committed))) {
+            let at = |hour| plan(&[], 0).epoch + TimeDelta::hours(hour);
+            let varied = Plan { epoch: at(started), printed_date: Some(at(committed)), ..plan(&[Factor::Timezone], 0) };
+            let offset = if varied.timezone() == TIMEZONES[0] { 14 * HOUR } else { -11 * HOUR };
+            for moment in [varied.time(), varied.file_mtime(), at(committed).timestamp()] {
+                assert_ne!(moment / DAY, (moment + offset) / DAY, "{started} {committed}");
+            }
         }
     }
 
@@ -357,10 +435,11 @@ mod tests {
     fn on_the_real_clock_sources_are_never_older_than_their_commit_nor_newer_than_the_check() {
         for age in [1, 2, 3, 4, 60, 90_000, 10_000_000] {
             let mut varied = Plan { supervision: Supervision::Off, ..plan(&[Factor::FileMtime], 0) };
-            let committed = varied.epoch - chrono::Duration::seconds(age);
+            let committed = varied.epoch - TimeDelta::seconds(age);
             varied.source_date = Some(committed);
             assert!((committed.timestamp()..=varied.epoch.timestamp()).contains(&varied.file_mtime()), "{age}");
-            assert!(varied.file_mtime().abs_diff(plan(&[], 0).file_mtime()) >= 2, "{age}");
+            let held = Plan { varied: BTreeSet::new(), ..varied.clone() };
+            assert!(varied.file_mtime().abs_diff(held.file_mtime()) >= 2, "{age}");
         }
     }
 }

@@ -25,12 +25,15 @@ pub struct Slice {
     pub archive: Digest,
     /// Its programs, each once, in the order in which they run.
     pub programs: Vec<String>,
-    /// Each of its steps, described as the origin that a re-run may show it to be.
+    /// The steps that a step run may report as the start of a difference.
     pub origins: Origins,
     /// How many origins it leaves out, because it has others of their kind.
     pub omitted: usize,
     /// Two of its steps run in one command and leave one file, so a re-run cannot tell which of them changed.
     pub has_joined_steps: bool,
+    /// The names of its steps are enough to cut the same slice out of another build: it is no sample, and no step takes
+    /// its arguments from another command.
+    pub can_be_named: bool,
     pub cpu_seconds: f64,
     /// Of the whole build.
     pub build_cpu_seconds: f64,
@@ -69,7 +72,7 @@ pub struct RerunTally {
     /// In the first of those, the steps that wrote other bytes from the recorded inputs. They index [`Slice::origins`].
     pub origins: BTreeSet<usize>,
     /// Those of them whose feeders printed what they had printed before.
-    pub unfed: BTreeSet<usize>,
+    pub with_unchanged_feeders: BTreeSet<usize>,
 }
 
 /// What a re-run leaves for the worker.
@@ -105,11 +108,14 @@ pub struct Command {
     pub folder: String,
     /// `None` if it has the plan's.
     pub umask: Option<u32>,
+    /// It seeds the random bytes that the process gets.
     pub identity: u64,
+    /// It failed in the recorded run too.
+    pub may_fail: bool,
     pub input: Input,
     pub output: Output,
     /// Folders and links, and the files that it lists. Each folder comes before its contents.
-    pub surroundings: Vec<Surrounding>,
+    pub required_entries: Vec<RequiredEntry>,
     pub reads: Vec<InputFile>,
     pub writes: Vec<OutputFile>,
     /// Every path that it makes.
@@ -136,7 +142,7 @@ pub struct PossibleOrigin {
 #[derive(Serialize, Deserialize)]
 pub struct Word {
     pub text: String,
-    /// It was another in the varied run. Any other word stays as it is, such as a `TZ=UTC` that the build sets itself.
+    /// It differed in the varied run. Any other word stays as it is, such as a `TZ=UTC` that the build sets itself.
     pub varies: bool,
 }
 
@@ -162,7 +168,7 @@ pub enum Output {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Surrounding {
+pub struct RequiredEntry {
     pub path: String,
     pub kind: crate::trace::EntryKind,
     /// `None` for a folder of which only its existence is known.

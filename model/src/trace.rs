@@ -94,6 +94,7 @@ pub struct Process {
     pub identity: u64,
     /// With that of its descendants.
     pub cpu_seconds: f64,
+    pub failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

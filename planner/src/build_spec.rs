@@ -33,12 +33,12 @@ pub struct BuildSpec<'e> {
     /// The hosts that allow that image, if some do not.
     pub allowing_hosts: Vec<String>,
     /// If set, a run is a step run, and no full build.
-    pub steps: Option<Steps<'e>>,
+    pub steps: Option<SliceRun<'e>>,
 }
 
 /// A slice of a held run, and how often one task runs it.
 #[derive(Clone, Copy)]
-pub struct Steps<'e> {
+pub struct SliceRun<'e> {
     pub slice: &'e Slice,
     pub held: &'e CompletedTask,
     pub repeats: Repeats,
@@ -77,7 +77,13 @@ impl<'e> BuildSpec<'e> {
         let folder =
             recipe.source.as_ref().and_then(|source| source.folder.clone()).filter(|_| source.commit.is_none());
         let LocalFolder { committed_at, leftovers } = folder.unwrap_or_default();
-        let source_date = declared_date.max(source.committed_at).max(committed_at);
+        let committed_at = source.committed_at.max(committed_at);
+        let held = Plan {
+            source_date: declared_date.max(committed_at),
+            printed_date: declared_date.or(committed_at),
+            avoids_future: recipe.vary.skip.contains(&Factor::Time),
+            ..Plan::held(tasks.state.created_at, Supervision::Full)
+        };
         Self {
             recipe,
             scope: String::new(),
@@ -85,7 +91,7 @@ impl<'e> BuildSpec<'e> {
             command: recipe.build.clone(),
             subdir: recipe.source.as_ref().and_then(|source| source.subdir.clone()),
             snapshot: source,
-            held: Plan { source_date, ..Plan::held(tasks.state.created_at, Supervision::Full) },
+            held,
             tracing: Tracing::Off,
             leftovers: Leftovers::Suspected(leftovers),
             image: None,
@@ -149,11 +155,11 @@ impl<'e> BuildSpec<'e> {
         tasks: &TaskCache<'e>,
         hosts: Vec<String>,
     ) -> Result<(Self, &'e CompletedTask), BuildStop> {
-        let (supervision, run) = self.first_that_builds(tasks, &hosts)?;
+        let (held, run) = self.first_that_builds(tasks, &hosts)?;
         if let Some(failure) = run.failure() {
             return Err(self.named_in(BuildStop::Failed(failure)));
         }
-        self.held.supervision = supervision;
+        self.held = held;
         if let (Leftovers::Suspected(suspected), Some(generated)) = (&self.leftovers, &run.result.generated) {
             self.leftovers = Leftovers::Known { suspected: suspected.clone(), generated: generated.clone() };
         }
@@ -161,14 +167,12 @@ impl<'e> BuildSpec<'e> {
     }
 
     /// A build that fails under the supervisor is tried with less of it, to tell its fault from ours.
-    fn first_that_builds(
-        &self,
-        tasks: &TaskCache<'e>,
-        hosts: &[String],
-    ) -> Result<(Supervision, &'e CompletedTask), Pending> {
+    fn first_that_builds(&self, tasks: &TaskCache<'e>, hosts: &[String]) -> Result<(Plan, &'e CompletedTask), Pending> {
         let attempt = |name, supervision| {
-            let spec = Self { held: Plan { supervision, ..self.held.clone() }, ..self.clone() };
-            Ok((supervision, spec.run(tasks, name, Purpose::Baseline, BTreeSet::new(), 0, hosts.to_vec())?))
+            let avoids_future = self.held.avoids_future || name != "baseline";
+            let spec = Self { held: Plan { supervision, avoids_future, ..self.held.clone() }, ..self.clone() };
+            let run = spec.run(tasks, name, Purpose::Baseline, BTreeSet::new(), 0, hosts.to_vec())?;
+            Ok((spec.held, run))
         };
         let first = attempt("baseline", Supervision::Full)?;
         match first.1.failure() {
@@ -179,7 +183,7 @@ impl<'e> BuildSpec<'e> {
         }
         let unsupervised = attempt("second-baseline", Supervision::Off)?;
         if unsupervised.1.failure().is_none() {
-            // One failure may be chance, or the frozen clock's doing. It is too little to leave four factors untested for.
+            // One failure may be chance, or the held clock's doing. It is too little to leave several factors untested for.
             for (name, supervision) in
                 [("third-baseline", Supervision::Full), ("fourth-baseline", Supervision::RunningClock)]
             {
@@ -216,7 +220,7 @@ impl<'e> BuildSpec<'e> {
     }
 
     pub fn repeated(&self, repeats: Repeats) -> Self {
-        Self { steps: self.steps.map(|steps| Steps { repeats, ..steps }), ..self.clone() }
+        Self { steps: self.steps.map(|steps| SliceRun { repeats, ..steps }), ..self.clone() }
     }
 
     pub fn traced(&self, tracing: Tracing) -> Self {
@@ -271,7 +275,7 @@ impl<'e> BuildSpec<'e> {
     }
 }
 
-impl Steps<'_> {
+impl SliceRun<'_> {
     /// The part of a build's processor time that one repeat takes.
     pub fn share(&self) -> f64 {
         (self.slice.cpu_seconds / self.slice.build_cpu_seconds.max(f64::EPSILON)).clamp(0.0, 1.0)

@@ -60,12 +60,22 @@ pub fn suspects(difference: &Difference) -> &[Factor] {
     if difference.shows.is_empty() { usual_factors(difference.cause) } else { &difference.shows }
 }
 
-/// The suspects of several roots. Any shift can change code or content, so those count only if nothing else differs.
+/// The suspects of several roots. Vague ones count only if nothing else differs.
 pub fn hints<'d>(roots: impl Iterator<Item = &'d Difference>) -> BTreeSet<Factor> {
-    let (vague, telling): (Vec<_>, Vec<_>) =
-        roots.partition(|root| root.shows.is_empty() && matches!(root.cause, Cause::Code | Cause::Content));
+    let (vague, telling): (Vec<_>, Vec<_>) = roots.partition(|root| is_vague(root));
     let roots = if telling.is_empty() { vague } else { telling };
     roots.into_iter().flat_map(suspects).copied().collect()
+}
+
+/// Any shift can change code or content, so those causes say little.
+pub fn is_vague(root: &Difference) -> bool {
+    root.shows.is_empty() && matches!(root.cause, Cause::Code | Cause::Content)
+}
+
+/// The artifact or member in which it lies.
+pub fn file_of(root: &Difference) -> &[Place] {
+    let is_file = |place: &&Place| matches!(place.kind, PlaceKind::Artifact | PlaceKind::Member);
+    &root.location[..root.location.iter().take_while(is_file).count()]
 }
 
 fn usual_factors(cause: Cause) -> &'static [Factor] {
@@ -82,7 +92,8 @@ fn usual_factors(cause: Cause) -> &'static [Factor] {
         Cause::Environment => &[Factor::Environment],
         Cause::LocaleText => &[Factor::Locale],
         Cause::Permissions => &[Factor::Umask],
-        Cause::Compression | Cause::Code => &[Factor::Cpus],
+        Cause::Compression => &[Factor::Cpus],
+        Cause::Code => &[Factor::Cpus, Factor::CpuModel],
         Cause::Content => &[Factor::Heap],
         _ => &[],
     }

@@ -7,7 +7,7 @@ use samebits_model::step::Step;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, TracedPair, Work};
 use samebits_model::text::{clip, list};
 
-use crate::build_spec::{BuildSpec, Steps};
+use crate::build_spec::{BuildSpec, SliceRun};
 use crate::check_state::CompletedTask;
 use crate::placement::Hosts;
 use crate::task_cache::{Pending, TaskCache};
@@ -18,6 +18,7 @@ const LARGEST_SHARE: f64 = 0.5;
 /// In a shorter build the shares are mostly noise, and either way is cheap.
 pub const LONG_BUILD_SECONDS: f64 = 1.0;
 const LAST_WORDS_BYTES: usize = 300;
+const FIRST_CONTROL: &str = "recorded";
 const MOST_TRIES: u32 = 30;
 
 pub enum SliceStop {
@@ -65,11 +66,11 @@ pub fn spec<'e>(
     let sliced = BuildSpec { steps: Some(steps), ..spec.clone() };
     let hosts = Hosts::new(tasks.state, &spec.needs(), &pair.held.machine).preferring(pair.held.host());
     let held_run = |name: &str, repeats| {
-        let name = format!("{name}/{}", steps.slice.archive);
+        let name = control_name(name, &steps);
         sliced.repeated(Repeats::Exactly(repeats)).run(tasks, &name, Purpose::Repeat, BTreeSet::new(), 0, hosts.clone())
     };
     let has_matched = |run: &CompletedTask| run.tally().is_some_and(|tally| tally.differing < tally.repeats);
-    let first = held_run("recorded", 1)?;
+    let first = held_run(FIRST_CONTROL, 1)?;
     if first.tally().is_none() {
         let last_words = clip(first.result.log_tail.trim().lines().last().unwrap_or_default(), LAST_WORDS_BYTES);
         return Err(SliceStop::Unusable(format!("{programs} failed outside the build ({last_words})")));
@@ -80,6 +81,15 @@ pub fn spec<'e>(
         return Err(SliceStop::Unusable(format!("{programs} gave other bytes outside the build")));
     }
     Ok(sliced)
+}
+
+/// The first held run of a spec that [`spec`] has returned.
+pub fn first_control<'e>(tasks: &TaskCache<'e>, sliced: &BuildSpec) -> Option<&'e CompletedTask> {
+    tasks.find(&sliced.key(&control_name(FIRST_CONTROL, sliced.steps.as_ref()?)))
+}
+
+fn control_name(name: &str, steps: &SliceRun) -> String {
+    format!("{name}/{}", steps.slice.archive)
 }
 
 /// Runs the steps under the plan of a full run that differed, until they differ too or have cost about one build.
@@ -102,11 +112,11 @@ pub fn name_of(step: &Step) -> StepName {
 }
 
 /// The origins that a step run showed.
-pub fn shown_by(steps: &Steps, run: &CompletedTask) -> Vec<Step> {
+pub fn shown_by(steps: &SliceRun, run: &CompletedTask) -> Vec<Step> {
     let Some(tally) = run.tally() else { return Vec::new() };
     let step = |index: &usize| {
         let mut step = steps.slice.origins.steps.get(*index)?.clone();
-        if tally.unfed.contains(index) {
+        if tally.with_unchanged_feeders.contains(index) {
             step.fed_by.clear();
         }
         Some(step)
@@ -114,7 +124,7 @@ pub fn shown_by(steps: &Steps, run: &CompletedTask) -> Vec<Step> {
     tally.origins.iter().filter_map(step).collect()
 }
 
-fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<Steps<'e>, SliceStop> {
+fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<SliceRun<'e>, SliceStop> {
     let (Some(traced), Some(inputs)) = (pair.traced(tasks), pair.held.result.inputs) else {
         return Err(SliceStop::Unusable("the build could not be traced".into()));
     };
@@ -134,13 +144,13 @@ fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<
         (Needs::default(), Work::Slice { pair: traced, inputs, artifacts, steps: names.to_vec() })
     })?;
     match &done.result.outcome {
-        Outcome::Sliced(slice) => Ok(Steps { slice, held: pair.held, repeats: Repeats::Exactly(1) }),
+        Outcome::Sliced(slice) => Ok(SliceRun { slice, held: pair.held, repeats: Repeats::Exactly(1) }),
         _ => Err(SliceStop::Unusable(done.failure().map(|failure| failure.message).unwrap_or_default())),
     }
 }
 
 /// How many repeats cost as much as one build.
-fn affordable_tries(steps: &Steps) -> u32 {
+fn affordable_tries(steps: &SliceRun) -> u32 {
     if steps.slice.build_cpu_seconds <= LONG_BUILD_SECONDS {
         MOST_TRIES
     } else {

@@ -7,7 +7,7 @@ use samebits_model::factor::Factor;
 use samebits_model::plan::Plan;
 use samebits_model::recipe::{Variables, pinning_variable};
 
-use super::{Job, JobDirs, NetworkPolicy, Sandbox};
+use super::{Job, JobDirs, NetworkPolicy, Sandbox, mounts};
 
 const PROXY_VARIABLES: [&str; 6] = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 
@@ -44,7 +44,10 @@ pub fn variables(sandbox: &Sandbox, job: &Job, folders: &Folders) -> Variables {
     set("PATH", &plan.path(path));
     set("HOME", &folders.home.to_string_lossy());
     set("TMPDIR", &folders.tmpdir.to_string_lossy());
-    set("SHELL", "/bin/sh");
+    set("SHELL", if plan.varies(Factor::Shell) { "/bin/bash" } else { "/bin/sh" });
+    if sandbox.isolate {
+        set("GIT_CONFIG_SYSTEM", mounts::GIT_SETTINGS);
+    }
     set("USER", plan.user().name);
     set("LOGNAME", plan.user().name);
     set("TZ", plan.timezone());
@@ -54,6 +57,9 @@ pub fn variables(sandbox: &Sandbox, job: &Job, folders: &Folders) -> Variables {
     }
     if let Some((_, value)) = plan.extra_environment() {
         set("SAMEBITS_EXTRA", value);
+    }
+    for (name, value) in plan.terminal_variables() {
+        set(name, value);
     }
     if let Some(tunables) = plan.heap_tunables() {
         set("GLIBC_TUNABLES", tunables);

@@ -26,7 +26,7 @@ use samebits_model::recipe::Variables;
 use serde::{Deserialize, Serialize};
 
 pub use super::rerun::{SUPERVISE, supervise};
-use super::{process, rerun, terminal};
+use super::{process, rerun, shell, terminal};
 use crate::SUBPROCESS_COMMAND;
 
 pub const INIT: &str = "init";
@@ -42,6 +42,7 @@ pub(super) struct Launch {
     pub cpus: Vec<usize>,
     pub process_ceiling: Option<u64>,
     pub hold_aslr: bool,
+    pub swaps_shell: bool,
     pub supervision: Option<samebits_supervisor::Settings>,
     pub rerun: Option<rerun::Settings>,
     pub input: Input,
@@ -123,6 +124,12 @@ pub fn enter() -> Result<ExitCode> {
     fs::write("/proc/self/oom_score_adj", "1000").context("cannot set oom_score_adj")?;
     if let Some(identity) = &launch.identity {
         give_up_root(identity).context("cannot give up root")?;
+    } else if launch.swaps_shell {
+        let id = Uid::current().as_raw();
+        enter_user_namespace(&Identity { real: id, shown: id })?;
+    }
+    if launch.swaps_shell {
+        shell::swap().context("cannot replace /bin/sh")?;
     }
     umask(Mode::from_bits_truncate(launch.umask));
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
@@ -168,13 +175,17 @@ fn read_launch() -> Result<Launch> {
     Ok(serde_json::from_slice(&json)?)
 }
 
-/// The capabilities that the new user namespace grants are gone again at exec, because the shown user is not root.
-fn give_up_root(Identity { real, shown }: &Identity) -> Result<()> {
+fn give_up_root(identity: &Identity) -> Result<()> {
     setgroups(&[])?;
-    setgid(Gid::from_raw(*real))?;
-    setuid(Uid::from_raw(*real))?;
+    setgid(Gid::from_raw(identity.real))?;
+    setuid(Uid::from_raw(identity.real))?;
     // Changing user closes our own /proc files to us.
     prctl::set_dumpable(true)?;
+    enter_user_namespace(identity)
+}
+
+/// The capabilities that it grants are gone again at exec, because the shown user is not root.
+fn enter_user_namespace(Identity { real, shown }: &Identity) -> Result<()> {
     unshare(CloneFlags::CLONE_NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{shown} {real} 1"))?;

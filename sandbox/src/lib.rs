@@ -13,9 +13,11 @@ mod machine_share;
 mod mounts;
 mod network;
 mod process;
+mod processors;
 mod rerun;
 mod secrets;
 mod settings;
+mod shell;
 mod supervision;
 mod task_io;
 mod terminal;
@@ -151,6 +153,7 @@ impl Sandbox {
                 source_mtime: job.plan.file_mtime(),
             }),
             input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
+            swaps_shell: job.plan.varies(Factor::Shell),
             hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };

@@ -11,8 +11,9 @@ use samebits_model::plan::{LOCALES, Plan, Supervision, User};
 
 use super::image::rootfs_mounts::{self, RootfsMounts};
 use super::locales::Locales;
-use super::{Job, JobDirs, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, locales, network};
+use super::{Job, JobDirs, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, locales, network, processors};
 
+pub const GIT_SETTINGS: &str = "/.samebits/gitconfig";
 const ZONES: &str = "/usr/share/zoneinfo";
 /// Never taken from an image. Our own loader would obey `ld.so.preload`, and so run the image's code before the
 /// sandbox is closed.
@@ -36,7 +37,10 @@ pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -
     arguments.mount("--ro-bind", &sandbox.program, PROGRAM_INSIDE);
     arguments.identity(job)?;
     arguments.name_service(sandbox, job)?;
-    arguments.processors(cpus)?;
+    for (path, text) in processors::files(cpus, job.plan.cpu_model())? {
+        arguments.file(&path, &text)?;
+    }
+    arguments.file(GIT_SETTINGS, &format!("[core]\n\tabbrev = {}\n", job.plan.short_hash_digits()))?;
     if let Some(image) = &job.image {
         arguments.mount_points.extend(NOT_FROM_IMAGES.map(PathBuf::from));
         let RootfsMounts { before, after } = rootfs_mounts::around(&image.folder, &arguments.mount_points)?;
@@ -171,15 +175,6 @@ impl Arguments<'_> {
         }
         self.file("/etc/hosts", &hosts)?;
         self.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
-    }
-
-    /// Affinity alone fools only `nproc`; Python, `getconf` and shell scripts read these files.
-    fn processors(&mut self, cpus: &[usize]) -> Result<()> {
-        let online: Vec<_> = cpus.iter().map(usize::to_string).collect();
-        self.file("/sys/devices/system/cpu/online", &format!("{}\n", online.join(",")))?;
-        self.mount("--ro-bind-try", "/sys/devices/system/cpu/possible", "/sys/devices/system/cpu/possible");
-        let described = fs::read_to_string("/proc/cpuinfo")?;
-        self.file("/proc/cpuinfo", &described.split_inclusive("\n\n").take(cpus.len()).collect::<String>())
     }
 
     fn file(&mut self, inside: &str, text: &str) -> Result<()> {

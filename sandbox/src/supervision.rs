@@ -55,6 +55,7 @@ pub fn settings(job: &Job, folders: &Folders, limits: Limits) -> Option<Settings
         order: plan.file_order(),
         kernel_release: release.into(),
         kernel_version: version.into(),
+        cpu_model: plan.cpu_model().map(String::from),
         mtime_comparers: job
             .env
             .get(MTIME_COMPARERS)

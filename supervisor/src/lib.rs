@@ -11,6 +11,7 @@
 
 mod call;
 mod clock;
+mod cpu_model;
 mod gaps;
 mod kernel;
 mod listing;
@@ -54,6 +55,8 @@ pub struct Settings {
     pub order: FileOrder,
     pub kernel_release: String,
     pub kernel_version: String,
+    /// What compilers get in place of `native`.
+    pub cpu_model: Option<String>,
     /// Further programs that must see which of two new files is the newer.
     pub mtime_comparers: Vec<String>,
     /// Where the coverage goes when the command has ended.

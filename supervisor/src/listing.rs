@@ -84,21 +84,19 @@ fn list(folder: &str, order: FileOrder) -> io::Result<Vec<Entry>> {
             name: entry.file_name().into_vec(),
         });
     }
-    match order {
-        FileOrder::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
-        FileOrder::Reversed => {
-            entries.sort_unstable_by(|a, b| b.name.cmp(&a.name));
-            // Or the middle one of an odd number would stay in its place.
-            if let middle @ 1.. = entries.len() / 2 * (entries.len() % 2) {
-                entries.swap(middle, middle + 1);
-            }
-        }
-        FileOrder::Shuffled(seed) => entries.sort_by_cached_key(|entry| mix(seed.into(), &entry.name)),
-    }
+    arrange(&mut entries, order);
     // The C library passes over an entry whose inode is 0.
     let inode = |name| fs::metadata(format!("{folder}/{name}")).map_or(1, |found| found.ino());
     entries.splice(..0, [".", ".."].map(|name| Entry { name: name.into(), inode: inode(name), kind: libc::DT_DIR }));
     Ok(entries)
+}
+
+fn arrange(entries: &mut [Entry], order: FileOrder) {
+    match order {
+        FileOrder::Sorted => entries.sort_unstable_by(|a, b| a.name.cmp(&b.name)),
+        FileOrder::Reversed => entries.sort_unstable_by(|a, b| b.name.cmp(&a.name)),
+        FileOrder::Shuffled(seed) => entries.sort_by_cached_key(|entry| mix(seed.into(), &entry.name)),
+    }
 }
 
 fn kind(kind: FileType) -> u8 {
@@ -129,5 +127,26 @@ impl Entry {
             record[length - 1] = self.kind;
         }
         record
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reversing_changes_the_order_of_every_pair() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for count in 0..40 {
+            let names: Vec<_> = (0..count).map(|_| random.u64(..).to_string().into_bytes()).collect();
+            let [sorted, mut reversed] = [FileOrder::Sorted, FileOrder::Reversed].map(|order| {
+                let mut entries =
+                    Vec::from_iter(names.iter().map(|name| Entry { name: name.clone(), inode: 1, kind: 0 }));
+                arrange(&mut entries, order);
+                Vec::from_iter(entries.into_iter().map(|entry| entry.name))
+            });
+            reversed.reverse();
+            assert_eq!(sorted, reversed);
+        }
     }
 }

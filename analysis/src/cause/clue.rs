@@ -12,25 +12,11 @@ use crate::both::Both;
 /// Shorter values, such as a count of CPUs, turn up by chance.
 const SHORTEST_TELLING: usize = 3;
 
-pub fn cause(factor: Factor) -> Option<Cause> {
-    Some(match factor {
-        Factor::BuildPath | Factor::Home | Factor::Tmpdir => Cause::Path,
-        Factor::User => Cause::Username,
-        Factor::Hostname => Cause::Hostname,
-        Factor::Kernel => Cause::SystemInfo,
-        Factor::Environment | Factor::Locale => Cause::Environment,
-        Factor::Timezone => Cause::Timestamp,
-        Factor::Umask => Cause::Permissions,
-        Factor::Toolchain => Cause::ToolchainVersion,
-        _ => return None,
-    })
-}
-
 /// For each varied clue that both texts hold, its index and its places. The longest comes first, because a home
 /// folder holds a user's name, and PATH a home folder.
 pub fn occurrences(texts: Both<&[u8]>, clues: &[Clue]) -> Vec<(usize, Both<Vec<Range<usize>>>)> {
     let telling =
-        |clue: &Clue| cause(clue.factor).is_some() && values(clue).all(|value| value.len() >= SHORTEST_TELLING);
+        |clue: &Clue| clue.factor.cause().is_some() && values(clue).all(|value| value.len() >= SHORTEST_TELLING);
     let varied = clues.iter().enumerate().filter(|(_, clue)| clue.a != clue.b && telling(clue));
     let mut found: Vec<_> = varied
         .map(|(index, clue)| (index, texts.with(values(clue), places)))
@@ -41,19 +27,19 @@ pub fn occurrences(texts: Both<&[u8]>, clues: &[Clue]) -> Vec<(usize, Both<Vec<R
 }
 
 pub(super) fn classify_word(change: &Change) -> Option<Cause> {
-    change.clues.iter().find(|clue| is_on_one_side(clue, change.words())).and_then(|clue| cause(clue.factor))
+    change.clues.iter().find(|clue| is_on_one_side(clue, change.words())).and_then(|clue| clue.factor.cause())
 }
 
 /// The cause and the factor of a string that only one side has, if it holds that side's planned value.
 pub fn in_lone_string(texts: Both<&[u8]>, clues: &[Clue]) -> Option<(Cause, Factor)> {
     let found = clues.iter().filter(|clue| is_on_one_side(clue, texts));
     let longest = found.max_by_key(|clue| clue.a.len() + clue.b.len())?;
-    Some((cause(longest.factor)?, longest.factor))
+    Some((longest.factor.cause()?, longest.factor))
 }
 
 /// Only one run had the value, as with a variable; or only one side has the text that holds it.
 fn is_on_one_side(clue: &Clue, texts: Both<&[u8]>) -> bool {
-    let is_varied = clue.a != clue.b && cause(clue.factor).is_some();
+    let is_varied = clue.a != clue.b && clue.factor.cause().is_some();
     let holds = |text: &[u8], value: &[u8]| value.len() > SHORTEST_TELLING && !places(text, value).is_empty();
     let is_lone = values(clue).any(<[u8]>::is_empty) || texts.any(<[u8]>::is_empty);
     is_varied && is_lone && texts.with(values(clue), holds).any(|does| does)

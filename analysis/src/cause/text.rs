@@ -78,7 +78,7 @@ impl<'a> Explainer<'a> {
         match kind {
             Kind::Clue(index) => {
                 let factor = self.clues[index].factor;
-                let cause = clue::cause(factor).unwrap_or(Cause::Content);
+                let cause = factor.cause().unwrap_or(Cause::Content);
                 self.found.push(Explained { cause, at, shows: vec![factor] });
             }
             Kind::Pattern(index) => {

@@ -7,6 +7,7 @@ use crate::support::{
 };
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn each_example_has_the_fault_that_it_says() {
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("demo");
     let cases: [(&str, &[&str]); 5] = [
@@ -35,7 +36,7 @@ fn a_reproducible_build_takes_two_runs_and_names_what_went_untested() {
         items(&checked.report["runs"]).map(|run| text(&run["purpose"])).collect::<Vec<_>>(),
         ["baseline", "vary"]
     );
-    assert_eq!(checked.report["factors"].as_object().unwrap().len(), 21);
+    assert_eq!(checked.report["factors"].as_object().unwrap().len(), 24);
     let untested = text(&checked.report["summary"]).split_once("Not tested: ").unwrap().1;
     for factor in factors_with(&checked.report, "not-tested") {
         assert!(untested.contains(factor) && checked.report["factors"][factor]["reason"].is_string(), "{factor}");

@@ -16,7 +16,7 @@ use crate::support::{
 
 const COMMIT: &str = "git init -q -b main; git add .; git commit -qm one";
 /// `diff-index` comes first, because `describe --dirty` would refresh the index for it.
-const STATE: &str = "{ git diff-index --name-status HEAD; git status --short; git describe --tags --dirty; git rev-parse --abbrev-ref HEAD; } > $HOME/state; mv $HOME/state out";
+const STATE: &str = "{ git diff-index --name-status HEAD; git status --short; git describe --tags --dirty --abbrev=12; git rev-parse --abbrev-ref HEAD; } > $HOME/state; mv $HOME/state out";
 
 fn checkout(files: &[(&str, &str)], then: &str) -> TempDir {
     let checkout = folder(files);
@@ -36,7 +36,7 @@ fn a_clean_checkout_is_clean_and_an_edit_shows() {
         &[("word", "one"), ("gone", ""), ("kept", "")],
         "git tag -a v1 -m v1; ln -s word link; git add link; git commit -qm two",
     );
-    let version = shell(source.path(), "git describe");
+    let version = shell(source.path(), "git describe --abbrev=12");
     assert_out(&check_in(source.path(), STATE, ""), &format!("{version}\nmain\n"));
     assert_out(&check_in(source.path(), STATE, "prepare = 'git status'"), &format!("{version}\nmain\n"));
 

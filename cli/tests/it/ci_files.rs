@@ -32,7 +32,7 @@ struct Runner {
 impl Runner {
     fn start() -> Self {
         let home = folder(&[
-            ("checkout/-steady/samebits.toml", &recipe("git describe --always --dirty > out", "")),
+            ("checkout/-steady/samebits.toml", &recipe("git describe --always --dirty --abbrev=12 > out", "")),
             ("checkout/faulty/samebits.toml", &recipe("uname -n > out", "budget.runs = 0")),
             ("bin/cargo", CARGO),
             ("bin/rustup", "#!/bin/sh"),

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use crate::support::{check, check_folder, factors_with, folder, items, recipe, text};
 
 /// How a build can see each factor, by more than one way where there are several.
-const PROBES: [(&str, &str); 18] = [
+const PROBES: [(&str, &str); 21] = [
     ("aslr", "env -i grep -c 555555554000 /proc/self/maps"),
     ("build-path", "pwd"),
+    ("cpu-model", "cc -march=native -dM -E - < /dev/null | grep -c SSSE3"),
     ("cpus", "nproc"),
-    ("environment", "echo $PATH"),
-    ("file-mtime", "stat -c %Y heap.c"),
+    ("environment", "echo $COLUMNS; command -v sed"),
+    ("file-mtime", "date -u -r heap.c +%Y"),
     ("file-order", "ls -U /usr/share/zoneinfo/Etc | head -n 1"),
+    ("git-clone", "git init -q /tmp/r; git -C /tmp/r rev-parse --short $(git -C /tmp/r hash-object -w /dev/null)"),
     ("heap", "cc -o /tmp/heap heap.c && /tmp/heap"),
     ("home", "echo $HOME; getent passwd $(id -u) | cut -d: -f6"),
     ("hostname", "uname -n; cat /etc/hostname"),
@@ -19,6 +21,7 @@ const PROBES: [(&str, &str); 18] = [
     ("locale", "date -u -d @0 +%A; printf 't\\nz\\n' | sort"),
     ("pid", "echo $$"),
     ("random", "od -An -N8 /dev/urandom; perl -e 'syscall 318, $_ = q(x) x 8, 8, 0; print unpack q(H*)'"),
+    ("shell", "echo -e word"),
     ("time", "date -u +%F; touch new; date -u -r new +%F"),
     ("timezone", "date -d @0 +%H; env -u TZ date -d @0 +%H"),
     ("tmpdir", "dirname $(mktemp)"),
@@ -55,7 +58,8 @@ fn every_probe_moves_with_its_own_factor_and_no_other() {
 #[test]
 fn all_the_ways_to_count_processors_agree() {
     let build =
-        "n=$(nproc); [ $n = $(getconf _NPROCESSORS_ONLN) ]; [ $n = $(grep -c ^processor /proc/cpuinfo) ]; touch out";
+        "n=$(nproc); [ $n = $(getconf _NPROCESSORS_ONLN) ]; [ $n = $(grep -c ^processor /proc/cpuinfo) ]
+        [ $n = $(grep -c '^cpu[0-9]' /proc/stat) ]; [ $n = $(ls -d /sys/devices/system/cpu/cpu[0-9]* | wc -l) ]; touch out";
     let checked = crate::support::check(&crate::support::recipe(build, ""));
     assert_eq!(checked.report["factors"]["cpus"]["effect"], "no-effect", "{}", checked.report["summary"]);
 }
@@ -73,4 +77,20 @@ fn a_year_in_code_is_a_timestamp() {
 fn the_systems_locales_take_two_mounts_however_many_there_are() {
     let build = "[ $(grep -c ' /usr/lib/locale' /proc/self/mountinfo) = 2 ]; LC_ALL=C.utf8 locale charmap > out; LC_ALL=de_DE.UTF-8 date -ud @0 +%A >> out";
     crate::support::assert_out(&check(&recipe(build, "")).report, "UTF-8\nDonnerstag\n");
+}
+
+#[test]
+fn a_script_that_names_its_shell_keeps_it() {
+    let report = check(&recipe("dash -c 'echo -e a' > out; bash -c 'echo -e b' >> out", "")).report;
+    assert_eq!(report["factors"]["shell"]["effect"], "no-effect");
+    crate::support::assert_out(&report, "-e a\nb\n");
+}
+
+#[test]
+fn the_zone_moves_the_date_of_source_date_epoch_at_either_end_of_the_day() {
+    for epoch in [1_717_218_000, 1_717_272_000] {
+        let extra = format!("env.SOURCE_DATE_EPOCH = '{epoch}'");
+        let report = check(&recipe("date -d @$SOURCE_DATE_EPOCH +%F > out", &extra)).report;
+        assert_eq!(factors_with(&report, "matters"), ["timezone"]);
+    }
 }

@@ -141,6 +141,7 @@ fn a_temporary_name_is_made_from_the_arguments() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn go_is_told_to_trim_its_paths() {
     let program = "package main\nimport \"runtime\"\nfunc main() { println(runtime.GOROOT()) }";
     let source =

@@ -142,6 +142,7 @@ fn a_host_that_keeps_failing_is_passed_over() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_corrupt_blob_is_our_trouble_and_no_verdict() {
     let service = Service::start_with(&["--workers", "0", "--lease-seconds", "4"]);
     let uploaded = answer(service.request(Method::POST, "/api/v1/uploads").body("an archive")).ok();

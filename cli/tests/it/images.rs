@@ -39,7 +39,7 @@ fn a_musl_image_has_the_supervisor_the_trace_and_nothing_of_the_machine() {
 
     assert_eq!([blamed(&report, "out/stamp"), blamed(&report, "out/hour")], [json!(["time"]), json!(["timezone"])]);
     assert!(items(&report["steps"]).any(|step| step["program"] == "stamp"), "{}", report["steps"]);
-    assert_eq!(factors_with(&report, "not-tested"), ["heap", "host", "locale", "toolchain"]);
+    assert_eq!(factors_with(&report, "not-tested"), ["heap", "host", "locale", "shell", "toolchain"]);
     assert_eq!(report["factors"]["heap"]["reason"], "the image has no glibc");
     let id = engine.shell("engine image inspect --format {{.Id}} localhost/musl");
     let image = json!({ "name": "localhost/musl:latest", "digest": format!("sha256:{id}") });
@@ -48,6 +48,7 @@ fn a_musl_image_has_the_supervisor_the_trace_and_nothing_of_the_machine() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_glibc_image_gets_locales_and_cannot_pin_them_itself() {
     let engine = Engine::new();
     let glibc = r#"mkdir -p root/usr/lib/locale
@@ -57,10 +58,11 @@ fn a_glibc_image_gets_locales_and_cannot_pin_them_itself() {
     engine.import("localhost/glibc", glibc, &["LC_ALL=C"]);
     let report = check_with(&engine, &in_image("localhost/glibc", "date -u -d @0 +%A > out", ""), &[]).report;
     assert_eq!(blamed(&report, "out"), json!(["locale"]));
-    assert_eq!(factors_with(&report, "not-tested"), ["host", "toolchain"]);
+    assert_eq!(factors_with(&report, "not-tested"), ["host", "shell", "toolchain"]);
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn an_image_that_cannot_be_used_fails_the_check_and_says_why() {
     let (engine, registry) = (Engine::new(), Registry::start());
     engine.import("localhost/bare", "mkdir root; touch root/file", &[]);
@@ -86,6 +88,7 @@ fn limits_hold_in_an_image() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_replay_gets_the_recorded_image_after_its_tag_has_moved() {
     let registry = Registry::start();
     let name = format!("{}/tools:1", registry.address);
@@ -105,6 +108,7 @@ fn a_replay_gets_the_recorded_image_after_its_tag_has_moved() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_name_is_resolved_once_and_built_only_where_it_is_allowed() {
     let (service, registry) = (Service::start(), Registry::start());
     let repository = format!("{}/team/tools", registry.address);

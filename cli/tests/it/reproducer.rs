@@ -17,6 +17,7 @@ print "$_\n" for keys %callees;
 "#;
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn llvm_reduce_shrinks_the_input_of_an_exported_step() {
     let source = "void a(void), b(void), c(void), d(void), e(void), f(void), g(void), h(void);\n\
                   int bystander(int x) { return x * 3; }\n\

@@ -77,6 +77,7 @@ fn a_step_that_cannot_give_its_recorded_bytes_alone_is_left_to_full_builds() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_rare_fault_of_addresses_is_isolated_and_measured_in_few_sandboxes() {
     let tool =
         "#include <stdio.h>\nint main(void) { int here; printf(\"%d\\n\", ((unsigned long)&here >> 24) % 3 == 0); }";
@@ -120,6 +121,7 @@ const LONG_BUILD: &str = "timeout 1.2 sh -c 'while :; do :; done' || true
     sh -c 'echo ${STEADY:-$(($(od -An -N1 -tu1 /dev/urandom) % 2))}' > out";
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn an_experiment_builds_each_arm_twice_and_then_repeats_its_step() {
     let source = folder(&[("samebits.toml", &recipe(LONG_BUILD, ""))]);
     let report =
@@ -130,6 +132,7 @@ fn an_experiment_builds_each_arm_twice_and_then_repeats_its_step() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_bisection_builds_each_commit_twice_and_then_repeats_its_step() {
     let source = folder(&[
         ("samebits.toml", &recipe("sh -e build.sh", "")),
@@ -154,4 +157,19 @@ fn a_bisection_builds_each_commit_twice_and_then_repeats_its_step() {
     let middle = &report["bisection"]["commits"][1]["runs"];
     let full = items(middle).filter(|id| items(&report["runs"]).any(|run| run["id"] == **id)).count();
     assert!(full == 2 && items(middle).count() > 2, "{middle}");
+}
+
+#[test]
+fn a_factor_that_another_masks_is_not_cleared() {
+    let script = "case $(uname -n) in *-*) uname -n ;; *) echo $USER ;; esac";
+    // The recipe's own shell cannot run again alone.
+    for build in [format!("sh -c '{script}' > out"), format!("echo \"$({script})\" > out")] {
+        assert_eq!(factors_with(&check(&recipe(&build, "")).report, "matters"), ["hostname", "user"], "{build}");
+    }
+}
+
+#[test]
+fn factors_that_matter_together_are_blamed_only_for_their_own_file() {
+    let report = check(&recipe("mkdir out; sh -c pwd > out/a; sh -c 'echo $PWD/$(umask)' > out/b", "")).report;
+    assert_eq!(report["differences"][0]["factors"], json!(["build-path"]));
 }

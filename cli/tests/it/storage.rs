@@ -56,6 +56,7 @@ fn old_blobs_go_and_the_report_stays() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn on_s3_clean_up_takes_nothing_that_a_running_check_or_a_project_needs() {
     let seaweed = Seaweed::start();
     let arguments = [&["--workers", "0", "--lease-seconds", "3600", "--keep-gib", "0"][..], &EAGER].concat();

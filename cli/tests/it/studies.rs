@@ -39,6 +39,7 @@ fn first_bad(report: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_rare_fault_is_bisected_among_64_commits_of_which_two_do_not_build() {
     let repository = repository(64, |n| match n {
         31 | 32 => "false".into(),
@@ -56,6 +57,7 @@ fn a_rare_fault_is_bisected_among_64_commits_of_which_two_do_not_build() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_changed_artifact_is_bisected_and_each_wrong_range_gets_a_plain_answer() {
     let repository = repository(12, |n| match n {
         5 => "false".into(),
@@ -142,6 +144,7 @@ fn a_search_of_flags_finds_the_two_that_cure_only_together() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_regression_alerts_with_its_fix_and_is_bisected_by_itself() {
     let service = service("2");
     let mut forge = Forge::connect(&service, "github", true);

@@ -33,6 +33,7 @@ fn make_ninja_and_cargo_rebuild_what_changed_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn go_java_node_and_python_run_and_their_timed_waits_end() {
     let files = [
         ("main.go", "package main\nimport \"time\"\nfunc main() { <-time.After(time.Millisecond) }"),
@@ -60,6 +61,7 @@ fn assert_as_outside(build: &str, files: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn autotools_configure_and_remake_only_what_changed() {
     let files = [
         (
@@ -78,6 +80,7 @@ fn autotools_configure_and_remake_only_what_changed() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn pip_builds_a_wheel_with_an_extension_and_installs_it() {
     let files = [
         (
@@ -98,6 +101,7 @@ fn pip_builds_a_wheel_with_an_extension_and_installs_it() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn static_and_go_programs_are_reached() {
     let files = [
         ("now.c", "#include <stdio.h>\n#include <time.h>\nint main(void) { printf(\"%ld\\n\", time(0) / 86400); }"),
@@ -126,11 +130,9 @@ fn archives_of_new_files_are_held_and_move_with_time_alone() {
 }
 
 #[test]
-fn a_files_change_time_and_the_middle_of_a_listing_move_too() {
-    let report = with_files(
-        "mkdir out d; touch d/a d/b d/c; stat -c %Z d/a > out/changed; ls -U d | sed -n 2p > out/middle",
-        &[],
-    );
+fn a_files_change_time_and_any_two_names_of_a_listing_move_too() {
+    let report =
+        with_files("mkdir out d; touch d/a d/b d/c; stat -c %Z d/a > out/changed; ls -U d | grep -v c > out/pair", &[]);
     assert_eq!(factors_with(&report, "matters"), ["file-order", "time"]);
 }
 
@@ -145,6 +147,7 @@ fn a_build_that_fails_on_the_frozen_clock_gets_one_that_runs() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_rare_fault_is_caught_with_its_rate_and_equal_runs_say_what_they_rule_out() {
     let rare = check(&recipe("echo $(($(od -An -N1 -tu1 /dev/urandom) % 4 == 0)) > out", "runs = 60")).report;
     assert_eq!(factors_with(&rare, "matters"), ["random"]);
@@ -251,6 +254,7 @@ for path, flags in ('/dev/urandom', os.O_NOCTTY | os.O_NONBLOCK), ('/dev/random'
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_program_that_waits_for_the_wall_clock_finishes_and_the_rest_stays_frozen() {
     let files = [
         (

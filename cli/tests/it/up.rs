@@ -20,6 +20,7 @@ fn postgres_pid(service: &Service) -> i32 {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn the_demo_builds_the_examples_and_ctrl_c_stops_everything() {
     let mut service = Service::up(folder(&[]), samebits(), &["--demo"]);
     assert_eq!(service.data().join("admin-token").metadata().unwrap().permissions().mode() & 0o777, 0o600);

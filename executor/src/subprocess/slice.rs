@@ -36,6 +36,7 @@ pub fn cut(
         programs: cut.programs,
         origins: traces::for_report(pair, cut.origins),
         omitted: cut.omitted,
+        can_be_named: cut.can_be_named,
         has_joined_steps: cut.has_joined_steps,
         cpu_seconds: cut.cpu_seconds,
         build_cpu_seconds: held.processes.first().map_or(0.0, |shell| shell.cpu_seconds),

@@ -1,6 +1,6 @@
 //! What a script asks about the machine and its user.
 
-use samebits_model::factor::Factor::{Cpus, Hostname, Kernel, Umask, User};
+use samebits_model::factor::Factor::{Cpus, GitClone, Hostname, Kernel, Umask, User};
 
 use super::Proposals;
 use crate::context::{RuleContext, begin_build};
@@ -29,6 +29,12 @@ pub fn fixed_answer(context: &RuleContext) -> Proposals {
         let text = format!("echo {}", if wants_number { "0" } else { answer });
         command.replace(format!("replace `{}` with `{text}`", command.text), text)
     })
+}
+
+/// Twelve digits are more than git would choose in nearly any repository.
+pub fn short_hash(context: &RuleContext) -> Proposals {
+    context.is_one_of(&[GitClone])?;
+    context.each_call(&["git"], |_, command| command.add_flag("-c core.abbrev=12"))
 }
 
 /// The checkout's own modes come from the umask too, and a copy may keep them.

@@ -17,7 +17,7 @@ const DRIVERS: [&str; 8] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "gfor
 const COMPILERS: [&str; 9] = ["cc1", "cc1plus", "cc1obj", "f951", "lto1", "as", "clang", "clang++", "icpx"];
 
 /// Those that know a program come before those that set a variable for any.
-pub const ALL: [fn(&RuleContext) -> Proposals; 25] = [
+pub const ALL: &[fn(&RuleContext) -> Proposals] = &[
     archives::tar,
     archives::gzip,
     archives::ar,
@@ -36,6 +36,7 @@ pub const ALL: [fn(&RuleContext) -> Proposals; 25] = [
     random::compiler_seed,
     machine::uname,
     machine::fixed_answer,
+    machine::short_hash,
     machine::umask,
     clock::date,
     clock::maven,

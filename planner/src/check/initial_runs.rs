@@ -10,7 +10,7 @@ use samebits_model::report::Rebuild;
 use samebits_model::task::{Failure, Purpose, Snapshot, Tracing};
 
 use crate::build_spec::{BuildSpec, BuildStop, fetch};
-use crate::check::isolate::{Diagnosis, diagnose, without_experiments};
+use crate::check::isolate::{Clearing, Diagnosis, diagnose, without_experiments};
 use crate::check::reference;
 use crate::check_state::CompletedTask;
 use crate::placement::Hosts;
@@ -40,15 +40,19 @@ pub struct ToolchainRuns<'e> {
     pub diagnosis: Diagnosis<'e>,
 }
 
-pub fn initial_runs<'e>(tasks: &TaskCache<'e>) -> InitialRuns<'e> {
+pub fn initial_runs<'e>(tasks: &TaskCache<'e>, clearing: Clearing) -> InitialRuns<'e> {
     let mut initial_runs = InitialRuns::default();
-    if let Err(BuildStop::Failed(failure)) = make_runs(tasks, &mut initial_runs) {
+    if let Err(BuildStop::Failed(failure)) = make_runs(tasks, &mut initial_runs, clearing) {
         initial_runs.failure = Some(failure);
     }
     initial_runs
 }
 
-fn make_runs<'e>(tasks: &TaskCache<'e>, initial_runs: &mut InitialRuns<'e>) -> Result<(), BuildStop> {
+fn make_runs<'e>(
+    tasks: &TaskCache<'e>,
+    initial_runs: &mut InitialRuns<'e>,
+    clearing: Clearing,
+) -> Result<(), BuildStop> {
     let recipe = tasks.recipe;
     let source = fetch(tasks)?;
     initial_runs.source = Some(source);
@@ -90,7 +94,7 @@ fn make_runs<'e>(tasks: &TaskCache<'e>, initial_runs: &mut InitialRuns<'e>) -> R
         toolchain_runs.diagnosis = if recipe.verdict_only || toolchain_runs.uses_daemon() {
             without_experiments(tasks, toolchain_runs.baseline, &toolchain_runs.varied)
         } else {
-            diagnose(tasks, &toolchain_runs.spec, source, toolchain_runs.baseline, &toolchain_runs.varied)
+            diagnose(tasks, &toolchain_runs.spec, source, toolchain_runs.baseline, &toolchain_runs.varied, clearing)
         };
     }
     if let (Some(_), [first, others @ ..]) = (recipe.expect, &initial_runs.toolchains[..]) {

@@ -10,7 +10,7 @@ use samebits_model::factor::Factor;
 use samebits_model::step::{Origins, Step};
 use samebits_model::task::{Needs, Outcome, Snapshot, Work};
 
-use crate::build_spec::Steps;
+use crate::build_spec::SliceRun;
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
 use crate::check::isolate::runner::FactorSet;
 use crate::check_state::CompletedTask;
@@ -78,12 +78,12 @@ pub fn locate_steps<'e>(
 }
 
 /// The slice, if the second run is a step run.
-fn steps_behind<'a, 'e>(initial_runs: &'a InitialRuns<'e>, compared: &Compared) -> Option<&'a Steps<'e>> {
+fn steps_behind<'a, 'e>(initial_runs: &'a InitialRuns<'e>, compared: &Compared) -> Option<&'a SliceRun<'e>> {
     let run = compared.runs[1];
     let mut slices =
         initial_runs.toolchains.iter().filter_map(|toolchain_runs| toolchain_runs.diagnosis.steps.as_ref());
     let is_its_own =
-        |steps: &&Steps| matches!(&run.work, Work::Rerun { rerun, .. } if rerun.archive == steps.slice.archive);
+        |steps: &&SliceRun| matches!(&run.work, Work::Rerun { rerun, .. } if rerun.archive == steps.slice.archive);
     slices.find(is_its_own)
 }
 

@@ -16,23 +16,42 @@ use samebits_model::report::{Report, State, Verdict};
 
 use self::fix::FixSearch;
 use self::initial_runs::ToolchainRuns;
+use self::isolate::Clearing;
 use crate::task_cache::TaskCache;
 
 pub fn report(tasks: &TaskCache) -> Report {
-    let runs = initial_runs::initial_runs(tasks);
-    let mut report = crate::report::report(tasks, &runs, tasks.is_idle());
-    let Some(source) = runs.source else { return report };
+    match run_stages(tasks, Clearing::Inferred) {
+        (report, FirstPatch::Unverified) if tasks.is_idle() && report.verdict == Some(Verdict::Nondeterministic) => {
+            run_stages(tasks, Clearing::Tested).0
+        }
+        (report, _) => report,
+    }
+}
+
+/// If the first patch is verified, no factor matters beyond those that it was written for.
+enum FirstPatch {
+    Verified,
+    Unverified,
+}
+
+fn run_stages(tasks: &TaskCache, clearing: Clearing) -> (Report, FirstPatch) {
+    let runs = initial_runs::initial_runs(tasks, clearing);
+    let (mut report, mut first_patch) = (crate::report::report(tasks, &runs, tasks.is_idle()), FirstPatch::Unverified);
+    let Some(source) = runs.source else { return (report, first_patch) };
     let has_factors = tasks.is_idle() && report.verdict == Some(Verdict::Nondeterministic);
     if !has_factors || tasks.recipe.verdict_only || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
-        return report;
+        return (report, first_patch);
     }
 
     if let Ok(located) = locate::locate_steps(tasks, &runs, source) {
         let search = if report.is_waived() { None } else { fix::search_fix(tasks, &runs, source, &located).ok() };
-        let FixSearch { fix, rejection } = search.unwrap_or_default();
+        let FixSearch { fix, rejection, is_first_verified } = search.unwrap_or_default();
+        if is_first_verified {
+            first_patch = FirstPatch::Verified;
+        }
         report.steps = located.steps.into_iter().map(|(step, _)| step).collect();
         report.fixes = fix.into_iter().collect();
         report.warnings.extend(located.notes.into_iter().chain(rejection));
     }
-    Report { state: if tasks.is_idle() { State::Finished } else { State::Running }, ..report }
+    (Report { state: if tasks.is_idle() { State::Finished } else { State::Running }, ..report }, first_patch)
 }

@@ -52,7 +52,7 @@ pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
             warnings.insert("The diagnosis ended at its [budget], so it may have missed a factor.".into());
         }
         if let Some(why) = &toolchain_runs.diagnosis.why_full_builds {
-            warnings.insert(format!("The experiments were full builds, because {why}."));
+            warnings.insert(format!("The diagnosis used full builds, because {why}."));
         }
         if let Some(host) = &toolchain_runs.diagnosis.failing_host {
             warnings

@@ -214,7 +214,7 @@ impl<'e> Search<'_, 'e> {
         let mut spec = BuildSpec { scope: commit.clone(), ..spec_at(self.tasks, commit, self.toolchain.clone())? };
         if self.changed.is_some() {
             // The commit's date would move the held clock.
-            spec.held.source_date = Some(spec.held.epoch);
+            (spec.held.source_date, spec.held.avoids_future) = (Some(spec.held.epoch), true);
         } else {
             // Seeds follow the epoch. With one for all, a fault that hid at one commit would hide at every other.
             spec.held.epoch -= TimeDelta::seconds(index as i64 % 3600);

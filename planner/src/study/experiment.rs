@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use samebits_model::factor::Factor;
-use samebits_model::plan::Plan;
 use samebits_model::recipe::Toolchain;
 use samebits_model::report::Report;
 use samebits_model::study::{Arm, ArmFinding, ArmReport, Experiment, ExperimentAnswer, ExperimentReport};
@@ -85,7 +84,13 @@ fn compare(
         return Err(BuildStop::Failed(failure));
     }
     let search = if control.deviating > 0 { flags::search(&setting, experiment, &control, result)? } else { None };
-    Ok(answer(result, search))
+    let (answer, mut summary) = answer(result, search);
+    if !setting.turns.guilty.is_empty() {
+        let programs: BTreeSet<_> = setting.turns.guilty.iter().map(|step| &step.program).collect();
+        summary +=
+            &format!(" Most runs repeated only {}, so a rare fault in another step would not show.", list(programs));
+    }
+    Ok((answer, summary))
 }
 
 /// `search` is why the search of flags was not made in full, if it was not.
@@ -138,7 +143,7 @@ impl<'e> Setting<'_, 'e> {
             Some(rev) => spec_at(self.tasks, rev, toolchain)?,
             None => BuildSpec::new(self.tasks, toolchain, self.source),
         };
-        let held = Plan { supervision: self.control.held.supervision, ..spec.held.clone() };
+        let held = spec.held.supervised_like(&self.control.held);
         let command = arm.build.clone().unwrap_or_else(|| spec.command.clone());
         let scope = format!("arm-{}", samebits_model::digest::Digest::of(&arm.name).short());
         BuildSpec { scope, command, held, tracing: Tracing::Inputs, ..spec }

@@ -2,7 +2,7 @@
 //!
 //! An arm or a commit may change anything, so each is built in full twice: held, and varied. That gives it its own commands and
 //! inputs. Its further turns re-run the steps that were guilty in the control, or at the bad end. Where it has no such step, or
-//! its steps cannot run alone, they are full builds. A turn has one key either way, so what has run stays as it is.
+//! its steps cannot run alone, they are full builds. A turn has the same task key either way, so a finished turn is never redone.
 
 use std::collections::BTreeSet;
 
@@ -13,6 +13,7 @@ use samebits_model::task::Tracing;
 
 use super::rotation::{HostRotation, turn_name};
 use crate::build_spec::BuildSpec;
+use crate::check::isolate::runner::Observation;
 use crate::check_state::CompletedTask;
 use crate::slice::{self, LONG_BUILD_SECONDS, Pair, SliceStop};
 use crate::task_cache::{Pending, TaskCache};
@@ -46,8 +47,8 @@ impl<'e> Turns<'_, 'e> {
         }
         let (held, varied) = (full(0), full(1));
         let pair = Pair { held: held?, varied: varied?, source: spec.snapshot };
-        match slice::spec(self.tasks, spec, pair, &self.guilty) {
-            Ok(sliced) => self.rotation.run(self.tasks, &sliced, factors, turn),
+        match self.faithful_slice(spec, pair, &self.guilty) {
+            Ok((sliced, _)) => self.rotation.run(self.tasks, &sliced, factors, turn),
             Err(SliceStop::Pending) => Err(Pending),
             Err(SliceStop::Unusable(_)) => full(turn),
         }
@@ -56,17 +57,33 @@ impl<'e> Turns<'_, 'e> {
     /// Learns the guilty steps from the first turn of this build that differed, if one has.
     pub fn learn_from(&mut self, spec: &BuildSpec<'e>, held: &'e CompletedTask) -> Result<(), Pending> {
         let Some(varied) = self.first_differing(spec, held).filter(|_| is_worth_slicing(held)) else { return Ok(()) };
-        let sliced = match slice::spec(self.tasks, spec, Pair { held, varied, source: spec.snapshot }, &[]) {
-            Ok(sliced) => sliced,
+        match self.faithful_slice(spec, Pair { held, varied, source: spec.snapshot }, &[]) {
+            Ok((BuildSpec { steps: Some(steps), .. }, Some(step_run))) if steps.slice.can_be_named => {
+                self.guilty = slice::shown_by(&steps, step_run).iter().map(slice::name_of).collect();
+            }
             Err(SliceStop::Pending) => return Err(Pending),
-            Err(SliceStop::Unusable(_)) => return Ok(()),
-        };
-        let step_run = slice::repeat_until_different(self.tasks, &sliced, varied)?;
-        // A sample of the origins would not show that an arm cures the others.
-        if let Some(steps) = sliced.steps.filter(|steps| steps.slice.omitted == 0) {
-            self.guilty = slice::shown_by(&steps, step_run).iter().map(slice::name_of).collect();
+            Ok(_) | Err(SliceStop::Unusable(_)) => {}
         }
         Ok(())
+    }
+
+    /// If the pair differs, the slice must show all its differences. The step run that did so is returned too.
+    fn faithful_slice(
+        &self,
+        spec: &BuildSpec<'e>,
+        pair: Pair<'e>,
+        names: &[StepName],
+    ) -> Result<(BuildSpec<'e>, Option<&'e CompletedTask>), SliceStop> {
+        let sliced = slice::spec(self.tasks, spec, pair, names)?;
+        let of_build = Observation::of(self.tasks, pair.held, pair.varied)?.differing;
+        if of_build.is_empty() {
+            return Ok((sliced, None));
+        }
+        let step_run = slice::repeat_until_different(self.tasks, &sliced, pair.varied)?;
+        if !of_build.is_subset(&Observation::of(self.tasks, pair.held, step_run)?.differing) {
+            return Err(SliceStop::Unusable("the build differs in more than these steps".into()));
+        }
+        Ok((sliced, Some(step_run)))
     }
 
     /// In the order in which they ended, so that the choice stands.

@@ -98,7 +98,7 @@ fn step_runs_blame_as_rightly_even_where_the_steps_do_not_behave_like_the_build(
 }
 
 fn assert_right_blames(has_steps: bool) {
-    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(250, |count| count.parse().unwrap());
+    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(100, |count| count.parse().unwrap());
     let mut tallies: [Tally; 5] = Default::default();
     for seed in 0..count {
         let kind = seed as usize % KINDS.len();

@@ -63,6 +63,7 @@ impl TracedBuild<'_> {
                 programs: vec!["python3".into()],
                 origins: origins((0..MOST_FILES).map(|index| format!("file{index}"))),
                 omitted: 0,
+                can_be_named: true,
                 has_joined_steps: false,
                 cpu_seconds: 1.0,
                 build_cpu_seconds: 30.0,

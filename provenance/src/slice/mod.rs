@@ -29,6 +29,7 @@ pub struct Cut {
     pub origins: Origins,
     pub omitted: usize,
     pub has_joined_steps: bool,
+    pub can_be_named: bool,
     pub cpu_seconds: f64,
 }
 
@@ -50,10 +51,14 @@ pub fn cut(
 
     let roots = || units.order.iter().map(|root| &traces[0].processes[*root]);
     let mut seen = BTreeSet::new();
+    let is_fed_from_outside = selection.described.iter().any(|described| {
+        described.feeders.iter().any(|feeder| units.owners[*feeder] != units.owners[described.process])
+    });
     let steps: Vec<_> = selection.described.into_iter().map(|described| described.step).collect();
     let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
     Ok(Cut {
         has_joined_steps: recording.commands.iter().any(|command| joins_steps(command, &steps)),
+        can_be_named: selection.omitted == 0 && !is_fed_from_outside,
         recording,
         programs: roots().map(program).filter(|name| seen.insert(name.clone())).collect(),
         origins: Origins { scripts: scripts.texts(named), steps, notes: Vec::new() },

@@ -6,7 +6,8 @@ use std::path::Path;
 use samebits_model::digest::Digest;
 use samebits_model::limits::{GIB, MIB};
 use samebits_model::slice::{
-    Command, Input, InputFile, Mtime, Output, OutputFile, PossibleOrigin, Recording, Status, Surrounding, Version, Word,
+    Command, Input, InputFile, Mtime, Output, OutputFile, PossibleOrigin, Recording, RequiredEntry, Status, Version,
+    Word,
 };
 use samebits_model::trace::{Entry, EntryKind, FileState, FileStatus, Process, Trace};
 
@@ -99,16 +100,21 @@ impl<'a> Recorder<'a> {
         let writes: Vec<_> = written.iter().filter_map(|version| self.output_file(*version, written)).collect();
         let outlasts = |version: &Version| writes.iter().any(|file| file.version == *version);
         Ok(Command {
-            executable: process.executable.clone(),
+            // Where `/bin/sh` is replaced, the kernel names it so. Otherwise it names the shell that the link leads to.
+            executable: match partner {
+                Some(partner) if partner.executable.ends_with("/bin/sh") => partner.executable.clone(),
+                _ => process.executable.clone(),
+            },
             argv: process.argv.iter().enumerate().map(|(index, text)| word(text, is_same_argument(index))).collect(),
             variables: held.environment(process).map(|text| word(text, is_same_variable(text))).collect(),
             added_variables: self.added_variables(partner_variables.as_ref()),
             folder: process.folder.clone(),
             umask: partner.is_some_and(|partner| partner.umask == process.umask).then_some(process.umask),
             identity: process.identity,
+            may_fail: process.failed,
             input: self.input(root),
             output: self.output(root),
-            surroundings: self.surroundings(root, &generated, &makes),
+            required_entries: self.required_entries(root, &generated, &makes),
             reads: generated.iter().map(|version| self.input_file(*version)).collect::<Result<_, _>>()?,
             updates: of_source
                 .iter()
@@ -237,7 +243,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// The links that were there, all that its listings showed, and the folders of everything that it touches.
-    fn surroundings(&self, root: usize, reads: &[Version], makes: &BTreeSet<&String>) -> Vec<Surrounding> {
+    fn required_entries(&self, root: usize, reads: &[Version], makes: &BTreeSet<&String>) -> Vec<RequiredEntry> {
         let members = || self.units.members(root).map(|member| &self.held.processes[member]);
         let started = self.held.processes[root].started;
         let links = self.held.entries.iter().filter(|entry| {
@@ -267,7 +273,7 @@ impl<'a> Recorder<'a> {
         }
         found
             .into_iter()
-            .map(|(path, (kind, status))| Surrounding { path: path.to_string_lossy().into(), kind, status })
+            .map(|(path, (kind, status))| RequiredEntry { path: path.to_string_lossy().into(), kind, status })
             .collect()
     }
 }

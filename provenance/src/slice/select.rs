@@ -117,7 +117,7 @@ fn describe(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Described {
 /// These steps, and whatever lies between them and the artifacts.
 pub fn named(trace: &Trace, artifacts: &[String], steps: &[StepName]) -> Result<Selection, String> {
     let takers = takers(trace, artifacts);
-    let mut suspects = BTreeSet::new();
+    let mut suspects = BTreeSet::<usize>::new();
     for StepName { program: name, wrote } in steps {
         let candidates: Vec<_> =
             takers.keys().copied().filter(|process| program(&trace.processes[*process]) == *name).collect();
@@ -126,8 +126,11 @@ pub fn named(trace: &Trace, artifacts: &[String], steps: &[StepName]) -> Result<
         let writers: BTreeSet<_> = files.flat_map(|file| &file.writers).map(|write| write.process).collect();
         let own = candidates.iter().filter(|process| writers.contains(process));
         let just_before = candidates.iter().filter(|process| !takers[process].is_disjoint(&writers));
-        let found = own.chain(just_before).next().ok_or_else(|| format!("no {name} makes {wrote} in this build"))?;
-        suspects.insert(*found);
+        let found: Vec<_> = own.chain(just_before).collect();
+        if found.is_empty() {
+            return Err(format!("no {name} makes {wrote} in this build"));
+        }
+        suspects.extend(found);
     }
     let (mut processes, mut pending) = (suspects.clone(), Vec::from_iter(suspects.iter().copied()));
     while let Some(process) = pending.pop() {

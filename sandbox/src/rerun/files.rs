@@ -11,7 +11,7 @@ use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use samebits_model::digest::Digest;
-use samebits_model::slice::{Command, Mtime, Status, Surrounding};
+use samebits_model::slice::{Command, Mtime, RequiredEntry, Status};
 use samebits_model::trace::EntryKind;
 use sha2::{Digest as _, Sha256};
 
@@ -69,7 +69,7 @@ impl<'a> Workspace<'a> {
     /// `contents` are for each of the command's `reads`.
     pub fn set_up(&mut self, command: &Command, contents: &[Digest]) -> Result<()> {
         let mut stamps = Vec::new();
-        for Surrounding { path, kind, status } in &command.surroundings {
+        for RequiredEntry { path, kind, status } in &command.required_entries {
             let path = self.rewriter.path(path);
             let is_new = path.symlink_metadata().is_err();
             if is_new {

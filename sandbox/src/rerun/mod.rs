@@ -4,8 +4,8 @@
 //! in place: as the recorded run had them, or as an earlier command of this repeat has just made them. Afterwards its outputs
 //! are stored, and the folders are put back. So each command sees only what it needs, and any number of repeats share one sandbox.
 
+mod command;
 mod files;
-mod step;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -21,9 +21,9 @@ use samebits_model::slice::{
 use samebits_model::trace::Folders;
 use serde::{Deserialize, Serialize};
 
+use self::command::{CommandInputs, CommandOutputs, CommandRunner};
+pub use self::command::{SUPERVISE, supervise};
 use self::files::Store;
-pub use self::step::{SUPERVISE, supervise};
-use self::step::{StepInputs, StepOutputs, StepRunner};
 use self::words::Replacement;
 use crate::inside::Launch;
 
@@ -47,7 +47,7 @@ struct Repeat {
     /// One of the replacements follows from a changed input.
     has_carried_words: bool,
     origins: BTreeSet<usize>,
-    unfed: BTreeSet<usize>,
+    with_unchanged_feeders: BTreeSet<usize>,
 }
 
 pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
@@ -56,17 +56,19 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
     // It may be a hard link to the blob, which no step may write to.
     fs::remove_file(folder.join(ARCHIVE_FILE))?;
     let recording: Recording = serde_json::from_slice(&fs::read(folder.join(RECORDING_FILE))?)?;
-    let mut runner = StepRunner::new(settings, launch, &recording, Store::new(folder))?;
+    let mut runner = CommandRunner::new(settings, launch, &recording, Store::new(folder))?;
     let recorded: HashMap<_, _> =
         recording.commands.iter().flat_map(|command| &command.writes).map(|file| (file.version, file.sha256)).collect();
 
     let (Repeats::Exactly(most) | Repeats::UntilDifferent { at_most: most }) = settings.repeats;
-    let (mut record, mut known) = (RerunRecord::default(), HashMap::<_, StepOutputs>::new());
+    // A statistic needs every repeat to be a fresh trial.
+    let is_counted = matches!(settings.repeats, Repeats::Exactly(_));
+    let (mut record, mut known) = (RerunRecord::default(), HashMap::<_, CommandOutputs>::new());
     while record.tally.repeats < most {
         let mut repeat = Repeat::default();
         for (index, command) in recording.commands.iter().enumerate() {
             let key = (index, repeat.inputs_of(command));
-            if command.is_suspect || !known.contains_key(&key) {
+            if command.is_suspect || is_counted || !known.contains_key(&key) {
                 let outputs =
                     runner.run(command, &key.1).with_context(|| format!("cannot re-run {}", command.executable))?;
                 known.insert(key.clone(), outputs);
@@ -86,7 +88,8 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
         record.tally.differing += 1;
         if record.changed.is_empty() {
             record.changed = changed;
-            (record.tally.origins, record.tally.unfed) = (repeat.origins, repeat.unfed);
+            (record.tally.origins, record.tally.with_unchanged_feeders) =
+                (repeat.origins, repeat.with_unchanged_feeders);
         }
         if matches!(settings.repeats, Repeats::UntilDifferent { .. }) {
             break;
@@ -97,8 +100,8 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
 }
 
 impl Repeat {
-    fn inputs_of(&self, command: &Command) -> StepInputs {
-        StepInputs {
+    fn inputs_of(&self, command: &Command) -> CommandInputs {
+        CommandInputs {
             files: command.reads.iter().map(|file| *self.files.get(&file.version).unwrap_or(&file.sha256)).collect(),
             piped: match command.input {
                 Input::Pipe(pipe) => self.pipes.get(&pipe).cloned().unwrap_or_default(),
@@ -108,7 +111,7 @@ impl Repeat {
         }
     }
 
-    fn take(&mut self, command: &Command, inputs: &StepInputs, outputs: &StepOutputs) {
+    fn take(&mut self, command: &Command, inputs: &CommandInputs, outputs: &CommandOutputs) {
         let is_carrier = command.reads.iter().zip(&inputs.files).any(|(file, now)| file.sha256 != *now)
             || matches!(command.input, Input::Pipe(pipe) if self.changed_pipes.contains(&pipe))
             || (outputs.took_replacement && self.has_carried_words);
@@ -135,7 +138,7 @@ impl Repeat {
             if !is_carrier && origin.wrote.map_or(has_changed, |version| changed.contains(&version)) {
                 self.origins.insert(origin.index);
                 if origin.is_fed_from_outside && !outputs.took_replacement {
-                    self.unfed.insert(origin.index);
+                    self.with_unchanged_feeders.insert(origin.index);
                 }
             }
         }

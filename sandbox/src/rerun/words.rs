@@ -9,6 +9,7 @@ use samebits_model::slice::{Command, Recording, Word};
 use samebits_model::text::{escape, unescape_path};
 use samebits_model::trace::Folders;
 
+const SHORTEST_DISTINCT: usize = 4;
 const ESCAPED_NEWLINE: &str = "\\x0a";
 
 pub struct Rewriter<'a> {
@@ -115,5 +116,24 @@ fn replace_all<'t>(text: &str, pairs: impl Iterator<Item = (&'t str, &'t str)>) 
         return text.into();
     }
     let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(before);
-    searcher.map_or_else(|_| text.into(), |searcher| searcher.replace_all(text, &now))
+    let Ok(searcher) = searcher else { return text.into() };
+    let is_in_word = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_alphanumeric);
+    let mut replaced = String::new();
+    searcher.replace_all_with(text, &mut replaced, |found, old, replaced| {
+        // The `2` that nproc printed is not the one in `sha256.c`.
+        let is_chance =
+            old.len() < SHORTEST_DISTINCT && (is_in_word(found.start().wrapping_sub(1)) || is_in_word(found.end()));
+        replaced.push_str(if is_chance { old } else { now[found.pattern().as_usize()] });
+        true
+    });
+    replaced
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_short_text_is_replaced_only_as_a_word() {
+        let pairs = [("2", "1"), ("/a/b", "/c")];
+        assert_eq!(super::replace_all("-I/a/b/sha256 N=2", pairs.into_iter()), "-I/c/sha256 N=1");
+    }
 }

@@ -146,9 +146,10 @@ impl<'s> Tracer<'s> {
         Some(index)
     }
 
-    pub fn ended(&mut self, thread: pid_t, cpu_seconds: f64) {
+    pub fn ended(&mut self, thread: pid_t, cpu_seconds: f64, failed: bool) {
         for process in self.running.remove(&thread).unwrap_or_default() {
             self.trace.processes[process].cpu_seconds = cpu_seconds;
+            self.trace.processes[process].failed = failed;
         }
     }
 

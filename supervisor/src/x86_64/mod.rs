@@ -21,6 +21,8 @@ use std::rc::Rc;
 use std::{fs, mem};
 
 use libc::{c_int, pid_t};
+use samebits_model::coverage::Gap;
+use samebits_model::factor::Factor;
 
 use self::calls::Unfinished;
 use self::events::{CALL_STOP, Events};
@@ -36,7 +38,7 @@ use crate::random::{Seeds, Stream};
 use crate::sockets::Sockets;
 use crate::trace::{Pending, Tracer};
 use crate::waits::Waits;
-use crate::{Settings, clock, mtimes, program};
+use crate::{Settings, clock, cpu_model, mtimes, program};
 
 const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACESYSGOOD
@@ -120,7 +122,7 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
     loop {
         let Event { thread, status, cpu_seconds } = supervisor.events.next()?;
         if let Some(tracer) = supervisor.tracer.as_mut().filter(|_| !libc::WIFSTOPPED(status)) {
-            tracer.ended(thread, cpu_seconds);
+            tracer.ended(thread, cpu_seconds, status != 0);
         }
         if libc::WIFSTOPPED(status) {
             supervisor.stopped(thread, status);
@@ -206,6 +208,12 @@ impl Supervisor<'_> {
             siblings: before.program.children.clone(),
             ..Program::default()
         };
+        if let Some(model) = &self.settings.cpu_model {
+            cpu_model::rewrite_options(process, &program.name, &command_line, model).unwrap_or_else(|error| {
+                let (program, error) = (program.name.clone(), error.to_string());
+                self.coverage.lock().add(Gap::Unsupervised { factor: Factor::CpuModel, program, error });
+            });
+        }
         if program.name == "sleep" {
             program.siblings.last_sleep.set(clock::monotonic_now());
         } else if seed.is_first {

@@ -27,6 +27,7 @@ libscales.a: scales.c
 "#;
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn from_sign_in_through_a_live_check_to_the_differing_function_and_the_fix() {
     let (service, browser) = (Service::start(), Browser::start());
     browser.visit(&service.url);

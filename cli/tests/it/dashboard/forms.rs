@@ -15,6 +15,7 @@ fn value(browser: &Browser, id: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_recipe_is_corrected_and_files_are_uploaded_and_compared() {
     let service = Service::start();
     let (worker, browser) = (service.worker("one", &[]), Browser::signed_in(&service));
@@ -57,6 +58,7 @@ fn a_recipe_is_corrected_and_files_are_uploaded_and_compared() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_repository_is_connected_and_its_settings_survive_the_form() {
     let service = Service::start();
     let browser = Browser::signed_in(&service);

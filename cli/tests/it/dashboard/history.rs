@@ -23,6 +23,7 @@ fn regressions(service: &Service) -> Vec<[Value; 3]> {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_regression_shows_with_its_first_commit_until_it_is_waived() {
     let service = service("2");
     let forge = Forge::connect(&service, "github", false);
@@ -128,6 +129,7 @@ fn a_regression_shows_with_its_first_commit_until_it_is_waived() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn only_a_check_that_could_see_a_fault_clears_it() {
     let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
     let mut isolated = service.worker("isolated", &[]);

@@ -7,6 +7,7 @@ use crate::support::forge::Forge;
 use crate::support::recipe;
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_bisection_names_the_commit_and_an_experiment_the_cure() {
     let service = service("2");
     let forge = Forge::connect(&service, "github", false);

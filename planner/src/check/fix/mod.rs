@@ -34,6 +34,7 @@ pub struct FixSearch {
     pub fix: Option<Fix>,
     /// Why the last candidate was no good, if there is no fix.
     pub rejection: Option<String>,
+    pub is_first_verified: bool,
 }
 
 /// One factor at one origin, and the changes for it that are not yet ruled out.
@@ -71,10 +72,16 @@ pub fn search_fix<'e>(
             Some(format!("A patch was tried and is not offered, because {why}. It was: {}", candidate.summary))
         };
         match result {
-            ProofResult::Holds(evidence) => return Ok(FixSearch { fix: fix(true, evidence), rejection: None }),
+            ProofResult::Holds(evidence) => {
+                return Ok(FixSearch {
+                    fix: fix(true, evidence),
+                    rejection: None,
+                    is_first_verified: tried.is_empty(),
+                });
+            }
             ProofResult::Unproven(why) => {
                 let unproven = fix(false, format!("It is not proved, because {why}."));
-                return Ok(FixSearch { fix: search.fix.or(unproven), rejection: None });
+                return Ok(FixSearch { fix: search.fix.or(unproven), ..FixSearch::default() });
             }
             ProofResult::Harms(why) => {
                 search.rejection = rejection(&why);

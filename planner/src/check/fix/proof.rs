@@ -7,7 +7,6 @@ use samebits_fix_rules::CandidatePatch;
 use samebits_model::coverage::Gap;
 use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
-use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
 use samebits_model::slice::StepName;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Tracing, Work, Yield};
@@ -87,7 +86,7 @@ fn run_proof<'e>(
     let trials = request_all(initial_runs.toolchains.iter().zip(recipe.effective_toolchains()).map(
         |(toolchain_runs, toolchain)| {
             let spec = BuildSpec::new(tasks, toolchain, source);
-            let held = Plan { supervision: toolchain_runs.spec.held.supervision, ..spec.held.clone() };
+            let held = spec.held.supervised_like(&toolchain_runs.spec.held);
             let (command, leftovers) = (recipe.build.clone(), toolchain_runs.spec.leftovers.clone());
             let spec = BuildSpec { scope: scope.into(), command, tracing: Tracing::Hashes, held, leftovers, ..spec };
             Ok::<_, BuildStop>(Trial {
@@ -136,8 +135,11 @@ impl<'e> Trial<'_, 'e> {
         if needed <= fewest {
             return Ok((runs, 0));
         }
+        let agrees = |run: &&CompletedTask| {
+            self.tasks.result(run) == self.tasks.result(runs[0]) && run.result.coverage.gaps.is_empty()
+        };
         match self.step_runs(Pair { held: runs[0], varied: runs[1], source }, steps, fewest..needed) {
-            Ok(step_runs) if step_runs.iter().all(|run| self.tasks.result(run) == self.tasks.result(runs[0])) => {
+            Ok(step_runs) if step_runs.iter().all(agrees) => {
                 return Ok((runs, needed - fewest));
             }
             Err(SliceStop::Pending) => return Err(ProofStop::Pending),
@@ -155,15 +157,19 @@ impl<'e> Trial<'_, 'e> {
         steps: &[StepName],
         rounds: Range<u32>,
     ) -> Result<Vec<&'e CompletedTask>, SliceStop> {
-        if self.toolchain_runs.diagnosis.steps.is_none() {
-            return Err(SliceStop::Unusable("the factors were isolated with full builds".into()));
+        let ToolchainRuns { diagnosis, baseline, .. } = self.toolchain_runs;
+        if !diagnosis.steps.is_some_and(|steps| steps.slice.can_be_named) {
+            return Err(SliceStop::Unusable("the guilty steps cannot be found in the patched build".into()));
         }
         let sliced = slice::spec(self.tasks, &self.spec, pair, steps)?;
         let hosts = Hosts::new(self.tasks.state, &sliced.needs(), &pair.held.machine).preferring(pair.held.host());
         let factors = self.toolchain_runs.spec.free_factors();
-        let run = |round| {
-            sliced.run(self.tasks, &format!("steps/{round:03}"), Purpose::Fix, factors.clone(), round, hosts.clone())
-        };
+        let name = |round| format!("steps/{round:03}");
+        let missing = rounds.clone().filter(|round| self.tasks.find(&sliced.key(&name(*round))).is_none()).count();
+        if missing > remaining_budget(self.tasks, &sliced, baseline, 0) {
+            return Err(SliceStop::Unusable("the [budget] has too few runs left".into()));
+        }
+        let run = |round| sliced.run(self.tasks, &name(round), Purpose::Fix, factors.clone(), round, hosts.clone());
         Ok(request_all(rounds.map(run))?)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_model::factor::Factor;
 
-use crate::build_spec::Steps;
+use crate::build_spec::SliceRun;
 use crate::check::isolate::runner::{FactorSet, Observation};
 use crate::check_state::CompletedTask;
 use crate::diff_key::{DiffKey, DiffKeys};
@@ -28,7 +28,7 @@ pub struct Diagnosis<'e> {
     /// The host that was to make the experiments, if the held build failed there.
     pub failing_host: Option<String>,
     /// The slice that the experiments ran on.
-    pub steps: Option<Steps<'e>>,
+    pub steps: Option<SliceRun<'e>>,
     /// Why there was none.
     pub why_full_builds: Option<String>,
 }

@@ -13,7 +13,7 @@ use samebits_model::task::Purpose;
 
 use super::blame::{Diagnosis, conclude};
 use super::runner::{FactorSet, IsolationRunner, Observation};
-use super::search::Search;
+use super::search::{Clearing, Search};
 use crate::build_spec::BuildSpec;
 use crate::check_state::CompletedTask;
 use crate::diff_key::{DiffKey, DiffKeys};
@@ -38,11 +38,15 @@ pub fn diagnose<'e>(
     }
     let sliced = slice::spec(tasks, &BuildSpec { scope: "steps".into(), ..spec.clone() }, pair, &[])?;
     let is_sample = sliced.steps.is_some_and(|steps| steps.slice.omitted > 0);
-    let varied = show_differences(tasks, &sliced, pair, initial, is_sample)?;
+    let mut varied = show_differences(tasks, &sliced, pair, initial, is_sample)?;
+    // What has moved with nothing varied must be blamed on no factor.
+    if let Some(control) = slice::first_control(tasks, &sliced).filter(|run| tasks.differ(pair.held, run)) {
+        varied.insert(0, Observation::of(tasks, pair.held, control)?);
+    }
 
     let runs: Vec<_> = varied.iter().map(|seen| seen.run).collect();
     let runner = IsolationRunner::new(tasks, &sliced, pair.held, &runs, host.into());
-    let (found, is_finished) = tasks.with_progress(|| Search::run(tasks, runner, &varied));
+    let (found, is_finished) = tasks.with_progress(|| Search::run(tasks, runner, &varied, Clearing::Tested));
     let Some(mut found) = found else { return Ok(None) };
     if !is_finished {
         return Err(SliceStop::Pending);
@@ -58,21 +62,26 @@ pub fn diagnose<'e>(
 
     let blamed: FactorSet = of_builds.iter().filter_map(|diff| found.blamed.get(diff)).flatten().copied().collect();
     // A sample links varied files with held ones, which can move further sections.
-    let is_of_mixing = |diff| is_sample && found.blamed.get(diff).is_some_and(|set| set.is_subset(&blamed));
-    if let Some(diff) = of_steps.iter().find(|diff| !places.contains(location(diff)) && !is_of_mixing(diff)) {
+    let is_side_effect_of_sampling =
+        |diff| is_sample && found.blamed.get(diff).is_some_and(|set| set.is_subset(&blamed));
+    if let Some(diff) =
+        of_steps.iter().find(|diff| !places.contains(location(diff)) && !is_side_effect_of_sampling(diff))
+    {
         return unusable(format!("outside the build, the steps also changed {}", breadcrumb(location(diff))));
     }
     let blamed: FactorSet = found.blamed.values().flatten().copied().collect();
     if blamed.contains(&Factor::Host) {
         return unusable("the host matters, and it may change any step");
     } else if blamed.len() > 1 && sliced.steps.is_some_and(|steps| steps.slice.has_joined_steps) {
-        return unusable("several steps write one file, so only traces can tell their factors apart");
+        return unusable(
+            "several guilty steps write one file, and re-running them cannot tell which depends on which factor",
+        );
     }
     // The bytes may hold a value that only a step outside the sample put there.
-    let mut shown = initial
+    let mut in_bytes = initial
         .iter()
         .flat_map(|seen| seen.roots().flat_map(|root| &root.shows).filter(|factor| seen.set.contains(factor)));
-    if let Some(factor) = shown.find(|factor| is_sample && !blamed.contains(factor)) {
+    if let Some(factor) = in_bytes.find(|factor| is_sample && !blamed.contains(factor)) {
         return unusable(format!(
             "the artifacts hold the value of {factor}, which none of the sampled steps depends on"
         ));
@@ -95,8 +104,7 @@ fn ensure_no_factor_is_missed<'e>(
     step_run: &'e CompletedTask,
     blamed: &FactorSet,
 ) -> Result<(), SliceStop> {
-    let Some(compared) = tasks.compare(pair.varied, step_run)? else { return Ok(()) };
-    if blamed.contains(&Factor::Time) && DiffKey::all_in(compared.comparison).iter().all(DiffKey::is_timestamp) {
+    if !tasks.differ(pair.varied, step_run) {
         return Ok(());
     }
     if !blamed.is_disjoint(&NOT_REPEATABLE.into()) {

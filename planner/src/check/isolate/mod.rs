@@ -9,6 +9,7 @@ mod search;
 pub use self::blame::Diagnosis;
 use self::blame::conclude;
 use self::runner::{IsolationRunner, Observation};
+pub use self::search::Clearing;
 use self::search::Search;
 use crate::build_spec::BuildSpec;
 use crate::check_state::CompletedTask;
@@ -24,6 +25,7 @@ pub fn diagnose<'e>(
     source: &'e Snapshot,
     baseline: &'e CompletedTask,
     varied: &[&'e CompletedTask],
+    clearing: Clearing,
 ) -> Diagnosis<'e> {
     let Ok(initial) = request_all(varied.iter().map(|run| Observation::of(tasks, baseline, run))) else {
         return Diagnosis::default();
@@ -45,8 +47,12 @@ pub fn diagnose<'e>(
         Ok(diagnosis) => diagnosis,
         Err(SliceStop::Pending) => Some(conclude(&initial, DiffKeys::new(), &[])),
         Err(SliceStop::Unusable(why)) => {
-            let diagnosis =
-                Search::run(tasks, IsolationRunner::new(tasks, spec, baseline, varied, host.into()), &initial)?;
+            let diagnosis = Search::run(
+                tasks,
+                IsolationRunner::new(tasks, spec, baseline, varied, host.into()),
+                &initial,
+                clearing,
+            )?;
             Some(Diagnosis { why_full_builds: Some(why), ..diagnosis })
         }
     };

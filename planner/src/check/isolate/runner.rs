@@ -41,7 +41,7 @@ pub struct IsolationRunner<'l, 'e> {
 }
 
 #[derive(Clone)]
-pub struct Experiment {
+pub struct IsolationPlan {
     pub set: FactorSet,
     pub round: u32,
     pub host: String,
@@ -96,19 +96,19 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
         self.hosts.has(host)
     }
 
-    pub fn experiment(&self, set: FactorSet, round: u32) -> Experiment {
-        Experiment { set, round, host: self.host.clone() }
+    pub fn experiment(&self, set: FactorSet, round: u32) -> IsolationPlan {
+        IsolationPlan { set, round, host: self.host.clone() }
     }
 
     /// Each `attempt` is another run of the same plan.
-    pub fn observe(&mut self, experiment: &Experiment, attempt: u32) -> Result<Observation<'e>, Pending> {
+    pub fn observe(&mut self, experiment: &IsolationPlan, attempt: u32) -> Result<Observation<'e>, Pending> {
         Observation::of(self.tasks, self.reference, self.run(experiment, attempt, 1)?)
     }
 
     /// The attempts from `first` on. For a slice they are one task, and so one observation.
     pub fn observe_many(
         &mut self,
-        experiment: &Experiment,
+        experiment: &IsolationPlan,
         first: u32,
         count: u32,
     ) -> Result<Vec<Observation<'e>>, Pending> {
@@ -118,8 +118,8 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
         request_all((first..first + count).map(|attempt| self.observe(experiment, attempt)))
     }
 
-    fn run(&mut self, experiment: &Experiment, attempt: u32, repeats: u32) -> Result<&'e CompletedTask, Pending> {
-        let Experiment { set, round, host } = experiment;
+    fn run(&mut self, experiment: &IsolationPlan, attempt: u32, repeats: u32) -> Result<&'e CompletedTask, Pending> {
+        let IsolationPlan { set, round, host } = experiment;
         let varied = set - &FactorSet::from([Factor::Host]);
         let is_same = |run: &&&CompletedTask| run.host() == host && run.round() == *round && run.varied() == varied;
         if let Some(initial) = self.initial_runs.iter().find(is_same).filter(|_| attempt == 0) {

@@ -11,8 +11,8 @@
 //! blamed only in one of these ways:
 //!
 //! - The bytes are evidence for it, such as its two host names, and a run of other factors left those bytes alone.
-//! - The artifacts hold its two values, and a run of it alone gives the very bytes of the run that varied more. That also
-//!   clears the other factors, so a search with one plain cause takes one run.
+//! - The artifacts hold its two values, and a run of it alone gives the very bytes of the run that varied more. With
+//!   [`Clearing::Inferred`], that also clears the other factors.
 //! - The difference recurs in three more runs of that factor alone, while three held runs do not show it.
 //! - For `aslr`, whose values cannot be replayed, a sequential test says that it differs more often than held runs do.
 //!
@@ -28,8 +28,8 @@ use samebits_model::plan::Supervision;
 use statrs::stats_tests::{Alternative, fishers_exact};
 
 use super::blame::{Blame, Diagnosis, conclude};
-use super::runner::{Experiment, FactorSet, IsolationRunner, Observation};
-use crate::diff_key::{DiffKey, DiffKeys, hints, is_evidence_for};
+use super::runner::{FactorSet, IsolationPlan, IsolationRunner, Observation};
+use crate::diff_key::{DiffKey, DiffKeys, file_of, hints, is_evidence_for, is_vague};
 use crate::task_cache::{Pending, TaskCache, request_all};
 
 /// A fault that tosses a coin passes these repeats, with the runs before them, less than once in 100 tries.
@@ -42,7 +42,17 @@ const SIGNIFICANCE: f64 = 0.004;
 /// Keeps the sequential test's runs apart from the other attempts.
 const FIRST_SEQUENTIAL_ATTEMPT: u32 = 1000;
 
+/// How the other factors are cleared, where one factor alone gives all the bytes of a varied run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clearing {
+    /// With no further build. That misses a factor which matters only while the first is held, but the proof of a fix shows it.
+    Inferred,
+    /// By a run that varies them.
+    Tested,
+}
+
 pub struct Search<'l, 'e> {
+    clearing: Clearing,
     runner: IsolationRunner<'l, 'e>,
     known_factors: &'l [Factor],
     observations: BTreeMap<TaskId, Observation<'e>>,
@@ -58,9 +68,11 @@ impl<'l, 'e> Search<'l, 'e> {
         tasks: &'l TaskCache<'e>,
         runner: IsolationRunner<'l, 'e>,
         initial: &[Observation<'e>],
+        clearing: Clearing,
     ) -> Option<Diagnosis<'e>> {
         let baseline = runner.reference;
         let mut search = Self {
+            clearing,
             runner,
             known_factors: &tasks.state.known_factors,
             observations: BTreeMap::new(),
@@ -107,7 +119,7 @@ impl<'l, 'e> Search<'l, 'e> {
         if differing_run.run.host() != self.runner.host
             && differing_run.run.machine.controls_as_much_as(&self.runner.reference.machine)
         {
-            experiments.push(Experiment {
+            experiments.push(IsolationPlan {
                 set: FactorSet::from([Factor::Host]),
                 round: 0,
                 host: differing_run.run.host().into(),
@@ -135,7 +147,7 @@ impl<'l, 'e> Search<'l, 'e> {
 
     /// Blames what it can within the experiment's set, and returns all that the set moves.
     /// `steady` are the differences that a run of other factors has just left alone.
-    fn search(&mut self, experiment: &Experiment, steady: &DiffKeys) -> Result<DiffKeys, Pending> {
+    fn search(&mut self, experiment: &IsolationPlan, steady: &DiffKeys) -> Result<DiffKeys, Pending> {
         let seen = self.observe(experiment, 0)?;
         if experiment.set.len() <= 1 {
             return self.confirm(experiment, &seen, steady).map(|()| seen.differing);
@@ -153,7 +165,7 @@ impl<'l, 'e> Search<'l, 'e> {
         }
 
         let parts: Vec<_> =
-            split(&experiment.set, hinted).into_iter().map(|set| Experiment { set, ..experiment.clone() }).collect();
+            split(&experiment.set, hinted).into_iter().map(|set| IsolationPlan { set, ..experiment.clone() }).collect();
         let by_part = request_all(parts.iter().map(|part| self.observe(part, 0)))?;
         let is_left_alone = |diff: &&DiffKey| {
             by_part.iter().any(|part| !part.differing.contains(diff) && !part.differing.contains(&DiffKey::Failure))
@@ -173,12 +185,26 @@ impl<'l, 'e> Search<'l, 'e> {
     }
 
     /// Whether the bytes show one factor, and that factor alone gives all of them.
-    fn blame_only_cause(&mut self, experiment: &Experiment, seen: &Observation<'e>) -> Result<bool, Pending> {
+    fn blame_only_cause(&mut self, experiment: &IsolationPlan, seen: &Observation<'e>) -> Result<bool, Pending> {
         let shown: FactorSet = seen.roots().flat_map(|root| root.shows.iter().copied()).collect();
         let [cause] = Vec::from_iter(&shown & &experiment.set)[..] else { return Ok(false) };
-        let alone = self.observe(&Experiment { set: [cause].into(), ..experiment.clone() }, 0)?;
+        // A longer value moves code and data in its own file. Anything else may be a race that fell alike twice.
+        let files: Vec<_> = seen.roots().filter(|root| root.shows.contains(&cause)).map(file_of).collect();
+        let may_follow = |root: &Difference| is_vague(root) && files.contains(&file_of(root));
+        if !seen.roots().all(|root| is_evidence_for(root, cause) || may_follow(root)) {
+            return Ok(false);
+        }
+        let alone = self.observe(&IsolationPlan { set: [cause].into(), ..experiment.clone() }, 0)?;
         if alone.run.artifacts() != seen.run.artifacts() || !seen.differing.is_disjoint(&self.flaky) {
             return Ok(false);
+        }
+        if self.clearing == Clearing::Inferred {
+            self.with_one_cause.push((seen.clone(), cause));
+        } else {
+            let others = IsolationPlan { set: &experiment.set - &[cause].into(), ..experiment.clone() };
+            if !self.observe(&others, 0)?.differing.is_empty() {
+                return Ok(false);
+            }
         }
         let blame = |root: &Difference| Blame {
             diff: DiffKey::of(root),
@@ -187,15 +213,15 @@ impl<'l, 'e> Search<'l, 'e> {
             is_shown: root.shows.contains(&cause),
         };
         self.confirmed.extend(seen.roots().map(blame));
-        self.with_one_cause.push((seen.clone(), cause));
         Ok(true)
     }
 
     /// No part of the set moves the difference alone, so drop one factor at a time while it still moves.
-    fn search_joint(&mut self, experiment: &Experiment, diff: &DiffKey) -> Result<(), Pending> {
+    fn search_joint(&mut self, experiment: &IsolationPlan, diff: &DiffKey) -> Result<(), Pending> {
         let target = DiffKeys::from([diff.clone()]);
         // With addresses left to chance, a factor could seem needed by luck.
-        let mut needed = Experiment { set: &experiment.set - &FactorSet::from([Factor::Aslr]), ..experiment.clone() };
+        let mut needed =
+            IsolationPlan { set: &experiment.set - &FactorSet::from([Factor::Aslr]), ..experiment.clone() };
         if self.open(&target).is_empty()
             || !self.observe(&needed, 0)?.differing.contains(diff)
             || self.recurring(&needed, &target)?.is_empty()
@@ -203,16 +229,18 @@ impl<'l, 'e> Search<'l, 'e> {
             return Ok(());
         }
         for factor in needed.set.clone() {
-            let fewer = Experiment { set: &needed.set - &FactorSet::from([factor]), ..experiment.clone() };
+            let fewer = IsolationPlan { set: &needed.set - &FactorSet::from([factor]), ..experiment.clone() };
             if self.observe(&fewer, 0)?.differing.contains(diff) {
                 needed = fewer;
             }
         }
+        // One of these factors may move further differences alone.
         let seen = self.observe(&needed, 0)?;
+        let seen = Observation { differing: self.open(&seen.differing), ..seen };
         if needed.set.len() <= LARGEST_JOINT_SET { self.confirm(&needed, &seen, &DiffKeys::new()) } else { Ok(()) }
     }
 
-    fn confirm(&mut self, experiment: &Experiment, seen: &Observation, steady: &DiffKeys) -> Result<(), Pending> {
+    fn confirm(&mut self, experiment: &IsolationPlan, seen: &Observation, steady: &DiffKeys) -> Result<(), Pending> {
         let Some(first) = experiment.set.first() else { return Ok(()) };
         let diffs_where = |holds: &dyn Fn(&Difference, Factor) -> bool| -> DiffKeys {
             seen.roots()
@@ -280,7 +308,7 @@ impl<'l, 'e> Search<'l, 'e> {
         }
     }
 
-    fn recurring(&mut self, experiment: &Experiment, diffs: &DiffKeys) -> Result<DiffKeys, Pending> {
+    fn recurring(&mut self, experiment: &IsolationPlan, diffs: &DiffKeys) -> Result<DiffKeys, Pending> {
         // A build that breaks each time needs less proof than bytes that differ, and may cost a whole timeout.
         let repeats = if diffs.contains(&DiffKey::Failure) { 1 } else { REPEATS };
         let seen = request_all((1..=repeats).map(|attempt| self.observe(experiment, attempt)))?;
@@ -291,7 +319,7 @@ impl<'l, 'e> Search<'l, 'e> {
         self.observe(&self.runner.experiment(FactorSet::new(), 0), attempt).map(drop)
     }
 
-    fn observe(&mut self, experiment: &Experiment, attempt: u32) -> Result<Observation<'e>, Pending> {
+    fn observe(&mut self, experiment: &IsolationPlan, attempt: u32) -> Result<Observation<'e>, Pending> {
         let seen = self.runner.observe(experiment, attempt)?;
         if experiment.set.is_empty() {
             self.flaky.extend(seen.differing.clone());

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode, Stdio};
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{Mode, umask};
 use samebits_model::coverage::Coverage;
 use samebits_model::digest::Digest;
@@ -26,7 +26,7 @@ use crate::inside::{Launch, this_program};
 
 pub const SUPERVISE: &str = "supervise";
 
-pub struct StepRunner<'a> {
+pub struct CommandRunner<'a> {
     settings: &'a Settings,
     supervision: samebits_supervisor::Settings,
     umask: u32,
@@ -37,14 +37,14 @@ pub struct StepRunner<'a> {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct StepInputs {
+pub struct CommandInputs {
     /// For each of the command's `reads`.
     pub files: Vec<Digest>,
     pub piped: Vec<Digest>,
     pub replacements: Vec<Replacement>,
 }
 
-pub struct StepOutputs {
+pub struct CommandOutputs {
     /// For each of the command's `writes`.
     pub files: Vec<Digest>,
     pub piped: Option<Digest>,
@@ -55,7 +55,7 @@ pub struct StepOutputs {
 
 /// All text is escaped.
 #[derive(Serialize, Deserialize)]
-struct StepLaunch {
+struct CommandLaunch {
     executable: String,
     argv: Vec<String>,
     variables: Vec<String>,
@@ -64,7 +64,7 @@ struct StepLaunch {
     supervision: samebits_supervisor::Settings,
 }
 
-impl<'a> StepRunner<'a> {
+impl<'a> CommandRunner<'a> {
     pub fn new(settings: &'a Settings, launch: &'a Launch, recording: &'a Recording, store: Store) -> Result<Self> {
         let mut supervision = launch.supervision.clone().context("steps are re-run only under the supervisor")?;
         supervision.coverage_file = settings.output.join("step-coverage.json");
@@ -72,14 +72,14 @@ impl<'a> StepRunner<'a> {
         Ok(Self { settings, supervision, umask: launch.umask, rewriter, store, coverage: Coverage::default() })
     }
 
-    pub fn run(&mut self, command: &Command, inputs: &StepInputs) -> Result<StepOutputs> {
+    pub fn run(&mut self, command: &Command, inputs: &CommandInputs) -> Result<CommandOutputs> {
         let mut workspace = Workspace::new(&self.store, &self.rewriter, self.umask, self.settings.source_mtime);
         workspace.set_up(command, &inputs.files)?;
         let words =
             |replacements| (self.rewriter.argv(command, replacements), self.rewriter.variables(command, replacements));
         let (argv, variables) = words(&inputs.replacements);
         let took_replacement = !inputs.replacements.is_empty() && words(&[]) != (argv.clone(), variables.clone());
-        let launch = StepLaunch {
+        let launch = CommandLaunch {
             executable: self.rewriter.moved(&command.executable),
             argv,
             variables,
@@ -98,11 +98,11 @@ impl<'a> StepRunner<'a> {
             (Output::Captured(before), Some(now)) => Replacement::of(before, &escape(&fs::read(self.store.path(now))?)),
             _ => None,
         };
-        Ok(StepOutputs { files, piped: printed, replacement, took_replacement })
+        Ok(CommandOutputs { files, piped: printed, replacement, took_replacement })
     }
 
-    /// Returns what it wrote to a pipe. Its exit status is not recorded, so only its outputs tell how it went.
-    fn launch(&self, command: &Command, launch: &StepLaunch, piped: &[Digest]) -> Result<Option<Digest>> {
+    /// Returns what it wrote to a pipe.
+    fn launch(&self, command: &Command, launch: &CommandLaunch, piped: &[Digest]) -> Result<Option<Digest>> {
         let file = self.settings.output.join("step.json");
         fs::write(&file, serde_json::to_vec(launch)?)?;
         let mut process = this_program()?;
@@ -131,14 +131,17 @@ impl<'a> StepRunner<'a> {
             }
             output.map(|output| self.store.add(output.take(most_bytes))).transpose()
         });
-        child.wait()?;
+        // A writer to a pipe fails when its reader has had enough.
+        let may_fail = command.may_fail || matches!(command.output, Output::Pipe { .. });
+        let status = child.wait()?;
+        ensure!(status.success() || may_fail, "it ended with {status}");
         Ok(printed?)
     }
 }
 
 /// The process between a re-run and one of its commands. A supervisor needs a process to itself.
 pub fn supervise(file: &Path) -> Result<ExitCode> {
-    let launch: StepLaunch = serde_json::from_slice(&fs::read(file)?)?;
+    let launch: CommandLaunch = serde_json::from_slice(&fs::read(file)?)?;
     let bytes = |text: &str| OsString::from_vec(unescape(text));
     let mut argv = launch.argv.iter().map(|word| bytes(word));
     let mut command = process::Command::new(bytes(&launch.executable));
