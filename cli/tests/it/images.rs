@@ -80,6 +80,7 @@ fn an_image_that_cannot_be_used_fails_the_check_and_says_why() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn limits_hold_in_an_image() {
     let engine = Engine::new();
     engine.import("localhost/busy", BUSYBOX, &[]);

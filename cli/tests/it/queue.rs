@@ -25,6 +25,7 @@ fn release(fake_worker: &FakeWorker, lease: &Value, trouble: &str) {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn ten_thousand_runs_of_one_team_do_not_starve_two_of_another() {
     let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
     let fake_worker = FakeWorker::join(&service, "shared", &[]);
@@ -43,6 +44,7 @@ fn ten_thousand_runs_of_one_team_do_not_starve_two_of_another() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_large_check_is_not_replayed_for_each_run_and_loses_none() {
     let service = Service::start_with(&["--workers", "0", "--lease-seconds", "3600"]);
     let fake_worker = FakeWorker::join(&service, "one", &[]);

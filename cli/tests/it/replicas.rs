@@ -63,6 +63,7 @@ fn on_s3_replicas_share_one_postgres_and_one_bucket() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_finished_build_outlasts_a_server_that_is_down_for_longer_than_a_lease() {
     let (database, gate) = (folder(&[]), folder(&[]));
     let cluster = Cluster::start(database.path()).unwrap();

@@ -211,6 +211,7 @@ c.load_cert_chain('ca.pem', 'key'); s.socket = c.wrap_socket(s.socket, server_si
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_download_that_fails_for_a_passing_reason_is_tried_again_and_is_our_trouble() {
     let served = folder(&[("app/word", "fetched")]);
     shell(served.path(), "tar cf app.tar app; cd app; git init -q; git add .; git commit -qm one");

@@ -108,6 +108,7 @@ fn a_repository_is_connected_and_its_settings_survive_the_form() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn tokens_and_webhooks_are_managed() {
     let service = service("0");
     let browser = Browser::signed_in(&service);
