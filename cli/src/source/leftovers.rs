@@ -4,6 +4,7 @@
 //! A wrong guess costs a build, and a missed file can hide a fault.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -43,6 +44,9 @@ const AUTOTOOLS_FILES: [&str; 13] = [
     "ylwrap",
     "mdate-sh",
 ];
+
+/// Besides `*.lock`. A tool would make one again, but with other versions of the dependencies.
+const LOCK_FILES: [&str; 3] = ["go.sum", "package-lock.json", "pnpm-lock.yaml"];
 
 /// A name in the upload, and the file.
 type Entry<'a> = (&'a Path, &'a Path);
@@ -110,8 +114,8 @@ fn names_where<'a>(files: &[Entry<'a>], holds: impl Fn(&Entry) -> bool) -> BTree
 }
 
 fn is_shipped(name: &Path) -> bool {
-    name.extension().is_some_and(|extension| extension == "in" || extension == "am")
-        || AUTOTOOLS_FILES.iter().chain([&FILE_NAME]).any(|shipped| name.ends_with(shipped))
+    name.extension().is_some_and(|extension| ["in", "am", "lock"].map(OsStr::new).contains(&extension))
+        || AUTOTOOLS_FILES.iter().chain(&LOCK_FILES).chain([&FILE_NAME]).any(|shipped| name.ends_with(shipped))
 }
 
 fn says_generated(path: &Path) -> bool {

@@ -91,3 +91,10 @@ fn a_leftover_folder_or_one_inside_an_included_folder_hides_nothing() {
         assert_eq!(check_folder(source.path()).status, 1, "{makefile}");
     }
 }
+
+#[test]
+fn a_lock_file_stays_though_the_build_could_make_it() {
+    let build = "[ -f Cargo.lock ] || echo newest > Cargo.lock; cp Cargo.lock out";
+    let source = folder(&[("samebits.toml", &recipe(build, "")), ("Cargo.lock", "pinned\n")]);
+    assert_out(&check_folder(source.path()).report, "pinned\n");
+}
