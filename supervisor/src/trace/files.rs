@@ -41,7 +41,7 @@ impl Tracer<'_> {
             self.pipes.entry(inode(&metadata)).or_default().readers.push(process);
         }
         let path = if metadata.is_file() { target(link)? } else { return Ok(()) };
-        if !self.is_writable(path.as_bytes()) {
+        if !self.is_writable(path.as_bytes()) || is_git_index(&path) {
             return Ok(());
         }
         let keeps_bytes = metadata.len() > 0;
@@ -170,4 +170,9 @@ impl Tracer<'_> {
         }
         Ok(digest)
     }
+}
+
+/// It holds the plan's mtimes, so it differs in every run. `git describe --dirty` would seem only to pass that on.
+fn is_git_index(path: &str) -> bool {
+    path.contains("/.git/") && path.trim_end_matches(".lock").ends_with("/index")
 }
