@@ -78,13 +78,13 @@ impl Executor {
         let TaskOutput { outcome, outlines, trace, inputs, missed_git, coverage, generated } =
             match tasks::perform(&context, work) {
                 Ok(done) => done,
-                Err(TaskError::Failed(failure)) => {
-                    let is_starved = failure.exceeded.is_none() && resource_pressure::memory_kills() != kills;
-                    ensure!(!is_starved, "the machine ran out of memory, and {failure}");
-                    Outcome::Failed(failure).into()
-                }
+                Err(TaskError::Failed(failure)) => Outcome::Failed(failure).into(),
                 Err(TaskError::Trouble(trouble)) => return Err(trouble),
             };
+        if let Outcome::Failed(failure) = &outcome {
+            let is_starved = failure.exceeded.is_none() && resource_pressure::memory_kills() != kills;
+            ensure!(!is_starved, "the machine ran out of memory, and {failure}");
+        }
         // A build may ignore a failed write, so even one that ended well is no evidence.
         ensure!(!resource_pressure::is_disk_full(scratch.path()), "the worker's disk is full");
         let log = match task_io.whole_log() {

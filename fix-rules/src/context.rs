@@ -74,14 +74,16 @@ impl<'a> RuleContext<'a> {
         let on_line = in_source.map(|command| command.edit(format!("set {setting}"), 0..0, format!("{setting} ")));
         let export = format!("export {setting}");
         let in_script = self.add_line(invocation, &format!("set {setting}"), &export, Some(&export));
-        on_line.into_iter().chain(in_script).chain([in_recipe(name, value)]).collect()
+        let changes = on_line.into_iter().chain(in_script).chain([in_recipe(name, value)]);
+        changes.map(|change| Change { variable: Some((name.into(), value.into())), ..change }).collect()
     }
 
     /// As [`Self::set`], for a whole script, and giving way to a value that whoever builds has set.
     pub fn set_default(&self, invocation: &'a Invocation, name: &str, value: &str) -> Vec<Change> {
         let (shell, make) = (format!("export {name}=\"${{{name}:-{value}}}\""), format!("export {name} ?= {value}"));
         let in_script = self.add_line(invocation, &format!("set {name}"), &shell, Some(&make));
-        in_script.into_iter().chain([in_recipe(name, value)]).collect()
+        let changes = in_script.into_iter().chain([in_recipe(name, value)]);
+        changes.map(|change| Change { variable: Some((name.into(), value.into())), ..change }).collect()
     }
 
     /// Adds to variables that hold flags, and keeps what they had. `$PWD` in `flags` is the folder of the build.
@@ -110,7 +112,7 @@ impl<'a> RuleContext<'a> {
         };
         let text = if script.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         let edits = vec![Edit::Splice { file: Some(file.clone()), range: offset..offset, text }];
-        Some(Change { summary: format!("{what} in {file}"), edits })
+        Some(Change { summary: format!("{what} in {file}"), variable: None, edits })
     }
 }
 
@@ -144,6 +146,7 @@ impl Command<'_> {
         let (file, range) = (self.caller.file.clone(), self.offset + range.start..self.offset + range.end);
         Change {
             summary: format!("{what} in {}", self.caller.place()),
+            variable: None,
             edits: vec![Edit::Splice { file, range, text }],
         }
     }
@@ -155,12 +158,12 @@ impl Command<'_> {
 
 pub fn begin_build(what: &str, line: &str) -> Change {
     let edits = vec![Edit::Splice { file: None, range: 0..0, text: format!("{line}\n") }];
-    Change { summary: format!("{what} in the recipe's build"), edits }
+    Change { summary: format!("{what} in the recipe's build"), variable: None, edits }
 }
 
 fn in_recipe(name: &str, value: &str) -> Change {
     let edits = vec![Edit::Variable { name: name.into(), value: value.into() }];
-    Change { summary: format!("set {name}={value} in the recipe"), edits }
+    Change { summary: format!("set {name}={value} in the recipe"), variable: None, edits }
 }
 
 /// Shell text as it must stand in this language.

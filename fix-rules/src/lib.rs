@@ -33,6 +33,8 @@ pub struct Project<'a> {
 pub struct Change {
     /// Such as "give gzip -n in Makefile:4".
     pub summary: String,
+    /// The name and the value, if all that it does is to give the step a variable.
+    pub variable: Option<(String, String)>,
     edits: Vec<Edit>,
 }
 
@@ -61,6 +63,7 @@ impl Change {
         if !self.summary.contains(&other.summary) {
             self.summary += &format!("; {}", other.summary);
         }
+        self.variable = None;
         other.edits.retain(|edit| !self.edits.contains(edit));
         self.edits.extend(other.edits);
         self

@@ -21,6 +21,12 @@ pub struct Coverage {
     pub clock_ran: bool,
     /// All that any process asked of the system. Null without a complete trace.
     pub asked: Option<BTreeSet<Question>>,
+    /// A program started a thread, or two jobs at once.
+    #[serde(default)]
+    pub ran_in_parallel: bool,
+    /// The command line of the step that made a traced build fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_step: Option<String>,
 }
 
 /// A part of a build that was not tested.

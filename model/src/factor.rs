@@ -34,9 +34,9 @@ pub enum Factor {
     Shell,
     CpuModel,
     GitClone,
+    Inode,
     Toolchain,
     Host,
-    /// The bytes differ with everything else held.
     Scheduling,
 }
 
@@ -61,7 +61,7 @@ pub enum Control {
     Sandbox,
     /// It takes intercepting system calls.
     Supervisor,
-    /// Where, and how often, a plan runs.
+    /// Where a plan runs.
     Placement,
 }
 
@@ -104,9 +104,10 @@ impl Factor {
             Self::Shell => (Sandbox, &[], &[], Passes, "use only what POSIX defines, such as printf for `echo -e`, or name the shell"),
             Self::CpuModel => (Supervisor, &[], &[Q::Processors], Passes, "name the target processor instead of `native`"),
             Self::GitClone => (Sandbox, &["GIT_CONFIG_SYSTEM"], &[], Passes, "use the whole hash, or fix its length, as with `--short=12`"),
+            Self::Inode => (Supervisor, &[], &[Q::FileStatus], Passes, "record no inode or device number, as with cpio's `--reproducible`"),
             Self::Toolchain => (Placement, &[], &[], Passes, "record no compiler's version, and rely on nothing that the language leaves to the compiler"),
             Self::Host => (Placement, &[], &[], Passes, "use the same tools on every host, and record nothing of them"),
-            Self::Scheduling => (Placement, &[], &[], Passes, "collect the results of parallel jobs in a fixed order, not as they end"),
+            Self::Scheduling => (Supervisor, &[], &[], Passes, "collect the results of parallel jobs in a fixed order, not as they end"),
         };
         let is_entropy = matches!(self, Self::Random | Self::Aslr | Self::Heap);
         Traits { control, pinned_by, questions, if_not_varied, is_entropy, advice }
@@ -125,7 +126,7 @@ impl Factor {
             Self::Toolchain => Cause::ToolchainVersion,
             Self::Time | Self::FileOrder | Self::FileMtime | Self::Cpus | Self::Aslr | Self::Pid => return None,
             Self::Random | Self::Heap | Self::Shell | Self::CpuModel | Self::GitClone => return None,
-            Self::Host | Self::Scheduling => return None,
+            Self::Inode | Self::Host | Self::Scheduling => return None,
         })
     }
 

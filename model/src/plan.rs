@@ -11,6 +11,14 @@ use utoipa::ToSchema;
 
 use crate::factor::{Control, Factor};
 use crate::machine::Machine;
+use crate::seeds::Schedule;
+
+/// This round has the values that are too slow or too likely to fail for every build, such as a date past 2038.
+pub const FURTHER_VALUES_ROUND: u32 = 9_999;
+/// From this round on, `aslr` and `heap` are only seeds. So one sandbox can try many rounds, and a build can replay any.
+pub const FIRST_STRESS_ROUND: u32 = 10_000;
+/// In HOME. The source lies there in [`FURTHER_VALUES_ROUND`].
+pub const SOURCE_IN_HOME: &str = "feldspar";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
@@ -29,6 +37,9 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub avoids_future: bool,
     pub supervision: Supervision,
+    /// With `scheduling` varied, these jobs go last. Each is the low half of a process's identity in the trace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delayed_jobs: Vec<u32>,
 }
 
 /// How far the supervisor steps in. Less than `Full` is for a build that does not work otherwise.
@@ -68,6 +79,8 @@ pub const LOCALES: [Locale; 3] = [
     Locale { language: "et_EE.UTF-8", collation: "de_DE.UTF-8" },
 ];
 
+pub const LATIN_1_LOCALE: Locale = Locale { language: "de_DE.ISO-8859-1", collation: "de_DE.ISO-8859-1" };
+
 /// Fourteen hours ahead of UTC, eleven behind, and one whose minutes differ.
 pub const TIMEZONES: [&str; 3] = ["Pacific/Kiritimati", "Pacific/Pago_Pago", "Pacific/Chatham"];
 
@@ -78,6 +91,9 @@ const DAY: i64 = 24 * HOUR;
 const HELD_TIME_OF_DAY: i64 = 10 * HOUR + 30 * MINUTE;
 /// Enough to change the year, the month and the day.
 const MTIME_SHIFT_DAYS: i64 = 397;
+
+/// 2041-03-14 15:46:23 UTC, which a signed 32-bit time cannot hold.
+const TIME_PAST_2038: i64 = 2_246_888_783;
 
 const USERS: [User; 3] = [
     User { name: "wren", id: 1207, full_name: "Wren" },
@@ -99,7 +115,21 @@ impl Plan {
             printed_date: None,
             avoids_future: false,
             supervision,
+            delayed_jobs: Vec::new(),
         }
+    }
+
+    pub fn is_stress_round(&self) -> bool {
+        self.round >= FIRST_STRESS_ROUND
+    }
+
+    /// The kernel's addresses cannot be replayed, but they move bits that our seeds cannot, so ordinary rounds use them.
+    pub fn has_random_addresses(&self) -> bool {
+        self.varies(Factor::Aslr) && (!self.is_stress_round() || self.supervision == Supervision::Off)
+    }
+
+    fn takes_further_value(&self, factor: Factor) -> bool {
+        self.varies(factor) && self.round == FURTHER_VALUES_ROUND
     }
 
     /// This plan as far as a machine can follow it.
@@ -123,10 +153,10 @@ impl Plan {
         let is_open = |factor: &Factor| match factor {
             _ if !self.controls(*factor, machine) => true,
             Factor::Time => self.clock_runs(),
-            Factor::Aslr => self.varies(*factor),
+            Factor::Aslr => self.has_random_addresses(),
             _ => false,
         };
-        Factor::planned().filter(is_open).collect()
+        Factor::planned().filter(|factor| *factor != Factor::Scheduling).filter(is_open).collect()
     }
 
     /// The frozen time, in Unix seconds. It is later than every input, or make would remake some for ever.
@@ -153,6 +183,9 @@ impl Plan {
 
     /// The clock at the start of the run. Varied, it has another year, month, day, weekday, hour, minute and second.
     pub fn time(&self) -> i64 {
+        if self.takes_further_value(Factor::Time) {
+            return TIME_PAST_2038;
+        }
         let later = match (self.varies(Factor::Time), self.supervision) {
             (true, _) => {
                 402 * DAY + 5 * HOUR + 17 * MINUTE + 23 + i64::from(self.round) * (37 * DAY + HOUR + MINUTE + 1)
@@ -167,15 +200,6 @@ impl Plan {
     /// A varied clock runs, so that a recorded duration shows.
     pub fn clock_runs(&self) -> bool {
         self.varies(Factor::Time) || self.supervision == Supervision::RunningClock
-    }
-
-    /// Every round has a fresh one.
-    pub fn seed(&self) -> u64 {
-        if self.varies(Factor::Random) {
-            u64::from(self.round) + 1 + ((self.epoch.timestamp() as u64) << 16)
-        } else {
-            0
-        }
     }
 
     pub fn file_order(&self) -> FileOrder {
@@ -196,8 +220,11 @@ impl Plan {
         self.pick(Factor::Kernel, &kernels)
     }
 
-    pub fn build_path(&self) -> &'static str {
-        self.pick(Factor::BuildPath, &["/build/quartz", "/builds/job-4127/checkout/obsidian-tree", "/b/flint"])
+    pub fn build_path(&self) -> String {
+        if self.takes_further_value(Factor::BuildPath) {
+            return format!("{}/{SOURCE_IN_HOME}", self.home());
+        }
+        self.pick(Factor::BuildPath, &["/build/quartz", "/builds/job-4127/checkout/obsidian-tree", "/b/flint"]).into()
     }
 
     pub fn home(&self) -> &'static str {
@@ -217,7 +244,7 @@ impl Plan {
     }
 
     pub fn locale(&self) -> Locale {
-        self.pick(Factor::Locale, &LOCALES)
+        if self.takes_further_value(Factor::Locale) { LATIN_1_LOCALE } else { self.pick(Factor::Locale, &LOCALES) }
     }
 
     pub fn timezone(&self) -> &'static str {
@@ -270,6 +297,11 @@ impl Plan {
         self.pick(Factor::CpuModel, &[None, Some("nocona")])
     }
 
+    /// The minor number of the device that holds the build's files. It also seeds their inode numbers.
+    pub fn device(&self) -> u8 {
+        self.pick(Factor::Inode, &[17, 83, 201])
+    }
+
     /// The mtime of every source file, in Unix seconds. It is always past, or make would rebuild for ever.
     pub fn file_mtime(&self) -> i64 {
         let held = self.held_time() - 2;
@@ -291,10 +323,13 @@ impl Plan {
         }
     }
 
-    /// How many of the machine's processors the build sees. Most rounds leave it two or more, or no race could show.
+    /// How many of the machine's processors the build sees. A build that starts a job for each must stay quick.
     pub fn cpus(&self, available: u32) -> u32 {
+        if self.takes_further_value(Factor::Cpus) {
+            return 1;
+        }
         let some = available.div_ceil(2).max(2).min(available);
-        self.pick(Factor::Cpus, &[available, 1, some, some, some])
+        self.pick(Factor::Cpus, &[available, available.saturating_sub(1).max(1), some, some, some])
     }
 
     /// How many process ids are used up before the build starts.
@@ -312,12 +347,13 @@ impl Plan {
             // Last, because it doubles gcc's page faults: its pools take and return blocks of just this size.
             Some("glibc.malloc.perturb=165:glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=65536"),
         ];
-        self.pick(Factor::Heap, &tunables)
+        self.pick(Factor::Heap, &tunables).filter(|_| !self.is_stress_round())
     }
 
     /// The factor's value for a report.
     pub fn describe(&self, factor: Factor, machine: &Machine) -> String {
         let date = |seconds| DateTime::from_timestamp(seconds, 0).unwrap_or_default().to_string();
+        let seeds = self.seeds();
         match factor {
             Factor::Locale if self.varies(factor) => {
                 format!("{}, sorted as {}", self.locale().language, self.locale().collation)
@@ -329,10 +365,25 @@ impl Plan {
             Factor::FileMtime => date(self.file_mtime()),
             Factor::Time => format!("{}, {}", date(self.time()), if self.clock_runs() { "running" } else { "frozen" }),
             Factor::FileOrder => format!("{:?}", self.file_order()).to_lowercase(),
-            Factor::Random => format!("seed {}", self.seed()),
-            Factor::Aslr => if self.varies(factor) { "on" } else { "off" }.into(),
+            Factor::Random => format!("seed {}", seeds.random),
+            Factor::Aslr => match seeds.addresses {
+                Some(seed) => format!("seed {seed}"),
+                None => if self.varies(factor) { "on" } else { "off" }.into(),
+            },
             Factor::Pid => format!("offset by {}", self.pid_offset()),
-            Factor::Heap => self.heap_tunables().unwrap_or("default").into(),
+            Factor::Heap => match (seeds.heap, self.heap_tunables()) {
+                (Some(seed), Some(tunables)) => format!("shuffled by seed {seed}, with {tunables}"),
+                (Some(seed), None) => format!("shuffled by seed {seed}"),
+                (None, _) => "default".into(),
+            },
+            Factor::Inode => format!("device {}, with its own numbers", self.device()),
+            Factor::Scheduling => match seeds.schedule {
+                None => "the kernel's order".into(),
+                Some(Schedule::NewestFirst) => "newest first".into(),
+                Some(Schedule::OldestFirst) => "oldest first".into(),
+                Some(Schedule::Shuffled(seed)) => format!("shuffled by seed {seed}"),
+                Some(Schedule::Delaying(_)) => "racing jobs in the other order".into(),
+            },
             Factor::Shell => if self.varies(factor) { "the other of bash and dash" } else { "the system's" }.into(),
             Factor::CpuModel => self.cpu_model().unwrap_or("the machine's").into(),
             Factor::GitClone => format!("short hashes of {} digits", self.short_hash_digits()),
@@ -348,7 +399,7 @@ impl Plan {
             Factor::Kernel => vec![self.kernel().0.into(), self.kernel().1.into()],
             Factor::Timezone => vec![self.timezone().into()],
             Factor::Locale => vec![self.locale().language.into()],
-            Factor::BuildPath => vec![self.build_path().into()],
+            Factor::BuildPath => vec![self.build_path()],
             Factor::Home => vec![self.home().into()],
             Factor::Tmpdir => vec![self.tmpdir().into()],
             Factor::User => vec![self.user().name.into(), self.user().id.to_string(), self.user().full_name.into()],
@@ -359,13 +410,14 @@ impl Plan {
             Factor::Cpus => vec![self.cpus(machine.cpus).to_string()],
             Factor::Pid => vec![(self.pid_offset() + 3).to_string()],
             Factor::FileOrder | Factor::Aslr | Factor::Random | Factor::Heap => Vec::new(),
-            Factor::Shell | Factor::CpuModel | Factor::GitClone => Vec::new(),
+            Factor::Shell | Factor::CpuModel | Factor::GitClone | Factor::Inode => Vec::new(),
             Factor::Toolchain | Factor::Host | Factor::Scheduling => Vec::new(),
         }
     }
 
     fn pick<T: Copy>(&self, factor: Factor, values: &[T]) -> T {
-        if self.varies(factor) { values[1 + self.round as usize % (values.len() - 1)] } else { values[0] }
+        let round = if self.round == FURTHER_VALUES_ROUND { 1 } else { self.round as usize };
+        if self.varies(factor) { values[1 + round % (values.len() - 1)] } else { values[0] }
     }
 }
 
@@ -383,7 +435,7 @@ mod tests {
     #[test]
     fn varying_one_factor_changes_its_value_and_no_other() {
         let (held, machine) = (plan(&[], 0), Machine { cpus: 4, ..Machine::default() });
-        for round in 0..8 {
+        for round in (0..8).chain([FURTHER_VALUES_ROUND]) {
             for varied in Factor::planned() {
                 let changed = |factor: &Factor| {
                     plan(&[varied], round).describe(*factor, &machine) != held.describe(*factor, &machine)
@@ -401,6 +453,12 @@ mod tests {
             followed.map(|plan| (plan.cpus(2), plan.varies(Factor::Cpus))),
             [(1, true), (2, false), (2, false), (2, false), (1, true)]
         );
+    }
+
+    #[test]
+    fn only_the_further_values_leave_a_large_machine_one_processor() {
+        let seen = [0, 1, 2, 3, FURTHER_VALUES_ROUND].map(|round| plan(&[Factor::Cpus], round).cpus(32));
+        assert_eq!(seen, [31, 16, 16, 16, 1]);
     }
 
     #[test]

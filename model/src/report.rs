@@ -15,8 +15,10 @@ use crate::fix::Fix;
 use crate::ids::{CheckId, TaskId};
 use crate::image::Image;
 use crate::plan::Plan;
+use crate::race::Race;
 use crate::section::Place;
 use crate::step::Step;
+use crate::stress::StressedStep;
 use crate::study::{BisectionReport, ExperimentReport};
 use crate::task::{Failure, Purpose};
 
@@ -47,6 +49,12 @@ pub struct Report {
     /// The times that a few steps were run again alone. They count for no verdict.
     #[serde(default)]
     pub step_runs: Vec<StepRun>,
+    /// The steps that were repeated under fresh seeds, after the full builds had agreed.
+    #[serde(default)]
+    pub stressed_steps: Vec<StressedStep>,
+    /// Where `scheduling` matters, the jobs that reached a file in one order in the baseline and in the other in a run that differed.
+    #[serde(default)]
+    pub races: Vec<Race>,
     /// For each toolchain, how often its varied runs differed.
     #[serde(default)]
     pub rates: Vec<Rate>,
@@ -300,6 +308,8 @@ impl Report {
             shortfall: None,
             runs: Vec::new(),
             step_runs: Vec::new(),
+            stressed_steps: Vec::new(),
+            races: Vec::new(),
             rates: Vec::new(),
             factors: BTreeMap::new(),
             differences: Vec::new(),

@@ -54,6 +54,9 @@ pub struct Rerun {
     /// Those of the recorded run. The ones that the slice does not make stay as they are.
     pub artifacts: Vec<Artifact>,
     pub repeats: Repeats,
+    /// The name and the value of a variable that a draft fix gives every step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variable: Option<(String, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

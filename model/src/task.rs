@@ -18,9 +18,11 @@ use crate::image::{Image, System};
 use crate::limits;
 use crate::machine::Machine;
 use crate::plan::Plan;
+use crate::race::TracedRace;
 use crate::recipe::{Origin, Timeout, Variables};
 use crate::slice::{Rerun, RerunTally, Slice, StepName};
 use crate::step::Origins;
+use crate::stress::{StepTally, StressSet};
 use crate::study::Commit;
 
 const NAMED_PROGRAMS_BYTES: usize = 60;
@@ -100,6 +102,25 @@ pub enum Work {
         script: Script,
         purpose: Purpose,
         rerun: Rerun,
+    },
+    /// Finds the parallel jobs that share a file on its way to these artifacts.
+    FindRaces {
+        #[serde(flatten)]
+        pair: TracedPair,
+        artifacts: Vec<String>,
+    },
+    /// Chooses the steps for stress runs, from two runs with the same artifacts.
+    ChooseSteps {
+        #[serde(flatten)]
+        pair: TracedPair,
+        inputs: Digest,
+        artifacts: Vec<Artifact>,
+    },
+    /// Repeats each of those steps for this long: from a stress round on, or else once under the script's plan.
+    Stress {
+        script: Script,
+        archive: Digest,
+        seconds: f64,
     },
     /// Turns a snapshot of the source into one with a patch applied.
     Patch {
@@ -278,6 +299,14 @@ pub enum Outcome {
         artifacts: Vec<Artifact>,
         tally: RerunTally,
     },
+    FoundRaces {
+        races: Vec<TracedRace>,
+    },
+    ChoseSteps(StressSet),
+    /// One tally for each step of the set.
+    Stressed {
+        tallies: Vec<StepTally>,
+    },
     Audited {
         losses: Vec<String>,
     },
@@ -367,7 +396,15 @@ impl Work {
 
     pub fn image(&self) -> Option<&Image> {
         match self {
-            Self::Prepare { script } | Self::Build { script, .. } | Self::Rerun { script, .. } => script.image.as_ref(),
+            Self::Prepare { script } => script.image.as_ref(),
+            _ => self.build_script()?.image.as_ref(),
+        }
+    }
+
+    /// For work that runs the build, or some of its steps.
+    pub fn build_script(&self) -> Option<&Script> {
+        match self {
+            Self::Build { script, .. } | Self::Rerun { script, .. } | Self::Stress { script, .. } => Some(script),
             _ => None,
         }
     }
@@ -391,6 +428,9 @@ impl Work {
                 matches!(self, Self::Rerun { rerun, .. } if rerun.artifacts.len() == artifacts.len())
                     && tally.differing <= tally.repeats
             }
+            Outcome::FoundRaces { .. } => matches!(self, Self::FindRaces { .. }),
+            Outcome::ChoseSteps(_) => matches!(self, Self::ChooseSteps { .. }),
+            Outcome::Stressed { .. } => matches!(self, Self::Stress { .. }),
             Outcome::Audited { .. } => matches!(self, Self::Audit { .. }),
             Outcome::Listed { commits } => matches!(self, Self::History { .. }) && commits.len() <= limits::COMMITS + 1,
             Outcome::Failed(_) => !matches!(self, Self::Compare { .. }),
@@ -409,6 +449,9 @@ impl Work {
             Self::Retrace { pair, .. } => vec![pair.traces[0], pair.traces[1], pair.source],
             Self::Slice { pair, inputs, .. } => vec![pair.traces[0], pair.traces[1], pair.source, *inputs],
             Self::Rerun { script, rerun, .. } => vec![script.snapshot, rerun.archive],
+            Self::FindRaces { pair, .. } => pair.traces.into(),
+            Self::ChooseSteps { pair, inputs, .. } => vec![pair.traces[0], pair.traces[1], *inputs],
+            Self::Stress { script, archive, .. } => vec![script.snapshot, *archive],
             Self::Patch { snapshot, .. } => vec![*snapshot],
             Self::Resolve { .. } => Vec::new(),
             Self::Audit { originals, patched } => {
@@ -430,6 +473,7 @@ impl TaskResult {
         let made = match &self.outcome {
             Outcome::Snapshot(snapshot) => vec![snapshot.sha256],
             Outcome::Sliced(slice) => vec![slice.archive],
+            Outcome::ChoseSteps(set) => vec![set.archive],
             Outcome::Built { artifacts } | Outcome::Reran { artifacts, .. } => contents(artifacts.iter()),
             _ => Vec::new(),
         };
@@ -467,6 +511,12 @@ impl fmt::Display for Work {
             Self::Compare { .. } => f.write_str("compare two results"),
             Self::Retrace { .. } => f.write_str("match the traces of two runs"),
             Self::Slice { .. } => f.write_str("cut the differing steps out of the build"),
+            Self::FindRaces { .. } => f.write_str("look for races in two traces"),
+            Self::ChooseSteps { .. } => f.write_str("choose steps to repeat"),
+            Self::Stress { script, .. } if script.plan.is_stress_round() => {
+                write!(f, "repeat steps under fresh seeds ({})", script.toolchain)
+            }
+            Self::Stress { script, .. } => write!(f, "repeat steps under further values ({})", script.toolchain),
             Self::Patch { .. } => f.write_str("apply a patch"),
             Self::Audit { .. } => f.write_str("see that the fix loses nothing"),
             Self::Checkout { rev, .. } => write!(f, "check out {rev}"),

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::programs::is_shell;
 use crate::step::Question;
 
 /// In the folder that a traced run leaves. Kept contents lie beside it, each under its hash.
@@ -67,6 +68,15 @@ pub struct Trace {
     pub kept: Vec<(Digest, u64)>,
     #[serde(default)]
     pub source_mtime: i64,
+    /// The last few times that a process looked in vain for a file which the build made later.
+    #[serde(default)]
+    pub misses: Vec<Miss>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Miss {
+    pub path: String,
+    pub process: usize,
 }
 
 /// One program, from its exec on, with its threads and the forks that run no other program.
@@ -75,6 +85,8 @@ pub struct Trace {
 pub struct Process {
     pub parent: Option<usize>,
     pub started: Seq,
+    /// `None` if it outlived the build.
+    pub ended: Option<Seq>,
     pub argv: Vec<String>,
     pub executable: String,
     pub environment: usize,
@@ -119,6 +131,9 @@ pub struct FileState {
     pub continues: Option<usize>,
     #[serde(default)]
     pub status: FileStatus,
+    /// The process whose contents were overwritten by these.
+    #[serde(default)]
+    pub overwrote: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -167,6 +182,11 @@ pub struct Bytes {
 }
 
 impl Process {
+    /// The half of its identity that plans hold. JSON readers would round the whole.
+    pub fn short_identity(&self) -> u32 {
+        self.identity as u32
+    }
+
     /// As it was called, which for `cc` or `python3` says more than the file that the links lead to.
     pub fn program(&self) -> &str {
         let called = self.argv.first().filter(|name| !name.is_empty()).unwrap_or(&self.executable);
@@ -190,6 +210,26 @@ impl Trace {
         self.environments[process.environment].iter().map(|variable| self.variables[*variable].as_str())
     }
 
+    /// The process, and then its ancestors.
+    pub fn lineage(&self, process: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(process), |process| self.processes[*process].parent)
+    }
+
+    /// The process that made the build fail: the last child that failed, then that one's, and so on.
+    pub fn failed_step(&self) -> Option<usize> {
+        let mut current = 0;
+        loop {
+            let process = self.processes.get(current).filter(|process| process.failed)?;
+            // make goes on to end its other jobs. A script that goes on has put up with the failure.
+            let counts = |child: &Process| child.failed || is_shell(process.program());
+            let children = self.processes.iter().enumerate().filter(|(_, child)| child.parent == Some(current));
+            match children.filter(|(_, child)| counts(child)).max_by_key(|(_, child)| child.ended) {
+                Some((index, child)) if child.failed => current = index,
+                _ => return Some(current),
+            }
+        }
+    }
+
     /// A build can tamper with its own trace, so every index is checked before any is followed.
     pub fn is_sound(&self) -> bool {
         let is_known = |write_event: &WriteEvent| write_event.process < self.processes.len();
@@ -204,6 +244,8 @@ impl Trace {
             && self.files.iter().flat_map(|file| &file.writers).chain(self.pipes.iter().flatten()).all(is_known)
             && self.files.iter().enumerate().all(|(index, file)| file.continues < Some(index))
             && self.entries.iter().filter_map(|entry| entry.maker).all(|maker| maker < self.processes.len())
+            && self.files.iter().filter_map(|file| file.overwrote).all(|writer| writer < self.processes.len())
+            && self.misses.iter().all(|miss| miss.process < self.processes.len())
             && self.left.values().all(|file| *file < self.files.len())
     }
 }

@@ -34,6 +34,8 @@ pub struct BuildSpec<'e> {
     pub allowing_hosts: Vec<String>,
     /// If set, a run is a step run, and no full build.
     pub steps: Option<SliceRun<'e>>,
+    /// What a draft fix gives those steps.
+    pub step_variable: Option<(String, String)>,
 }
 
 /// A slice of a held run, and how often one task runs it.
@@ -97,6 +99,7 @@ impl<'e> BuildSpec<'e> {
             image: None,
             allowing_hosts: Vec::new(),
             steps: None,
+            step_variable: None,
         }
     }
 
@@ -207,15 +210,11 @@ impl<'e> BuildSpec<'e> {
     ) -> Result<&'e CompletedTask, Pending> {
         tasks.request(self.key(name), || {
             let script = self.script(&self.command, Plan { varied, round, ..self.held.clone() });
-            let mut needs = self.needs();
-            if hosts.iter().any(|host| needs.hosts.is_empty() || needs.hosts.contains(host)) {
-                needs.hosts = hosts;
-            }
             let work = match self.steps {
-                Some(steps) => steps.work(script, purpose),
+                Some(steps) => steps.work(script, purpose, self.step_variable.clone()),
                 None => Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() },
             };
-            (needs, work)
+            (self.needs_on(hosts), work)
         })
     }
 
@@ -234,6 +233,13 @@ impl<'e> BuildSpec<'e> {
 
     pub fn needs(&self) -> Needs {
         Needs { labels: self.toolchain.labels(), hosts: self.allowing_hosts.clone(), network: self.recipe.network }
+    }
+
+    /// On these hosts, if any of them will do.
+    pub fn needs_on(&self, hosts: Vec<String>) -> Needs {
+        let needs = self.needs();
+        let will_do = hosts.iter().any(|host| needs.hosts.is_empty() || needs.hosts.contains(host));
+        if will_do { Needs { hosts, ..needs } } else { needs }
     }
 
     /// The factors that the recipe neither skips nor pins.
@@ -281,7 +287,7 @@ impl SliceRun<'_> {
         (self.slice.cpu_seconds / self.slice.build_cpu_seconds.max(f64::EPSILON)).clamp(0.0, 1.0)
     }
 
-    fn work(&self, script: Script, purpose: Purpose) -> Work {
+    fn work(&self, script: Script, purpose: Purpose, variable: Option<(String, String)>) -> Work {
         let (Repeats::Exactly(repeats) | Repeats::UntilDifferent { at_most: repeats }) = self.repeats;
         // A step that waits for something which the slice lacks must not take the recipe's whole timeout.
         let patience = 5.0 * self.held.result.seconds * (self.share() * f64::from(repeats)).max(1.0) + 30.0;
@@ -291,6 +297,7 @@ impl SliceRun<'_> {
             programs: self.slice.programs.clone(),
             artifacts: self.held.artifacts().unwrap_or_default().to_vec(),
             repeats: self.repeats,
+            variable,
         };
         let script = Script { timeout, tracing: Tracing::Off, compiled_by_prepare: Vec::new(), ..script };
         Work::Rerun { script, purpose, rerun }

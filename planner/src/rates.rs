@@ -1,9 +1,10 @@
-//! How often a fault shows, and what a run of equal builds rules out.
+//! How often a fault shows.
 
 use samebits_model::report::Rate;
 use statrs::distribution::{Beta, ContinuousCDF};
 
 use crate::check::initial_runs::ToolchainRuns;
+use crate::check::stress::is_confirming;
 use crate::task_cache::TaskCache;
 
 /// The runs, with the baseline, that catch a fault of this rate with this confidence.
@@ -13,7 +14,8 @@ pub fn runs_to_catch(rate: f64, confidence: f64) -> u32 {
 
 /// Only the initial runs count, because a diagnosis chooses its runs by what it has seen.
 pub(crate) fn of(tasks: &TaskCache, toolchain_runs: &ToolchainRuns) -> Option<Rate> {
-    let built: Vec<_> = toolchain_runs.varied.iter().filter(|run| tasks.result(run).is_some()).collect();
+    let built: Vec<_> =
+        toolchain_runs.varied.iter().filter(|run| tasks.result(run).is_some() && !is_confirming(run)).collect();
     let (runs, differing) =
         (built.len() as u32, built.iter().filter(|run| tasks.differ(toolchain_runs.baseline, run)).count() as u32);
     let mut by_result: Vec<_> =
@@ -44,16 +46,6 @@ pub(crate) fn how_often(rates: &[Rate]) -> String {
         )
     };
     rates.iter().filter(|rate| (1..rate.runs).contains(&rate.differing)).map(sentence).collect()
-}
-
-/// The rate at which a fault would have shown, with 95% confidence, in the toolchain with the fewest runs.
-pub(crate) fn ruled_out(rates: &[Rate]) -> String {
-    let runs = rates.iter().map(|rate| rate.runs).min().unwrap_or(1);
-    let percent = (100.0 * (1.0 - 0.05f64.powf(1.0 / f64::from(runs))) - 1e-9).ceil();
-    if runs == 1 {
-        return "That is too few to rule out a fault that shows only sometimes; `--rate 0.05` looks harder.".into();
-    }
-    format!("That rules out a fault that shows in more than {percent:.0}% of builds, with 95% confidence.")
 }
 
 /// Clopper and Pearson's.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::iter::successors;
 use std::rc::Rc;
 
+use samebits_model::programs::is_shell;
 use samebits_model::step::{Caller, Language};
 use samebits_model::trace::{Process, Trace};
 
 use crate::line::{self, Wanted};
 use crate::relative;
 
-const SHELLS: [&str; 7] = ["sh", "dash", "bash", "ash", "ksh", "mksh", "zsh"];
 const INTERPRETERS: [&str; 8] = ["awk", "env", "lua", "node", "perl", "python", "ruby", "tclsh"];
 const MAKES: [&str; 3] = ["make", "gmake", "bmake"];
 /// make also reads a dependency file for each object.
@@ -86,7 +86,7 @@ pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scr
 fn spellings(process: &Process) -> impl Iterator<Item = (&str, &[String])> {
     let argv = &process.argv;
     let program = process.program().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    let is_interpreter = SHELLS.contains(&program) || INTERPRETERS.contains(&program);
+    let is_interpreter = is_shell(program) || INTERPRETERS.contains(&program);
     let is_script = move |index: &usize| is_interpreter && argv[0].starts_with('/') && argv[*index].contains('/');
     let script =
         (1..argv.len().min(3)).find(is_script).map(|index| (line::base_name(&argv[index]), &argv[index + 1..]));
@@ -95,13 +95,12 @@ fn spellings(process: &Process) -> impl Iterator<Item = (&str, &[String])> {
 
 fn is_inline_shell(process: &Process) -> bool {
     let is_c = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
-    SHELLS.contains(&process.program())
-        && process.argv.iter().skip(1).take_while(|word| word.starts_with('-')).any(is_c)
+    is_shell(process.program()) && process.argv.iter().skip(1).take_while(|word| word.starts_with('-')).any(is_c)
 }
 
 /// A script or Makefile comes before those that it includes.
 fn files_run_by<'t>(trace: &'t Trace, process: &Process) -> Vec<&'t str> {
-    if !MAKES.contains(&process.program()) && (!SHELLS.contains(&process.program()) || is_inline_shell(process)) {
+    if !MAKES.contains(&process.program()) && (!is_shell(process.program()) || is_inline_shell(process)) {
         return Vec::new();
     }
     let files = process.reads.iter().filter(|read| !read.is_standard_input).map(|read| &trace.files[read.file]);

@@ -76,10 +76,19 @@ fn follow(trace: &Trace, is_start: impl Fn(&Process, &Path) -> bool) -> Vec<Stri
 
 /// The files that the run started with and that can have gone into these artifacts, named as in [`Trace::left`].
 pub fn inputs_of(trace: &Trace, artifacts: &[String]) -> BTreeSet<String> {
-    let writers = |file: usize| trace.writers(&trace.files[file]).into_iter().map(|write_event| write_event.process);
-    let mut pending: Vec<_> =
-        artifacts.iter().filter_map(|path| trace.left.get(path)).flat_map(|file| writers(*file)).collect();
-    let (mut seen, mut inputs) = (BTreeSet::new(), BTreeSet::new());
+    let reads =
+        contributors(trace, last_writers(trace, artifacts)).into_iter().flat_map(|index| &trace.processes[index].reads);
+    let files = reads.map(|read| &trace.files[read.file]).filter(|file| !file.is_generated());
+    files.filter_map(|file| name(trace, &file.path)).collect()
+}
+
+pub fn last_writers(trace: &Trace, artifacts: &[String]) -> Vec<usize> {
+    artifacts.iter().filter_map(|path| trace.left.get(path)).flat_map(|file| writers(trace, *file)).collect()
+}
+
+/// These processes, and all that can have had a part in what they did.
+pub fn contributors(trace: &Trace, mut pending: Vec<usize>) -> BTreeSet<usize> {
+    let mut seen = BTreeSet::new();
     while let Some(index) = pending.pop() {
         if !seen.insert(index) {
             continue;
@@ -90,14 +99,13 @@ pub fn inputs_of(trace: &Trace, artifacts: &[String]) -> BTreeSet<String> {
         pending.extend(
             piped_in.iter().chain(captured).flat_map(|pipe| &trace.pipes[*pipe]).map(|write_event| write_event.process),
         );
-        for read in reads {
-            match &trace.files[read.file] {
-                file if file.is_generated() => pending.extend(writers(read.file)),
-                file => inputs.extend(name(trace, &file.path)),
-            }
-        }
+        pending.extend(reads.iter().flat_map(|read| writers(trace, read.file)));
     }
-    inputs
+    seen
+}
+
+pub fn writers(trace: &Trace, version: usize) -> impl Iterator<Item = usize> {
+    trace.writers(&trace.files[version]).into_iter().map(|write_event| write_event.process)
 }
 
 fn name(trace: &Trace, path: &str) -> Option<String> {

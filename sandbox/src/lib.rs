@@ -23,11 +23,9 @@ mod task_io;
 mod terminal;
 pub mod tree;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -37,7 +35,6 @@ use nix::unistd::{Pid, Uid};
 use samebits_model::factor::Factor;
 use samebits_model::plan::{Plan, Supervision};
 use samebits_model::recipe::Variables;
-use samebits_model::slice::Repeats;
 use samebits_model::task::Tracing;
 
 use self::allowlist::MountAllowlist;
@@ -50,6 +47,7 @@ use self::locales::Locales;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
+pub use self::rerun::Rerun;
 pub use self::secrets::Secrets;
 pub use self::settings::Settings;
 pub use self::supervision::TRACE_FOLDER;
@@ -71,7 +69,6 @@ pub struct Sandbox {
     network: NetworkPolicy,
     limits: Limits,
     cpus: Vec<usize>,
-    next_cpu: AtomicUsize,
     pub locales: Result<Locales, String>,
     pub can_hold_aslr: bool,
 }
@@ -87,8 +84,8 @@ pub struct Job {
     /// It reads our standard input.
     pub is_interactive: bool,
     pub tracing: Tracing,
-    /// Runs the slice in [`TRACE_FOLDER`] this often, in place of `argv`.
-    pub rerun: Option<Repeats>,
+    /// Runs the recorded steps in [`TRACE_FOLDER`], in place of `argv`.
+    pub rerun: Option<Rerun>,
     /// Its system, in place of this machine's.
     pub image: Option<Arc<Root>>,
     /// The operator's limits apply. Our own subprocesses have limits of their own.
@@ -108,7 +105,6 @@ impl Sandbox {
             network: settings.network.clone(),
             limits: settings.limits.or(share),
             cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
-            next_cpu: AtomicUsize::new(std::process::id() as usize),
             locales: Locales::new(&settings.cache).map_err(|error| format!("{error:#}")),
             can_hold_aslr: inside::can_hold_aslr(),
         })
@@ -119,8 +115,8 @@ impl Sandbox {
     }
 
     pub fn run(&self, dirs: &JobDirs, job: &Job, task_io: &TaskIo) -> Result<Exit> {
-        let (cpus, limits) =
-            (self.choose_cpus(&job.plan), if job.is_limited { self.limits } else { Limits::default() });
+        let cpus = &self.cpus[..job.plan.cpus(self.cpu_count()) as usize];
+        let limits = if job.is_limited { self.limits } else { Limits::default() };
         let network = match &self.network {
             NetworkPolicy::Public { allowed } if job.network && self.isolate => Some(Network::open(allowed)?),
             _ => None,
@@ -128,7 +124,7 @@ impl Sandbox {
         let mut command = if self.isolate {
             let mut command =
                 network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
-            command.args(mounts::arguments(self, dirs, job, &cpus)?);
+            command.args(mounts::arguments(self, dirs, job, cpus)?);
             command.args(job.image.iter().flat_map(|image| &image.runtime.launcher)).arg(PROGRAM_INSIDE);
             command
         } else {
@@ -142,19 +138,20 @@ impl Sandbox {
             env: environment::variables(self, job, &folders),
             folder: folders.source.join(job.subdir.as_deref().unwrap_or_default()),
             umask: job.plan.umask(),
-            cpus,
+            // The supervisor hides the other processors, and leaves them in use.
+            cpus: if job.plan.supervision == Supervision::Off { cpus.to_vec() } else { self.cpus.clone() },
             // Outside a user namespace, the kernel would count all of this user's processes.
             process_ceiling: limits.process_ceiling().filter(|_| self.isolate),
-            supervision: supervision::settings(job, &folders, limits),
-            rerun: job.rerun.map(|repeats| rerun::Settings {
-                repeats,
+            supervision: supervision::settings(job, &folders, limits, cpus),
+            rerun: job.rerun.clone().map(|kind| rerun::Settings {
+                kind,
                 folders: supervision::folders(job, &folders),
                 output: folders.var_tmp.join(TRACE_FOLDER),
-                source_mtime: job.plan.file_mtime(),
+                plan: job.plan.clone(),
             }),
             input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
             swaps_shell: job.plan.varies(Factor::Shell),
-            hold_aslr: self.can_hold_aslr && !job.plan.varies(Factor::Aslr),
+            hold_aslr: self.can_hold_aslr && !job.plan.has_random_addresses(),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };
         process::run_and_watch(command, &launch, job.timeout, |root| Watch::start(&limits, root, dirs.root()), task_io)
@@ -182,14 +179,6 @@ impl Sandbox {
 
     pub fn cpu_count(&self) -> u32 {
         self.cpus.len() as u32
-    }
-
-    /// Runs that get few processors take turns at which, so that they do not all crowd onto the first.
-    fn choose_cpus(&self, plan: &Plan) -> Vec<usize> {
-        let count = plan.cpus(self.cpu_count()) as usize;
-        let first = self.next_cpu.fetch_add(count, Ordering::Relaxed) % self.cpus.len();
-        let chosen: BTreeSet<_> = self.cpus.iter().cycle().skip(first).take(count).copied().collect();
-        chosen.into_iter().collect()
     }
 }
 

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use samebits_model::digest::Digest;
-use samebits_model::plan::LOCALES;
+use samebits_model::plan::{LATIN_1_LOCALE, LOCALES};
 use walkdir::WalkDir;
 
 use crate::tree;
@@ -54,7 +54,8 @@ fn compile(cache: &Path) -> Result<PathBuf> {
         return cached(cache, "locales-none", |_| Ok(()));
     }
     let version = Command::new("localedef").arg("--version").env("LC_ALL", "C").output().context(NOT_INSTALLED)?.stdout;
-    let names: BTreeSet<_> = LOCALES[1..].iter().flat_map(|locale| [locale.language, locale.collation]).collect();
+    let names: BTreeSet<_> =
+        LOCALES[1..].iter().chain([&LATIN_1_LOCALE]).flat_map(|locale| [locale.language, locale.collation]).collect();
     cached(cache, &format!("locales-{}", Digest::of(format!("{version:?}{names:?}")).short()), |draft| {
         for name in &names {
             let (language, charset) = name.split_once('.').context("a locale names no character set")?;

@@ -7,12 +7,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use samebits_model::plan::{LOCALES, Plan, Supervision, User};
+use samebits_model::factor::Factor;
+use samebits_model::plan::{LOCALES, Plan, SOURCE_IN_HOME, Supervision, User};
+use samebits_supervisor::heap;
 
 use super::image::rootfs_mounts::{self, RootfsMounts};
 use super::locales::Locales;
 use super::{Job, JobDirs, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, locales, network, processors};
 
+const HEAP_LIBRARY: &str = "/.samebits/libshuffle_malloc.so";
 pub const GIT_SETTINGS: &str = "/.samebits/gitconfig";
 const ZONES: &str = "/usr/share/zoneinfo";
 /// Never taken from an image. Our own loader would obey `ld.so.preload`, and so run the image's code before the
@@ -29,7 +32,7 @@ struct Arguments<'a> {
 pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -> Result<Vec<OsString>> {
     let mut arguments = Arguments { dirs, words: Vec::new(), mount_points: BTreeSet::new() };
     arguments.namespaces(sandbox, job);
-    arguments.own_folders(sandbox, job);
+    arguments.own_folders(sandbox, job)?;
     match &job.image {
         Some(image) => arguments.additions_to_image(sandbox, image)?,
         None => arguments.shown_folders(sandbox),
@@ -38,9 +41,13 @@ pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -
     arguments.identity(job)?;
     arguments.name_service(sandbox, job)?;
     for (path, text) in processors::files(cpus, job.plan.cpu_model())? {
-        arguments.file(&path, &text)?;
+        arguments.file(&path, text)?;
     }
-    arguments.file(GIT_SETTINGS, &format!("[core]\n\tabbrev = {}\n", job.plan.short_hash_digits()))?;
+    arguments.file(GIT_SETTINGS, format!("[core]\n\tabbrev = {}\n", job.plan.short_hash_digits()))?;
+    if job.plan.varies(Factor::Heap) && job.plan.supervision != Supervision::Off {
+        arguments.file(HEAP_LIBRARY, heap::LIBRARY)?;
+        arguments.file(heap::PRELOAD_FILE, HEAP_LIBRARY)?;
+    }
     if let Some(image) = &job.image {
         arguments.mount_points.extend(NOT_FROM_IMAGES.map(PathBuf::from));
         let RootfsMounts { before, after } = rootfs_mounts::around(&image.folder, &arguments.mount_points)?;
@@ -73,13 +80,17 @@ impl Arguments<'_> {
         self.push(["--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]);
     }
 
-    fn own_folders(&mut self, sandbox: &Sandbox, job: &Job) {
+    fn own_folders(&mut self, sandbox: &Sandbox, job: &Job) -> Result<()> {
         let (dirs, plan) = (self.dirs, &job.plan);
         self.mount("--bind", dirs.tmp(), "/tmp");
         self.mount("--bind", dirs.var_tmp(), "/var/tmp");
         // bubblewrap would follow a link that the snapshot brought, while it can still see the worker's own files.
         let home = job.env.get("HOME").map_or(plan.home(), String::as_str);
-        let snapshots = [(plan.build_path(), dirs.source()), (plan.home(), dirs.home()), (home, dirs.home())];
+        let (build_path, mount_point) = (plan.build_path(), dirs.home().join(SOURCE_IN_HOME));
+        if build_path.ends_with(SOURCE_IN_HOME) && mount_point.is_symlink() {
+            fs::remove_file(mount_point)?;
+        }
+        let snapshots = [(&*build_path, dirs.source()), (plan.home(), dirs.home()), (home, dirs.home())];
         let passes_a_link = |folder: &Path| {
             let mut below =
                 snapshots.iter().filter_map(|(inside, outside)| Some((folder.strip_prefix(inside).ok()?, outside)));
@@ -89,15 +100,16 @@ impl Arguments<'_> {
         let pinned = |variable| job.env.get(variable).map(Path::new).filter(has_room);
         // The recorded inputs of a step may hold the held run's paths, so those must work too.
         let held = Plan { varied: BTreeSet::new(), ..plan.clone() };
-        let mut folders = BTreeMap::new();
-        for plan in [plan].into_iter().chain(job.rerun.map(|_| &held)) {
-            folders.insert(pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()), dirs.tmpdir());
-            folders.insert(pinned("HOME").unwrap_or(plan.home().as_ref()), dirs.home());
-            folders.insert(plan.build_path().as_ref(), dirs.source());
+        let mut folders = BTreeMap::<PathBuf, _>::new();
+        for plan in [plan].into_iter().chain(job.rerun.as_ref().map(|_| &held)) {
+            folders.insert(pinned("TMPDIR").unwrap_or(plan.tmpdir().as_ref()).into(), dirs.tmpdir());
+            folders.insert(pinned("HOME").unwrap_or(plan.home().as_ref()).into(), dirs.home());
+            folders.insert(plan.build_path().into(), dirs.source());
         }
         for (inside, outside) in folders {
             self.mount("--bind", outside, inside);
         }
+        Ok(())
     }
 
     fn shown_folders(&mut self, sandbox: &Sandbox) {
@@ -148,16 +160,16 @@ impl Arguments<'_> {
         let User { name, id, full_name } = plan.user();
         let home = job.env.get("HOME").map_or(plan.home(), String::as_str);
         let others = "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false";
-        self.file("/etc/passwd", &format!("{others}\n{name}:x:{id}:{id}:{full_name}:{home}:/bin/sh\n"))?;
-        self.file("/etc/group", &format!("root:x:0:\nnogroup:x:65534:\n{name}:x:{id}:\n"))?;
-        self.file("/etc/hostname", &format!("{}\n", plan.hostname()))?;
+        self.file("/etc/passwd", format!("{others}\n{name}:x:{id}:{id}:{full_name}:{home}:/bin/sh\n"))?;
+        self.file("/etc/group", format!("root:x:0:\nnogroup:x:65534:\n{name}:x:{id}:\n"))?;
+        self.file("/etc/hostname", format!("{}\n", plan.hostname()))?;
         if plan.supervision != Supervision::Off {
             let (release, version) = plan.kernel();
-            self.file("/proc/sys/kernel/osrelease", &format!("{release}\n"))?;
-            self.file("/proc/sys/kernel/version", &format!("{version}\n"))?;
-            self.file("/proc/version", &format!("Linux version {release} {version}\n"))?;
+            self.file("/proc/sys/kernel/osrelease", format!("{release}\n"))?;
+            self.file("/proc/sys/kernel/version", format!("{version}\n"))?;
+            self.file("/proc/version", format!("Linux version {release} {version}\n"))?;
         }
-        self.file("/etc/timezone", &format!("{}\n", plan.timezone()))?;
+        self.file("/etc/timezone", format!("{}\n", plan.timezone()))?;
         self.mount("--symlink", Path::new(ZONES).join(plan.timezone()), "/etc/localtime");
         Ok(())
     }
@@ -169,17 +181,17 @@ impl Arguments<'_> {
             match sandbox.network {
                 NetworkPolicy::Host => self.mount("--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"),
                 NetworkPolicy::Public { .. } => {
-                    self.file("/etc/resolv.conf", &format!("nameserver {}\n", network::RESOLVER))?
+                    self.file("/etc/resolv.conf", format!("nameserver {}\n", network::RESOLVER))?
                 }
             }
         }
-        self.file("/etc/hosts", &hosts)?;
+        self.file("/etc/hosts", hosts)?;
         self.file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
     }
 
-    fn file(&mut self, inside: &str, text: &str) -> Result<()> {
+    fn file(&mut self, inside: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         let outside = self.dirs.private(&inside.replace('/', "-"));
-        fs::write(&outside, text)?;
+        fs::write(&outside, contents)?;
         fs::set_permissions(&outside, Permissions::from_mode(0o644))?;
         self.mount("--ro-bind", outside, inside);
         Ok(())

@@ -1,4 +1,4 @@
-//! The files from which a build learns about its processors. Affinity alone fools only `nproc`.
+//! The files from which a build learns about its processors. Only `nproc` and its kin ask for the affinity.
 
 use std::fs;
 use std::io;

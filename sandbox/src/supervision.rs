@@ -21,7 +21,7 @@ const DISK_PER_KEPT_BYTE: u64 = 16;
 /// In `/var/tmp`. It is made when the build has ended, so that a traced build sees what any other does.
 pub const TRACE_FOLDER: &str = ".samebits-trace";
 
-pub fn settings(job: &Job, folders: &Folders, limits: Limits) -> Option<Settings> {
+pub fn settings(job: &Job, folders: &Folders, limits: Limits, cpus: &[usize]) -> Option<Settings> {
     let plan = &job.plan;
     let [source, home, tmpdir] =
         [&folders.source, &folders.home, &folders.tmpdir].map(|folder| folder.to_string_lossy().into_owned());
@@ -48,7 +48,10 @@ pub fn settings(job: &Job, folders: &Folders, limits: Limits) -> Option<Settings
         time: plan.time(),
         clock_runs: plan.clock_runs(),
         new_files_after,
-        seed: plan.seed(),
+        seeds: plan.seeds(),
+        folders: self::folders(job, folders),
+        device: plan.device(),
+        shown_cpus: (holds && plan.varies(Factor::Cpus)).then(|| cpus.to_vec()),
         identity: None,
         unseeded_texts: [source, home].into_iter().chain(names).collect(),
         temporary_folders: vec![tmpdir, "/tmp/".into()],

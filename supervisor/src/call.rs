@@ -1,9 +1,11 @@
 //! A system call that a thread is about to make, and that thread's memory and descriptors.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use libc::{c_int, pid_t};
@@ -60,6 +62,11 @@ impl Memory {
         let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
         let count = process_vm_writev(Pid::from_raw(self.0), &[IoSlice::new(bytes)], &remote)?;
         if count == bytes.len() { Ok(()) } else { Err(bad_address()) }
+    }
+
+    /// Slower than [`Self::write`], but it writes to read-only pages too, and grows the stack.
+    pub fn force_write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        File::options().write(true).open(format!("/proc/{}/mem", self.0))?.write_all_at(bytes, address)
     }
 }
 

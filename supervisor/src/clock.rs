@@ -1,4 +1,4 @@
-//! The wall clock that a build sees. Monotonic clocks stay real. All times here are in nanoseconds.
+//! The wall clock that a build sees, and deadlines on any clock. All times here are in nanoseconds.
 
 use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -21,7 +21,7 @@ pub enum Reading {
     },
 }
 
-/// An absolute time on the wall clock that a call waits for.
+/// An absolute time that a call waits for.
 pub struct Deadline {
     pub time: i128,
     /// The index of the argument that points to it.
@@ -72,17 +72,27 @@ pub fn tell(call: &Call, now: i128) -> io::Result<i64> {
 }
 
 impl Deadline {
+    /// `None` unless it is on the wall clock.
     pub fn of(call: &Call) -> io::Result<Option<Self>> {
+        Ok(Self::on_any_clock(call)?.filter(Self::is_on_wall_clock))
+    }
+
+    pub fn is_on_wall_clock(&self) -> bool {
+        self.time >= i128::from(EARLIEST_WALL_SECONDS) * SECOND
+    }
+
+    pub fn on_any_clock(call: &Call) -> io::Result<Option<Self>> {
         let has_flag = |flag: i32| call.arguments[1] as i32 & flag != 0;
         let (argument, words_before) = match call.syscall {
-            Syscall::Futex if has_flag(libc::FUTEX_CLOCK_REALTIME) => (3, 0),
+            Syscall::Futex => (3, 0),
             Syscall::ClockNanosleep if has_flag(libc::TIMER_ABSTIME) => (2, 0),
             Syscall::TimerSettime | Syscall::TimerfdSettime => (2, 2),
             _ => return Ok(None),
         };
         let (address, prefix_bytes) = (call.arguments[argument], words_before * call.layout.word_bytes());
         let [seconds, nanoseconds] = call.memory.words(address + prefix_bytes as u64, call.layout)?;
-        if seconds < EARLIEST_WALL_SECONDS {
+        // That disarms a timer.
+        if [seconds, nanoseconds] == [0, 0] {
             return Ok(None);
         }
         let prefix = if prefix_bytes == 0 { Vec::new() } else { call.memory.read(address, prefix_bytes)? };
@@ -92,8 +102,11 @@ impl Deadline {
     /// The argument's structure, with the time moved from the build's clock to the real one. Otherwise the wait would end at
     /// once or never.
     pub fn on_real_clock(&self, call: &Call, now: i128) -> Vec<u8> {
-        let real = call.layout.encode(&split(real_now() + (self.time - now).max(0)));
-        [&self.prefix[..], &real].concat()
+        self.moved_to(call, real_now() + (self.time - now).max(0))
+    }
+
+    pub fn moved_to(&self, call: &Call, time: i128) -> Vec<u8> {
+        [&self.prefix[..], &call.layout.encode(&split(time))].concat()
     }
 }
 

@@ -1,5 +1,5 @@
-//! Holds or varies what a process tree learns from the kernel: the wall clock, randomness, the order of folder
-//! listings and the kernel's release. It can also trace which process read and wrote what.
+//! Holds or varies what a process tree gets from the kernel: clocks, randomness, the order of folder listings, inode numbers,
+//! the kernel's release, addresses and the order of parallel jobs. It can also trace which process read and wrote what.
 //!
 //! A seccomp filter stops a process at just the system calls that could tell it, and we answer or amend them through
 //! ptrace. That needs no privilege, and reaches static and Go programs, which `LD_PRELOAD` does not.
@@ -13,12 +13,17 @@ mod call;
 mod clock;
 mod cpu_model;
 mod gaps;
+pub mod heap;
+mod inodes;
 mod kernel;
 mod listing;
+mod monotonic;
 mod mtimes;
 mod open;
+mod processors;
 mod program;
 mod random;
+mod scheduler;
 mod sockets;
 mod syscall;
 mod trace;
@@ -31,7 +36,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use samebits_model::plan::FileOrder;
-use samebits_model::trace::TraceSettings;
+use samebits_model::seeds::Seeds;
+use samebits_model::trace::{Folders, TraceSettings};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +51,12 @@ pub struct Settings {
     pub certificate_time: Option<i64>,
     /// A real mtime after this second is the build's own doing, and is shown on the build's clock.
     pub new_files_after: i64,
-    pub seed: u64,
+    pub seeds: Seeds,
+    pub folders: Folders,
+    /// The minor number of the device that holds those folders.
+    pub device: u8,
+    /// The processors that the tree sees, if not all.
+    pub shown_cpus: Option<Vec<usize>>,
     /// For a command that is a recorded step, the identity that it had in its build.
     pub identity: Option<u64>,
     /// Texts that must not sway a process's seed when they stand in its arguments, such as the build path.

@@ -4,15 +4,18 @@
 //! rewinding and seeking work as usual.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::{self, FileType};
 use std::io;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
+use std::path::Path;
 
 use samebits_model::plan::FileOrder;
 
 use crate::call::Call;
 use crate::call::descriptor;
+use crate::inodes::Inodes;
 use crate::random::mix;
 use crate::syscall::Syscall;
 
@@ -37,7 +40,7 @@ pub struct Served {
 
 impl Listings {
     /// Fills the buffer of a `getdents` or `getdents64`.
-    pub fn serve(&mut self, call: &Call, order: FileOrder) -> io::Result<Served> {
+    pub fn serve(&mut self, call: &Call, order: FileOrder, inodes: Option<&mut Inodes>) -> io::Result<Served> {
         let (thread, number, room) = (call.thread(), call.arguments[0] as u32, call.arguments[2] as u32 as usize);
         let details = fs::read_to_string(format!("/proc/{thread}/fdinfo/{number}"))?;
         let position: u64 = details
@@ -51,7 +54,7 @@ impl Listings {
         let folder = descriptor(thread, number.into());
         let key = |position| fs::metadata(&folder).map(|found| (found.dev(), found.ino(), number, position));
         let begun = if position > 0 { self.0.remove(&key(position)?) } else { None };
-        let entries = begun.map_or_else(|| list(&folder, order), Ok)?;
+        let entries = begun.map_or_else(|| list(&folder, order, inodes), Ok)?;
 
         let (mut records, mut next) = (Vec::new(), position as usize);
         while let Some(entry) = entries.get(next) {
@@ -74,7 +77,7 @@ impl Listings {
     }
 }
 
-fn list(folder: &str, order: FileOrder) -> io::Result<Vec<Entry>> {
+fn list(folder: &str, order: FileOrder, inodes: Option<&mut Inodes>) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -88,6 +91,13 @@ fn list(folder: &str, order: FileOrder) -> io::Result<Vec<Entry>> {
     // The C library passes over an entry whose inode is 0.
     let inode = |name| fs::metadata(format!("{folder}/{name}")).map_or(1, |found| found.ino());
     entries.splice(..0, [".", ".."].map(|name| Entry { name: name.into(), inode: inode(name), kind: libc::DT_DIR }));
+    if let Some(inodes) = inodes {
+        let device = fs::metadata(folder)?.dev();
+        for entry in &mut entries {
+            entry.inode =
+                inodes.of_entry(device, entry.inode, || Path::new(folder).join(OsStr::from_bytes(&entry.name)));
+        }
+    }
     Ok(entries)
 }
 

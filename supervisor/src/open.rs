@@ -7,6 +7,7 @@ use crate::call::Call;
 use crate::syscall::Layout;
 use crate::syscall::Syscall;
 
+#[derive(Clone)]
 pub struct Open {
     pub path: PathBuf,
     /// Which argument that is.
@@ -26,5 +27,10 @@ impl Open {
             _ => return Ok(None),
         };
         Ok(Some(Self { path: call.memory.path(call.arguments[path_index])?, path_index, flags }))
+    }
+
+    /// The descriptor from which a relative path starts.
+    pub fn folder(&self, call: &Call) -> i32 {
+        if self.path_index == 0 { libc::AT_FDCWD } else { call.arguments[0] as i32 }
     }
 }

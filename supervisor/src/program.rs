@@ -9,6 +9,8 @@ use std::rc::Rc;
 use libc::pid_t;
 use samebits_model::text::{clip, escape};
 
+use crate::monotonic::MonotonicClock;
+
 const NAME_BYTES: usize = 100;
 
 #[derive(Default)]
@@ -24,6 +26,9 @@ pub struct Program {
     pub siblings: Rc<Children>,
     pub has_connected: Cell<bool>,
     pub has_certificates: Cell<bool>,
+    pub monotonic_clock: MonotonicClock,
+    /// Its reads of the time stamp counter fault.
+    pub traps_counter: bool,
 }
 
 /// What a program has started.

@@ -24,10 +24,11 @@ pub struct Stream {
     pub identity: u64,
     key: u64,
     children: u64,
+    ticks: u64,
     generator: fastrand::Rng,
 }
 
-pub struct Seeds<'s> {
+pub struct Seeder<'s> {
     settings: &'s Settings,
     occurrences: HashMap<u64, u64>,
 }
@@ -45,7 +46,7 @@ impl Stream {
     }
 
     fn new(identity: u64, key: u64) -> Self {
-        Self { identity, key, children: 0, generator: fastrand::Rng::with_seed(key) }
+        Self { identity, key, children: 0, ticks: 0, generator: fastrand::Rng::with_seed(key) }
     }
 
     pub fn child(&mut self) -> Self {
@@ -59,6 +60,17 @@ impl Stream {
         bytes
     }
 
+    /// A further seed, which takes none of the stream's bytes.
+    pub fn seed_for(&self, purpose: &[u8]) -> u64 {
+        mix(self.key, purpose)
+    }
+
+    /// A reading of a counter that only rises.
+    pub fn next_tick(&mut self) -> u64 {
+        self.ticks += 1;
+        (self.key >> 16) + self.ticks
+    }
+
     /// Fills the buffer of a `getrandom`, and returns the call's result.
     pub fn serve(&mut self, call: &Call) -> io::Result<i64> {
         let bytes = self.bytes((call.arguments[1] as usize).min(MOST_AT_ONCE));
@@ -67,7 +79,7 @@ impl Stream {
     }
 }
 
-impl<'s> Seeds<'s> {
+impl<'s> Seeder<'s> {
     pub fn new(settings: &'s Settings) -> Self {
         Self { settings, occurrences: HashMap::new() }
     }
@@ -80,7 +92,7 @@ impl<'s> Seeds<'s> {
         let recorded = self.settings.identity.filter(|_| self.occurrences.is_empty());
         let occurrence = self.occurrences.entry(command).and_modify(|count| *count += 1).or_default();
         let identity = recorded.unwrap_or_else(|| mix(command, &occurrence.to_ne_bytes()));
-        Seed { command, is_first: *occurrence == 0, random: Stream::root(identity, self.settings.seed) }
+        Seed { command, is_first: *occurrence == 0, random: Stream::root(identity, self.settings.seeds.random) }
     }
 
     /// A word without what other factors, or chance, put into it.

@@ -80,9 +80,6 @@ impl<'a> Claim<'a> {
                     |trial: &&Trial| trial.varied == plainest.varied && trial.has_built == plainest.has_built;
                 (moved.iter().copied().filter(is_alike).collect(), plainest.story(factor))
             }
-            (Effect::NoEffect, _) if factor == Factor::Scheduling => {
-                (trials.iter().filter(|trial| !trial.has_moved).collect(), "gave the baseline's bytes".into())
-            }
             (Effect::NoEffect, _) if !unmoved.is_empty() => {
                 (unmoved, "varied it, and gave the baseline's bytes".into())
             }
@@ -102,7 +99,7 @@ impl Trial<'_> {
     fn tries(&self, factor: Factor) -> bool {
         match factor {
             Factor::Host => self.is_on_another_host,
-            Factor::Scheduling => self.varied.is_empty() && !self.is_on_another_host,
+            Factor::Scheduling if self.varied.is_empty() => self.has_moved && !self.is_on_another_host,
             _ => self.varied.contains(&factor),
         }
     }
@@ -110,7 +107,7 @@ impl Trial<'_> {
     fn story(&self, factor: Factor) -> String {
         let others: Vec<_> = self.varied.iter().filter(|other| **other != factor).map(ToString::to_string).collect();
         let did = match others.len() {
-            0 if factor == Factor::Scheduling => "held everything".into(),
+            0 if self.varied.is_empty() && factor == Factor::Scheduling => "held everything".into(),
             0 => format!("varied only {factor}"),
             1..=3 => format!("varied {factor} with {}", others.join(", ")),
             many => format!("varied {factor} with {many} others"),

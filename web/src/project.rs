@@ -7,7 +7,9 @@ use samebits_model::difference::Cause;
 use samebits_model::event::Delivery;
 use samebits_model::history::{Entry, Frequency, History, ListedProject, SectionHistory, ToolChange, ToolChanges};
 use samebits_model::project::{FORGE_TOKEN, Hook, SOURCE_TOKEN, SecretName, StoredWaiver};
+use samebits_model::report::Verdict;
 use samebits_model::section::breadcrumb;
+use samebits_model::stress::percent_ruled_out;
 
 use crate::overview::{CheckTable, VerdictFilter};
 use crate::team::DeliveryTable;
@@ -101,6 +103,28 @@ impl HistoryPage {
 
     fn beginning(&self, section: &SectionHistory) -> Option<&Entry> {
         self.history.items.iter().find(|entry| Some(entry.check) == section.began)
+    }
+
+    /// What the newest unbroken line of reproducible checks rules out. Each check has seeds of its own, so their runs add up.
+    fn ruled_out(&self) -> Option<String> {
+        let passed: Vec<_> =
+            self.history.items.iter().take_while(|entry| entry.verdict == Verdict::Reproducible).collect();
+        let runs: u32 = passed.iter().filter_map(|entry| entry.rates.iter().map(|rate| rate.runs).min()).sum();
+        let repeats: u32 = passed.iter().map(|entry| entry.stress_repeats).sum();
+        let in_steps = match repeats {
+            0 => String::new(),
+            _ => format!(
+                ", and none in the steps that were repeated alone in more than {:.0}%",
+                percent_ruled_out(runs + repeats)
+            ),
+        };
+        (passed.len() > 1 && runs > 0).then(|| {
+            format!(
+                "The newest {} checks here are reproducible, each under new seeds. With 95% confidence, no fault that they all had shows in more than {:.0}% of builds{in_steps}.",
+                passed.len(),
+                percent_ruled_out(runs)
+            )
+        })
     }
 
     /// Empty unless a fault showed in only some of a check's runs.

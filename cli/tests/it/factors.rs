@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::support::{check, check_folder, factors_with, folder, items, recipe, text};
 
 /// How a build can see each factor, by more than one way where there are several.
-const PROBES: [(&str, &str); 21] = [
+const PROBES: [(&str, &str); 22] = [
     ("aslr", "env -i grep -c 555555554000 /proc/self/maps"),
     ("build-path", "pwd"),
     ("cpu-model", "cc -march=native -dM -E - < /dev/null | grep -c SSSE3"),
@@ -17,6 +17,7 @@ const PROBES: [(&str, &str); 21] = [
     ("heap", "cc -o /tmp/heap heap.c && /tmp/heap"),
     ("home", "echo $HOME; getent passwd $(id -u) | cut -d: -f6"),
     ("hostname", "uname -n; cat /etc/hostname"),
+    ("inode", "stat -c '%d %i' heap.c; echo > made; ls -i made"),
     ("kernel", "uname -rv; cat /proc/sys/kernel/osrelease"),
     ("locale", "date -u -d @0 +%A; printf 't\\nz\\n' | sort"),
     ("pid", "echo $$"),
@@ -93,4 +94,57 @@ fn the_zone_moves_the_date_of_source_date_epoch_at_either_end_of_the_day() {
         let report = check(&recipe("date -d @$SOURCE_DATE_EPOCH +%F > out", &extra)).report;
         assert_eq!(factors_with(&report, "matters"), ["timezone"]);
     }
+}
+
+#[test]
+fn a_build_that_sees_fewer_processors_still_runs_on_all() {
+    let report = check(&recipe("grep Cpus_allowed_list /proc/self/status > out", "")).report;
+    assert_eq!(report["factors"]["cpus"]["effect"], "no-effect", "{}", report["summary"]);
+}
+
+#[test]
+fn inode_numbers_tell_files_apart_and_agree_between_names_listings_and_programs() {
+    let build = "echo > a; echo > b; ln a link; before=$(stat -c %i a); mv a c
+        [ $before = $(stat -c %i c) ]; [ link -ef c ]; [ ! b -ef c ]; [ $(find . -inum $before | wc -l) = 2 ]
+        python3 -c 'import os; assert all(e.inode() == os.lstat(e).st_ino for e in os.scandir())'; echo same > out";
+    crate::support::assert_out(&check(&recipe(build, "")).report, "same\n");
+}
+
+#[test]
+fn temporary_names_and_the_kernels_ids_follow_the_seed() {
+    let build = "mkdir out; basename $(mktemp) > out/name; cat /proc/sys/kernel/random/uuid > out/uuid
+        cat /proc/sys/kernel/random/boot_id > out/boot; [ $(cat out/uuid) != $(cat /proc/sys/kernel/random/uuid) ]";
+    let report = check(&recipe(build, "")).report;
+    assert_eq!(factors_with(&report, "matters"), ["random"], "{}", report["summary"]);
+    assert_eq!(items(&report["differences"]).filter(|found| found["factors"][0] == "random").count(), 3);
+}
+
+#[test]
+fn a_duration_on_the_monotonic_clock_is_a_matter_of_time() {
+    let script = "import time; start = time.perf_counter(); sum(range(100000)); print(time.perf_counter() - start)";
+    let report = check(&recipe(&format!("python3 -c '{script}' > out"), "")).report;
+    assert_eq!(factors_with(&report, "matters"), ["time"], "{}", report["summary"]);
+}
+
+#[test]
+fn waits_on_the_monotonic_clock_last_as_long_as_they_should() {
+    let script = "import threading, time
+def lasts(wait):
+    start, real = time.monotonic(), float(open('/proc/uptime').read().split()[0])
+    wait(start + 0.2)
+    assert time.monotonic() - start >= 0.19 and float(open('/proc/uptime').read().split()[0]) - real >= 0.18
+def spin(end):
+    while time.monotonic() < end: pass
+lasts(spin); lasts(lambda end: time.sleep(0.2)); lasts(lambda end: threading.Event().wait(0.2))";
+    let source = folder(&[("samebits.toml", &recipe("python3 wait.py; echo done > out", "")), ("wait.py", script)]);
+    crate::support::assert_out(&check_folder(source.path()).report, "done\n");
+}
+
+#[test]
+#[ignore = "slow: scripts/test --all"]
+fn the_order_of_a_go_map_follows_the_seed() {
+    let program = "package main\nfunc main() { m := map[int]bool{}; for i := 0; i < 20; i++ { m[i] = true }; for i := range m { println(i) } }";
+    let source = folder(&[("samebits.toml", &recipe("go run main.go 2> out", "")), ("main.go", program)]);
+    let report = check_folder(source.path()).report;
+    assert_eq!(factors_with(&report, "matters"), ["random"], "{}", report["summary"]);
 }

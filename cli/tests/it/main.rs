@@ -22,6 +22,8 @@ mod limits;
 mod llvm;
 mod printed;
 mod queue;
+mod races;
+mod rare_faults;
 mod released;
 mod replay;
 mod replicas;

@@ -173,3 +173,11 @@ fn factors_that_matter_together_are_blamed_only_for_their_own_file() {
     let report = check(&recipe("mkdir out; sh -c pwd > out/a; sh -c 'echo $PWD/$(umask)' > out/b", "")).report;
     assert_eq!(report["differences"][0]["factors"], json!(["build-path"]));
 }
+
+#[test]
+fn a_variable_that_the_step_ignores_costs_no_build() {
+    let report = check(&recipe("perl -e 'print time' > out", "")).report;
+    assert_isolated_by_steps(&report, &["time"]);
+    assert!(items(&report["step_runs"]).any(|run| run["purpose"] == "fix"));
+    assert!(items(&report["runs"]).all(|run| run["purpose"] != "fix"));
+}

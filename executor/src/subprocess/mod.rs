@@ -67,6 +67,16 @@ pub(crate) enum Request {
         artifacts: Vec<Artifact>,
         steps: Vec<StepName>,
     },
+    /// As `Slice`.
+    ChooseSteps {
+        pair: TracedPair,
+        inputs: Digest,
+        artifacts: Vec<Artifact>,
+    },
+    FindRaces {
+        pair: TracedPair,
+        artifacts: Vec<String>,
+    },
     Audit {
         originals: [Yield; 2],
         patched: Yield,
@@ -107,6 +117,10 @@ fn serve() -> Result<()> {
         Request::Slice { pair, inputs, artifacts, steps } => {
             to_json(slice::cut(&home, &pair, inputs, &artifacts, &steps))
         }
+        Request::ChooseSteps { pair, inputs, artifacts } => {
+            to_json(slice::choose_steps(&home, &pair, inputs, &artifacts))
+        }
+        Request::FindRaces { pair, artifacts } => to_json(traces::races(&home, &pair, &artifacts)),
         Request::Audit { originals, patched } => to_json(audit::audit(&originals, &patched)),
         Request::MadeFromOwnCode => to_json(trace().map(|trace| samebits_provenance::made_from_own_code(&trace))),
         Request::InputsOf { artifacts } => {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use samebits_model::limits;
+use samebits_model::race::TracedRace;
 use samebits_model::recipe::FILE_NAME;
 use samebits_model::step::Origins;
 use samebits_model::task::TracedPair;
@@ -18,6 +19,12 @@ pub fn retrace(home: &Path, pair: &TracedPair, artifacts: &[String], ignores_pro
     let paths: Vec<_> = artifacts.iter().map(|artifact| in_source(pair, artifact)).collect();
     let origins = samebits_provenance::origins([&a, &b], &paths, ignores_programs, &mut scripts(pair));
     Ok(for_report(pair, origins))
+}
+
+pub fn races(home: &Path, pair: &TracedPair, artifacts: &[String]) -> Result<Vec<TracedRace>> {
+    let [a, b] = read_pair(home, pair)?;
+    let paths: Vec<_> = artifacts.iter().map(|artifact| in_source(pair, artifact)).collect();
+    Ok(samebits_provenance::races([&a, &b], &paths))
 }
 
 pub fn read_pair(home: &Path, pair: &TracedPair) -> Result<[Trace; 2]> {

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::coverage::{Coverage, Gap};
 use samebits_model::plan::{Plan, Supervision};
-use samebits_model::task::{Leftovers, Outcome, Script, Tracing};
-use samebits_model::task_error::Result;
+use samebits_model::task::{Failure, Leftovers, Outcome, Script, Tracing};
+use samebits_model::task_error::{Result, TaskError};
 use samebits_model::text::{escape_path, list, unescape_path};
 use samebits_sandbox::{JobDirs, tree};
 
@@ -28,15 +28,27 @@ struct Run<'a> {
     globs: ArtifactGlobs,
     /// A copy of the source that no build has used yet.
     unused: Cell<Option<JobDirs>>,
+    /// What is left of the last copy in which the build failed.
+    failed: Cell<Option<JobDirs>>,
 }
 
 pub fn build(context: &Context, script: &Script, patterns: &[String]) -> Result<TaskOutput> {
     let plan = script.plan.on(context.machine);
-    let run = Run { context, script, plan, globs: ArtifactGlobs::new(patterns)?, unused: Cell::new(None) };
+    let run = Run {
+        context,
+        script,
+        plan,
+        globs: ArtifactGlobs::new(patterns)?,
+        unused: Cell::new(None),
+        failed: Cell::new(None),
+    };
     let (Leftovers::Suspected(listed) | Leftovers::Known { suspected: listed, .. }) = &script.leftovers;
     let (existing, suspected) = run.lay_out_and_inspect(&paths(listed), patterns)?;
     let found = match &script.leftovers {
-        Leftovers::Known { generated, .. } => run.build_once(paths(generated))?,
+        Leftovers::Known { generated, .. } => match run.build_once(paths(generated)) {
+            Err(TaskError::Failed(failure)) => return run.failed(failure),
+            built => built?,
+        },
         // Each trial would open the user's shell again.
         Leftovers::Suspected(_) if context.task_io.is_interactive() => {
             run.build_once(existing.likely_outputs.clone())?
@@ -86,6 +98,17 @@ impl Run<'_> {
 
     fn build_once(&self, generated: Paths) -> Result<generated::Found<JobDirs>> {
         Ok(generated::Found { built: self.build_without(&generated)?.0, generated, undecided: Paths::new() })
+    }
+
+    /// The baseline built, so this plan may be at fault. The trace tells which step failed, and whether it lost a race.
+    fn failed(&self, failure: Failure) -> Result<TaskOutput> {
+        let Some(dirs) = self.failed.take() else { return Err(TaskError::Failed(failure)) };
+        let coverage = Coverage { gaps: BTreeSet::new(), ..trace::coverage(&dirs) };
+        Ok(TaskOutput {
+            trace: trace::keep(self.context, &dirs, self.tracing())?,
+            coverage,
+            ..Outcome::Failed(failure).into()
+        })
     }
 
     /// A file that the build left alone is no product of it. It counts only if it is source text, beside some product.
@@ -151,6 +174,7 @@ impl Builder for Run<'_> {
         snapshot::remove_files(&dirs, removed, &self.plan)?;
         if let Err(error) = script::run(context, &dirs, self.script, self.tracing(), "the build") {
             tree::remove(&dirs.shared())?;
+            self.failed.set(Some(dirs));
             return Err(error);
         }
         let remade = removed.iter().filter(|path| dirs.inspect(path).is_some()).cloned().collect();

@@ -81,6 +81,15 @@ pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
             Outcome::Sliced(rerun::slice(context, pair, *inputs, artifacts, steps)?)
         }
         Work::Rerun { script, rerun, .. } => return rerun::rerun(context, script, rerun),
+        Work::FindRaces { pair, artifacts } => {
+            Outcome::FoundRaces { races: trace::find_races(context, pair, artifacts)? }
+        }
+        Work::ChooseSteps { pair, inputs, artifacts } => {
+            Outcome::ChoseSteps(rerun::choose_steps(context, pair, *inputs, artifacts)?)
+        }
+        Work::Stress { script, archive, seconds } => {
+            Outcome::Stressed { tallies: rerun::stress(context, script, *archive, *seconds)? }
+        }
         Work::Patch { snapshot, patch } => Outcome::Snapshot(patch::apply(context, *snapshot, patch)?),
         Work::Audit { originals, patched } => {
             Outcome::Audited { losses: trace::audit(context, originals, patched, &work.inputs())? }

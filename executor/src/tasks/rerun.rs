@@ -1,4 +1,4 @@
-//! Cuts a slice out of a run, and runs one again.
+//! Cuts steps out of a run, and runs them again.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -9,10 +9,12 @@ use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::slice::{self, RECORD_FILE, Rerun, RerunRecord, Slice, StepName};
+use samebits_model::stress::{StepTally, StressSet, TALLIES_FILE};
 use samebits_model::task::{Leftovers, Outcome, Script, TracedPair};
 use samebits_model::task_error::{Result, TaskError};
 use samebits_model::text::unescape_path;
 use samebits_sandbox::{Job, JobDirs, TRACE_FOLDER};
+use serde::de::DeserializeOwned;
 
 use super::analyse::TIMEOUT;
 use super::{Context, TaskOutput, open_untrusted, script, trace};
@@ -36,13 +38,12 @@ pub fn slice(
 
 pub fn rerun(context: &Context, script: &Script, rerun: &Rerun) -> Result<TaskOutput> {
     let dirs = lay_out(context, script, rerun.archive)?;
-    let job = Job { rerun: Some(rerun.repeats), ..script::job(context, script) };
+    let kind = samebits_sandbox::Rerun::Slice { repeats: rerun.repeats, variable: rerun.variable.clone() };
+    let job = Job { rerun: Some(kind), ..script::job(context, script) };
     context.sandbox.run(&dirs, &job, context.task_io)?.ensure_success("re-running the steps")?;
 
-    let damaged = || TaskError::failed("the steps damaged our record of them");
     let open = |name: &str| trace::open_result(&dirs, name).ok_or_else(damaged);
-    let record: RerunRecord = serde_json::from_reader(BufReader::new(open(RECORD_FILE)?.take(limits::REPORT_BYTES)))
-        .map_err(|_| damaged())?;
+    let record: RerunRecord = read_record(&dirs, RECORD_FILE)?;
     let changed: HashMap<_, _> = record.changed.into_iter().collect();
     let mut artifacts = rerun.artifacts.clone();
     for (index, artifact) in artifacts.iter_mut().enumerate() {
@@ -55,6 +56,31 @@ pub fn rerun(context: &Context, script: &Script, rerun: &Rerun) -> Result<TaskOu
         return Err(damaged());
     }
     Ok(TaskOutput { coverage: trace::coverage(&dirs), ..Outcome::Reran { artifacts, tally: record.tally }.into() })
+}
+
+pub fn choose_steps(context: &Context, pair: &TracedPair, inputs: Digest, artifacts: &[Artifact]) -> Result<StressSet> {
+    let dirs = context.dirs()?;
+    context.fetch_into(&dirs, &dirs.home(), &[pair.traces[0], pair.traces[1], inputs])?;
+    let request = Request::ChooseSteps { pair: pair.clone(), inputs, artifacts: artifacts.to_vec() };
+    let set: StressSet = context.ask_subprocess(&dirs, &request, TIMEOUT)?;
+    let (archive, _) = keep(context, open_untrusted(&dirs.home().join(ARCHIVE_FILE))?, &dirs.private(ARCHIVE_FILE))?;
+    Ok(StressSet { archive, ..set })
+}
+
+pub fn stress(context: &Context, script: &Script, archive: Digest, seconds: f64) -> Result<Vec<StepTally>> {
+    let dirs = lay_out(context, script, archive)?;
+    let job = Job { rerun: Some(samebits_sandbox::Rerun::Stress { seconds }), ..script::job(context, script) };
+    context.sandbox.run(&dirs, &job, context.task_io)?.ensure_success("repeating the steps")?;
+    read_record(&dirs, TALLIES_FILE)
+}
+
+fn read_record<T: DeserializeOwned>(dirs: &JobDirs, name: &str) -> Result<T> {
+    let file = trace::open_result(dirs, name).ok_or_else(damaged)?;
+    serde_json::from_reader(BufReader::new(file.take(limits::REPORT_BYTES))).map_err(|_| damaged())
+}
+
+fn damaged() -> TaskError {
+    TaskError::failed("the steps damaged our record of them")
 }
 
 fn lay_out(context: &Context, script: &Script, archive: Digest) -> Result<JobDirs> {

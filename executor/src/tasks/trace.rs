@@ -7,6 +7,7 @@ use std::path::Path;
 use samebits_model::coverage::{self, Coverage, Gap};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
+use samebits_model::race::TracedRace;
 use samebits_model::step::Origins;
 use samebits_model::task::{TracedPair, Tracing, Yield};
 use samebits_model::task_error::{Result, TaskError};
@@ -80,6 +81,12 @@ pub fn retrace(context: &Context, pair: &TracedPair, artifacts: &[String], ignor
     context.fetch_into(&dirs, &dirs.home(), &pair.traces)?;
     let request = Request::Retrace { pair: pair.clone(), artifacts: artifacts.to_vec(), ignores_programs };
     context.ask_subprocess(&dirs, &request, TIMEOUT)
+}
+
+pub fn find_races(context: &Context, pair: &TracedPair, artifacts: &[String]) -> Result<Vec<TracedRace>> {
+    let dirs = context.dirs()?;
+    context.fetch_into(&dirs, &dirs.home(), &pair.traces)?;
+    context.ask_subprocess(&dirs, &Request::FindRaces { pair: pair.clone(), artifacts: artifacts.to_vec() }, TIMEOUT)
 }
 
 pub fn audit(context: &Context, originals: &[Yield; 2], patched: &Yield, blobs: &[Digest]) -> Result<Vec<String>> {

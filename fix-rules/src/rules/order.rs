@@ -34,7 +34,7 @@ pub fn wildcard(context: &RuleContext) -> Proposals {
         edits.extend([insert(start, "$(sort "), insert(start + length + 1, ")")]);
     }
     let summary = format!("sort each wildcard in {}", caller.file.as_ref()?);
-    (!edits.is_empty()).then(|| vec![Change { summary, edits }])
+    (!edits.is_empty()).then(|| vec![Change { summary, variable: None, edits }])
 }
 
 pub fn locale(context: &RuleContext) -> Proposals {

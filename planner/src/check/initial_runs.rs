@@ -12,8 +12,10 @@ use samebits_model::task::{Failure, Purpose, Snapshot, Tracing};
 use crate::build_spec::{BuildSpec, BuildStop, fetch};
 use crate::check::isolate::{Clearing, Diagnosis, diagnose, without_experiments};
 use crate::check::reference;
+use crate::check::stress::{self, Stressed};
 use crate::check_state::CompletedTask;
 use crate::placement::Hosts;
+use crate::slice::Pair;
 use crate::task_cache::{Compared, Pending, TaskCache, request_all};
 
 /// What the first stages of a check have found so far.
@@ -35,8 +37,9 @@ pub struct InitialRuns<'e> {
 pub struct ToolchainRuns<'e> {
     pub spec: BuildSpec<'e>,
     pub baseline: &'e CompletedTask,
-    /// The varied runs that have ended.
+    /// The varied runs that have ended, and then those that confirm a stress run.
     pub varied: Vec<&'e CompletedTask>,
+    pub stressed: Stressed<'e>,
     pub diagnosis: Diagnosis<'e>,
 }
 
@@ -56,8 +59,7 @@ fn make_runs<'e>(
     let recipe = tasks.recipe;
     let source = fetch(tasks)?;
     initial_runs.source = Some(source);
-    let tracing = if recipe.verdict_only { Tracing::Hashes } else { Tracing::Inputs };
-    let traced = |toolchain| BuildSpec::new(tasks, toolchain, source).traced(tracing).prepared(tasks);
+    let traced = |toolchain| BuildSpec::new(tasks, toolchain, source).traced(Tracing::Inputs).prepared(tasks);
     let specs = request_all(recipe.effective_toolchains().into_iter().map(traced))?;
     let baselines = baselines(tasks, specs)?;
 
@@ -76,7 +78,13 @@ fn make_runs<'e>(
         let answers = varied_runs(tasks, &spec, baseline);
         is_complete &= answers.iter().all(Result::is_ok);
         let varied = answers.into_iter().flatten().collect();
-        initial_runs.toolchains.push(ToolchainRuns { spec, baseline, varied, diagnosis: Diagnosis::default() });
+        initial_runs.toolchains.push(ToolchainRuns {
+            spec,
+            baseline,
+            varied,
+            stressed: Stressed::default(),
+            diagnosis: Diagnosis::default(),
+        });
     }
     initial_runs.has_every_artifact = lacking_artifact(recipe, &initial_runs.toolchains).is_none();
     if !is_complete {
@@ -91,6 +99,7 @@ fn make_runs<'e>(
     initial_runs.rebuild =
         recipe.against.as_ref().and_then(|against| reference::compare(tasks, against, &initial_runs.toolchains).ok());
     for toolchain_runs in &mut initial_runs.toolchains {
+        toolchain_runs.stress(tasks, source);
         toolchain_runs.diagnosis = if recipe.verdict_only || toolchain_runs.uses_daemon() {
             without_experiments(tasks, toolchain_runs.baseline, &toolchain_runs.varied)
         } else {
@@ -130,7 +139,6 @@ fn varied_runs<'e>(
     let recipe = spec.recipe;
     let hosts = Hosts::new(tasks.state, &spec.needs(), &baseline.machine);
     let placed = hosts.for_varied_runs(recipe, &baseline.machine, recipe.runs.max(recipe.hosts) as usize - 1);
-    let spec = spec.traced(if recipe.verdict_only { Tracing::Off } else { Tracing::Hashes });
     let run = |(round, hosts)| {
         let purpose = if round == 0 { Purpose::Vary } else { Purpose::Repeat };
         spec.run(tasks, &format!("vary/{round:03}"), purpose, spec.free_factors(), round, hosts)
@@ -158,6 +166,16 @@ pub fn unmatched_glob<'r, 'e>(recipe: &'r Recipe, runs: impl Iterator<Item = &'e
 }
 
 impl<'e> ToolchainRuns<'e> {
+    fn stress(&mut self, tasks: &TaskCache<'e>, source: &'e Snapshot) {
+        let all_agree = self.varied.iter().all(|run| tasks.result(run) == tasks.result(self.baseline));
+        if let Some(varied) = self.varied.first().filter(|_| all_agree && !self.uses_daemon())
+            && let Ok(stressed) = stress::stress(tasks, &self.spec, Pair { held: self.baseline, varied, source })
+        {
+            self.varied.extend(&stressed.confirming);
+            self.stressed = stressed;
+        }
+    }
+
     /// A daemon keeps state between runs, such as a cache. So no experiment shows what a factor does, and no fix can be proved.
     pub fn uses_daemon(&self) -> bool {
         self.initial().any(|run| run.result.coverage.daemon().is_some())

@@ -14,7 +14,7 @@ use crate::build_spec::SliceRun;
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
 use crate::check::isolate::runner::FactorSet;
 use crate::check_state::CompletedTask;
-use crate::coverage::factors::{holds_everything, toolchain_diffs};
+use crate::coverage::factors::{is_flakiness_a_race, toolchain_diffs};
 use crate::diff_key::DiffKey;
 use crate::slice::{self, Pair};
 use crate::task_cache::{Compared, Pending, TaskCache, request_all};
@@ -128,7 +128,9 @@ fn simplest_pairs<'e>(toolchain_runs: &ToolchainRuns<'e>) -> Vec<(Compared<'e>, 
         let (set, mut factors_by_diff, mut is_news) = (varied_between(&compared), FactorsByDiff::new(), false);
         for diff in DiffKey::all_in(compared.comparison) {
             let blamed = match diagnosis.blamed.get(&diff) {
-                _ if set.is_empty() && holds_everything(toolchain_runs) => FactorSet::from([Factor::Scheduling]),
+                _ if diagnosis.flaky.contains(&diff) && is_flakiness_a_race(toolchain_runs) => {
+                    FactorSet::from([Factor::Scheduling])
+                }
                 blamed => blamed.map(|blamed| blamed & &set).unwrap_or_default(),
             };
             for factor in blamed.iter().copied().map(Some).chain([None]) {

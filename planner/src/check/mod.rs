@@ -1,17 +1,21 @@
-//! A check, stage by stage. Each stage waits until the one before wants no more tasks. `initial_runs` calls stages 2 and 3.
+//! A check, stage by stage. Each stage waits until the one before wants no more tasks. `initial_runs` calls stages 2 to 4.
 //!
 //! 1. [`initial_runs`] fetches the source and builds it held and varied, which gives the verdict.
 //! 2. [`reference`] compares those runs with files that were built elsewhere, if the recipe names any.
-//! 3. [`isolate`] finds the factors behind each difference, by re-running the guilty steps where it can.
-//! 4. [`locate`] finds the steps at which the differences begin.
-//! 5. [`fix`] looks for a patch, and proves it.
+//! 3. [`stress`] looks for a rare fault, if those runs agree.
+//! 4. [`isolate`] finds the factors behind each difference, by re-running the guilty steps where it can.
+//! 5. [`races`] and [`locate`] find the jobs that race, and the steps at which the differences begin.
+//! 6. [`fix`] looks for a patch, and proves it.
 
 mod fix;
 pub mod initial_runs;
 pub mod isolate;
 mod locate;
+mod races;
 mod reference;
+pub mod stress;
 
+use samebits_model::factor::Factor;
 use samebits_model::report::{Report, State, Verdict};
 
 use self::fix::FixSearch;
@@ -38,18 +42,27 @@ fn run_stages(tasks: &TaskCache, clearing: Clearing) -> (Report, FirstPatch) {
     let runs = initial_runs::initial_runs(tasks, clearing);
     let (mut report, mut first_patch) = (crate::report::report(tasks, &runs, tasks.is_idle()), FirstPatch::Unverified);
     let Some(source) = runs.source else { return (report, first_patch) };
-    let has_factors = tasks.is_idle() && report.verdict == Some(Verdict::Nondeterministic);
-    if !has_factors || tasks.recipe.verdict_only || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
+    if !tasks.is_idle() || tasks.recipe.verdict_only || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
         return (report, first_patch);
     }
+    let Ok(races) = races::to_report(tasks, &runs, source, &report) else {
+        return (crate::report::report(tasks, &runs, false), first_patch);
+    };
+    crate::report::add_races(tasks, &runs, &mut report, races);
 
-    if let Ok(located) = locate::locate_steps(tasks, &runs, source) {
+    if report.verdict == Some(Verdict::Nondeterministic)
+        && let Ok(located) = locate::locate_steps(tasks, &runs, source)
+    {
         let search = if report.is_waived() { None } else { fix::search_fix(tasks, &runs, source, &located).ok() };
         let FixSearch { fix, rejection, is_first_verified } = search.unwrap_or_default();
         if is_first_verified {
             first_patch = FirstPatch::Verified;
         }
         report.steps = located.steps.into_iter().map(|(step, _)| step).collect();
+        if let [race, ..] = &report.races[..] {
+            let racing = report.steps.iter_mut().filter(|step| step.factors == [Factor::Scheduling]);
+            racing.for_each(|step| step.advice = race.advice());
+        }
         report.fixes = fix.into_iter().collect();
         report.warnings.extend(located.notes.into_iter().chain(rejection));
     }

@@ -43,9 +43,9 @@ pub fn toolchain_diffs(initial_runs: &InitialRuns) -> DiffKeys {
     initial_runs.across.iter().flat_map(|compared| DiffKey::all_in(compared.comparison)).filter(is_steady).collect()
 }
 
-/// Whether runs that differ with nothing varied can be put down to scheduling, because all else was really held.
-pub fn holds_everything(toolchain_runs: &ToolchainRuns) -> bool {
-    unheld(toolchain_runs).next().is_none()
+/// Whether flaky differences can be put down to scheduling: something ran in parallel, and all else was really held.
+pub fn is_flakiness_a_race(toolchain_runs: &ToolchainRuns) -> bool {
+    toolchain_runs.diagnosis.can_race && unheld(toolchain_runs).next().is_none()
 }
 
 fn unheld<'a>(toolchain_runs: &'a ToolchainRuns) -> impl Iterator<Item = Factor> + 'a {
@@ -58,16 +58,17 @@ fn unheld<'a>(toolchain_runs: &'a ToolchainRuns) -> impl Iterator<Item = Factor>
         |[a, b]: [&CompletedTask; 2]| a.host() == b.host() && a.machine.differing_tools(&b.machine).next().is_some();
     let tools_changed = toolchain_runs.diagnosis.comparisons.iter().any(|compared| has_other_tools(compared.runs));
     Factor::planned()
+        .filter(|factor| *factor != Factor::Scheduling)
         .filter(move |factor| !is_held(*factor) || (*factor == Factor::Time && clock_runs))
         .chain(tools_changed.then_some(Factor::Toolchain))
 }
 
 fn of_toolchain(tasks: &TaskCache, toolchain_runs: &ToolchainRuns, factor: Factor) -> FactorFinding {
     let ToolchainRuns { spec, baseline, diagnosis, .. } = toolchain_runs;
-    if factor == Factor::Scheduling {
-        return scheduling(toolchain_runs);
-    }
     let runs: Vec<_> = tasks.runs_of(&spec.toolchain.name).collect();
+    if factor == Factor::Scheduling && diagnosis.flaky.iter().any(|diff| *diff != DiffKey::Failure) {
+        return scheduling_of_flaky_build(toolchain_runs, tried(baseline, &runs, factor));
+    }
     let diffs: Vec<_> =
         diagnosis.blamed.iter().filter(|(_, set)| set.contains(&factor)).map(|(diff, _)| diff).collect();
     let (harmless, tried) = (tried(baseline, &diagnosis.equal_runs, factor), tried(baseline, &runs, factor));
@@ -110,20 +111,16 @@ fn is_between_held_runs(compared: &Compared) -> bool {
     a.host() != b.host() && a.varied().is_empty() && b.varied().is_empty()
 }
 
-fn scheduling(toolchain_runs: &ToolchainRuns) -> FactorFinding {
-    let with = |effect| FactorFinding { effect, tried: Vec::new(), reason: None };
-    let diagnosis = &toolchain_runs.diagnosis;
-    if toolchain_runs.uses_daemon() {
-        return not_tested(UNTESTED_WORK);
+fn scheduling_of_flaky_build(toolchain_runs: &ToolchainRuns, tried: Vec<String>) -> FactorFinding {
+    if is_flakiness_a_race(toolchain_runs) {
+        return FactorFinding { effect: Effect::Matters, tried, reason: None };
     }
-    if diagnosis.flaky.iter().any(|diff| *diff != DiffKey::Failure) {
-        if holds_everything(toolchain_runs) {
-            return with(Effect::Matters);
+    not_tested(&match list(unheld(toolchain_runs)) {
+        unheld if unheld.is_empty() => {
+            "the bytes differ with nothing varied, in a step that ran nothing in parallel".into()
         }
-        let unheld = list(unheld(toolchain_runs));
-        return not_tested(&format!("the bytes differ with nothing varied, but {unheld} could not be held"));
-    }
-    if diagnosis.unexplained.is_empty() { with(Effect::NoEffect) } else { not_tested(unexplained(toolchain_runs)) }
+        unheld => format!("the bytes differ with nothing varied, but {unheld} could not be held"),
+    })
 }
 
 fn unexplained(toolchain_runs: &ToolchainRuns) -> &'static str {

@@ -38,12 +38,15 @@ pub fn verdict(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, h
 /// What went untested, though the recipe did not accept that.
 pub fn shortfall(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report) -> Option<String> {
     let recipe = tasks.recipe;
-    if let Some(failure) =
-        report.unpatched_runs().filter(|run| run.purpose != Purpose::Baseline).find_map(|run| run.failure.as_ref())
-    {
+    let mut runs = tasks.completed().filter(|run| !run.is_step_run());
+    if let Some((run, failure)) = runs.find_map(|run| match run.purpose()? {
+        Purpose::Baseline | Purpose::Fix => None,
+        _ => Some((run, run.failure()?)),
+    }) {
+        let step = run.result.coverage.failed_step.as_ref().map(|step| format!(", at `{step}`")).unwrap_or_default();
         return Some(match list(report.factors_with(Effect::Matters)) {
-            names if names.is_empty() => format!("in one run {failure}"),
-            names => format!("with {names} varied, {failure}"),
+            names if names.is_empty() => format!("in one run {failure}{step}"),
+            names => format!("with {names} varied, {failure}{step}"),
         });
     }
     let hosts =

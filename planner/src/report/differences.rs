@@ -7,7 +7,7 @@ use samebits_model::factor::Factor;
 use samebits_model::report::Waived;
 
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
-use crate::coverage::factors::{holds_everything, toolchain_diffs};
+use crate::coverage::factors::{is_flakiness_a_race, toolchain_diffs};
 use crate::diff_key::DiffKey;
 use crate::task_cache::{Compared, TaskCache};
 
@@ -48,7 +48,7 @@ pub fn merge(tasks: &TaskCache, initial_runs: &InitialRuns) -> Merged {
 }
 
 fn factors_at(toolchain_runs: &ToolchainRuns, diff: &DiffKey) -> Vec<Factor> {
-    if toolchain_runs.diagnosis.flaky.contains(diff) && holds_everything(toolchain_runs) {
+    if toolchain_runs.diagnosis.flaky.contains(diff) && is_flakiness_a_race(toolchain_runs) {
         return vec![Factor::Scheduling];
     }
     toolchain_runs.diagnosis.blamed.get(diff).into_iter().flatten().copied().collect()

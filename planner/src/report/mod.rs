@@ -2,10 +2,12 @@
 
 pub mod differences;
 pub mod matrix;
+mod strength;
 mod warnings;
 
 use std::collections::BTreeSet;
 
+use samebits_model::race::Race;
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, StepRun, Verdict};
 use samebits_model::task::Work;
 use samebits_model::text::{counted, list};
@@ -33,6 +35,7 @@ pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) ->
         }),
         runs: runs(tasks),
         step_runs: step_runs(tasks),
+        stressed_steps: initial_runs.toolchains.iter().flat_map(|runs| runs.stressed.steps.clone()).collect(),
         rates: initial_runs.toolchains.iter().filter_map(|toolchain_runs| rates::of(tasks, toolchain_runs)).collect(),
         factors: coverage::factors::findings(tasks, initial_runs, has_ended),
         differences: merged.differences,
@@ -46,17 +49,30 @@ pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) ->
     }
     report.verdict = coverage::verdict(tasks, initial_runs, &report, has_ended);
     report.summary = summary(tasks, initial_runs, &report, has_ended);
-    if let Some(rebuild) = &report.against {
-        report.summary = format!("{} {}", rebuild.summary, report.summary);
-    }
     report
 }
 
+/// For a report whose verdict is final.
+pub fn add_races(tasks: &TaskCache, initial_runs: &InitialRuns, report: &mut Report, races: Vec<Race>) {
+    report.races = races;
+    report.summary = summary(tasks, initial_runs, report, true);
+}
+
 fn summary(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {
+    let of_rebuild = report.against.iter().map(|rebuild| rebuild.summary.clone());
+    of_rebuild.chain([verdict_in_words(tasks, initial_runs, report, has_ended)]).collect::<Vec<_>>().join(" ")
+}
+
+fn verdict_in_words(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {
+    let race = report.races.first().map(|race| format!(" {}", race.sentence())).unwrap_or_default();
+    let is_unexplained = initial_runs.toolchains.iter().any(|runs| !runs.diagnosis.unexplained.is_empty());
     let untested = match list(report.factors_with(Effect::NotTested)) {
         names if names.is_empty() || !has_ended => String::new(),
         _ if tasks.recipe.verdict_only && report.verdict == Some(Verdict::Nondeterministic) => {
             " No factor was searched for.".into()
+        }
+        _ if is_unexplained && report.verdict == Some(Verdict::Nondeterministic) => {
+            " No other factor is ruled out.".into()
         }
         names => format!(" Not tested: {names}."),
     };
@@ -66,16 +82,16 @@ fn summary(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_e
         Some(Verdict::Nondeterministic) => {
             let (explanation, how_often) =
                 (explanation(initial_runs, report, has_ended), rates::how_often(&report.rates));
-            format!("Nondeterministic: {explanation}.{how_often}{untested}")
+            format!("Nondeterministic: {explanation}.{race}{how_often}{untested}")
         }
         Some(Verdict::Inconclusive) => {
-            format!("Inconclusive: nothing differed, but {}.{untested}", list(&report.shortfall))
+            format!("Inconclusive: nothing differed, but {}.{race}{untested}", list(&report.shortfall))
         }
         Some(Verdict::Reproducible) => {
             format!(
                 "Reproducible: {}. {}{untested}",
                 agreement(tasks, initial_runs, report),
-                rates::ruled_out(&report.rates)
+                strength::of_pass(report, initial_runs.toolchains.iter().map(|runs| runs.stressed.all_steps).sum())
             )
         }
     }

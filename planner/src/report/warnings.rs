@@ -58,6 +58,17 @@ pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
             warnings
                 .insert(format!("No factor was isolated: the baseline's host left, and the build fails on {host}."));
         }
+        if let Some(trouble) = &toolchain_runs.stressed.trouble {
+            warnings.insert(format!("The search for rare faults was cut short: {trouble}."));
+        }
+        let is_confirmed =
+            toolchain_runs.varied.iter().any(|run| tasks.result(run) != tasks.result(toolchain_runs.baseline));
+        if let Some(step) = toolchain_runs.stressed.steps.iter().find(|step| step.differed && !is_confirmed) {
+            warnings.insert(format!(
+                "Run alone, {} once gave another {}. A full build under the same plan gave the usual artifacts.",
+                step.program, step.wrote
+            ));
+        }
         warnings.extend(compiled_inputs(toolchain_runs));
         warnings.extend(removed_leftovers(toolchain_runs));
         if let Some(link) = link_to_nothing(toolchain_runs.baseline.artifacts().unwrap_or_default()) {

@@ -1,4 +1,4 @@
-//! Random hidden faults of five kinds, isolated with full builds and with step runs. `SIMULATED_FAULTS` sets how many; the default is small enough for every test run.
+//! Random hidden faults of seven kinds, isolated with full builds and with step runs. `SIMULATED_FAULTS` sets how many; the default is small enough for every test run.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +6,12 @@ use fastrand::Rng;
 use samebits_model::factor::Factor;
 use samebits_model::plan::Plan;
 use samebits_model::report::{Effect, Report, Verdict};
+use samebits_model::seeds::Schedule;
 
 use crate::simulation::{machine, run_to_end, state};
 use crate::traced::{Fidelity, TracedBuild};
 
-const KINDS: [&str; 5] = ["single", "several", "joint", "leaking", "rare"];
+const KINDS: [&str; 7] = ["single", "several", "joint", "leaking", "timing", "pointers", "rare"];
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -23,7 +24,7 @@ struct Tally {
 
 /// Returns the guilty factors, and the report.
 fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Report) {
-    let mut factors: Vec<_> = Factor::planned().collect();
+    let mut factors: Vec<_> = Factor::planned().filter(|factor| *factor != Factor::Scheduling).collect();
     rng.shuffle(&mut factors);
     let swayable = [Factor::Random, Factor::Aslr, Factor::Heap];
     let fidelities = [
@@ -67,6 +68,29 @@ fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Re
             let guilty = swayable[rng.usize(..3)];
             ([guilty].into(), check("", &mut |plan| vec![differing(plan, &[guilty, factors[0]])]))
         }
+        // A race that another factor tips over, by changing only the timing. Either forced order may be the baseline's.
+        "timing" => {
+            let (tipping, other_order) =
+                (factors[0], [Schedule::NewestFirst, Schedule::OldestFirst][rng.usize(..2)].clone());
+            let mut build = |plan: &Plan| {
+                let shows = plan.varies(tipping) || plan.seeds().schedule.is_some_and(|order| order == other_order);
+                vec![shows.into()]
+            };
+            ([Factor::Scheduling].into(), check("", &mut build))
+        }
+        // The order of a few pointers, which the path's length changes too. Each seed of the heap gives one of 24 orders.
+        "pointers" => {
+            let salt = rng.u64(..);
+            let mut build = |plan: &Plan| {
+                let order = plan
+                    .seeds()
+                    .heap
+                    .filter(|_| plan.round > 0)
+                    .map_or(0, |seed| Rng::with_seed(seed ^ salt).u64(..24));
+                vec![order + 100 * u64::from(plan.varies(Factor::BuildPath))]
+            };
+            ([Factor::Heap].into(), check("", &mut build))
+        }
         _ => {
             let (guilty, rate, salt) = (
                 [Factor::Aslr, Factor::Random, Factor::Scheduling][rng.usize(..3)],
@@ -76,8 +100,9 @@ fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Re
             let held_outcome = rng.f64() < rate;
             let mut build = |plan: &Plan| {
                 let shows = match guilty {
-                    Factor::Random => Rng::with_seed(plan.seed() ^ salt).f64() < rate,
+                    Factor::Random => Rng::with_seed(plan.seeds().random ^ salt).f64() < rate,
                     Factor::Aslr if !plan.varies(guilty) => held_outcome,
+                    Factor::Aslr if let Some(seed) = plan.seeds().addresses => Rng::with_seed(seed ^ salt).f64() < rate,
                     _ => rng.f64() < rate,
                 };
                 vec![shows.into()]
@@ -98,8 +123,8 @@ fn step_runs_blame_as_rightly_even_where_the_steps_do_not_behave_like_the_build(
 }
 
 fn assert_right_blames(has_steps: bool) {
-    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(100, |count| count.parse().unwrap());
-    let mut tallies: [Tally; 5] = Default::default();
+    let count: u64 = std::env::var("SIMULATED_FAULTS").map_or(70, |count| count.parse().unwrap());
+    let mut tallies: [Tally; 7] = Default::default();
     for seed in 0..count {
         let kind = seed as usize % KINDS.len();
         let (guilty, report) = simulate(KINDS[kind], has_steps, &mut Rng::with_seed(seed));

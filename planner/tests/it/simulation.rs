@@ -2,6 +2,7 @@
 
 use chrono::DateTime;
 use samebits_model::artifact::Artifact;
+use samebits_model::coverage::Coverage;
 use samebits_model::difference::{Cause, Comparison, Difference};
 use samebits_model::digest::Digest;
 use samebits_model::ids::{CheckId, TaskId};
@@ -73,7 +74,7 @@ pub fn finish(state: &mut CheckState, task: &Task, machine: Machine, outcome: Ou
         trace: None,
         inputs: None,
         missed_git: false,
-        coverage: Default::default(),
+        coverage: Coverage { ran_in_parallel: true, ..Coverage::default() },
         generated: None,
         system: None,
     };

@@ -8,6 +8,7 @@ use samebits_model::factor::Factor;
 use samebits_model::report::Report;
 use samebits_model::slice::{Repeats, Rerun, RerunTally, Slice};
 use samebits_model::step::{Invocation, Origins, Step};
+use samebits_model::stress::StressSet;
 use samebits_model::task::{Outcome, Script, Tracing, Work};
 use samebits_planner::{CheckState, advance};
 
@@ -69,6 +70,13 @@ impl TracedBuild<'_> {
                 build_cpu_seconds: 30.0,
             }),
             Work::Rerun { script, rerun, .. } => self.rerun(script, rerun),
+            Work::FindRaces { .. } => Outcome::FoundRaces { races: Vec::new() },
+            Work::ChooseSteps { pair, .. } => Outcome::ChoseSteps(StressSet {
+                archive: pair.traces[0],
+                steps: Vec::new(),
+                all_steps: 0,
+                seconds: 1.0,
+            }),
             Work::Audit { .. } => Outcome::Audited { losses: self.losses.clone() },
             other => unreachable!("no simulated check would {other}"),
         }
@@ -76,6 +84,7 @@ impl TracedBuild<'_> {
 
     fn rerun(&mut self, script: &Script, rerun: &Rerun) -> Outcome {
         let (mut script, mut last_file) = (script.clone(), 0);
+        script.env.extend(rerun.variable.clone());
         match self.fidelity {
             Fidelity::Faithful => {}
             Fidelity::Broken => last_file = 1,

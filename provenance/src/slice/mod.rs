@@ -11,15 +11,18 @@
 
 mod record;
 mod select;
+mod stress;
 mod units;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_model::digest::Digest;
-use samebits_model::slice::{Command, PossibleOrigin, Recording, StepName};
+use samebits_model::slice::{Command, PossibleOrigin, Recording, StepName, Version};
 use samebits_model::step::{Origins, Step};
 use samebits_model::trace::Trace;
 
+use self::record::Product;
+pub use self::stress::{ChosenSteps, choose_steps};
 use self::units::Units;
 use crate::{Scripts, Two, program};
 
@@ -46,8 +49,9 @@ pub fn cut(
         [] => select::origins(traces, &paths, scripts),
         _ => select::named(traces[0], &paths, steps)?,
     };
-    let units = Units::around(traces[0], &selection.processes, &paths)?;
-    let recording = record::record(traces, &units, &selection, artifacts)?;
+    let products = products(traces[0], artifacts);
+    let units = Units::around(traces[0], &selection.processes, &versions(&products))?;
+    let recording = record::record(traces, &units, &selection, &products)?;
 
     let roots = || units.order.iter().map(|root| &traces[0].processes[*root]);
     let mut seen = BTreeSet::new();
@@ -65,6 +69,14 @@ pub fn cut(
         omitted: selection.omitted,
         cpu_seconds: roots().map(|process| process.cpu_seconds).sum(),
     })
+}
+
+fn products(trace: &Trace, artifacts: &BTreeMap<String, Digest>) -> Vec<Product> {
+    artifacts.iter().filter_map(|(path, sha256)| Some((path.clone(), *trace.left.get(path)?, *sha256))).collect()
+}
+
+fn versions(products: &[Product]) -> Vec<Version> {
+    products.iter().map(|(_, version, _)| *version).collect()
 }
 
 fn joins_steps(command: &Command, steps: &[Step]) -> bool {

@@ -32,11 +32,14 @@ struct Recorder<'a> {
     by_folder: HashMap<&'a Path, Vec<&'a Entry>>,
 }
 
+/// A file whose bytes a re-run is judged by: its name, its version and its hash.
+pub type Product = (String, Version, Digest);
+
 pub fn record(
     [held, varied]: Two<&Trace>,
     units: &Units,
     selection: &Selection,
-    artifacts: &BTreeMap<String, Digest>,
+    products: &[Product],
 ) -> Result<Recording, String> {
     let statuses = varied.entries.iter().map(|entry| (&entry.path, entry.status));
     let statuses = statuses.chain(varied.files.iter().map(|file| (&file.path, file.status)));
@@ -66,10 +69,10 @@ pub fn record(
         recorder.passed_on.extend(taken);
     }
     let mut made = Vec::new();
-    for (path, sha256) in artifacts {
-        if let Some(&version) = held.left.get(path).filter(|version| recorder.maker(&held.files[**version]).is_some()) {
-            recorder.passed_on.insert(version, *sha256);
-            made.push((path.clone(), version));
+    for (path, version, sha256) in products {
+        if recorder.maker(&held.files[*version]).is_some() {
+            recorder.passed_on.insert(*version, *sha256);
+            made.push((path.clone(), *version));
         }
     }
     Ok(Recording {

@@ -140,7 +140,7 @@ pub fn named(trace: &Trace, artifacts: &[String], steps: &[StepName]) -> Result<
 }
 
 /// Each process whose output reaches an artifact, with those of them that take that output.
-fn takers(trace: &Trace, artifacts: &[String]) -> BTreeMap<usize, BTreeSet<usize>> {
+pub fn takers(trace: &Trace, artifacts: &[String]) -> BTreeMap<usize, BTreeSet<usize>> {
     let writers = |file: usize| trace.writers(&trace.files[file]).into_iter().map(|write| write.process);
     let last = artifacts.iter().filter_map(|path| trace.left.get(path)).flat_map(|file| writers(*file));
     let mut takers: BTreeMap<_, _> = last.map(|process| (process, BTreeSet::new())).collect();

@@ -1,8 +1,8 @@
 //! Widens processes to units: process trees that can run alone, one after another.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::successors;
 
+use samebits_model::slice::Version;
 use samebits_model::trace::Trace;
 
 const MOST_UNITS: usize = 2000;
@@ -15,7 +15,8 @@ pub struct Units {
 }
 
 impl Units {
-    pub fn around(trace: &Trace, processes: &BTreeSet<usize>, artifacts: &[String]) -> Result<Self, String> {
+    /// `outputs` are the files that the units must make whole.
+    pub fn around(trace: &Trace, processes: &BTreeSet<usize>, outputs: &[Version]) -> Result<Self, String> {
         if processes.is_empty() {
             return Err("the traces show no step that wrote differing contents".into());
         }
@@ -25,12 +26,16 @@ impl Units {
                 return Err("the difference comes from the shell that runs the whole build".into());
             }
             let owners = owners(trace, &roots);
-            let missing = missing(trace, &owners, artifacts);
+            let missing = missing(trace, &owners, outputs);
             if missing.is_empty() {
                 return Ok(Self { order: order(trace, &owners)?, owners });
             }
             roots.extend(missing);
         }
+    }
+
+    pub fn whole_build(trace: &Trace) -> Self {
+        Self { order: vec![0], owners: vec![Some(0); trace.processes.len()] }
     }
 
     pub fn members(&self, root: usize) -> impl Iterator<Item = usize> {
@@ -48,7 +53,7 @@ fn owners(trace: &Trace, roots: &BTreeSet<usize>) -> Vec<Option<usize>> {
 }
 
 /// What goes through a pipe is not kept, so its writers must run again. And all the writers of one file must run as one.
-fn missing(trace: &Trace, owners: &[Option<usize>], artifacts: &[String]) -> BTreeSet<usize> {
+fn missing(trace: &Trace, owners: &[Option<usize>], outputs: &[Version]) -> BTreeSet<usize> {
     let members =
         || trace.processes.iter().zip(owners).filter(|(_, owner)| owner.is_some()).map(|(process, _)| process);
     let piped = members().filter_map(|process| process.piped_in).flat_map(|pipe| &trace.pipes[pipe]);
@@ -56,7 +61,7 @@ fn missing(trace: &Trace, owners: &[Option<usize>], artifacts: &[String]) -> BTr
         piped.map(|write| write.process).filter(|writer| owners[*writer].is_none()).collect();
 
     let read = members().flat_map(|process| &process.reads).map(|read| read.file);
-    let needed: BTreeSet<_> = read.chain(artifacts.iter().filter_map(|path| trace.left.get(path).copied())).collect();
+    let needed: BTreeSet<_> = read.chain(outputs.iter().copied()).collect();
     for file in needed {
         let writers: Vec<_> = trace.writers(&trace.files[file]).iter().map(|write| write.process).collect();
         if writers.iter().any(|writer| owners[*writer] != owners[writers[0]]) {
@@ -67,9 +72,8 @@ fn missing(trace: &Trace, owners: &[Option<usize>], artifacts: &[String]) -> BTr
 }
 
 fn common_ancestor(trace: &Trace, a: usize, b: usize) -> usize {
-    let lineage = |start| successors(Some(start), |process: &usize| trace.processes[*process].parent);
-    let of_a: BTreeSet<_> = lineage(a).collect();
-    lineage(b).find(|process| of_a.contains(process)).unwrap_or(0)
+    let of_a: BTreeSet<_> = trace.lineage(a).collect();
+    trace.lineage(b).find(|process| of_a.contains(process)).unwrap_or(0)
 }
 
 /// In the order in which they started, except that the parts of a pipeline start in any order.

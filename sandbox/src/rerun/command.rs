@@ -14,13 +14,14 @@ use nix::sys::stat::{Mode, umask};
 use samebits_model::coverage::Coverage;
 use samebits_model::digest::Digest;
 use samebits_model::limits::MIB;
+use samebits_model::seeds::Seeds;
 use samebits_model::slice::{Command, Input, Output, Recording};
 use samebits_model::text::{escape, unescape};
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
 use super::files::{Store, Workspace};
 use super::words::{Replacement, Rewriter};
+use super::{Rerun, Settings};
 use crate::SUBPROCESS_COMMAND;
 use crate::inside::{Launch, this_program};
 
@@ -72,13 +73,20 @@ impl<'a> CommandRunner<'a> {
         Ok(Self { settings, supervision, umask: launch.umask, rewriter, store, coverage: Coverage::default() })
     }
 
+    pub fn set_seeds(&mut self, seeds: Seeds) {
+        self.supervision.seeds = seeds;
+    }
+
     pub fn run(&mut self, command: &Command, inputs: &CommandInputs) -> Result<CommandOutputs> {
-        let mut workspace = Workspace::new(&self.store, &self.rewriter, self.umask, self.settings.source_mtime);
+        let mut workspace = Workspace::new(&self.store, &self.rewriter, self.umask, self.settings.plan.file_mtime());
         workspace.set_up(command, &inputs.files)?;
         let words =
             |replacements| (self.rewriter.argv(command, replacements), self.rewriter.variables(command, replacements));
-        let (argv, variables) = words(&inputs.replacements);
+        let (argv, mut variables) = words(&inputs.replacements);
         let took_replacement = !inputs.replacements.is_empty() && words(&[]) != (argv.clone(), variables.clone());
+        if let Rerun::Slice { variable: Some((name, value)), .. } = &self.settings.kind {
+            variables.push(escape(format!("{name}={value}").as_bytes()));
+        }
         let launch = CommandLaunch {
             executable: self.rewriter.moved(&command.executable),
             argv,
@@ -87,11 +95,13 @@ impl<'a> CommandRunner<'a> {
             umask: command.umask.unwrap_or(self.umask),
             supervision: samebits_supervisor::Settings { identity: Some(command.identity), ..self.supervision.clone() },
         };
-        let printed = self.launch(command, &launch, &inputs.piped)?;
-        let files = workspace.collect(command)?;
+        let printed = self.launch(command, &launch, &inputs.piped);
+        let files = workspace.collect(command);
         workspace.put_back()?;
+        let (printed, files) = (printed?, files?);
 
         let seen: Coverage = serde_json::from_slice(&fs::read(&self.supervision.coverage_file)?)?;
+        self.coverage.ran_in_parallel |= seen.ran_in_parallel;
         self.coverage.clock_ran |= seen.clock_ran;
         seen.gaps.into_iter().for_each(|gap| self.coverage.add(gap));
         let replacement = match (&command.output, printed) {

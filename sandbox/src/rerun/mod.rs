@@ -6,6 +6,7 @@
 
 mod command;
 mod files;
+mod stress;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use samebits_model::coverage;
 use samebits_model::digest::Digest;
+use samebits_model::plan::Plan;
 use samebits_model::slice::{
     ARCHIVE_FILE, Command, Input, Output, RECORD_FILE, RECORDING_FILE, Recording, Repeats, RerunRecord, Version,
 };
@@ -29,11 +31,19 @@ use crate::inside::Launch;
 
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
-    pub repeats: Repeats,
+    pub kind: Rerun,
     pub folders: Folders,
     /// It holds the slice, and takes the results.
     pub output: PathBuf,
-    pub source_mtime: i64,
+    pub plan: Plan,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Rerun {
+    /// Every command also gets `variable`.
+    Slice { repeats: Repeats, variable: Option<(String, String)> },
+    /// The archive holds the steps of a stress set, which may take this long.
+    Stress { seconds: f64 },
 }
 
 /// What the commands of one repeat have made so far.
@@ -55,14 +65,20 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
     tar::Archive::new(zstd::Decoder::new(File::open(folder.join(ARCHIVE_FILE))?)?).unpack(folder)?;
     // It may be a hard link to the blob, which no step may write to.
     fs::remove_file(folder.join(ARCHIVE_FILE))?;
+    match settings.kind {
+        Rerun::Slice { repeats, .. } => repeat_slice(settings, launch, repeats),
+        Rerun::Stress { seconds } => stress::run(settings, launch, seconds),
+    }
+}
+
+fn repeat_slice(settings: &Settings, launch: &Launch, repeats: Repeats) -> Result<()> {
+    let folder = &settings.output;
     let recording: Recording = serde_json::from_slice(&fs::read(folder.join(RECORDING_FILE))?)?;
     let mut runner = CommandRunner::new(settings, launch, &recording, Store::new(folder))?;
-    let recorded: HashMap<_, _> =
-        recording.commands.iter().flat_map(|command| &command.writes).map(|file| (file.version, file.sha256)).collect();
 
-    let (Repeats::Exactly(most) | Repeats::UntilDifferent { at_most: most }) = settings.repeats;
+    let (Repeats::Exactly(most) | Repeats::UntilDifferent { at_most: most }) = repeats;
     // A statistic needs every repeat to be a fresh trial.
-    let is_counted = matches!(settings.repeats, Repeats::Exactly(_));
+    let is_counted = matches!(repeats, Repeats::Exactly(_));
     let (mut record, mut known) = (RerunRecord::default(), HashMap::<_, CommandOutputs>::new());
     while record.tally.repeats < most {
         let mut repeat = Repeat::default();
@@ -76,12 +92,7 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
             repeat.take(command, &key.1, &known[&key]);
         }
         record.tally.repeats += 1;
-        let made = recording
-            .artifacts
-            .iter()
-            .filter_map(|(path, version)| Some((path, repeat.files.get(version)?, recorded.get(version)?)));
-        let changed: Vec<_> =
-            made.filter(|(_, now, before)| now != before).map(|(path, now, _)| (path.clone(), *now)).collect();
+        let changed = repeat.changed_artifacts(&recording);
         if changed.is_empty() {
             continue;
         }
@@ -91,7 +102,7 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
             (record.tally.origins, record.tally.with_unchanged_feeders) =
                 (repeat.origins, repeat.with_unchanged_feeders);
         }
-        if matches!(settings.repeats, Repeats::UntilDifferent { .. }) {
+        if matches!(repeats, Repeats::UntilDifferent { .. }) {
             break;
         }
     }
@@ -100,6 +111,17 @@ pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
 }
 
 impl Repeat {
+    /// Those that have other bytes than were recorded, with their hashes now.
+    fn changed_artifacts(&self, recording: &Recording) -> Vec<(String, Digest)> {
+        let written = recording.commands.iter().flat_map(|command| &command.writes);
+        let recorded: HashMap<_, _> = written.map(|file| (file.version, file.sha256)).collect();
+        let changed = |(path, version): &(String, Version)| {
+            let now = self.files.get(version)?;
+            (now != recorded.get(version)?).then(|| (path.clone(), *now))
+        };
+        recording.artifacts.iter().filter_map(changed).collect()
+    }
+
     fn inputs_of(&self, command: &Command) -> CommandInputs {
         CommandInputs {
             files: command.reads.iter().map(|file| *self.files.get(&file.version).unwrap_or(&file.sha256)).collect(),

@@ -9,6 +9,7 @@ use samebits_model::history::{Entry, Fault, Frequency};
 use samebits_model::ids::{CheckId, ProjectId};
 use samebits_model::recipe::Recipe;
 use samebits_model::report::{Effect, Rate, Report, Run, RunOutcome, Verdict};
+use samebits_model::stress::StepKind;
 use samebits_planner::regressions::{BranchState, is_conclusive};
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -129,6 +130,13 @@ fn entry(report: &Report, verdict: Verdict, untested: Vec<Factor>, ended_at: Dat
         effects: report.factors.iter().map(|(factor, finding)| (*factor, finding.effect)).collect(),
         faults,
         rates: report.rates.iter().map(frequency).collect(),
+        stress_repeats: report
+            .stressed_steps
+            .iter()
+            .filter(|step| step.kind <= StepKind::Tool)
+            .map(|step| step.repeats)
+            .min()
+            .unwrap_or(0),
     }
 }
 

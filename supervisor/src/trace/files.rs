@@ -29,6 +29,7 @@ pub struct Written {
     /// It counts as the writer until someone is seen to write.
     pub opener: Option<usize>,
     has_changed_hands: bool,
+    overwrote: Option<usize>,
     /// The last version, with the size and mtime that it had.
     pub hashed: Option<(usize, (u64, i64, i64))>,
 }
@@ -54,7 +55,17 @@ impl Tracer<'_> {
             let mut shares = if appends { std::mem::take(&mut file.shares) } else { Vec::new() };
             shares.extend(file.opener.filter(|_| appends).map(Share::unseen));
             let continues = file.continues.filter(|_| appends);
-            *file = Written { opened_as: Some(path), continues, shares, opener: Some(process), ..Written::default() };
+            // Under another path, it is a new file that has a deleted one's inode.
+            let last_writer = file.opener.or(file.shares.last().map(|share| share.write_event().process));
+            let overwrote = last_writer.filter(|_| !appends && file.opened_as.as_ref() == Some(&path));
+            *file = Written {
+                opened_as: Some(path),
+                continues,
+                shares,
+                opener: Some(process),
+                overwrote,
+                ..Written::default()
+            };
         }
         Ok(())
     }
@@ -141,7 +152,7 @@ impl Tracer<'_> {
         let opener = file.opener.map(|process| WriteEvent { process, at: None, bytes: None });
         let writers: Vec<_> = file.shares.iter().map(Share::write_event).chain(opener).collect();
         let written_as = file.opened_as.clone().filter(|opened| opened != path);
-        let continues = file.continues;
+        let (continues, overwrote) = (file.continues, file.overwrote);
         if file.shares.len() > REPEATED_WRITERS {
             (file.shares, file.continues) = (Vec::new(), Some(self.trace.files.len()));
         }
@@ -152,7 +163,16 @@ impl Tracer<'_> {
             return None;
         };
         let sha256 = unchanged.map_or_else(|| hash(self), |version| self.trace.files[version].sha256);
-        self.trace.files.push(FileState { path: path.into(), written_as, sha256, at, writers, continues, status });
+        self.trace.files.push(FileState {
+            path: path.into(),
+            written_as,
+            sha256,
+            at,
+            writers,
+            continues,
+            status,
+            overwrote,
+        });
         Some(self.trace.files.len() - 1)
     }
 

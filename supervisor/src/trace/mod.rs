@@ -7,6 +7,7 @@
 mod entries;
 mod files;
 mod inputs;
+mod misses;
 mod questions;
 mod streams;
 
@@ -20,11 +21,12 @@ use std::path::{Path, PathBuf};
 use libc::pid_t;
 use samebits_model::limits;
 use samebits_model::step::Question;
-use samebits_model::text::escape;
+use samebits_model::text::{clip, escape};
 use samebits_model::trace::{FILE_NAME, FileStatus, MISSED_GIT, Process, Seq, Trace, TraceSettings};
 
 use self::files::Written;
 use self::inputs::KeptInputs;
+use self::misses::Misses;
 use self::streams::{Pipe, Source};
 use crate::call::Call;
 use crate::call::descriptor;
@@ -35,6 +37,8 @@ use crate::syscall::Syscall;
 
 /// Besides the plan's own folders. The last three lead to descriptors that may be anything.
 const WRITABLE: [&str; 5] = ["/tmp/", "/var/tmp/", "/dev/fd/", "/dev/std", "/proc/self/fd/"];
+
+const FAILED_STEP_BYTES: usize = 200;
 
 type Inode = (u64, u64);
 
@@ -57,15 +61,15 @@ pub struct Tracer<'s> {
     /// Processes, with the folders that they have listed.
     listings: HashSet<(usize, Inode)>,
     inputs: Option<KeptInputs>,
+    misses: Misses,
     variables: HashMap<Vec<u8>, usize>,
     environments: HashMap<Vec<usize>, usize>,
 }
 
-/// A call that counts only if it succeeds.
+/// A call whose result we need.
 pub enum Pending {
-    Open {
-        flags: i32,
-    },
+    Open(Open),
+    Status,
     /// Of a folder or a link.
     Make {
         path: PathBuf,
@@ -101,6 +105,7 @@ impl<'s> Tracer<'s> {
             known_entries: HashMap::new(),
             listings: HashSet::new(),
             inputs: KeptInputs::open(settings),
+            misses: Misses::default(),
             variables: HashMap::new(),
             environments: HashMap::new(),
         })
@@ -147,17 +152,24 @@ impl<'s> Tracer<'s> {
     }
 
     pub fn ended(&mut self, thread: pid_t, cpu_seconds: f64, failed: bool) {
+        self.now += 1;
         for process in self.running.remove(&thread).unwrap_or_default() {
+            self.trace.processes[process].ended = Some(self.now);
             self.trace.processes[process].cpu_seconds = cpu_seconds;
             self.trace.processes[process].failed = failed;
         }
     }
 
+    pub fn failed_step(&self) -> Option<String> {
+        self.trace.failed_step().map(|process| clip(&self.trace.processes[process].argv.join(" "), FAILED_STEP_BYTES))
+    }
+
     pub fn begin_call(&mut self, process: usize, call: &Call, open: Option<&Open>) -> io::Result<Option<Pending>> {
         self.trace.processes[process].asked.extend(questions::of_call(call));
-        let Some(&Open { ref path, flags, .. }) = open else {
+        let Some(open @ &Open { ref path, flags, .. }) = open else {
             return match call.syscall {
                 Syscall::Read => self.begin_read(call),
+                Syscall::Stat | Syscall::Lstat | Syscall::Newfstatat | Syscall::Statx => Ok(Some(Pending::Status)),
                 Syscall::Getdents | Syscall::Getdents64 => self.listed(process, call).map(|()| None),
                 Syscall::Mkdir | Syscall::Mkdirat | Syscall::Symlink | Syscall::Symlinkat => {
                     Ok(Some(Pending::Make { path: entries::made_by(call)? }))
@@ -170,13 +182,17 @@ impl<'s> Tracer<'s> {
         }
         let path = path.as_os_str().as_bytes();
         self.trace.processes[process].asked.extend(questions::of_path(path));
-        Ok((!path.starts_with(b"/") || self.is_writable(path)).then_some(Pending::Open { flags }))
+        Ok((!path.starts_with(b"/") || self.is_writable(path)).then(|| Pending::Open(open.clone())))
     }
 
-    pub fn end_call(&mut self, process: usize, thread: pid_t, pending: Pending, result: i64) -> io::Result<()> {
+    pub fn end_call(&mut self, process: usize, call: &Call, pending: Pending, result: i64) -> io::Result<()> {
+        let (thread, is_missing) = (call.thread(), result == -i64::from(libc::ENOENT));
         match pending {
+            Pending::Open(open) if is_missing => self.missed(process, call, open.folder(call), &open.path),
+            Pending::Status if is_missing => self.missed_status(process, call),
             _ if result < 0 => Ok(()),
-            Pending::Open { flags } => self.opened(process, &descriptor(thread, result as u64), flags),
+            Pending::Status => Ok(()),
+            Pending::Open(open) => self.opened(process, &descriptor(thread, result as u64), open.flags),
             Pending::Make { path } => self.made(process, &path),
             Pending::Read { from, into } => {
                 into.pieces(thread, result as usize).map(|pieces| self.received(process, from, pieces))
@@ -194,6 +210,7 @@ impl<'s> Tracer<'s> {
         if self.settings.lists_home {
             self.note_what_is_left(Path::new(&self.settings.folders.home), "~/");
         }
+        self.note_misses();
         self.connect_pipes()?;
         if self.entries > limits::TRACE_ENTRIES {
             return Ok(None);

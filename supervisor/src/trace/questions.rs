@@ -5,8 +5,9 @@ use samebits_model::trace::Process;
 
 use crate::call::Call;
 use crate::syscall::Syscall;
+use crate::{heap, monotonic};
 
-const FILES: [(&str, Question); 13] = [
+const FILES: [(&str, Question); 14] = [
     ("/etc/localtime", Question::Timezone),
     ("/etc/timezone", Question::Timezone),
     ("/usr/share/zoneinfo/", Question::Timezone),
@@ -15,6 +16,7 @@ const FILES: [(&str, Question); 13] = [
     ("/etc/group", Question::User),
     ("/etc/hostname", Question::Uname),
     ("/proc/version", Question::Uname),
+    ("/proc/sys/kernel/random/", Question::Randomness),
     ("/proc/sys/kernel/", Question::Uname),
     ("/proc/cpuinfo", Question::Processors),
     ("/sys/devices/system/cpu", Question::Processors),
@@ -24,6 +26,7 @@ const FILES: [(&str, Question); 13] = [
 
 pub fn of_call(call: &Call) -> Option<Question> {
     Some(match call.syscall {
+        _ if monotonic::is_read(call) || heap::asks_for_seed(call) => return None,
         Syscall::ClockGettime | Syscall::Gettimeofday | Syscall::Time => Question::Clock,
         // glibc's allocator asks for just this in every program.
         Syscall::Getrandom if (call.arguments[1], call.arguments[2]) == (8, libc::GRND_NONBLOCK.into()) => {

@@ -6,9 +6,10 @@ use std::rc::Rc;
 use libc::pid_t;
 use samebits_model::coverage::Gap;
 
+use super::abi::Abi;
 use super::stop;
 use super::stop::Stop;
-use super::vdso::Vdso;
+use super::vdso::{Clock, Vdso};
 use super::{Resume, Supervisor};
 use crate::call::Call;
 use crate::clock::{self, Deadline, Reading, SECOND, monotonic_now};
@@ -17,12 +18,13 @@ use crate::open::Open;
 use crate::program::Program;
 use crate::sockets::{self, Address};
 use crate::syscall::Syscall;
-use crate::{kernel, waits};
+use crate::{heap, kernel, monotonic, processors, waits};
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
     Stat(Stat),
     Uname,
+    Affinity,
     /// The call was replaced, and this is to be its result.
     Answer(i64),
     RandomDevice {
@@ -69,7 +71,7 @@ impl Supervisor<'_> {
         };
         let result = stop::result(id, stop.abi)?;
         if let (Some(tracer), Some(process), Some(pending)) = (&mut self.tracer, process, pending)
-            && let Err(error) = tracer.end_call(process, id, pending, result)
+            && let Err(error) = tracer.end_call(process, &stop.call, pending, result)
         {
             self.coverage.note_trace_error(&error);
         }
@@ -92,13 +94,7 @@ impl Supervisor<'_> {
         }
         let program = self.thread(call.thread())?.program.clone();
         if let Some(open) = open {
-            if self.settings.certificate_time.is_some() && sockets::holds_certificates(&open.path) {
-                self.note_certificate_use(&program, call, &program.has_certificates)?;
-            }
-            return Ok(self
-                .random_devices
-                .begin_open(stop, &open)?
-                .then_some(Unfinished::RandomDevice { flags: open.flags }));
+            return self.begin_open(stop, &program, &open);
         }
         if let Some(stat) = Stat::of(call) {
             if call.syscall == Syscall::Statx {
@@ -108,6 +104,12 @@ impl Supervisor<'_> {
             return Ok(Some(Unfinished::Stat(stat)));
         }
         match call.syscall {
+            _ if monotonic::is_read(call) => self.tell_monotonic_time(stop, &program).map(|()| None),
+            _ if heap::asks_for_seed(call) => match self.settings.seeds.heap {
+                Some(seed) => stop.answer(heap::tell_seed(call, seed)?).map(|()| None),
+                None => Ok(None),
+            },
+            Syscall::SchedGetaffinity => Ok(self.settings.shown_cpus.as_ref().map(|_| Unfinished::Affinity)),
             Syscall::ClockGettime | Syscall::Gettimeofday | Syscall::Time => {
                 self.tell_time(stop, &program).map(|()| None)
             }
@@ -131,6 +133,23 @@ impl Supervisor<'_> {
         }
     }
 
+    fn begin_open(&mut self, stop: &Stop, program: &Program, open: &Open) -> io::Result<Option<Unfinished>> {
+        let (id, seeds) = (stop.call.thread(), &self.settings.seeds);
+        let is_shuffled = || seeds.heap.is_some() && stop.abi == Abi::X86_64 && heap::is_worth_shuffling(&program.name);
+        if heap::is_preload_file(&open.path) && !is_shuffled() {
+            return stop.answer((-libc::ENOENT).into()).map(|()| None);
+        }
+        if open.path.as_os_str() == "/dev/null" && open.flags & libc::O_ACCMODE == libc::O_RDONLY {
+            self.scheduler.opened_null_for_input(id);
+        }
+        if self.settings.certificate_time.is_some() && sockets::holds_certificates(&open.path) {
+            self.note_certificate_use(program, &stop.call, &program.has_certificates)?;
+        }
+        let random = &mut self.threads.get_mut(&id).ok_or(io::ErrorKind::NotFound)?.random;
+        let is_random = self.random_devices.begin_open(stop, open, random, seeds.random)?;
+        Ok(is_random.then_some(Unfinished::RandomDevice { flags: open.flags }))
+    }
+
     fn finish(&mut self, stop: &Stop, unfinished: Unfinished, result: i64) -> io::Result<()> {
         let call = &stop.call;
         let thread = self.threads.get_mut(&call.thread()).ok_or(io::ErrorKind::NotFound)?;
@@ -151,9 +170,15 @@ impl Supervisor<'_> {
             }
             _ if result < 0 => Ok(()),
             Unfinished::Stat(stat) => {
+                self.inodes.amend(call, &stat)?;
                 let is_polling = waits::has_just_woken(thread.woke_at);
                 self.mtimes.amend(call, &stat, thread.program.compares_mtimes, is_polling)
             }
+            Unfinished::Affinity => processors::amend_affinity(
+                call,
+                result as usize,
+                self.settings.shown_cpus.as_deref().unwrap_or_default(),
+            ),
             Unfinished::Uname => kernel::amend_uname(call, self.settings),
             Unfinished::RandomDevice { flags } => {
                 self.random_devices.replace(&mut self.events, stop, flags, result as u64, &mut thread.random)
@@ -174,7 +199,18 @@ impl Supervisor<'_> {
         }
         let reading = self.clock_of(program);
         stop.answer(clock::tell(&stop.call, reading.now())?)?;
-        program.vdso_address.map_or(Ok(()), |address| Vdso(address).repeat(id, reading))
+        program.vdso_address.map_or(Ok(()), |address| Vdso(address).repeat(id, Clock::Wall, reading))
+    }
+
+    fn tell_monotonic_time(&self, stop: &Stop, program: &Program) -> io::Result<()> {
+        if self.settings.clock_runs || program.children.last_sleep.get() > 0 {
+            program.monotonic_clock.start();
+        }
+        let reading = program.monotonic_clock.read();
+        stop.answer(clock::tell(&stop.call, reading.now())?)?;
+        program
+            .vdso_address
+            .map_or(Ok(()), |address| Vdso(address).repeat(stop.call.thread(), Clock::Monotonic, reading))
     }
 
     fn clock_of(&self, program: &Program) -> Reading {
@@ -191,10 +227,16 @@ impl Supervisor<'_> {
 
     fn begin_wait(&mut self, stop: &Stop, program: &Program) -> io::Result<Option<Unfinished>> {
         let wait = Unfinished::Wait { since: monotonic_now() };
-        let Some(deadline) = Deadline::of(&stop.call)? else {
-            return Ok((!self.settings.clock_runs).then_some(wait));
+        program.monotonic_clock.start();
+        // The call gets a copy of its deadline, since the original may be read-only or in use.
+        let deadline = match (Deadline::on_any_clock(&stop.call)?, program.monotonic_clock.lag()) {
+            (Some(deadline), _) if deadline.is_on_wall_clock() => deadline,
+            (Some(deadline), lag @ 1..) => {
+                stop.change(deadline.argument, stop.lend(&deadline.moved_to(&stop.call, deadline.time + lag))?)?;
+                return Ok(Some(wait));
+            }
+            _ => return Ok((!self.settings.clock_runs).then_some(wait)),
         };
-        // The call gets a copy, since the original may be read-only or in use.
         let copy = stop.lend(&deadline.on_real_clock(&stop.call, self.clock_of(program).now()))?;
         stop.change(deadline.argument, copy)?;
         let sets_timer = matches!(stop.call.syscall, Syscall::TimerSettime | Syscall::TimerfdSettime);
@@ -206,7 +248,7 @@ impl Supervisor<'_> {
 
     /// The position lives in the kernel, so the call becomes a seek.
     fn list(&mut self, stop: &Stop) -> io::Result<Option<Unfinished>> {
-        let served = self.listings.serve(&stop.call, self.settings.order)?;
+        let served = self.listings.serve(&stop.call, self.settings.order, Some(&mut self.inodes))?;
         let Some(position) = served.position else { return stop.answer(served.result).map(|()| None) };
         stop.replace(Syscall::Lseek, &[stop.call.arguments[0], position, libc::SEEK_SET as u64])?;
         Ok(Some(Unfinished::Answer(served.result)))

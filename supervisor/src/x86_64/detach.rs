@@ -67,6 +67,7 @@ impl Supervisor<'_> {
             self.coverage.clone(),
         )?;
         self.threads.remove(&id);
+        self.scheduler.ended(id);
         sys::request(Request::Detach, id, 0)
     }
 

@@ -6,6 +6,7 @@ use std::io;
 use libc::{c_int, pid_t};
 
 use super::sys::{self, Event};
+use crate::clock::monotonic_now;
 
 /// The signal of a stop at the start or end of a system call.
 pub const CALL_STOP: c_int = libc::SIGTRAP | 0x80;
@@ -15,8 +16,13 @@ pub const CALL_STOP: c_int = libc::SIGTRAP | 0x80;
 pub struct Events(VecDeque<Event>);
 
 impl Events {
-    pub fn next(&mut self) -> io::Result<Event> {
-        self.0.pop_front().map_or_else(sys::wait_for_any, Ok)
+    /// `None` if the monotonic clock reaches the deadline first.
+    pub fn next(&mut self, deadline: Option<i128>) -> io::Result<Option<Event>> {
+        match (self.0.pop_front(), deadline) {
+            (Some(event), _) => Ok(Some(event)),
+            (None, Some(deadline)) => sys::wait_for_any_within((deadline - monotonic_now()).max(0)),
+            (None, None) => sys::wait_for_any().map(Some),
+        }
     }
 
     /// Fails if the thread is gone, and leaves that news for [`next`](Self::next).

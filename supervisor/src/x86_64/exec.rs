@@ -2,19 +2,37 @@
 
 use std::io;
 
-use libc::pid_t;
+use libc::{c_long, pid_t, user_regs_struct};
+use procfs::process::Process;
 
 use super::abi::Abi;
 use super::sys;
 use super::vdso::Vdso;
 use crate::call::Memory;
-use crate::random::Stream;
+use crate::random::{Stream, mix};
 use crate::syscall::Layout;
 
 const CHUNK_BYTES: usize = 4096;
 
+const PAGE_BYTES: u64 = 4096;
+/// Untouched memory costs nothing, but counts towards a limit that the build may set itself.
+const MOST_HEAP_PAGES: u64 = 1 << 12;
+const MOST_MAPPED_PAGES: u64 = 1 << 16;
+const MOST_STACK_BYTES: u64 = 1 << 16;
+
+/// A system call's number and arguments.
+type StartupCall = (c_long, [u64; 6]);
+
+/// What a program does before its first instruction.
+pub struct Startup {
+    /// Moves its heap, its stack, and all that it maps, which takes in its libraries and any allocator of its own.
+    pub address_seed: Option<u64>,
+    /// Set if reads of the time stamp counter are to fault from now on, or to stop faulting.
+    pub traps_counter: Option<bool>,
+}
+
 /// Seeds `AT_RANDOM`, replaces the vDSO, and returns its address. Where ours cannot stand in, the kernel's is hidden.
-pub fn prepare(process: pid_t, random: &mut Stream) -> io::Result<Option<u64>> {
+pub fn prepare(process: pid_t, random: &mut Stream, startup: &Startup) -> io::Result<Option<u64>> {
     let (registers, memory) = (sys::registers(process)?, Memory(process));
     let abi = Abi::of_code(&registers);
     let layout = abi.pointer_layout();
@@ -28,7 +46,10 @@ pub fn prepare(process: pid_t, random: &mut Stream) -> io::Result<Option<u64>> {
     loop {
         let (address, key, value) = (words.address, words.next()?, words.next()?);
         match key {
-            libc::AT_NULL => return Ok(vdso),
+            libc::AT_NULL => {
+                vdso.map_or(Ok(()), |vdso| startup.arrange(process, registers, words.address, Vdso(vdso)))?;
+                return Ok(vdso);
+            }
             libc::AT_SYSINFO_EHDR => {
                 if abi == Abi::X86_64 {
                     vdso = Vdso(value).install(process).is_ok().then_some(value);
@@ -40,6 +61,36 @@ pub fn prepare(process: pid_t, random: &mut Stream) -> io::Result<Option<u64>> {
             libc::AT_RANDOM => memory.write(value, &random.bytes(16))?,
             _ => {}
         }
+    }
+}
+
+impl Startup {
+    /// Has the program begin in our vDSO, which makes the calls that it finds on the stack. That takes no further stop.
+    fn arrange(&self, process: pid_t, registers: user_regs_struct, pointers_end: u64, vdso: Vdso) -> io::Result<()> {
+        let (mut calls, mut stack) = (Vec::<StartupCall>::new(), registers.rsp);
+        if let Some(traps) = self.traps_counter {
+            let mode = if traps { libc::PR_TSC_SIGSEGV } else { libc::PR_TSC_ENABLE };
+            calls.push((libc::SYS_prctl, [libc::PR_SET_TSC as u64, mode as u64, 0, 0, 0, 0]));
+        }
+        if let Some(seed) = self.address_seed {
+            let shift = |name: &[u8], most: u64| 1 + mix(seed, name) % most;
+            let heap = Process::new(process).and_then(|process| process.stat()).map_err(io::Error::other)?.start_brk;
+            let heap = heap.ok_or(io::ErrorKind::Unsupported)? + PAGE_BYTES * shift(b"heap", MOST_HEAP_PAGES);
+            let mapped = PAGE_BYTES * shift(b"mapped", MOST_MAPPED_PAGES);
+            let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as u64;
+            calls.push((libc::SYS_brk, [heap, 0, 0, 0, 0, 0]));
+            calls.push((libc::SYS_mmap, [0, mapped, libc::PROT_NONE as u64, flags, u64::MAX, 0]));
+            stack -= 16 * shift(b"stack", MOST_STACK_BYTES / 16);
+        }
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let words = calls.iter().flat_map(|(number, arguments)| [*number as u64].into_iter().chain(*arguments));
+        let list: Vec<_> = words.chain([u64::MAX, registers.rip]).flat_map(u64::to_le_bytes).collect();
+        let (memory, rsp) = (Memory(process), stack - list.len() as u64);
+        let pointers = memory.read(registers.rsp, (pointers_end - registers.rsp) as usize)?;
+        memory.force_write(rsp, &[list, pointers].concat())?;
+        sys::set_registers(process, &user_regs_struct { rip: vdso.startup_code(), rsp, ..registers })
     }
 }
 

@@ -4,8 +4,8 @@ use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, 
 
 use self::Test::{AnyBit, Is, IsNot, NoBit};
 use super::abi::Abi;
-use crate::Settings;
 use crate::syscall::Syscall;
+use crate::{Settings, monotonic};
 
 /// Offsets in the kernel's `seccomp_data`.
 const NUMBER: u32 = 0;
@@ -39,6 +39,7 @@ const ANSWERED: &[Rule] = &[
     (Syscall::ClockGettime, &[Is(0, libc::CLOCK_REALTIME_COARSE)]),
     (Syscall::ClockGettime, &[Is(0, libc::CLOCK_REALTIME_ALARM)]),
     (Syscall::ClockGettime, &[Is(0, libc::CLOCK_TAI)]),
+    (Syscall::ClockGettime, &[Is(0, monotonic::CLOCK_ID)]),
     (Syscall::Gettimeofday, &[]),
     (Syscall::Time, &[]),
     (Syscall::ClockNanosleep, &[AnyBit(1, libc::TIMER_ABSTIME)]),
@@ -66,6 +67,7 @@ const TIMED_WAITS: &[Rule] = &[
     (Syscall::ClockNanosleep, &[]),
     (Syscall::Nanosleep, &[IsNot(1, 0)]),
     (Syscall::Futex, &[Is(1, libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG), IsNot(3, 0)]),
+    (Syscall::Futex, &[Is(1, libc::FUTEX_WAIT_BITSET), IsNot(3, 0)]),
     (Syscall::Select, &[IsNot(4, 0)]),
     (Syscall::Pselect6, &[IsNot(4, 0)]),
     (Syscall::Poll, &[IsNot(2, 0), NoBit(2, NEGATIVE)]),
@@ -142,6 +144,9 @@ fn stops(settings: &Settings) -> Vec<Rule> {
     }
     if settings.holds {
         rules.extend([ANSWERED, OPENING].concat());
+    }
+    if settings.shown_cpus.is_some() {
+        rules.push((Syscall::SchedGetaffinity, &[]));
     }
     if settings.holds && !settings.clock_runs {
         rules.extend(TIMED_WAITS);

@@ -2,6 +2,7 @@
 
 mod abi;
 mod calls;
+mod counter;
 mod detach;
 mod events;
 mod exec;
@@ -16,25 +17,31 @@ mod vdso;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command};
 use std::rc::Rc;
 use std::{fs, mem};
 
 use libc::{c_int, pid_t};
+use nix::sys::signal::{SigSet, Signal};
 use samebits_model::coverage::Gap;
 use samebits_model::factor::Factor;
 
 use self::calls::Unfinished;
 use self::events::{CALL_STOP, Events};
+use self::exec::Startup;
 use self::random_device::RandomDevices;
 use self::stop::Stop;
 use self::sys::{Event, Request};
 use crate::call::status_field;
 use crate::gaps::SharedCoverage;
+use crate::inodes::Inodes;
 use crate::listing::Listings;
+use crate::monotonic::MonotonicClock;
 use crate::mtimes::Mtimes;
 use crate::program::Program;
-use crate::random::{Seeds, Stream};
+use crate::random::{Seeder, Stream};
+use crate::scheduler::{Birth, Scheduler};
 use crate::sockets::Sockets;
 use crate::trace::{Pending, Tracer};
 use crate::waits::Waits;
@@ -54,7 +61,11 @@ struct Supervisor<'s> {
     events: Events,
     mtimes: Mtimes,
     waits: Waits,
-    seeds: Seeds<'s>,
+    seeder: Seeder<'s>,
+    inodes: Inodes<'s>,
+    scheduler: Scheduler<'s>,
+    /// The stopped threads that the scheduler delays, each with how it goes on.
+    delayed: HashMap<pid_t, Resume>,
     listings: Listings,
     sockets: Sockets,
     random_devices: RandomDevices,
@@ -103,24 +114,36 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
     };
     sys::request(Request::Seize, root, OPTIONS)?;
     open_gate.write_all(&[0])?;
+    SigSet::from(Signal::SIGCHLD).thread_block()?;
 
     let mut supervisor = Supervisor {
         settings,
         events: Events::default(),
         mtimes: Mtimes::new(settings),
         waits: Waits::default(),
-        seeds: Seeds::new(settings),
+        seeder: Seeder::new(settings),
+        inodes: Inodes::new(settings),
+        scheduler: Scheduler::new(settings.seeds.schedule.as_ref().filter(|_| settings.holds), root),
+        delayed: HashMap::new(),
         listings: Listings::default(),
         sockets: Sockets::new(),
         random_devices: RandomDevices::default(),
         tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
         coverage: SharedCoverage::default(),
-        threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(0, settings.seed), None))]),
+        threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(0, settings.seeds.random), None))]),
         unclaimed: HashSet::new(),
         detaching: HashMap::new(),
     };
     loop {
-        let Event { thread, status, cpu_seconds } = supervisor.events.next()?;
+        for thread in supervisor.scheduler.release() {
+            if let Some(resume) = supervisor.delayed.remove(&thread) {
+                supervisor.resume(thread, resume);
+            }
+        }
+        let Some(Event { thread, status, cpu_seconds }) = supervisor.events.next(supervisor.scheduler.next_look())?
+        else {
+            continue;
+        };
         if let Some(tracer) = supervisor.tracer.as_mut().filter(|_| !libc::WIFSTOPPED(status)) {
             tracer.ended(thread, cpu_seconds, status != 0);
         }
@@ -140,7 +163,9 @@ impl Supervisor<'_> {
         let (event, signal) = (status >> 16, libc::WSTOPSIG(status));
         let handled = match event {
             libc::PTRACE_EVENT_SECCOMP => self.begin_call(thread),
-            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => self.spawned(thread),
+            libc::PTRACE_EVENT_FORK => self.spawned(thread, Birth::Fork),
+            libc::PTRACE_EVENT_VFORK => self.spawned(thread, Birth::Vfork),
+            libc::PTRACE_EVENT_CLONE => self.spawned(thread, Birth::Thread),
             libc::PTRACE_EVENT_EXEC => self.executed(thread),
             libc::PTRACE_EVENT_STOP if !self.threads.contains_key(&thread) => {
                 self.unclaimed.insert(thread);
@@ -154,6 +179,7 @@ impl Supervisor<'_> {
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => Ok(Resume::Listen),
             libc::PTRACE_EVENT_STOP => Ok(Resume::Continue),
             _ if signal == CALL_STOP => self.end_call(thread).map(|()| Resume::Continue),
+            _ if signal == libc::SIGSEGV => self.faulted(thread),
             _ => Ok(Resume::WithSignal(signal)),
         };
         let resume = handled.unwrap_or_else(|error| {
@@ -164,8 +190,12 @@ impl Supervisor<'_> {
     }
 
     /// These requests fail only for a thread that has been killed meanwhile.
-    fn resume(&self, thread: pid_t, resume: Resume) {
+    fn resume(&mut self, thread: pid_t, resume: Resume) {
         let (request, signal) = match resume {
+            Resume::Continue | Resume::UntilCallEnds if self.scheduler.is_delayed(thread) => {
+                self.delayed.insert(thread, resume);
+                return;
+            }
             Resume::Continue => (Request::Continue, 0),
             Resume::UntilCallEnds => (Request::UntilCallEnds, 0),
             Resume::WithSignal(signal) => (Request::Continue, signal),
@@ -179,10 +209,22 @@ impl Supervisor<'_> {
         let _ = sys::request(request, thread, signal);
     }
 
-    fn spawned(&mut self, parent: pid_t) -> io::Result<Resume> {
-        let child = sys::event_message(parent)? as pid_t;
-        let parent = self.thread(parent)?;
+    fn faulted(&mut self, id: pid_t) -> io::Result<Resume> {
+        let is_answered = match self.threads.get_mut(&id) {
+            Some(thread) if thread.program.traps_counter => counter::answer(id, &mut thread.random)?,
+            _ => false,
+        };
+        Ok(if is_answered { Resume::Continue } else { Resume::WithSignal(libc::SIGSEGV) })
+    }
+
+    fn spawned(&mut self, creator: pid_t, birth: Birth) -> io::Result<Resume> {
+        let child = sys::event_message(creator)? as pid_t;
+        let parent = self.thread(creator)?;
         let state = Thread::new(parent.program.clone(), parent.random.child(), parent.process);
+        if birth == Birth::Thread {
+            state.program.monotonic_clock.start();
+        }
+        self.scheduler.spawned(creator, &state.program.name, child, birth);
         self.threads.insert(child, state);
         if self.unclaimed.remove(&child) {
             self.resume(child, Resume::Continue);
@@ -196,14 +238,24 @@ impl Supervisor<'_> {
             self.end_attach(former_id);
         }
         let before = self.threads.remove(&former_id);
-        let before = before.unwrap_or_else(|| Thread::new(Rc::default(), Stream::root(0, self.settings.seed), None));
+        let before =
+            before.unwrap_or_else(|| Thread::new(Rc::default(), Stream::root(0, self.settings.seeds.random), None));
         let command_line = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
-        let mut seed = self.seeds.for_program(&before.random, process, &command_line);
-        let vdso = if self.settings.holds { exec::prepare(process, &mut seed.random) } else { Ok(None) };
+        let mut seed = self.seeder.for_program(&before.random, process, &command_line);
+        let executable = program::executable(process);
+        let traps_counter = self.settings.holds && self.is_built(&executable) && counter::is_go_program(process);
+        let startup = Startup {
+            address_seed: self.settings.seeds.addresses,
+            traps_counter: (traps_counter != before.program.traps_counter).then_some(traps_counter),
+        };
+        let vdso = if self.settings.holds { exec::prepare(process, &mut seed.random, &startup) } else { Ok(None) };
         let program = Program {
             command: seed.command,
             name: program::name(&command_line),
-            compares_mtimes: mtimes::is_comparer(&program::executable(process), self.settings),
+            compares_mtimes: mtimes::is_comparer(&executable, self.settings),
+            monotonic_clock: MonotonicClock::new(seed.random.seed_for(b"monotonic")),
+            // A 32-bit program has no startup code, so it goes on as its parent did.
+            traps_counter: if matches!(vdso, Ok(Some(_))) { traps_counter } else { before.program.traps_counter },
             vdso_address: vdso.as_ref().ok().copied().flatten(),
             siblings: before.program.children.clone(),
             ..Program::default()
@@ -223,21 +275,32 @@ impl Supervisor<'_> {
             .tracer
             .as_mut()
             .and_then(|tracer| tracer.executed(process, before.process, &command_line, seed.random.identity));
+        self.delayed.remove(&process);
+        self.scheduler.executed(process, seed.random.identity as u32);
         self.threads.insert(process, Thread::new(Rc::new(program), seed.random, traced));
         vdso.map(|_| Resume::Continue)
+    }
+
+    fn is_built(&self, executable: &Path) -> bool {
+        let folders = &self.settings.folders;
+        [&*folders.source, &folders.home, &folders.tmpdir, "/tmp"].iter().any(|folder| executable.starts_with(folder))
     }
 
     /// A parent that is killed in the middle of a fork never claims its child.
     fn ended(&mut self, thread: pid_t) {
         self.threads.remove(&thread);
         self.unclaimed.remove(&thread);
+        self.delayed.remove(&thread);
+        self.scheduler.ended(thread);
         self.end_attach(thread);
         let is_orphan = |child: &pid_t| {
             status_field(*child, "PPid").ok() == Some(1) && status_field(*child, "Tgid").ok() == Some(*child)
         };
         for orphan in self.unclaimed.extract_if(is_orphan).collect::<Vec<_>>() {
-            self.threads
-                .insert(orphan, Thread::new(Rc::default(), Stream::root(orphan as u64, self.settings.seed), None));
+            self.threads.insert(
+                orphan,
+                Thread::new(Rc::default(), Stream::root(orphan as u64, self.settings.seeds.random), None),
+            );
             self.resume(orphan, Resume::Continue);
         }
     }
@@ -245,6 +308,8 @@ impl Supervisor<'_> {
     /// The build has ended well or badly by itself, whatever becomes of these files.
     fn write_results(self) {
         let mut coverage = mem::take(&mut *self.coverage.lock());
+        coverage.ran_in_parallel = self.scheduler.has_run_in_parallel;
+        coverage.failed_step = self.tracer.as_ref().and_then(Tracer::failed_step);
         match self.tracer.map(Tracer::finish) {
             Some(Ok(asked)) if !self.coverage.is_trace_partial() => coverage.asked = asked,
             Some(Err(error)) => eprintln!("samebits: cannot write the trace: {error}"),

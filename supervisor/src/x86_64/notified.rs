@@ -2,6 +2,7 @@
 //!
 //! A notification cannot amend a call's result, so we make each such call ourselves. These threads are not traced, and
 //! their `/dev/urandom` is the real one, which we record as a gap. We cannot tell when they wait for the clock, so it runs from their first read.
+//! Their monotonic clock, inode numbers, affinity and scheduling are the kernel's.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use crate::open::Open;
 use crate::random::Stream;
 use crate::sockets::Sockets;
 use crate::syscall::Syscall;
-use crate::{kernel, program};
+use crate::{heap, kernel, monotonic, program};
 
 /// A wait on a futex ends early this often, which its caller must allow for anyway.
 const WAIT_STEP: Duration = Duration::from_millis(1);
@@ -80,13 +81,20 @@ pub fn serve(
 impl Server {
     /// `None` leaves the call to the kernel.
     fn answer(&mut self, call: &Call, abi: Abi) -> io::Result<Option<i64>> {
-        if !self.settings.holds {
+        if !self.settings.holds || monotonic::is_read(call) {
             return Ok(None);
+        }
+        if heap::asks_for_seed(call) {
+            return self.settings.seeds.heap.map(|seed| heap::tell_seed(call, seed)).transpose();
         }
         if let Some(stat) = Stat::of(call) {
             return self.stat(call, abi, &stat);
         }
-        if Open::of(call)?.is_some_and(|open| random_device::is_at(&call.path_from(libc::AT_FDCWD, &open.path))) {
+        let open = Open::of(call)?;
+        if open.as_ref().is_some_and(|open| heap::is_preload_file(&open.path)) && abi == Abi::I386 {
+            return Ok(Some((-libc::ENOENT).into()));
+        }
+        if open.is_some_and(|open| random_device::is_at(&call.path_from(libc::AT_FDCWD, &open.path))) {
             return Err(io::Error::other("it opens /dev/urandom under a debugger"));
         }
         if let Some(deadline) = Deadline::of(call)? {
@@ -101,7 +109,7 @@ impl Server {
             }
             Syscall::Getdents | Syscall::Getdents64 => {
                 let folder = copy_descriptor(call.thread(), call.arguments[0] as i32)?;
-                let served = self.listings.serve(call, self.settings.order)?;
+                let served = self.listings.serve(call, self.settings.order, None)?;
                 if let Some(position) = served.position {
                     lseek(&folder, position as i64, Whence::SeekSet)?;
                 }

@@ -1,4 +1,4 @@
-//! Stands in for `/dev/urandom` and `/dev/random`.
+//! Stands in for `/dev/urandom`, `/dev/random` and the ids in `/proc/sys/kernel/random`.
 //!
 //! The device is endless, and a read from it is never short. A file would end, and a pipe gives only what it holds. But
 //! a socket with the highest low-water mark blocks until the whole read can be met. A socket cannot be opened by
@@ -30,8 +30,18 @@ const CHUNK_BYTES: usize = 1 << 15;
 pub struct RandomDevices(HashSet<u64>);
 
 impl RandomDevices {
-    /// At the start of an open. Returns whether it may give the real device.
-    pub fn begin_open(&self, stop: &Stop, open: &Open) -> io::Result<bool> {
+    /// At the start of an open. Returns whether [`Self::replace`] must follow. `seed` is the plan's.
+    pub fn begin_open(&self, stop: &Stop, open: &Open, random: &mut Stream, seed: u64) -> io::Result<bool> {
+        let id = match open.path.to_str() {
+            Some("/proc/sys/kernel/random/uuid") => Some(random.bytes(16)),
+            Some("/proc/sys/kernel/random/boot_id") => Some(Stream::root(0, seed).bytes(16)),
+            _ => None,
+        };
+        if let Some(bytes) = id {
+            let (name, id) = (own_file(stop.call.thread()), uuid::Builder::from_random_bytes(bytes.as_chunks().0[0]));
+            fs::write(&name, format!("{}\n", id.into_uuid())).map_err(io::Error::other)?;
+            return stop.change(open.path_index, stop.lend(format!("{name}\0").as_bytes())?).map(|()| true);
+        }
         if !self.is_stand_in(stop.call.thread(), &open.path) {
             return Ok(open.path.ends_with("urandom") || open.path.ends_with("random"));
         }
@@ -47,12 +57,13 @@ impl RandomDevices {
         opened: u64,
         random: &mut Stream,
     ) -> io::Result<()> {
-        let thread = stop.call.thread();
+        let (thread, name) = (stop.call.thread(), own_file(stop.call.thread()));
+        // It is there if the open was for an id.
+        let _ = fs::remove_file(&name);
         let is_read = flags & (libc::O_WRONLY | libc::O_PATH) == 0;
         if !is_read || !is_at(descriptor(thread, opened).as_ref()) {
             return Ok(());
         }
-        let name = format!("/dev/shm/.samebits-random-{thread}");
         let listener = UnixListener::bind(&name).map_err(io::Error::other)?;
         let connected = connect(events, stop, &name, opened, flags & libc::O_CLOEXEC);
         fs::remove_file(&name)?;
@@ -75,6 +86,10 @@ impl RandomDevices {
         let file = number.and_then(|number| fs::metadata(descriptor(thread, number)).ok());
         file.is_some_and(|file| file.file_type().is_socket() && self.0.contains(&file.ino()))
     }
+}
+
+fn own_file(thread: pid_t) -> String {
+    format!("/dev/shm/.samebits-random-{thread}")
 }
 
 pub fn is_at(path: &Path) -> bool {

@@ -13,17 +13,20 @@ use std::path::Path;
 use libc::{c_int, c_uint, pid_t, sock_filter, user_regs_struct};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::ptrace;
+use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 use procfs::process::Process;
+
+use crate::clock;
 
 const PTRACE_GETSIGMASK: c_uint = 0x420a;
 const PTRACE_SETSIGMASK: c_uint = 0x420b;
 
 std::arch::global_asm!(include_str!("vdso.s"), options(raw));
 
-// SAFETY: `vdso.s` defines this symbol as 1024 bytes of read-only data.
+// SAFETY: `vdso.s` defines this symbol as 1088 bytes of read-only data.
 unsafe extern "C" {
-    pub safe static SAMEBITS_VDSO: [u8; 1024];
+    pub safe static SAMEBITS_VDSO: [u8; 1088];
 }
 
 /// `None` in the child. The process must have one thread.
@@ -56,10 +59,27 @@ pub struct Event {
 }
 
 pub fn wait_for_any() -> io::Result<Event> {
+    wait(0)
+}
+
+/// `None` if nothing happens within that time. `SIGCHLD` must be blocked.
+pub fn wait_for_any_within(nanoseconds: i128) -> io::Result<Option<Event>> {
+    let poll = || wait(libc::WNOHANG).map(|event| (event.thread != 0).then_some(event));
+    if let Some(event) = poll()? {
+        return Ok(Some(event));
+    }
+    let ([tv_sec, tv_nsec], signals) = (clock::split(nanoseconds), SigSet::from(Signal::SIGCHLD));
+    // SAFETY: the kernel only reads the set and the time. Whatever ends this wait, we poll next.
+    unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), &libc::timespec { tv_sec, tv_nsec }) };
+    poll()
+}
+
+fn wait(flags: c_int) -> io::Result<Event> {
     // SAFETY: `rusage` holds only integers, so zeros are a valid one.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
     // SAFETY: both are valid places for the kernel to write to.
-    let thread = checked(unsafe { libc::wait4(-1, &raw mut status, libc::__WALL, &raw mut usage) }.into())? as pid_t;
+    let thread =
+        checked(unsafe { libc::wait4(-1, &raw mut status, libc::__WALL | flags, &raw mut usage) }.into())? as pid_t;
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Ok(Event { thread, status, cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime) })
 }

@@ -1,4 +1,4 @@
-# A whole ELF library of 1 KiB, which stands in for the kernel's vDSO. See vdso.rs.
+# A whole ELF library of 1,088 bytes, which stands in for the kernel's vDSO. See vdso.rs.
 
 .pushsection .rodata.samebits_vdso, "a"
 .balign 16
@@ -15,16 +15,15 @@ SAMEBITS_VDSO:
     .short 64, 56, 2, 64, 0, 0
 .Lsegments:
     .long 1, 5                                      # PT_LOAD, readable and executable
-    .quad 0, 0, 0, 1024, 1024, 4096
+    .quad 0, 0, 0, 1088, 1088, 4096
     .long 2, 4                                      # PT_DYNAMIC, readable
     .quad .Ldynamic - .Lstart, .Ldynamic - .Lstart, .Ldynamic - .Lstart
     .quad .Lhash - .Ldynamic, .Lhash - .Ldynamic, 8
 
-# The supervisor writes these three words, at the offsets that vdso.rs has.
+# The supervisor writes these words, at the offsets that vdso.rs has: the expiry, the frozen time and the offset.
 .org .Lstart + 176
-.Lexpires:  .quad 0
-.Lfrozen:   .quad 0
-.Loffset:   .quad 0
+.Lwall:         .quad 0, 0, 0
+.Lmonotonic:    .quad 0, 0, 0
 
 .Ldynamic:
     .quad 4, .Lhash - .Lstart                       # DT_HASH
@@ -71,10 +70,27 @@ SAMEBITS_VDSO:
     test edi, edi                                   # CLOCK_REALTIME
     jz .Lclock_gettime_wall
     cmp edi, 5                                      # CLOCK_REALTIME_COARSE
-    jne .Lclock_gettime_call
+    je .Lclock_gettime_wall
+    cmp edi, 7
+    ja .Lclock_gettime_call
+    mov eax, 0xd2                                   # CLOCK_MONOTONIC, with _RAW and _COARSE, and CLOCK_BOOTTIME
+    bt eax, edi
+    jnc .Lclock_gettime_call
+    lea r8, [rip + .Lmonotonic]
+    call .Lread_clock
+    jc .Lclock_gettime_answer
+    mov r8d, edi
+    mov edi, 0x5342                                 # The id in monotonic.rs
+    mov eax, 228
+    syscall
+    mov edi, r8d
+    test eax, eax
+    jnz .Lclock_gettime_call
+    ret
 .Lclock_gettime_wall:
     call .Lwall_clock
     jnc .Lclock_gettime_call
+.Lclock_gettime_answer:
     mov [rsi], rax
     mov [rsi + 8], rdx
     xor eax, eax
@@ -118,8 +134,10 @@ SAMEBITS_VDSO:
     ret
 
 # Sets the carry flag, with the seconds in rax and the nanoseconds in rdx, unless the answer has expired.
-# It keeps rdi and rsi.
+# It keeps rdi and rsi. r8 points to the clock's words.
 .Lwall_clock:
+    lea r8, [rip + .Lwall]
+.Lread_clock:
     push rdi
     push rsi
     sub rsp, 16
@@ -133,18 +151,37 @@ SAMEBITS_VDSO:
     pop rdi
     imul rax, rax, 1000000000
     add rax, rdx
-    cmp rax, [rip + .Lexpires]
-    jnc .Lwall_clock_done
-    mov rdx, [rip + .Loffset]
+    cmp rax, [r8]
+    jnc .Lread_clock_done
+    mov rdx, [r8 + 16]
     add rax, rdx
     test rdx, rdx
-    cmovz rax, [rip + .Lfrozen]
+    cmovz rax, [r8 + 8]
     xor edx, edx
     mov ecx, 1000000000
     div rcx
     stc
-.Lwall_clock_done:
+.Lread_clock_done:
     ret
 
+# Pops system calls and makes them, up to a negative number. Then pops the program's entry, and goes there. See exec.rs.
 .org .Lstart + 1024
+.Lstartup:
+    pop rax
+    test rax, rax
+    js .Lstartup_done
+    pop rdi
+    pop rsi
+    pop rdx
+    pop r10
+    pop r8
+    pop r9
+    syscall
+    jmp .Lstartup
+.Lstartup_done:
+    pop rcx
+    xor edx, edx                                    # No function to run at exit
+    jmp rcx
+
+.org .Lstart + 1088
 .popsection

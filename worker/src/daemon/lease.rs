@@ -16,7 +16,6 @@ use samebits_executor::{BlobStore, hash_file};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::protocol::{Lacking, Lease, Release};
-use samebits_model::task::Work;
 use samebits_sandbox::{Secrets, TaskIo};
 
 use super::{DaemonState, RETRY_PAUSE};
@@ -151,7 +150,7 @@ impl LeaseClient<'_> {
 
 impl BlobStore for LeaseClient<'_> {
     fn fetch(&self, digest: Digest, to: &Path) -> Result<()> {
-        let is_source = matches!(&self.lease.work, Work::Build { script, .. } | Work::Rerun { script, .. } if script.snapshot == digest);
+        let is_source = self.lease.work.build_script().is_some_and(|script| script.snapshot == digest);
         let cache = &self.state.config.cache;
         if is_source && cache.copy_out(digest, to) {
             return Ok(());

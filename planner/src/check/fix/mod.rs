@@ -3,6 +3,7 @@
 //! One fault hides another downstream of it, since a process that reads a differing file counts as a mere carrier. So
 //! the runs of a fix are traced too, and their origins go into the next candidate.
 
+mod drafts;
 mod proof;
 
 use std::collections::BTreeSet;
@@ -58,6 +59,8 @@ pub fn search_fix<'e>(
         targets.extend(step.factors.iter().filter_map(|factor| FixTarget::new(&project, step, *factor, causes)));
     }
 
+    drop_useless_variables(tasks, initial_runs, located, &mut targets)?;
+
     let steps: Vec<_> = located.steps.iter().map(|(step, _)| slice::name_of(step)).collect();
     let (mut search, mut most_fixed, mut tried) = (FixSearch::default(), 0, Vec::new());
     while !targets.is_empty() && tried.len() < ATTEMPTS {
@@ -104,6 +107,27 @@ pub fn search_fix<'e>(
         tried.push(candidate);
     }
     Ok(FixSearch { rejection: search.rejection.filter(|_| search.fix.is_none()), ..search })
+}
+
+/// Step runs compare whole artifacts, so they can judge a draft only where its step is the factor's only one.
+fn drop_useless_variables<'e>(
+    tasks: &TaskCache<'e>,
+    initial_runs: &InitialRuns<'e>,
+    located: &LocatedSteps,
+    targets: &mut Vec<FixTarget>,
+) -> Result<(), Pending> {
+    for target in targets.iter_mut() {
+        if located.steps.iter().filter(|(step, _)| step.factors.contains(&target.factor)).count() > 1 {
+            continue;
+        }
+        while let Some(variable) = target.changes.first().and_then(|change| change.variable.clone())
+            && drafts::has_no_effect(tasks, initial_runs, target.factor, &variable)?
+        {
+            target.changes.retain(|change| change.variable.as_ref() != Some(&variable));
+        }
+    }
+    targets.retain(|target| !target.changes.is_empty());
+    Ok(())
 }
 
 /// An origin that is still there gets its next change, and a new one its first.

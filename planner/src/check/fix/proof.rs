@@ -7,6 +7,7 @@ use samebits_fix_rules::CandidatePatch;
 use samebits_model::coverage::Gap;
 use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
+use samebits_model::plan::Plan;
 use samebits_model::recipe::Recipe;
 use samebits_model::slice::StepName;
 use samebits_model::task::{Needs, Outcome, Purpose, Snapshot, Tracing, Work, Yield};
@@ -182,23 +183,32 @@ impl<'e> Trial<'_, 'e> {
         let (tasks, ToolchainRuns { spec: unpatched, baseline, varied: initial, .. }) =
             (self.tasks, self.toolchain_runs);
         let hosts = Hosts::new(tasks.state, &unpatched.needs(), &baseline.machine);
-        let held = ("held".to_owned(), BTreeSet::new(), 0, hosts.preferring(baseline.host()));
+        let held = ("held".to_owned(), unpatched.held.clone(), hosts.preferring(baseline.host()));
         let varied = (0..).zip(hosts.for_varied_runs(unpatched.recipe, &baseline.machine, count as usize));
         let varied = varied.map(|(round, spread): (u32, _)| {
             let as_before = initial.get(round as usize).map(|run| run.host()).filter(|host| hosts.has(host));
             let hosts = as_before.map_or(spread, |host| vec![host.into()]);
-            (format!("vary/{round:03}"), unpatched.free_factors(), round, hosts)
+            (
+                format!("vary/{round:03}"),
+                Plan { varied: unpatched.free_factors(), round, ..unpatched.held.clone() },
+                hosts,
+            )
         });
-        let plans: Vec<_> = [held].into_iter().chain(varied).collect();
+        // Only these plans are known to show what the first runs missed.
+        let confirming = self.toolchain_runs.stressed.confirming.iter().filter(|run| tasks.differ(baseline, run));
+        let confirming = confirming
+            .filter_map(|run| Some((format!("replay/{}", run.id), run.plan()?, hosts.preferring(run.host()))));
+        let plans: Vec<_> = [held].into_iter().chain(varied).chain(confirming).collect();
 
         let missing = plans.iter().filter(|(name, ..)| tasks.find(&self.spec.key(name)).is_none()).count();
         if missing > remaining_budget(tasks, unpatched, baseline, initial.len()) {
             return Err(ProofStop::Found(ProofResult::Unproven("the [budget] has too few runs left".into())));
         }
         let has_chance = self.varied_runs_needed() > self.fewest_varied_runs();
-        let run = |(name, varied, round, hosts): (String, BTreeSet<_>, _, _)| {
+        let run = |(name, Plan { varied, round, delayed_jobs, .. }, hosts): (String, Plan, _)| {
             let tracing = if has_chance && varied.is_empty() { Tracing::Inputs } else { Tracing::Hashes };
-            self.spec.traced(tracing).run(tasks, &name, Purpose::Fix, varied, round, hosts)
+            let held = Plan { delayed_jobs, ..self.spec.held.clone() };
+            BuildSpec { held, ..self.spec.traced(tracing) }.run(tasks, &name, Purpose::Fix, varied, round, hosts)
         };
         let runs = request_all(plans.into_iter().map(run))?;
         if let Some(failure) = runs.iter().find_map(|run| run.failure()) {
@@ -227,8 +237,10 @@ impl<'e> Trial<'_, 'e> {
             let hits: u32 = showing.map(|compared| compared.runs[1].differing_repeats()).sum();
             f64::from(hits.max(1)) / f64::from(tries.max(hits).max(1)) / 2.0
         };
-        let rarest =
-            by_address.chain(&diagnosis.unexplained).map(share).chain(of_initial_runs).chain(of_seeds).reduce(f64::min);
+        let stressed = self.toolchain_runs.stressed.steps.iter().filter(|step| step.differed && of_seeds.is_some());
+        let of_stress_runs = stressed.map(|step| 0.5 / f64::from(step.repeats));
+        let known = of_initial_runs.into_iter().chain(of_seeds).chain(of_stress_runs);
+        let rarest = by_address.chain(&diagnosis.unexplained).map(share).chain(known).reduce(f64::min);
         rarest.map_or(0, |rate| rates::runs_to_catch(rate, 0.95) - 1)
     }
 

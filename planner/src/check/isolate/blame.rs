@@ -19,10 +19,12 @@ pub struct Diagnosis<'e> {
     pub cleared: FactorSet,
     /// The runs that changed nothing.
     pub equal_runs: Vec<&'e CompletedTask>,
-    /// Moved when nothing was varied.
+    /// Moved when nothing was varied, or only `scheduling`.
     pub flaky: DiffKeys,
     /// Moved, with no factor to blame. This takes in `flaky`.
     pub unexplained: DiffKeys,
+    /// What was run had threads or parallel jobs.
+    pub can_race: bool,
     /// The budget ended it.
     pub was_cut_short: bool,
     /// The host that was to make the experiments, if the held build failed there.
@@ -40,6 +42,12 @@ pub struct Blame {
     pub round: u32,
     /// The difference held the factor's own values.
     pub is_shown: bool,
+}
+
+impl Blame {
+    pub fn is_of_entropy(&self) -> bool {
+        self.set.iter().all(|factor| factor.traits().is_entropy)
+    }
 }
 
 pub fn conclude<'e>(observations: &[Observation<'e>], mut flaky: DiffKeys, confirmed: &[Blame]) -> Diagnosis<'e> {
@@ -64,9 +72,8 @@ pub fn conclude<'e>(observations: &[Observation<'e>], mut flaky: DiffKeys, confi
             diagnosis.unexplained.insert(diff.clone());
             continue;
         }
-        let is_of_entropy = |blame: &&Blame| blame.set.iter().all(|factor| factor.traits().is_entropy);
-        let may_be_indirect =
-            |blame: &&Blame| blames.iter().any(is_of_entropy) && !is_of_entropy(blame) && !blame.is_shown;
+        let has_entropy = blames.iter().any(|blame| blame.is_of_entropy());
+        let may_be_indirect = |blame: &&Blame| has_entropy && !blame.is_of_entropy() && !blame.is_shown;
         diagnosis.blamed.insert(
             diff.clone(),
             blames.iter().filter(|blame| !may_be_indirect(blame)).flat_map(|blame| blame.set.clone()).collect(),

@@ -36,6 +36,9 @@ pub fn diagnose<'e>(
     if of_builds.contains(&DiffKey::Failure) {
         return unusable("one of the builds failed");
     }
+    if pair.varied.plan().is_some_and(|plan| !plan.delayed_jobs.is_empty()) {
+        return unusable("a race between jobs is no property of one step");
+    }
     let sliced = slice::spec(tasks, &BuildSpec { scope: "steps".into(), ..spec.clone() }, pair, &[])?;
     let is_sample = sliced.steps.is_some_and(|steps| steps.slice.omitted > 0);
     let mut varied = show_differences(tasks, &sliced, pair, initial, is_sample)?;

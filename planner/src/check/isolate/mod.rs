@@ -53,11 +53,20 @@ pub fn diagnose<'e>(
                 &initial,
                 clearing,
             )?;
-            Some(Diagnosis { why_full_builds: Some(why), ..diagnosis })
+            let can_race = diagnosis.can_race && !has_flaky_serial_step(tasks, spec);
+            Some(Diagnosis { why_full_builds: Some(why), can_race, ..diagnosis })
         }
     };
     let diagnosis = runner::chosen_hosts(tasks, spec).into_iter().chain([online.as_str()]).find_map(search_on);
     diagnosis.unwrap_or_else(|| conclude(&initial, DiffKeys::new(), &[]))
+}
+
+/// Whether two held step runs disagreed, with nothing in parallel. Then the rest of the build's parallel jobs are not to blame.
+fn has_flaky_serial_step(tasks: &TaskCache, spec: &BuildSpec) -> bool {
+    let is_serial_control =
+        |run: &&CompletedTask| run.is_step_run() && run.varied().is_empty() && !run.result.coverage.ran_in_parallel;
+    let controls: Vec<_> = tasks.runs_of(&spec.toolchain.name).filter(is_serial_control).collect();
+    controls.iter().any(|run| tasks.differ(controls[0], run))
 }
 
 /// What differs in these runs, with no factor blamed.

@@ -92,6 +92,14 @@ impl<'l, 'e> IsolationRunner<'l, 'e> {
         Ok(())
     }
 
+    pub fn runs_steps(&self) -> bool {
+        self.spec.steps.is_some()
+    }
+
+    pub fn can_vary(&self, factor: Factor) -> bool {
+        self.spec.free_factors().contains(&factor) && self.reference.controls(factor)
+    }
+
     pub fn is_online(&self, host: &str) -> bool {
         self.hosts.has(host)
     }

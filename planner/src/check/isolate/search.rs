@@ -16,15 +16,19 @@
 //! - The difference recurs in three more runs of that factor alone, while three held runs do not show it.
 //! - For `aslr`, whose values cannot be replayed, a sequential test says that it differs more often than held runs do.
 //!
-//! What differs between two held runs is flaky, and no factor is blamed for it. At the end, [`conclude`] drops any blame that
+//! What differs in a run that varies nothing, or only `scheduling`, is flaky, and no other factor is blamed for it. So where
+//! the build runs things in parallel, the held runs of the third rule vary `scheduling`.
+//!
+//! Almost any factor moves addresses and seeds, and one seed can happen to leave an order alone. So before a blame without
+//! evidence stands, and where no factor is found, the entropy factors are tried in further rounds. At the end, [`conclude`] drops any blame that
 //! some other run contradicts.
 
 use std::collections::BTreeMap;
 
-use samebits_model::difference::Difference;
+use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::ids::TaskId;
-use samebits_model::plan::Supervision;
+use samebits_model::plan::{FIRST_STRESS_ROUND, Supervision};
 use statrs::stats_tests::{Alternative, fishers_exact};
 
 use super::blame::{Blame, Diagnosis, conclude};
@@ -42,6 +46,15 @@ const SIGNIFICANCE: f64 = 0.004;
 /// Keeps the sequential test's runs apart from the other attempts.
 const FIRST_SEQUENTIAL_ATTEMPT: u32 = 1000;
 
+/// The further rounds of the entropy factors: before another factor is blamed, and to find a rare fault.
+const ROUNDS_BEFORE_BLAME: Rounds = Rounds { of_builds: 2, of_steps: 6 };
+const ROUNDS_FOR_RARE_FAULT: Rounds = Rounds { of_builds: 6, of_steps: 32 };
+
+struct Rounds {
+    of_builds: u32,
+    of_steps: u32,
+}
+
 /// How the other factors are cleared, where one factor alone gives all the bytes of a varied run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Clearing {
@@ -58,6 +71,10 @@ pub struct Search<'l, 'e> {
     observations: BTreeMap<TaskId, Observation<'e>>,
     flaky: DiffKeys,
     confirmed: Vec<Blame>,
+    /// The differences whose bytes are evidence for a factor that is blamed.
+    evident: DiffKeys,
+    /// Some run has had threads or parallel jobs.
+    can_race: bool,
     /// Runs in which only one factor had an effect.
     with_one_cause: Vec<(Observation<'e>, Factor)>,
 }
@@ -78,6 +95,8 @@ impl<'l, 'e> Search<'l, 'e> {
             observations: BTreeMap::new(),
             flaky: DiffKeys::new(),
             confirmed: Vec::new(),
+            evident: DiffKeys::new(),
+            can_race: initial.iter().any(|seen| seen.run.result.coverage.ran_in_parallel),
             with_one_cause: Vec::new(),
         };
         // While runs are pending, the diagnosis is what is known so far.
@@ -91,6 +110,7 @@ impl<'l, 'e> Search<'l, 'e> {
             diagnosis.cleared.extend(seen.set.into_iter().filter(|factor| *factor != cause));
             diagnosis.equal_runs.push(seen.run);
         }
+        diagnosis.can_race = search.can_race;
         diagnosis.was_cut_short = search.runner.is_over_budget;
         diagnosis.failing_host = search.runner.held_run_failed.then(|| search.runner.host.clone());
         // On a host that holds less than the baseline's, held runs that differ are no sign of a race.
@@ -112,7 +132,11 @@ impl<'l, 'e> Search<'l, 'e> {
     }
 
     fn explain(&mut self, differing_run: &Observation, initial: &[Observation]) -> Result<(), Pending> {
-        if self.open(&differing_run.differing).is_empty() {
+        let is_explained = |diff: &DiffKey| {
+            let mut blames = self.confirmed.iter().filter(|blame| blame.diff == *diff);
+            self.flaky.contains(diff) || blames.any(|blame| blame.set.is_subset(&differing_run.set))
+        };
+        if differing_run.differing.iter().all(is_explained) {
             return Ok(());
         }
         let mut experiments = vec![self.runner.experiment(differing_run.run.varied(), differing_run.run.round())];
@@ -130,10 +154,54 @@ impl<'l, 'e> Search<'l, 'e> {
             Err(Pending) if experiment.host != self.runner.host && !self.runner.is_online(&experiment.host) => Ok(()),
             searched => searched.map(drop),
         }))?;
+        self.try_further_seeds(differing_run)?;
         while let Some(diff) =
             self.open(&differing_run.differing).into_iter().next().filter(|_| differing_run.set.contains(&Factor::Aslr))
         {
             self.test_rare(&diff, initial)?;
+        }
+        Ok(())
+    }
+
+    fn try_further_seeds(&mut self, differing_run: &Observation) -> Result<(), Pending> {
+        let entropy: FactorSet =
+            differing_run.set.iter().copied().filter(|factor| factor.traits().is_entropy).collect();
+        // A stress run has tried each of them alone already.
+        if entropy.is_empty() || differing_run.run.round() >= FIRST_STRESS_ROUND {
+            return Ok(());
+        }
+        for diff in &(&differing_run.differing - &self.evident) {
+            let DiffKey::Bytes { cause, .. } = diff else { continue };
+            if self.blamed_alone(diff).is_disjoint(&entropy) {
+                let is_open = !self.open(&[diff.clone()].into()).is_empty();
+                self.try_rounds(diff, &entropy, if is_open { ROUNDS_FOR_RARE_FAULT } else { ROUNDS_BEFORE_BLAME })?;
+            }
+            // Users meet an order of blocks through addresses. What fresh memory holds has the cause `content`.
+            let blamed = self.blamed_alone(diff);
+            if blamed.contains(&Factor::Heap) && !blamed.contains(&Factor::Aslr) && *cause != Cause::Content {
+                let rounds = Rounds { of_builds: 0, ..ROUNDS_FOR_RARE_FAULT };
+                self.try_rounds(diff, &(&entropy & &[Factor::Aslr].into()), rounds)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The factors of the blames that name no factor but entropy ones.
+    fn blamed_alone(&self, diff: &DiffKey) -> FactorSet {
+        let blames = self.confirmed.iter().filter(|blame| blame.diff == *diff && blame.is_of_entropy());
+        blames.flat_map(|blame| blame.set.clone()).collect()
+    }
+
+    /// Searches the set in the first further round that moves the difference.
+    fn try_rounds(&mut self, diff: &DiffKey, set: &FactorSet, rounds: Rounds) -> Result<(), Pending> {
+        let count = if self.runner.runs_steps() { rounds.of_steps } else { rounds.of_builds };
+        for round in (FIRST_STRESS_ROUND..).take(if set.is_empty() { 0 } else { count as usize }) {
+            let experiment = self.runner.experiment(set.clone(), round);
+            if self.flaky.contains(diff) {
+                break;
+            } else if self.observe(&experiment, 0)?.differing.contains(diff) {
+                return self.search(&experiment, &DiffKeys::new()).map(drop);
+            }
         }
         Ok(())
     }
@@ -155,7 +223,18 @@ impl<'l, 'e> Search<'l, 'e> {
         if self.blame_only_cause(experiment, &seen)? {
             return Ok(seen.differing);
         }
+        let chance_can_make = |root: &Difference| !experiment.set.iter().any(|factor| is_evidence_for(root, *factor));
+        let may_be_race = seen.differing.contains(&DiffKey::Failure) || seen.roots().any(chance_can_make);
+        let tries_race_first = self.can_race && experiment.set.contains(&Factor::Scheduling) && may_be_race;
+        if tries_race_first {
+            self.observe(&IsolationPlan { set: [Factor::Scheduling].into(), ..experiment.clone() }, 0)?;
+            if !seen.differing.is_empty() && seen.differing.is_subset(&self.flaky) {
+                return Ok(seen.differing);
+            }
+        }
         let hinted = hints(seen.roots()).into_iter().chain(self.known_factors.iter().copied());
+        let hinted = hinted
+            .chain((tries_race_first && seen.differing.contains(&DiffKey::Failure)).then_some(Factor::Scheduling));
         let hinted: FactorSet = hinted.filter(|factor| experiment.set.contains(factor)).collect();
         if hinted.is_empty() && !seen.differing.is_empty() {
             self.control(1)?;
@@ -213,6 +292,7 @@ impl<'l, 'e> Search<'l, 'e> {
             is_shown: root.shows.contains(&cause),
         };
         self.confirmed.extend(seen.roots().map(blame));
+        self.evident.extend(seen.differing.clone());
         Ok(true)
     }
 
@@ -220,8 +300,8 @@ impl<'l, 'e> Search<'l, 'e> {
     fn search_joint(&mut self, experiment: &IsolationPlan, diff: &DiffKey) -> Result<(), Pending> {
         let target = DiffKeys::from([diff.clone()]);
         // With addresses left to chance, a factor could seem needed by luck.
-        let mut needed =
-            IsolationPlan { set: &experiment.set - &FactorSet::from([Factor::Aslr]), ..experiment.clone() };
+        let mut needed = experiment.clone();
+        needed.set.retain(|factor| *factor != Factor::Aslr || experiment.round >= FIRST_STRESS_ROUND);
         if self.open(&target).is_empty()
             || !self.observe(&needed, 0)?.differing.contains(diff)
             || self.recurring(&needed, &target)?.is_empty()
@@ -264,8 +344,16 @@ impl<'l, 'e> Search<'l, 'e> {
             confirmed = &self.recurring(experiment, &confirmed)? | &(&confirmed & &has_evidence);
             // On a running clock each blame needs controls that come after its own repeats.
             let first_attempt = 2 + if clock_is_frozen { 0 } else { *first as u32 * LATE_CONTROLS };
-            request_all((0..LATE_CONTROLS).map(|attempt| self.control(first_attempt + attempt)))?;
+            let is_race_possible =
+                self.can_race && self.runner.can_vary(Factor::Scheduling) && !confirmed.contains(&DiffKey::Failure);
+            request_all((0..LATE_CONTROLS).map(|index| match is_race_possible {
+                true => {
+                    self.observe(&self.runner.experiment([Factor::Scheduling].into(), index), first_attempt).map(drop)
+                }
+                false => self.control(first_attempt + index),
+            }))?;
         }
+        self.evident.extend(&confirmed & &(&has_evidence | &shown));
         let blame = |diff| Blame {
             is_shown: shown.contains(&diff),
             diff,
@@ -323,6 +411,8 @@ impl<'l, 'e> Search<'l, 'e> {
         let seen = self.runner.observe(experiment, attempt)?;
         if experiment.set.is_empty() {
             self.flaky.extend(seen.differing.clone());
+        } else if experiment.set == [Factor::Scheduling].into() {
+            self.flaky.extend(seen.differing.iter().filter(|diff| **diff != DiffKey::Failure).cloned());
         }
         self.observations.insert(seen.run.id, seen.clone());
         Ok(seen)
