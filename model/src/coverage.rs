@@ -21,6 +21,9 @@ pub struct Coverage {
     pub clock_ran: bool,
     /// All that any process asked of the system. Null without a complete trace.
     pub asked: Option<BTreeSet<Question>>,
+    /// A program read the monotonic clock while that ran, so it could measure a duration.
+    #[serde(default)]
+    pub monotonic_clock_ran: bool,
     /// A program started a thread, or two jobs at once.
     #[serde(default)]
     pub ran_in_parallel: bool,

@@ -32,9 +32,9 @@ pub struct Entry {
     /// The first root difference of each cause and set of factors. Waived ones come last.
     pub faults: Vec<Fault>,
     pub rates: Vec<Frequency>,
-    /// How often each compiler or generator that was stressed gave the same bytes under fresh seeds, at the least.
+    /// How often each generator gave the same bytes under fresh seeds, by the file that it wrote.
     #[serde(default)]
-    pub stress_repeats: u32,
+    pub generator_repeats: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

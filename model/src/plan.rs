@@ -13,6 +13,8 @@ use crate::factor::{Control, Factor};
 use crate::machine::Machine;
 use crate::seeds::Schedule;
 
+/// The round of a plan that has [`Plan::delayed_jobs`].
+pub const FORCED_ORDER_ROUND: u32 = 9_998;
 /// This round has the values that are too slow or too likely to fail for every build, such as a date past 2038.
 pub const FURTHER_VALUES_ROUND: u32 = 9_999;
 /// From this round on, `aslr` and `heap` are only seeds. So one sandbox can try many rounds, and a build can replay any.

@@ -14,11 +14,14 @@ pub const STEPS_FILE: &str = "steps.json";
 /// What a stress run leaves beside the trace: a [`StepTally`] for each step.
 pub const TALLIES_FILE: &str = "tallies.json";
 
+/// The time that stress runs get, however short the build.
+pub const LEAST_SECONDS: f64 = 4.0;
+
 /// The steps that were chosen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StressSet {
     pub archive: Digest,
-    pub steps: Vec<StressStep>,
+    pub steps: Vec<ChosenStep>,
     /// How many steps of the build reach an artifact, apart from plain tools such as `cp`.
     pub all_steps: usize,
     /// How long all the stress runs of these steps may take together.
@@ -26,7 +29,7 @@ pub struct StressSet {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct StressStep {
+pub struct ChosenStep {
     pub program: String,
     pub wrote: String,
     pub kind: StepKind,
@@ -50,7 +53,7 @@ pub enum StepKind {
 
 #[derive(Serialize, Deserialize)]
 pub struct StepRecording {
-    pub step: StressStep,
+    pub step: ChosenStep,
     /// Its `artifacts` are the step's own outputs.
     pub recording: Recording,
     pub cpu_seconds: f64,

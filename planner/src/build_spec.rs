@@ -7,7 +7,7 @@ use chrono::DateTime;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, Image};
-use samebits_model::plan::{Plan, Supervision};
+use samebits_model::plan::{FORCED_ORDER_ROUND, Plan, Supervision};
 use samebits_model::recipe::{LocalFolder, Origin, Recipe, Source, Timeout, Toolchain, pinning_variable};
 use samebits_model::slice::{Repeats, Rerun, Slice};
 use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
@@ -34,6 +34,8 @@ pub struct BuildSpec<'e> {
     pub allowing_hosts: Vec<String>,
     /// If set, a run is a step run, and no full build.
     pub steps: Option<SliceRun<'e>>,
+    /// For [`FORCED_ORDER_ROUND`].
+    pub delayed_jobs: Vec<u32>,
     /// What a draft fix gives those steps.
     pub step_variable: Option<(String, String)>,
 }
@@ -99,6 +101,7 @@ impl<'e> BuildSpec<'e> {
             image: None,
             allowing_hosts: Vec::new(),
             steps: None,
+            delayed_jobs: Vec::new(),
             step_variable: None,
         }
     }
@@ -209,7 +212,8 @@ impl<'e> BuildSpec<'e> {
         hosts: Vec<String>,
     ) -> Result<&'e CompletedTask, Pending> {
         tasks.request(self.key(name), || {
-            let script = self.script(&self.command, Plan { varied, round, ..self.held.clone() });
+            let delayed_jobs = if round == FORCED_ORDER_ROUND { self.delayed_jobs.clone() } else { Vec::new() };
+            let script = self.script(&self.command, Plan { varied, round, delayed_jobs, ..self.held.clone() });
             let work = match self.steps {
                 Some(steps) => steps.work(script, purpose, self.step_variable.clone()),
                 None => Work::Build { script, purpose, artifacts: self.recipe.artifacts.clone() },

@@ -26,6 +26,13 @@ impl DiffKey {
         }
     }
 
+    pub fn location(&self) -> &[Place] {
+        match self {
+            Self::Bytes { location, .. } => location,
+            Self::Failure => &[],
+        }
+    }
+
     pub fn is_timestamp(&self) -> bool {
         matches!(self, Self::Bytes { cause: Cause::Timestamp, .. })
     }

@@ -9,6 +9,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use samebits_model::programs::is_shell;
 use samebits_model::race::{Race, TracedRace};
 use samebits_model::text::clip;
 use samebits_model::trace::{Process, Seq, Trace};
@@ -36,17 +37,15 @@ struct Conflict<'t> {
 /// `artifacts` are relative to the source folder. A run that failed counts the step that failed in their place.
 pub fn races(traces: Two<&Trace>, artifacts: &[String]) -> Vec<TracedRace> {
     let found = traces.map(|trace| races_in(trace, artifacts));
-    let starts = traces.map(|trace| {
-        trace.processes.iter().map(|process| (process.identity, process.started)).collect::<HashMap<_, _>>()
-    });
+    let by_identity = traces
+        .map(|trace| trace.processes.iter().map(|process| (process.identity, process)).collect::<HashMap<_, _>>());
     let mut races = BTreeMap::new();
     for (side, other) in [(0, 1), (1, 0)] {
         for (key @ (_, jobs), conflict) in &found[side] {
             let first = conflict.first_job(traces[side]);
-            let first_in_other = match (found[other].get(key), jobs.map(|job| starts[other].get(&job))) {
+            let first_in_other = match (found[other].get(key), jobs.map(|job| by_identity[other].get(&job))) {
                 (Some(theirs), _) => theirs.first_job(traces[other]).identity,
-                // They did not overlap there.
-                (None, [Some(a), Some(b)]) => jobs[usize::from(b < a)],
+                (None, [Some(a), Some(b)]) if !overlap(a, b) => jobs[usize::from(b.started < a.started)],
                 (None, _) => first.identity,
             };
             let always_first = (first.identity == first_in_other).then(|| first.short_identity());
@@ -104,12 +103,21 @@ fn conflicts<'t>(trace: &'t Trace, artifacts: &[String]) -> Vec<Conflict<'t>> {
             used.insert(read.file);
         }
     }
-    for miss in trace.misses.iter().filter(|miss| contributors.contains(&miss.process)) {
+    // A command that fails to find a file writes nothing, but its shell acts on that.
+    let has_contributing_shell = |process: usize| {
+        trace.processes[process]
+            .parent
+            .is_some_and(|parent| contributors.contains(&parent) && is_shell(trace.processes[parent].program()))
+    };
+    for miss in
+        trace.misses.iter().filter(|miss| contributors.contains(&miss.process) || has_contributing_shell(miss.process))
+    {
         add(&miss.path, next_version(&miss.path, None).and_then(last_writer), miss.process, false, false);
     }
     for version in used {
         let file = &trace.files[version];
-        let in_order: Vec<_> = file.overwrote.into_iter().chain(writers(trace, version)).collect();
+        let in_order: Vec<_> =
+            file.overwrote.into_iter().chain(file.writers.iter().map(|write| write.process)).collect();
         for [earlier, later] in in_order.array_windows() {
             add(&file.path, Some(*earlier), *later, true, true);
         }
@@ -121,9 +129,12 @@ fn parallel_jobs(trace: &Trace, processes: Two<usize>) -> Option<Two<usize>> {
     let [a, b] = processes.map(|process| trace.lineage(process).collect::<Vec<_>>());
     let (&a, &b) = a.iter().rev().zip(b.iter().rev()).find(|(a, b)| a != b)?;
     let [first, second] = [a, b].map(|job| &trace.processes[job]);
+    (overlap(first, second) && !ORDERLY_PARENTS.contains(&trace.processes[first.parent?].program())).then_some([a, b])
+}
+
+fn overlap(a: &Process, b: &Process) -> bool {
     let end = |job: &Process| job.ended.unwrap_or(Seq::MAX);
-    let overlap = first.started < end(second) && second.started < end(first);
-    (overlap && !ORDERLY_PARENTS.contains(&trace.processes[first.parent?].program())).then_some([a, b])
+    a.started < end(b) && b.started < end(a)
 }
 
 impl Conflict<'_> {

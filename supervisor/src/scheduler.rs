@@ -10,6 +10,7 @@
 //! Nothing waits for a job or thread that is asleep, since that may be waiting in turn. Every delay also has a limit, for a
 //! program that spins. All times here are in nanoseconds, on the monotonic clock.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs;
 
@@ -33,6 +34,8 @@ const LONG_QUIET: i128 = 3 * SECOND;
 /// The pause between two looks at a delay doubles from the first to the last.
 const FIRST_PAUSE: i128 = MILLISECOND / 10;
 const LAST_PAUSE: i128 = 10 * MILLISECOND;
+const REST_PER_LOOK: i128 = 5;
+const LONGEST_REST: i128 = 20 * MILLISECOND;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Birth {
@@ -48,6 +51,10 @@ pub struct Scheduler<'s> {
     threads: HashMap<pid_t, Thread>,
     processes: HashMap<pid_t, Process>,
     delays: HashMap<pid_t, Delay>,
+    /// Whether each job is busy, as far as the present round of looks has asked.
+    busy: RefCell<HashMap<pid_t, bool>>,
+    /// Looking takes time from the build's system calls, so it must rest in between.
+    rests_until: i128,
     pub has_run_in_parallel: bool,
 }
 
@@ -65,6 +72,8 @@ struct Process {
     children: Vec<pid_t>,
     is_from_shell: bool,
     has_run_a_program: bool,
+    /// A job can be delayed both at its fork and at its exec. One limit covers both.
+    first_delayed: Option<i128>,
     threads_started: u64,
     spent_on_threads: i128,
 }
@@ -96,6 +105,8 @@ impl<'s> Scheduler<'s> {
                 Process { threads: vec![root], has_run_a_program: true, ..Process::default() },
             )]),
             delays: HashMap::new(),
+            busy: RefCell::default(),
+            rests_until: 0,
             has_run_in_parallel: false,
         }
     }
@@ -179,14 +190,20 @@ impl<'s> Scheduler<'s> {
 
     /// When to call [`Self::release`] next.
     pub fn next_look(&self) -> Option<i128> {
-        self.delays.values().map(|delay| delay.next_look).min()
+        self.delays.values().map(|delay| delay.next_look.max(self.rests_until)).min()
     }
 
     /// Ends the delays that are over, and returns their threads.
     pub fn release(&mut self) -> Vec<pid_t> {
         let now = monotonic_now();
+        if self.next_look().is_none_or(|look| look > now) {
+            return Vec::new();
+        }
+        self.busy.get_mut().clear();
         let due: Vec<_> = self.delays.iter().filter(|(_, delay)| delay.next_look <= now).map(|(id, _)| *id).collect();
-        due.into_iter().filter(|thread| self.look_at(*thread, now)).collect()
+        let released = due.into_iter().filter(|thread| self.look_at(*thread, now)).collect();
+        self.rests_until = now + (REST_PER_LOOK * (monotonic_now() - now)).min(LONGEST_REST);
+        released
     }
 
     /// Returns whether the delay has ended.
@@ -230,7 +247,8 @@ impl<'s> Scheduler<'s> {
         };
         let ahead: Vec<_> = jobs.iter().filter(|job| rank(job) < rank(&id)).collect();
         let places = (jobs.len() - jobs.len().div_ceil(4)).max(1);
-        ahead.len() < places || ahead.into_iter().filter(|job| self.is_busy(**job)).count() < places
+        let is_busy = |job: &&pid_t| *self.busy.borrow_mut().entry(**job).or_insert_with(|| self.is_busy(**job));
+        ahead.len() < places || ahead.into_iter().filter(is_busy).count() < places
     }
 
     /// Whether a thread of the process, or of a descendant, is awake.
@@ -258,8 +276,11 @@ impl<'s> Scheduler<'s> {
     }
 
     fn delay_job(&mut self, job: pid_t) {
+        let Some(process) = self.processes.get_mut(&job) else { return };
         if !matches!(self.schedule, None | Some(Schedule::Delaying(_))) {
+            let since = *process.first_delayed.get_or_insert_with(monotonic_now);
             self.delay(job, Until::ItsTurnAsJob);
+            self.delays.entry(job).and_modify(|delay| delay.since = since);
         }
     }
 

@@ -128,6 +128,6 @@ pub fn has_slept(call: Syscall, result: i64, since: i128) -> bool {
 }
 
 /// Of the whole process. Real work touches new memory all the time.
-fn page_faults(thread: pid_t) -> Option<u64> {
+pub fn page_faults(thread: pid_t) -> Option<u64> {
     Some(Process::new(thread).ok()?.stat().ok()?.minflt)
 }

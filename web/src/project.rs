@@ -110,19 +110,21 @@ impl HistoryPage {
         let passed: Vec<_> =
             self.history.items.iter().take_while(|entry| entry.verdict == Verdict::Reproducible).collect();
         let runs: u32 = passed.iter().filter_map(|entry| entry.rates.iter().map(|rate| rate.runs).min()).sum();
-        let repeats: u32 = passed.iter().map(|entry| entry.stress_repeats).sum();
-        let in_steps = match repeats {
-            0 => String::new(),
-            _ => format!(
-                ", and none in the steps that were repeated alone in more than {:.0}%",
+        let in_all_checks =
+            |file: &String| passed.iter().filter_map(|entry| entry.generator_repeats.get(file)).sum::<u32>();
+        let repeats = passed.first()?.generator_repeats.keys().map(in_all_checks).min();
+        let of_generators = repeats.map(|repeats| {
+            format!(
+                " For the generators that were repeated alone, the figure is {:.0}%.",
                 percent_ruled_out(runs + repeats)
-            ),
-        };
+            )
+        });
         (passed.len() > 1 && runs > 0).then(|| {
             format!(
-                "The newest {} checks here are reproducible, each under new seeds. With 95% confidence, no fault that they all had shows in more than {:.0}% of builds{in_steps}.",
+                "The newest {} checks here are reproducible, each under new seeds. With 95% confidence, they share no intermittent fault that shows in more than {:.0}% of builds.{}",
                 passed.len(),
-                percent_ruled_out(runs)
+                percent_ruled_out(runs),
+                of_generators.unwrap_or_default()
             )
         })
     }

@@ -36,7 +36,7 @@ fn a_reproducible_build_takes_two_runs_and_names_what_went_untested() {
         items(&checked.report["runs"]).map(|run| text(&run["purpose"])).collect::<Vec<_>>(),
         ["baseline", "vary"]
     );
-    assert_eq!(checked.report["factors"].as_object().unwrap().len(), 24);
+    assert_eq!(checked.report["factors"].as_object().unwrap().len(), 25);
     let untested = text(&checked.report["summary"]).split_once("Not tested: ").unwrap().1;
     for factor in factors_with(&checked.report, "not-tested") {
         assert!(untested.contains(factor) && checked.report["factors"][factor]["reason"].is_string(), "{factor}");

@@ -115,8 +115,10 @@ fn temporary_names_and_the_kernels_ids_follow_the_seed() {
     let build = "mkdir out; basename $(mktemp) > out/name; cat /proc/sys/kernel/random/uuid > out/uuid
         cat /proc/sys/kernel/random/boot_id > out/boot; [ $(cat out/uuid) != $(cat /proc/sys/kernel/random/uuid) ]";
     let report = check(&recipe(build, "")).report;
-    assert_eq!(factors_with(&report, "matters"), ["random"], "{}", report["summary"]);
-    assert_eq!(items(&report["differences"]).filter(|found| found["factors"][0] == "random").count(), 3);
+    // mktemp mixes an address in.
+    assert_eq!(factors_with(&report, "matters"), ["aslr", "random"], "{}", report["summary"]);
+    let is_random = |found: &&serde_json::Value| items(&found["factors"]).any(|factor| factor == "random");
+    assert_eq!(items(&report["differences"]).filter(is_random).count(), 3);
 }
 
 #[test]

@@ -46,7 +46,10 @@ fn a_pass_says_how_often_each_step_was_repeated() {
     let report = check_folder(generator(r#"puts("steady");"#).path()).report;
     let tool = items(&report["stressed_steps"]).find(|step| step["program"] == "tool").unwrap();
     assert_eq!((&tool["kind"], &tool["wrote"], &tool["differed"]), (&json!("generator"), &json!("out"), &json!(false)));
-    assert!(text(&report["summary"]).contains("under fresh seeds. With 95% confidence, no fault shows in more than"));
+    assert!(
+        text(&report["summary"])
+            .contains("under fresh seeds. With 95% confidence, no intermittent fault shows in more than")
+    );
     assert_eq!((&report["verdict"], items(&report["runs"]).count()), (&json!("reproducible"), 2));
 }
 
@@ -71,6 +74,6 @@ fn a_source_under_home_is_tried() {
 #[ignore = "slow: scripts/test --all"]
 fn a_long_build_tries_further_values_on_the_step_that_asks() {
     let busy = "sh -c 'ulimit -t 2; while :; do :; done' || true";
-    let report = assert_found_by_further_value(&format!("{busy}; printf 'é' | wc -m > out"), "locale");
+    let report = assert_found_by_further_value(&format!("{busy}; printf 'é' > text; wc -m text > out"), "locale");
     assert_eq!(report["stressed_steps"][0]["program"], "wc");
 }

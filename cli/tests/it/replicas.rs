@@ -55,7 +55,7 @@ fn on_s3_replicas_share_one_postgres_and_one_bucket() {
     assert_eq!(answer(wrong).status, 422);
     answer(second.request(Method::POST, "/api/v1/uploads").body("unnamed")).ok();
     let verified = with_key(seaweed.samebits()).args(["verify-blobs", "--data"]).arg(first.data()).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&verified.stdout), "7 sound, 0 damaged\n", "{}", stderr(&verified));
+    assert_eq!(String::from_utf8_lossy(&verified.stdout), "9 sound, 0 damaged\n", "{}", stderr(&verified));
     assert!(!first.data().join("blobs").exists());
 
     assert!(refusal(seaweed.samebits(), &first).contains("another secret key"));

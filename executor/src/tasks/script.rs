@@ -25,6 +25,8 @@ pub fn job(context: &Context, script: &Script) -> Job {
     // Even where no locale loads, a build can copy the variable.
     let is_unloadable = script.plan.varies(Factor::Locale) && !context.machine.controls(Factor::Locale);
     let language = is_unloadable.then(|| ("LANG".into(), script.plan.locale().language.into()));
+    // With two jobs at a time, one of them is held back.
+    let timeout = script.timeout.0 * if script.plan.varies(Factor::Scheduling) { 2 } else { 1 };
     Job {
         env: language
             .into_iter()
@@ -36,7 +38,7 @@ pub fn job(context: &Context, script: &Script) -> Job {
         network: script.network,
         image: context.image.clone(),
         is_interactive: context.task_io.is_interactive(),
-        ..Job::shell(&script.command, script.timeout.0)
+        ..Job::shell(&script.command, timeout)
     }
 }
 

@@ -172,6 +172,7 @@ impl<'e> ToolchainRuns<'e> {
             && let Ok(stressed) = stress::stress(tasks, &self.spec, Pair { held: self.baseline, varied, source })
         {
             self.varied.extend(&stressed.confirming);
+            self.spec.delayed_jobs = stressed.delayed_jobs.clone();
             self.stressed = stressed;
         }
     }

@@ -15,7 +15,6 @@ mod races;
 mod reference;
 pub mod stress;
 
-use samebits_model::factor::Factor;
 use samebits_model::report::{Report, State, Verdict};
 
 use self::fix::FixSearch;
@@ -59,9 +58,10 @@ fn run_stages(tasks: &TaskCache, clearing: Clearing) -> (Report, FirstPatch) {
             first_patch = FirstPatch::Verified;
         }
         report.steps = located.steps.into_iter().map(|(step, _)| step).collect();
-        if let [race, ..] = &report.races[..] {
-            let racing = report.steps.iter_mut().filter(|step| step.factors == [Factor::Scheduling]);
-            racing.for_each(|step| step.advice = race.advice());
+        for step in &mut report.steps {
+            if let Some(advice) = races::advice_for(step, &report.races) {
+                step.advice = advice;
+            }
         }
         report.fixes = fix.into_iter().collect();
         report.warnings.extend(located.notes.into_iter().chain(rejection));

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::recipe::pinning_variable;
 use samebits_model::report::{Effect, FactorFinding};
 use samebits_model::text::list;
 
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
+use crate::check::isolate::Diagnosis;
 use crate::check_state::CompletedTask;
 use crate::coverage::gaps;
 use crate::diff_key::{DiffKey, DiffKeys};
@@ -51,7 +53,8 @@ pub fn is_flakiness_a_race(toolchain_runs: &ToolchainRuns) -> bool {
 fn unheld<'a>(toolchain_runs: &'a ToolchainRuns) -> impl Iterator<Item = Factor> + 'a {
     let coverage = &toolchain_runs.baseline.result.coverage;
     let clock_runs = toolchain_runs.baseline.plan().is_some_and(|plan| plan.clock_runs())
-        || (coverage.clock_ran && toolchain_runs.diagnosis.flaky.iter().any(DiffKey::may_hold_a_time));
+        || (coverage.clock_ran && toolchain_runs.diagnosis.flaky.iter().any(DiffKey::may_hold_a_time))
+        || (coverage.monotonic_clock_ran && may_be_durations(&toolchain_runs.diagnosis));
     let is_held = move |factor| toolchain_runs.baseline.controls(factor) && coverage.gap_in(factor).is_none();
     // Two workers can share a host and not a PATH, and a host can be upgraded during a check.
     let has_other_tools =
@@ -61,6 +64,18 @@ fn unheld<'a>(toolchain_runs: &'a ToolchainRuns) -> impl Iterator<Item = Factor>
         .filter(|factor| *factor != Factor::Scheduling)
         .filter(move |factor| !is_held(*factor) || (*factor == Factor::Time && clock_runs))
         .chain(tools_changed.then_some(Factor::Toolchain))
+}
+
+/// Whether each flaky difference is only in digits, as in "took 13.2 ms".
+fn may_be_durations(diagnosis: &Diagnosis) -> bool {
+    let is_digit = |character: char| character.is_ascii_digit() || character == '.';
+    let is_duration = |root: &Difference| {
+        let (Some(a), Some(b)) = (&root.a.text, &root.b.text) else { return false };
+        root.cause == Cause::Content && a.replace(is_digit, "") == b.replace(is_digit, "")
+    };
+    let roots = diagnosis.comparisons.iter().flat_map(|compared| compared.comparison.roots());
+    let flaky: Vec<_> = roots.filter(|root| diagnosis.flaky.contains(&DiffKey::of(root))).collect();
+    !flaky.is_empty() && flaky.into_iter().all(is_duration)
 }
 
 fn of_toolchain(tasks: &TaskCache, toolchain_runs: &ToolchainRuns, factor: Factor) -> FactorFinding {

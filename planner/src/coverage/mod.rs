@@ -49,6 +49,11 @@ pub fn shortfall(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report)
             names => format!("with {names} varied, {failure}{step}"),
         });
     }
+    if let Some(artifact) = initial_runs.toolchains.iter().find_map(|runs| runs.stressed.unconfirmed.as_ref()) {
+        return Some(format!(
+            "a re-run of its steps gave another {artifact}, and three full builds did not; `--rate 0.05` looks harder"
+        ));
+    }
     let hosts =
         |toolchain_runs: &ToolchainRuns| toolchain_runs.initial().map(|run| run.host()).collect::<BTreeSet<_>>().len();
     if let Some(fewest) =

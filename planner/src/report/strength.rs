@@ -26,14 +26,16 @@ pub fn of_pass(report: &Report, all_steps: usize) -> String {
     let repeats: u32 = whole.iter().chain(&steps).map(|step| step.repeats).sum();
     sentences
         .extend(repeated.map(|what| format!("So did {} of {what}, under fresh seeds.", counted(repeats, "re-run"))));
-    let rules_out =
-        |runs| format!("With 95% confidence, no fault shows in more than {:.0}% of builds", percent_ruled_out(runs));
+    let rules_out = |runs| {
+        format!(
+            "With 95% confidence, no intermittent fault shows in more than {:.0}% of builds",
+            percent_ruled_out(runs)
+        )
+    };
     sentences.push(match (of_build > 1, of_steps > of_build) {
-        (true, true) => format!(
-            "{}, and none of those steps' in more than {:.0}%.",
-            rules_out(of_build),
-            percent_ruled_out(of_steps)
-        ),
+        (true, true) => {
+            format!("{}. For those steps, the figure is {:.0}%.", rules_out(of_build), percent_ruled_out(of_steps))
+        }
         (true, false) => format!("{}.", rules_out(of_build)),
         (false, true) => format!("{} in those steps. For the others, `--rate 0.05` looks harder.", rules_out(of_steps)),
         (false, false) => {

@@ -106,7 +106,7 @@ fn a_factor_that_mattered_last_time_is_tried_first() {
         report.runs
     };
     let (informed, misled) = (runs(vec![Factor::Umask]), runs(vec![Factor::Time]));
-    assert!(informed[2..4].iter().any(|run| run.varied == [Factor::Umask]) && informed.len() < misled.len());
+    assert!(informed[2..5].iter().any(|run| run.varied == [Factor::Umask]) && informed.len() < misled.len());
 }
 
 #[test]

@@ -43,8 +43,14 @@ fn steps_that_do_not_behave_like_the_build_give_way_to_full_builds() {
 fn a_patch_that_does_not_cure_or_that_loses_something_is_not_offered() {
     let useless = check("", Fidelity::Faithful, &[], cured_by(Factor::Timezone, "OTHER"));
     let harmful = check("", Fidelity::Faithful, &["it loses main"], cured_by(Factor::Timezone, "TZ"));
-    for (report, why) in [(useless, "still differs in file1"), (harmful, "it loses main")] {
-        assert!(report.fixes.is_empty() && report.warnings[0].contains(why), "{:?}", report.warnings);
+    let by_builds = check("", Fidelity::Broken, &[], cured_by(Factor::Timezone, "OTHER"));
+    assert_eq!(useless.runs.len(), 2);
+    for (report, why) in [
+        (useless, "TZ for python3 was tried in step runs"),
+        (by_builds, "still differs in file1"),
+        (harmful, "it loses main"),
+    ] {
+        assert!(report.fixes.is_empty() && report.warnings.concat().contains(why), "{:?}", report.warnings);
     }
 }
 

@@ -49,7 +49,7 @@ fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Re
         "single" => ([factors[0]].into(), check("", &mut |plan| vec![differing(plan, &factors[..1])])),
         // Two factors in one file, and a third in another.
         "several" => {
-            factors.retain(|factor| !swayable.contains(factor));
+            factors.retain(|factor| !swayable.contains(factor) && *factor != Factor::Pid);
             (
                 factors[..3].iter().copied().collect(),
                 check("", &mut |plan| vec![differing(plan, &factors[..2]), differing(plan, &factors[2..3])]),

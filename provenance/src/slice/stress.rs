@@ -10,7 +10,7 @@ use samebits_model::digest::Digest;
 use samebits_model::programs::{is_interpreter, is_plain_tool};
 use samebits_model::slice::Recording;
 use samebits_model::step::Question;
-use samebits_model::stress::{StepKind, StepRecording, StressStep};
+use samebits_model::stress::{ChosenStep, LEAST_SECONDS, StepKind, StepRecording};
 use samebits_model::trace::{Process, Trace};
 
 use super::record::{Product, record};
@@ -22,7 +22,6 @@ use crate::{Two, program, relative};
 
 /// With the two full runs, that keeps a check of a long build under three builds.
 const SHARE_OF_BUILD: f64 = 0.4;
-const LEAST_SECONDS: f64 = 4.0;
 /// A build that takes no longer is repeated whole too, which reaches its shell and what it passes as arguments.
 const SHORT_BUILD_SECONDS: f64 = 1.0;
 const MOST_STEPS: usize = 40;
@@ -57,12 +56,12 @@ struct Candidate {
 pub fn choose_steps(traces @ [held, varied]: Two<&Trace>, artifacts: &BTreeMap<String, Digest>) -> ChosenSteps {
     let build_seconds = held.processes.first().map_or(0.0, |shell| shell.cpu_seconds);
     let (seconds, is_short) = (LEAST_SECONDS.max(SHARE_OF_BUILD * build_seconds), build_seconds <= SHORT_BUILD_SECONDS);
-    let steady: HashSet<_> =
+    let in_both: HashSet<_> =
         varied.files.iter().filter_map(|file| file.sha256).chain(artifacts.values().copied()).collect();
     let mut candidates = candidates(held, artifacts);
     let all_steps = candidates.iter().filter(|candidate| candidate.kind != StepKind::PlainTool).count();
     for candidate in &mut candidates {
-        candidate.outputs.retain(|(.., sha256)| steady.contains(sha256));
+        candidate.outputs.retain(|(.., sha256)| in_both.contains(sha256));
     }
     candidates.retain(|candidate| {
         let is_wanted =
@@ -83,10 +82,10 @@ pub fn choose_steps(traces @ [held, varied]: Two<&Trace>, artifacts: &BTreeMap<S
         let Ok(recording) = record(traces, &units, &Selection::default(), &outputs) else { continue };
         let members = held.processes.iter().zip(&units.owners).filter(|(_, owner)| owner.is_some());
         let takes_further_values =
-            !is_short && members.map(|(member, _)| member).any(has_asked) && has_steady_inputs(&recording, &steady);
+            !is_short && members.map(|(member, _)| member).any(has_asked) && has_inputs_of_both(&recording, &in_both);
         let (program, wrote) = (program(&held.processes[process]), outputs[0].0.clone());
         steps.push(StepRecording {
-            step: StressStep { program, wrote, kind, takes_further_values },
+            step: ChosenStep { program, wrote, kind, takes_further_values },
             recording,
             cpu_seconds,
         });
@@ -157,14 +156,14 @@ fn has_asked(process: &Process) -> bool {
 }
 
 /// An input that holds the baseline's path would not fit a step that runs in another folder.
-fn has_steady_inputs(recording: &Recording, steady: &HashSet<Digest>) -> bool {
-    recording.commands.iter().flat_map(|command| &command.reads).all(|file| steady.contains(&file.sha256))
+fn has_inputs_of_both(recording: &Recording, in_both: &HashSet<Digest>) -> bool {
+    recording.commands.iter().flat_map(|command| &command.reads).all(|file| in_both.contains(&file.sha256))
 }
 
 fn whole_build(traces: Two<&Trace>, artifacts: &[Product]) -> Option<StepRecording> {
     let (shell, (wrote, ..)) = (traces[0].processes.first()?, artifacts.first()?);
     let recording = record(traces, &Units::whole_build(traces[0]), &Selection::default(), artifacts).ok()?;
-    let step = StressStep {
+    let step = ChosenStep {
         program: program(shell),
         wrote: wrote.clone(),
         kind: StepKind::WholeBuild,

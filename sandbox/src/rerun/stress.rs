@@ -1,7 +1,7 @@
 //! Repeats each step of a stress set alone, under seed after seed, until it has had its share or the time is up.
 //!
 //! The step that has had the least time goes next, so a slow one cannot crowd out the others. A recording may lack something
-//! that the step needs, so other bytes count only if a later repeat gives the recorded ones again. Each seeded factor is then
+//! that the step needs, so other bytes count only if another repeat gives the recorded ones. Each seeded factor is then
 //! tried alone, which gives the plans for a full build to confirm.
 
 use std::collections::BTreeSet;
@@ -22,6 +22,7 @@ use crate::inside::Launch;
 const SCHEDULE_ROUNDS: u32 = 4;
 /// A generator gets this many times the time of another step.
 const GENERATOR_SHARE: u32 = 4;
+const MOST_ISOLATED: usize = 2;
 
 struct Step<'a> {
     recorded: &'a StepRecording,
@@ -52,7 +53,7 @@ pub fn run(settings: &Settings, launch: &Launch, seconds: f64) -> Result<()> {
 }
 
 fn try_seeds(steps: &mut [Step], budget: Duration) {
-    let deadline = Instant::now() + budget;
+    let (mut deadline, mut isolated) = (Instant::now() + budget, 0);
     while let Some(step) =
         steps.iter_mut().filter(|step| step.can_go_on(deadline)).min_by_key(|step| step.weighted_time())
     {
@@ -62,12 +63,16 @@ fn try_seeds(steps: &mut [Step], budget: Duration) {
             continue;
         }
         step.is_done = true;
-        if step.can_match() {
-            step.tally.matched += 1;
-            // A fault is worth a budget of its own.
-            step.tally.findings = step.isolate(round, budget);
-            return;
+        if step.tally.matched == 0 && step.can_match() {
+            step.tally.matched = 1;
         }
+        if step.tally.matched == 0 {
+            continue;
+        }
+        // A fault is worth a budget of its own.
+        let started = Instant::now();
+        step.tally.findings = step.isolate(round, if isolated < MOST_ISOLATED { budget } else { Duration::ZERO });
+        (deadline, isolated) = (deadline + started.elapsed(), isolated + 1);
     }
 }
 

@@ -130,13 +130,12 @@ fn entry(report: &Report, verdict: Verdict, untested: Vec<Factor>, ended_at: Dat
         effects: report.factors.iter().map(|(factor, finding)| (*factor, finding.effect)).collect(),
         faults,
         rates: report.rates.iter().map(frequency).collect(),
-        stress_repeats: report
+        generator_repeats: report
             .stressed_steps
             .iter()
-            .filter(|step| step.kind <= StepKind::Tool)
-            .map(|step| step.repeats)
-            .min()
-            .unwrap_or(0),
+            .filter(|step| step.kind == StepKind::Generator)
+            .map(|step| (step.wrote.clone(), step.repeats))
+            .collect(),
     }
 }
 

@@ -206,7 +206,8 @@ impl Supervisor<'_> {
         if self.settings.clock_runs || program.children.last_sleep.get() > 0 {
             program.monotonic_clock.start();
         }
-        let reading = program.monotonic_clock.read();
+        let reading = program.monotonic_clock.read(stop.call.thread());
+        self.coverage.lock().monotonic_clock_ran |= matches!(reading, Reading::Running { .. });
         stop.answer(clock::tell(&stop.call, reading.now())?)?;
         program
             .vdso_address

@@ -19,12 +19,16 @@ const PAGE_BYTES: u64 = 4096;
 const MOST_HEAP_PAGES: u64 = 1 << 12;
 const MOST_MAPPED_PAGES: u64 = 1 << 16;
 const MOST_STACK_BYTES: u64 = 1 << 16;
+/// A program's stack starts at a multiple of this, so that a longer variable or argument moves no address on it.
+const STACK_STEP: u64 = 1 << 15;
 
 /// A system call's number and arguments.
 type StartupCall = (c_long, [u64; 6]);
 
 /// What a program does before its first instruction.
 pub struct Startup {
+    /// The kernel does not randomise them.
+    pub holds_addresses: bool,
     /// Moves its heap, its stack, and all that it maps, which takes in its libraries and any allocator of its own.
     pub address_seed: Option<u64>,
     /// Set if reads of the time stamp counter are to fault from now on, or to stop faulting.
@@ -68,6 +72,9 @@ impl Startup {
     /// Has the program begin in our vDSO, which makes the calls that it finds on the stack. That takes no further stop.
     fn arrange(&self, process: pid_t, registers: user_regs_struct, pointers_end: u64, vdso: Vdso) -> io::Result<()> {
         let (mut calls, mut stack) = (Vec::<StartupCall>::new(), registers.rsp);
+        if self.holds_addresses {
+            stack -= stack % STACK_STEP;
+        }
         if let Some(traps) = self.traps_counter {
             let mode = if traps { libc::PR_TSC_SIGSEGV } else { libc::PR_TSC_ENABLE };
             calls.push((libc::SYS_prctl, [libc::PR_SET_TSC as u64, mode as u64, 0, 0, 0, 0]));
@@ -82,7 +89,7 @@ impl Startup {
             calls.push((libc::SYS_mmap, [0, mapped, libc::PROT_NONE as u64, flags, u64::MAX, 0]));
             stack -= 16 * shift(b"stack", MOST_STACK_BYTES / 16);
         }
-        if calls.is_empty() {
+        if calls.is_empty() && stack == registers.rsp {
             return Ok(());
         }
         let words = calls.iter().flat_map(|(number, arguments)| [*number as u64].into_iter().chain(*arguments));

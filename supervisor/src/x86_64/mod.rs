@@ -23,6 +23,7 @@ use std::rc::Rc;
 use std::{fs, mem};
 
 use libc::{c_int, pid_t};
+use nix::sys::personality::{self, Persona};
 use nix::sys::signal::{SigSet, Signal};
 use samebits_model::coverage::Gap;
 use samebits_model::factor::Factor;
@@ -71,6 +72,7 @@ struct Supervisor<'s> {
     random_devices: RandomDevices,
     tracer: Option<Tracer<'s>>,
     coverage: SharedCoverage,
+    holds_addresses: bool,
     threads: HashMap<pid_t, Thread>,
     /// New threads that stopped before their parent did. They wait until we know whose they are.
     unclaimed: HashSet<pid_t>,
@@ -130,6 +132,7 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         random_devices: RandomDevices::default(),
         tracer: settings.trace.as_ref().map(Tracer::new).transpose()?,
         coverage: SharedCoverage::default(),
+        holds_addresses: personality::get()?.contains(Persona::ADDR_NO_RANDOMIZE),
         threads: HashMap::from([(root, Thread::new(Rc::default(), Stream::root(0, settings.seeds.random), None))]),
         unclaimed: HashSet::new(),
         detaching: HashMap::new(),
@@ -245,6 +248,7 @@ impl Supervisor<'_> {
         let executable = program::executable(process);
         let traps_counter = self.settings.holds && self.is_built(&executable) && counter::is_go_program(process);
         let startup = Startup {
+            holds_addresses: self.holds_addresses,
             address_seed: self.settings.seeds.addresses,
             traps_counter: (traps_counter != before.program.traps_counter).then_some(traps_counter),
         };
@@ -253,7 +257,7 @@ impl Supervisor<'_> {
             command: seed.command,
             name: program::name(&command_line),
             compares_mtimes: mtimes::is_comparer(&executable, self.settings),
-            monotonic_clock: MonotonicClock::new(seed.random.seed_for(b"monotonic")),
+            monotonic_clock: MonotonicClock::new(seed.random.seed_for(b"monotonic"), traps_counter),
             // A 32-bit program has no startup code, so it goes on as its parent did.
             traps_counter: if matches!(vdso, Ok(Some(_))) { traps_counter } else { before.program.traps_counter },
             vdso_address: vdso.as_ref().ok().copied().flatten(),

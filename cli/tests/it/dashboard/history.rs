@@ -191,3 +191,16 @@ fn the_history_follows_a_new_default_branch() {
         .ok();
     assert_eq!(listed(), [trunk]);
 }
+
+#[test]
+fn a_projects_passes_add_up_to_what_they_rule_out() {
+    let service = service("1");
+    let passing = recipe("perl -e 'print 1' > out", "source.files = {}");
+    for _ in 0..2 {
+        service.ended(&service.submit(&passing));
+    }
+    let project = service.get("/api/v1/projects")["items"][0]["id"].take();
+    let browser = Browser::signed_in(&service);
+    browser.visit(&format!("{}/projects/{}", service.url, text(&project)));
+    browser.wait_for("#ruled-out", "more than 78% of builds. For the generators that were repeated alone");
+}

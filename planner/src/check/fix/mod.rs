@@ -59,10 +59,10 @@ pub fn search_fix<'e>(
         targets.extend(step.factors.iter().filter_map(|factor| FixTarget::new(&project, step, *factor, causes)));
     }
 
-    drop_useless_variables(tasks, initial_runs, located, &mut targets)?;
+    let rejection = drop_useless_variables(tasks, initial_runs, located, &mut targets)?;
 
     let steps: Vec<_> = located.steps.iter().map(|(step, _)| slice::name_of(step)).collect();
-    let (mut search, mut most_fixed, mut tried) = (FixSearch::default(), 0, Vec::new());
+    let (mut search, mut most_fixed, mut tried) = (FixSearch { rejection, ..FixSearch::default() }, 0, Vec::new());
     while !targets.is_empty() && tried.len() < ATTEMPTS {
         let chosen: Vec<_> = targets.iter().map(|target| &target.changes[0]).collect();
         let candidate = samebits_fix_rules::candidate_patch(&Project { recipe, scripts: &scripts, date }, &chosen);
@@ -110,12 +110,14 @@ pub fn search_fix<'e>(
 }
 
 /// Step runs compare whole artifacts, so they can judge a draft only where its step is the factor's only one.
+/// Returns what was dropped, in words.
 fn drop_useless_variables<'e>(
     tasks: &TaskCache<'e>,
     initial_runs: &InitialRuns<'e>,
     located: &LocatedSteps,
     targets: &mut Vec<FixTarget>,
-) -> Result<(), Pending> {
+) -> Result<Option<String>, Pending> {
+    let mut dropped = Vec::new();
     for target in targets.iter_mut() {
         if located.steps.iter().filter(|(step, _)| step.factors.contains(&target.factor)).count() > 1 {
             continue;
@@ -124,10 +126,11 @@ fn drop_useless_variables<'e>(
             && drafts::has_no_effect(tasks, initial_runs, target.factor, &variable)?
         {
             target.changes.retain(|change| change.variable.as_ref() != Some(&variable));
+            dropped.push(format!("{} for {}", variable.0, target.origin.program));
         }
     }
     targets.retain(|target| !target.changes.is_empty());
-    Ok(())
+    Ok((!dropped.is_empty()).then(|| format!("Setting {} was tried in step runs, and did not help.", list(dropped))))
 }
 
 /// An origin that is still there gets its next change, and a new one its first.

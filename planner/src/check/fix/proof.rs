@@ -207,8 +207,14 @@ impl<'e> Trial<'_, 'e> {
         let has_chance = self.varied_runs_needed() > self.fewest_varied_runs();
         let run = |(name, Plan { varied, round, delayed_jobs, .. }, hosts): (String, Plan, _)| {
             let tracing = if has_chance && varied.is_empty() { Tracing::Inputs } else { Tracing::Hashes };
-            let held = Plan { delayed_jobs, ..self.spec.held.clone() };
-            BuildSpec { held, ..self.spec.traced(tracing) }.run(tasks, &name, Purpose::Fix, varied, round, hosts)
+            BuildSpec { delayed_jobs, ..self.spec.traced(tracing) }.run(
+                tasks,
+                &name,
+                Purpose::Fix,
+                varied,
+                round,
+                hosts,
+            )
         };
         let runs = request_all(plans.into_iter().map(run))?;
         if let Some(failure) = runs.iter().find_map(|run| run.failure()) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use samebits_model::difference::Cause;
 use samebits_model::factor::Factor;
 
 use crate::build_spec::SliceRun;
@@ -45,20 +46,39 @@ pub struct Blame {
 }
 
 impl Blame {
+    /// Whether its factors may only be moving those of the other blame. Almost anything moves a seed or an address. Process
+    /// ids move with the number of processes that start.
+    fn may_act_through(&self, other: &Self) -> bool {
+        let moves_ids = self.set.iter().all(|factor| matches!(factor, Factor::Shell | Factor::Cpus));
+        let moves_other = other.is_of_entropy() || (moves_ids && other.set == [Factor::Pid].into());
+        moves_other && !self.is_shown && !self.is_of_entropy()
+    }
+
     pub fn is_of_entropy(&self) -> bool {
         self.set.iter().all(|factor| factor.traits().is_entropy)
     }
 }
 
 pub fn conclude<'e>(observations: &[Observation<'e>], mut flaky: DiffKeys, confirmed: &[Blame]) -> Diagnosis<'e> {
+    let side_effects = side_effects(observations, confirmed);
+    let is_side_effect = |seen: &&Observation| !seen.differing.is_empty() && seen.differing.is_subset(&side_effects);
     let equal_runs = || observations.iter().filter(|seen| seen.differing.is_empty());
     let mut diagnosis = Diagnosis {
-        comparisons: observations.iter().filter_map(|seen| seen.compared).collect(),
+        comparisons: observations
+            .iter()
+            .filter(|seen| !is_side_effect(seen))
+            .filter_map(|seen| seen.compared)
+            .collect(),
         cleared: equal_runs().flat_map(|seen| seen.set.clone()).collect(),
         equal_runs: equal_runs().map(|seen| seen.run).collect(),
         ..Diagnosis::default()
     };
-    for diff in observations.iter().flat_map(|seen| &seen.differing).collect::<BTreeSet<_>>() {
+    for diff in observations
+        .iter()
+        .filter(|seen| !is_side_effect(seen))
+        .flat_map(|seen| &seen.differing)
+        .collect::<BTreeSet<_>>()
+    {
         // For a program that waits for it, the clock runs even in a held run.
         if diff.is_timestamp()
             && observations.iter().any(|seen| seen.run.result.coverage.clock_ran)
@@ -68,29 +88,41 @@ pub fn conclude<'e>(observations: &[Observation<'e>], mut flaky: DiffKeys, confi
             continue;
         }
         let blames: Vec<_> = confirmed.iter().filter(|blame| blame.diff == *diff).collect();
-        if flaky.contains(diff) || !observations.iter().all(|seen| fits(seen, diff, &blames)) {
+        let is_direct = |blame: &&Blame| !blames.iter().any(|other| blame.may_act_through(other));
+        let direct: Vec<_> = blames.iter().copied().filter(is_direct).collect();
+        if flaky.contains(diff) || !observations.iter().all(|seen| fits(seen, diff, &blames, &direct)) {
             diagnosis.unexplained.insert(diff.clone());
             continue;
         }
-        let has_entropy = blames.iter().any(|blame| blame.is_of_entropy());
-        let may_be_indirect = |blame: &&Blame| has_entropy && !blame.is_of_entropy() && !blame.is_shown;
-        diagnosis.blamed.insert(
-            diff.clone(),
-            blames.iter().filter(|blame| !may_be_indirect(blame)).flat_map(|blame| blame.set.clone()).collect(),
-        );
+        diagnosis.blamed.insert(diff.clone(), direct.iter().flat_map(|blame| blame.set.clone()).collect());
     }
     Diagnosis { flaky, ..diagnosis }
 }
 
-/// A difference moves only where a blamed set is varied, and always where that has the values that were blamed.
-fn fits(seen: &Observation, diff: &DiffKey, blames: &[&Blame]) -> bool {
-    let mut present = blames.iter().filter(|blame| blame.set.is_subset(&seen.set));
+/// Differences that only the search brought out, through a factor that is blamed in the same place. Another shell changes a
+/// process id by one, say, which the analysis does not recognise as one.
+fn side_effects(observations: &[Observation], confirmed: &[Blame]) -> DiffKeys {
+    let Some(first) = observations.iter().find(|seen| !seen.differing.is_empty()) else { return DiffKeys::new() };
+    let is_side_effect = |diff: &DiffKey| {
+        let in_place = || confirmed.iter().filter(|blame| blame.diff.location() == diff.location());
+        let is_indirect = |blame: &Blame| in_place().any(|other| other.diff != *diff && blame.may_act_through(other));
+        matches!(diff, DiffKey::Bytes { cause: Cause::Content, .. })
+            && !first.differing.contains(diff)
+            && in_place().filter(|blame| blame.diff == *diff).all(is_indirect)
+    };
+    confirmed.iter().map(|blame| &blame.diff).filter(|diff| is_side_effect(diff)).cloned().collect()
+}
+
+/// A difference moves only where a blamed set is varied, and always where a `direct` one has the values that were blamed.
+fn fits(seen: &Observation, diff: &DiffKey, blames: &[&Blame], direct: &[&Blame]) -> bool {
+    let is_present = |blame: &&&Blame| blame.set.is_subset(&seen.set);
     if seen.differing.contains(diff) {
-        return present.next().is_some();
+        return blames.iter().any(|blame| is_present(&blame));
     }
     // Another fault can stop the build, or reshape this difference beyond recognition. Hosts are not all alike, and the
     // entropy factors do not repeat their values.
     let always_moves =
         |blame: &&Blame| !blame.set.iter().any(|factor| *factor == Factor::Host || factor.traits().is_entropy);
-    !seen.differing.is_empty() || !present.any(|blame| blame.round == seen.run.round() && always_moves(blame))
+    !seen.differing.is_empty()
+        || !direct.iter().filter(is_present).any(|blame| blame.round == seen.run.round() && always_moves(blame))
 }

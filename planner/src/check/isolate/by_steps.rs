@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor;
-use samebits_model::section::{Place, PlaceKind, breadcrumb};
+use samebits_model::section::{PlaceKind, breadcrumb};
 use samebits_model::task::Purpose;
 
 use super::blame::{Diagnosis, conclude};
@@ -55,7 +55,7 @@ pub fn diagnose<'e>(
         return Err(SliceStop::Pending);
     }
     let of_steps: DiffKeys = found.blamed.keys().chain(&found.unexplained).cloned().collect();
-    let places: BTreeSet<_> = of_builds.iter().map(location).collect();
+    let places: BTreeSet<_> = of_builds.iter().map(DiffKey::location).collect();
     if of_steps.contains(&DiffKey::Failure) {
         return unusable("the steps failed outside the build with some factors varied");
     } else if found.unexplained != found.flaky {
@@ -68,9 +68,9 @@ pub fn diagnose<'e>(
     let is_side_effect_of_sampling =
         |diff| is_sample && found.blamed.get(diff).is_some_and(|set| set.is_subset(&blamed));
     if let Some(diff) =
-        of_steps.iter().find(|diff| !places.contains(location(diff)) && !is_side_effect_of_sampling(diff))
+        of_steps.iter().find(|diff| !places.contains(diff.location()) && !is_side_effect_of_sampling(diff))
     {
-        return unusable(format!("outside the build, the steps also changed {}", breadcrumb(location(diff))));
+        return unusable(format!("outside the build, the steps also changed {}", breadcrumb(diff.location())));
     }
     let blamed: FactorSet = found.blamed.values().flatten().copied().collect();
     if blamed.contains(&Factor::Host) {
@@ -144,7 +144,7 @@ fn show_differences<'e>(
             shown.push(Observation::of(tasks, pair.held, slice::repeat_until_different(tasks, sliced, build.run)?)?);
         }
         if let Some(diff) = missing(build, &shown) {
-            return unusable(format!("the steps alone did not show the difference in {}", breadcrumb(location(&diff))));
+            return unusable(format!("the steps alone did not show the difference in {}", breadcrumb(diff.location())));
         }
     }
     Ok(shown)
@@ -159,7 +159,7 @@ fn carry_over(found: &mut Diagnosis, of_builds: &DiffKeys, of_steps: &DiffKeys) 
                 return kind(other) == kind(diff);
             }
             // With fewer factors varied, the same bytes can be given another cause.
-            *other == diff || (location(other) == location(diff) && !of_builds.contains(other))
+            *other == diff || (other.location() == diff.location() && !of_builds.contains(other))
         };
         let standing_for: Vec<_> = of_steps.iter().filter(stands_for).collect();
         if standing_for.iter().any(|other| flaky.contains(other)) {
@@ -171,13 +171,6 @@ fn carry_over(found: &mut Diagnosis, of_builds: &DiffKeys, of_steps: &DiffKeys) 
                 standing_for.iter().filter_map(|other| blamed.get(other)).flatten().copied().collect(),
             );
         }
-    }
-}
-
-fn location(diff: &DiffKey) -> &[Place] {
-    match diff {
-        DiffKey::Bytes { location, .. } => location,
-        DiffKey::Failure => &[],
     }
 }
 

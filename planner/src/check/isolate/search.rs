@@ -176,7 +176,8 @@ impl<'l, 'e> Search<'l, 'e> {
                 let is_open = !self.open(&[diff.clone()].into()).is_empty();
                 self.try_rounds(diff, &entropy, if is_open { ROUNDS_FOR_RARE_FAULT } else { ROUNDS_BEFORE_BLAME })?;
             }
-            // Users meet an order of blocks through addresses. What fresh memory holds has the cause `content`.
+            // An order that the heap moves usually follows addresses too, which is how a plain build shows it. Fresh memory,
+            // whose differences have the cause `content`, does not.
             let blamed = self.blamed_alone(diff);
             if blamed.contains(&Factor::Heap) && !blamed.contains(&Factor::Aslr) && *cause != Cause::Content {
                 let rounds = Rounds { of_builds: 0, ..ROUNDS_FOR_RARE_FAULT };
