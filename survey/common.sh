@@ -43,9 +43,10 @@ recipe_as_json() {
     python3 -c 'import json, sys, tomllib; json.dump(tomllib.load(sys.stdin.buffer), sys.stdout)' <source/samebits.toml
 }
 
-# The recipe's variables and commands, as one script.
+# The recipe's variables and commands, as one script. These sources have no commit, so that date is 1980-01-02.
 recipe_as_script() {
-    recipe_as_json | jq -r '(.env // {} | to_entries[] | @sh "export \(.key)=\(.value)"), (.prepare // empty | "(\(.)\n)"), .build'
+    recipe_as_json | jq -r '(.env // {} | if .SOURCE_DATE_EPOCH == "commit" then .SOURCE_DATE_EPOCH = "315619200" else . end
+        | to_entries[] | @sh "export \(.key)=\(.value)"), (.prepare // empty | "(\(.)\n)"), .build'
 }
 
 # enter NAME: makes a fresh folder the working one, with the project and its recipe in ./source.

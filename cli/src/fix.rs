@@ -22,6 +22,9 @@ pub struct Options {
     /// Apply a fix that is partial or not proved, too
     #[arg(long)]
     partial: bool,
+    /// Apply a fix that may change how the program behaves, too
+    #[arg(long)]
+    change_behaviour: bool,
     /// Print the patch instead of applying it
     #[arg(long)]
     print: bool,
@@ -56,6 +59,13 @@ pub fn run(options: &Options) -> Result<Status> {
         return Ok(status);
     }
     terminal::write_fix(&mut anstream::stdout(), fix)?;
+    if fix.changes_behaviour && !options.change_behaviour {
+        writeln!(
+            std::io::stderr(),
+            "\nNothing was changed, because that is your decision (--change-behaviour applies it)."
+        )?;
+        return Ok(Status::Different);
+    }
 
     // All that can be refused is refused before anything is written.
     let edit = |change| -> Result<_> {

@@ -1,5 +1,6 @@
 //! What to change in an origin, in words, for when no rule's patch does it.
 
+use samebits_model::factor::Factor;
 use samebits_model::step::Step;
 
 pub fn advice(step: &Step) -> String {
@@ -8,6 +9,15 @@ pub fn advice(step: &Step) -> String {
         Some(caller) => format!("{} ({})", source.program, caller.place()),
         None => source.program.clone(),
     };
+    let hides_path = |word: &String| word.contains("-prefix-map=");
+    if step.factors == [Factor::BuildPath]
+        && step.wrote.ends_with(".h")
+        && step.invocations().any(|ran| ran.argv.iter().any(hides_path))
+    {
+        return format!(
+            "{who} records the build's flags, and the prefix map among them holds the path. Leave it out of that copy."
+        );
+    }
     if source.program == "mktemp" {
         return format!("Name the file that {who} names at random after the input or output instead.");
     }

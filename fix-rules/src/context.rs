@@ -43,7 +43,7 @@ impl<'a> RuleContext<'a> {
     /// The command that led to this process, if a script spells it out.
     pub fn command(&self, invocation: &'a Invocation) -> Option<Command<'a>> {
         let caller = invocation.ran_by.as_ref()?;
-        let line = caller.line.as_ref()?;
+        let line = caller.line.as_ref().filter(|line| line.length > 0)?;
         let text = self.script(caller)?.get(line.offset..line.offset.checked_add(line.length)?)?;
         Some(Command { caller, text, offset: line.offset })
     }
@@ -78,19 +78,13 @@ impl<'a> RuleContext<'a> {
         changes.map(|change| Change { variable: Some((name.into(), value.into())), ..change }).collect()
     }
 
-    /// As [`Self::set`], for a whole script, and giving way to a value that whoever builds has set.
-    pub fn set_default(&self, invocation: &'a Invocation, name: &str, value: &str) -> Vec<Change> {
-        let (shell, make) = (format!("export {name}=\"${{{name}:-{value}}}\""), format!("export {name} ?= {value}"));
-        let in_script = self.add_line(invocation, &format!("set {name}"), &shell, Some(&make));
-        let changes = in_script.into_iter().chain([in_recipe(name, value)]);
-        changes.map(|change| Change { variable: Some((name.into(), value.into())), ..change }).collect()
-    }
-
     /// Adds to variables that hold flags, and keeps what they had. `$PWD` in `flags` is the folder of the build.
     pub fn extend(&self, invocation: &'a Invocation, names: &[&str], flags: &str) -> Vec<Change> {
         let each = |line: &dyn Fn(&str) -> String| names.iter().map(|name| line(name)).collect::<Vec<_>>().join("\n");
         let shell = each(&|name| format!("export {name}=\"${{{name}:-}} {flags}\""));
-        let make = each(&|name| format!("export {name} += {}", escape(flags, Language::Make)));
+        // A compiler's flags pass through a shell, and a folder may have a space in its name.
+        let quote = if flags.starts_with("-f") { "\"" } else { "" };
+        let make = each(&|name| format!("export {name} += {quote}{}{quote}", escape(flags, Language::Make)));
         let summary = format!("add {flags} to {}", names.join(" and "));
         let in_script = self.add_line(invocation, &summary, &shell, Some(&make));
         in_script.into_iter().chain([begin_build(&summary, &shell)]).collect()
@@ -100,6 +94,10 @@ impl<'a> RuleContext<'a> {
     pub fn add_line(&self, invocation: &Invocation, what: &str, shell: &str, make: Option<&str>) -> Option<Change> {
         let caller = invocation.ran_by.as_ref()?;
         let (file, script) = (caller.file.as_ref()?, self.script(caller)?);
+        // A template has a syntax of its own, and a release's generated files would go stale.
+        if [".ac", ".am", ".in"].iter().any(|extension| file.ends_with(extension)) || file.ends_with("configure") {
+            return None;
+        }
         let (offset, text) = match caller.language {
             Language::Make => {
                 (script.len(), format!("{}\n{}\n", if script.ends_with('\n') { "" } else { "\n" }, make?))
@@ -112,7 +110,7 @@ impl<'a> RuleContext<'a> {
         };
         let text = if script.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         let edits = vec![Edit::Splice { file: Some(file.clone()), range: offset..offset, text }];
-        Some(Change { summary: format!("{what} in {file}"), variable: None, edits })
+        Some(Change { summary: format!("{what} in {file}"), edits, ..Change::default() })
     }
 }
 
@@ -146,8 +144,9 @@ impl Command<'_> {
         let (file, range) = (self.caller.file.clone(), self.offset + range.start..self.offset + range.end);
         Change {
             summary: format!("{what} in {}", self.caller.place()),
-            variable: None,
+            lines: file.clone().zip(self.caller.line.as_ref().map(|line| line.number)).into_iter().collect(),
             edits: vec![Edit::Splice { file, range, text }],
+            ..Change::default()
         }
     }
 
@@ -158,12 +157,13 @@ impl Command<'_> {
 
 pub fn begin_build(what: &str, line: &str) -> Change {
     let edits = vec![Edit::Splice { file: None, range: 0..0, text: format!("{line}\n") }];
-    Change { summary: format!("{what} in the recipe's build"), variable: None, edits }
+    Change { summary: format!("{what} in the recipe's build"), edits, ..Change::default() }
 }
 
-fn in_recipe(name: &str, value: &str) -> Change {
+pub fn in_recipe(name: &str, value: &str) -> Change {
     let edits = vec![Edit::Variable { name: name.into(), value: value.into() }];
-    Change { summary: format!("set {name}={value} in the recipe"), variable: None, edits }
+    let variable = Some((name.into(), value.into()));
+    Change { summary: format!("set {name}={value} in the recipe"), variable, edits, ..Change::default() }
 }
 
 /// Shell text as it must stand in this language.

@@ -13,6 +13,7 @@ use std::ops::Range;
 
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor;
+use samebits_model::race::Race;
 use samebits_model::recipe::Recipe;
 use samebits_model::step::Step;
 
@@ -25,16 +26,19 @@ pub struct Project<'a> {
     pub recipe: &'a Recipe,
     /// The text of some of the source's files.
     pub scripts: &'a BTreeMap<String, String>,
-    /// The time to put in place of the clock's, in Unix seconds.
-    pub date: i64,
+    pub races: &'a [Race],
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
     /// Such as "give gzip -n in Makefile:4".
     pub summary: String,
     /// The name and the value, if all that it does is to give the step a variable.
     pub variable: Option<(String, String)>,
+    /// The file and the number of each line that it corrects. A setting for a whole script corrects none.
+    pub lines: Vec<(String, u32)>,
+    /// The program may behave differently with it.
+    pub changes_behaviour: bool,
     edits: Vec<Edit>,
 }
 
@@ -59,11 +63,18 @@ pub fn changes(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet
 }
 
 impl Change {
+    /// For an option that a portable project cannot count on.
+    fn needing(self, tool: &str) -> Self {
+        Self { summary: format!("{} (this needs {tool})", self.summary), ..self }
+    }
+
     fn and(mut self, mut other: Self) -> Self {
         if !self.summary.contains(&other.summary) {
             self.summary += &format!("; {}", other.summary);
         }
         self.variable = None;
+        self.changes_behaviour |= other.changes_behaviour;
+        self.lines.append(&mut other.lines);
         other.edits.retain(|edit| !self.edits.contains(edit));
         self.edits.extend(other.edits);
         self

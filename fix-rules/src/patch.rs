@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use samebits_model::fix::RecipeChange;
-use samebits_model::recipe::{FILE_NAME, Recipe, Syntax};
+use samebits_model::recipe::{COMMIT_DATE, FILE_NAME, Recipe, SOURCE_DATE_EPOCH, Syntax};
 use toml_edit::{DocumentMut, Item, Table, Value};
 
+use crate::context::in_recipe;
 use crate::{Change, Edit, Project};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CandidatePatch {
     pub summary: String,
     pub patch: Option<String>,
+    pub changes_source: bool,
     pub change: RecipeChange,
     /// Whether the patch makes that change too, because the recipe lies in the source.
     pub patch_has_change: bool,
@@ -24,10 +26,19 @@ type Splices<'a> = BTreeMap<Option<&'a str>, Vec<(&'a Range<usize>, &'a str)>>;
 pub fn candidate_patch(project: &Project, changes: &[&Change]) -> CandidatePatch {
     let (mut taken, mut summaries) = (Vec::<&Edit>::new(), Vec::new());
     for change in changes {
-        if !change.edits.iter().any(|edit| taken.iter().any(|earlier| edit == *earlier || overlap(edit, earlier))) {
-            taken.extend(&change.edits);
+        let new: Vec<_> = change.edits.iter().filter(|edit| !taken.contains(edit)).collect();
+        let is_clear = |index: usize| !taken.iter().chain(&new[..index]).any(|earlier| overlap(new[index], earlier));
+        if !new.is_empty() && (0..new.len()).all(is_clear) && new.iter().all(|edit| fits(project, edit)) {
+            taken.extend(new);
             summaries.push(change.summary.as_str());
         }
+    }
+    let reads_date =
+        taken.iter().any(|edit| matches!(edit, Edit::Splice { text, .. } if text.contains(SOURCE_DATE_EPOCH)));
+    let date = in_recipe(SOURCE_DATE_EPOCH, COMMIT_DATE);
+    if reads_date && !project.recipe.sets_source_date() && !taken.contains(&&date.edits[0]) {
+        taken.extend(&date.edits);
+        summaries.push(&date.summary);
     }
     let (mut splices, mut change) = (Splices::new(), RecipeChange::default());
     for edit in taken {
@@ -46,6 +57,7 @@ pub fn candidate_patch(project: &Project, changes: &[&Change]) -> CandidatePatch
             }
         }
     }
+    let changes_source = !patch.is_empty();
     let recipe_patch = (!change.is_empty()).then(|| recipe_patch(project, &change)).flatten();
     patch += recipe_patch.as_deref().unwrap_or_default();
     let mut summary = summaries.join("; ") + ".";
@@ -53,6 +65,7 @@ pub fn candidate_patch(project: &Project, changes: &[&Change]) -> CandidatePatch
     CandidatePatch {
         summary,
         patch: Some(patch).filter(|patch| !patch.is_empty()),
+        changes_source,
         change,
         patch_has_change: recipe_patch.is_some(),
     }
@@ -85,6 +98,13 @@ fn recipe_patch(project: &Project, change: &RecipeChange) -> Option<String> {
     };
     let (file, old) = project.scripts.iter().find(|(file, text)| file.ends_with(FILE_NAME) && is_ours(text))?;
     Some(diff(file, old, &edit_recipe(old, change)?))
+}
+
+/// Offsets come from a worker, which a build could have misled.
+fn fits(project: &Project, edit: &Edit) -> bool {
+    let Edit::Splice { file, range, .. } = edit else { return true };
+    let text = file.as_ref().map_or(Some(&project.recipe.build), |file| project.scripts.get(file));
+    text.is_some_and(|text| text.get(range.clone()).is_some())
 }
 
 fn overlap(a: &Edit, b: &Edit) -> bool {

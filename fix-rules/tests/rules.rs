@@ -17,7 +17,7 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
     let invocation = Invocation { program: program.into(), argv, ran_by: Some(caller), ..Invocation::default() };
     let recipe = Recipe::parse(b"name = 'a'\nbuild = 'b'\nartifacts = ['c']", Syntax::Toml).unwrap();
     let scripts = BTreeMap::from([(file.into(), format!("{command}\n"))]);
-    let project = Project { recipe: &recipe, scripts: &scripts, date: 86_400 };
+    let project = Project { recipe: &recipe, scripts: &scripts, races: &[] };
 
     let changes = changes(&project, &Step { invocation, ..Step::default() }, factor, &BTreeSet::from([cause]));
     let Some(change) = changes.get(rank) else { return String::new() };
@@ -32,16 +32,15 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
 
 #[test]
 fn each_rule_edits_the_command_that_it_knows() {
-    let date = "@${SOURCE_DATE_EPOCH:-86400}";
     #[rustfmt::skip]
-    let cases: [(&str, &str, Factor, &str); 28] = [
+    let cases: [(&str, &str, Factor, &str); 31] = [
         ("git describe", "git", GitClone, "git -c core.abbrev=12 describe"),
         ("tar cf a.tar d", "tar", FileOrder, "tar cf a.tar d --sort=name"),
-        ("tar cf a.tar d", "tar", Time, &format!("tar cf a.tar d --mtime={date}")),
+        ("tar cf a.tar d", "tar", Time, "tar cf a.tar d ${SOURCE_DATE_EPOCH:+--mtime=@$SOURCE_DATE_EPOCH}"),
         ("gzip a", "gzip", FileMtime, "gzip -n a"),
         ("ar cru a.a a.o", "ar", User, "ar crD a.a a.o"),
         ("zip -r a.zip /d", "zip", Time, "zip -X -r a.zip /d"),
-        ("jar cfm a.jar m d", "jar", Time, &format!("jar --date=$(date -u -d {date} +%FT%TZ) -c -f a.jar -m m d")),
+        ("jar cfm a.jar m d", "jar", Time, "jar ${SOURCE_DATE_EPOCH:+--date=$(date -u -d @$SOURCE_DATE_EPOCH +%FT%TZ)} -c -f a.jar -m m d"),
         ("dpkg-deb -b d", "dpkg-deb", User, "dpkg-deb --root-owner-group -b d"),
         ("xz -T0 a", "xz", Cpus, "xz -T0 a -T1"),
         ("cc -g a.c", "cc1", BuildPath, r#"cc "-ffile-prefix-map=$PWD=." -g a.c"#),
@@ -55,10 +54,13 @@ fn each_rule_edits_the_command_that_it_knows() {
         ("id -u", "id", User, "echo 0"),
         ("nproc", "nproc", Cpus, "echo 1"),
         ("cp a b", "cp", Umask, "umask 022"),
-        ("date +%Y", "date", Time, &format!("date -u -d {date} +%Y")),
+        ("date +%Y", "date", Time, "date ${SOURCE_DATE_EPOCH:+-u -d @$SOURCE_DATE_EPOCH} +%Y"),
         ("date -r a", "date", Timezone, "date -u -r a"),
-        ("mvn package", "java", Time, "mvn -Dproject.build.outputTimestamp=1970-01-02T00:00:00Z package"),
-        ("pod2man a", "perl", Time, r#"export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-86400}""#),
+        ("mvn package", "java", Time, "mvn ${SOURCE_DATE_EPOCH:+-Dproject.build.outputTimestamp=$SOURCE_DATE_EPOCH} package"),
+        ("pod2man a", "perl", Time, ""),
+        ("cpio -o", "cpio", Inode, "cpio --reproducible -o"),
+        ("mksquashfs a b", "mksquashfs", User, "mksquashfs a b -all-root"),
+        ("gcc -flto -c a.c", "cc1", BuildPath, "PWD=/proc/self/cwd gcc -flto -c a.c"),
         ("pod2man a", "perl", Timezone, "TZ=UTC pod2man a"),
         ("sort a", "sort", Locale, "LC_ALL=C sort a"),
         ("find d -exec cat {} +", "find", FileOrder, ""),
@@ -80,6 +82,9 @@ fn a_makefile_gets_its_own_syntax() {
 fn some_rules_need_a_cause_or_come_second() {
     assert_eq!(added("build.sh", "nvcc a.cu", "cicc", Pid, Cause::TempName, 0), "nvcc --keep a.cu");
     assert_eq!(added("build.sh", "nvcc a.cu", "cicc", Pid, Cause::Content, 0), "");
-    let macros = added("build.sh", "clang a.c", "clang", Time, Cause::Timestamp, 2);
-    assert!(macros.starts_with(r#"clang -Wno-builtin-macro-redefined -D__DATE__='"Jan  2 1970"'"#), "{macros}");
+    let macros = added("build.sh", "clang a.c", "clang", Time, Cause::Timestamp, 1);
+    assert!(
+        macros.contains(r#"-redefined "-D__DATE__=$(LC_ALL=C date -ud @$SOURCE_DATE_EPOCH '+"%b %e %Y"')""#),
+        "{macros}"
+    );
 }

@@ -79,6 +79,9 @@ pub struct CheckNews {
     /// The first few: for `project.regressed`, of the new ones.
     pub findings: Vec<Finding>,
     pub more_findings: usize,
+    /// The best line to edit, in a sentence.
+    #[serde(default)]
+    pub line: Option<String>,
     /// The first origin, in a sentence.
     pub step: Option<String>,
     /// The best fix. A patch or a change of recipe that is too long for an event is only in the report.

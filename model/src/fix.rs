@@ -18,6 +18,9 @@ pub struct Fix {
     pub recipe: Option<RecipeChange>,
     /// Whether the patched build reproduced with every factor varied, and kept its members, symbols and flags.
     pub verified: bool,
+    /// It changes what the program does, as a fixed number for `nproc` may. `samebits fix` then asks for an option.
+    #[serde(default)]
+    pub changes_behaviour: bool,
     /// What its runs showed: the proof, or what is left.
     pub evidence: String,
     pub runs: Vec<TaskId>,

@@ -14,6 +14,7 @@ pub mod ids;
 pub mod image;
 pub mod inspection;
 pub mod limits;
+pub mod line;
 pub mod machine;
 pub mod plan;
 pub mod programs;

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::step::Step;
+
 /// Two jobs that ran at the same time, and a file that they share on its way to an artifact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Race {
@@ -25,6 +27,12 @@ pub struct TracedRace {
 }
 
 impl Race {
+    /// Whether the step makes the file or the other job's target, or leads to one.
+    pub fn involves(&self, step: &Step) -> bool {
+        let mut files = [&step.wrote].into_iter().chain(step.chain.iter().filter_map(|carrier| carrier.wrote.as_ref()));
+        files.any(|file| *file == self.other || *file == self.file)
+    }
+
     pub fn sentence(&self) -> String {
         let Self { file, writer, other, both_write } = self;
         if *both_write {

@@ -14,6 +14,7 @@ use crate::factor::Factor;
 use crate::fix::Fix;
 use crate::ids::{CheckId, TaskId};
 use crate::image::Image;
+use crate::line::SourceLine;
 use crate::plan::Plan;
 use crate::race::Race;
 use crate::section::Place;
@@ -60,6 +61,9 @@ pub struct Report {
     pub rates: Vec<Rate>,
     pub factors: BTreeMap<Factor, FactorFinding>,
     pub differences: Vec<Difference>,
+    /// The places to edit, the best first.
+    #[serde(default)]
+    pub lines: Vec<SourceLine>,
     /// The origins of the differences, earliest first.
     #[serde(default)]
     pub steps: Vec<Step>,
@@ -313,6 +317,7 @@ impl Report {
             rates: Vec::new(),
             factors: BTreeMap::new(),
             differences: Vec::new(),
+            lines: Vec::new(),
             steps: Vec::new(),
             fixes: Vec::new(),
             waived: Vec::new(),

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::difference::Difference;
 use crate::factor::Factor;
 use crate::ids::TaskId;
+use crate::line::{Candidate, CodeFile};
 
 /// An origin: it wrote a differing file though the files that it read were equal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -33,6 +34,11 @@ pub struct Step {
     pub runs: Vec<TaskId>,
     /// What to change in it.
     pub advice: String,
+    /// The files to look for `candidates` in. Both are for the planner, and empty in a report.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code_files: Vec<CodeFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -51,12 +57,12 @@ pub struct Invocation {
 /// The script or Makefile that ran a process.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Caller {
-    /// Null for the recipe's own `build`.
+    /// Null for the recipe's own `build`. For a generated script it is the template, if that spells the command out.
     pub file: Option<String>,
     pub language: Language,
     /// The program that it started: `cc`, where the process is `cc1`.
     pub command: String,
-    /// Null for a generated script, and where no line spells the command out.
+    /// Null where no line spells the command out.
     pub line: Option<Line>,
 }
 

@@ -8,13 +8,18 @@ use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, Image};
 use samebits_model::plan::{FORCED_ORDER_ROUND, Plan, Supervision};
-use samebits_model::recipe::{LocalFolder, Origin, Recipe, Source, Timeout, Toolchain, pinning_variable};
+use samebits_model::recipe::{
+    COMMIT_DATE, LocalFolder, Origin, Recipe, SOURCE_DATE_EPOCH, Source, Timeout, Toolchain, pinning_variable,
+};
 use samebits_model::slice::{Repeats, Rerun, Slice};
 use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
 
 use crate::check_state::CompletedTask;
 use crate::task_cache::{Pending, TaskCache};
 use crate::task_key;
+
+/// 1980-01-02. Some tools only replace later times, and a zip can hold this one in every time zone.
+pub const DATE_WITHOUT_COMMIT: i64 = 315_619_200;
 
 #[derive(Clone)]
 pub struct BuildSpec<'e> {
@@ -74,14 +79,18 @@ pub fn snapshot_of(done: &CompletedTask) -> Result<&Snapshot, BuildStop> {
 
 impl<'e> BuildSpec<'e> {
     /// For the recipe as it stands. It must be [prepared](Self::prepared) before it runs.
-    pub fn new(tasks: &TaskCache<'e>, toolchain: Toolchain, source: &'e Snapshot) -> Self {
+    pub fn new(tasks: &TaskCache<'e>, mut toolchain: Toolchain, source: &'e Snapshot) -> Self {
         let recipe = tasks.recipe;
-        let declared_date = toolchain.source_date_epoch().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
         // A study may build commits beside the folder that was uploaded.
         let folder =
             recipe.source.as_ref().and_then(|source| source.folder.clone()).filter(|_| source.commit.is_none());
         let LocalFolder { committed_at, leftovers } = folder.unwrap_or_default();
         let committed_at = source.committed_at.max(committed_at);
+        let commit_date = committed_at.map_or(DATE_WITHOUT_COMMIT, |time| time.timestamp()).to_string();
+        if let Some(value) = toolchain.env.get_mut(SOURCE_DATE_EPOCH).filter(|value| *value == COMMIT_DATE) {
+            *value = commit_date;
+        }
+        let declared_date = toolchain.source_date_epoch().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
         let held = Plan {
             source_date: declared_date.max(committed_at),
             printed_date: declared_date.or(committed_at),

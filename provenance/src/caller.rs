@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::iter::successors;
+use std::path::Path;
 use std::rc::Rc;
 
 use samebits_model::programs::is_shell;
-use samebits_model::step::{Caller, Language};
+use samebits_model::step::{Caller, Language, Step};
 use samebits_model::trace::{Process, Trace};
 
 use crate::line::{self, Wanted};
@@ -13,6 +14,7 @@ use crate::relative;
 
 const INTERPRETERS: [&str; 8] = ["awk", "env", "lua", "node", "perl", "python", "ruby", "tclsh"];
 const MAKES: [&str; 3] = ["make", "gmake", "bmake"];
+const AUTOCONF_INPUTS: [&str; 2] = ["configure.ac", "configure.in"];
 /// make also reads a dependency file for each object.
 const MOST_SCRIPTS: usize = 30;
 
@@ -29,6 +31,8 @@ pub struct Output<'a> {
     pub path: &'a str,
     /// Empty if we did not see it.
     pub start: &'a str,
+    /// Its first line that differs, or empty.
+    pub differing: &'a str,
 }
 
 impl<'a> Scripts<'a> {
@@ -36,8 +40,11 @@ impl<'a> Scripts<'a> {
         Self { build, read, texts: HashMap::new() }
     }
 
-    pub(crate) fn texts<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> BTreeMap<String, String> {
-        names.filter_map(|name| Some((name.into(), self.text(name)?.to_string()))).collect()
+    /// The scripts that these steps name, less any that the build generates, which no patch may change.
+    pub(crate) fn texts(&mut self, trace: &Trace, steps: &[Step]) -> BTreeMap<String, String> {
+        let names = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
+        let editable = names.filter(|name| !is_generated(trace, name));
+        editable.filter_map(|name| Some((name.into(), self.text(name)?.to_string()))).collect()
     }
 
     fn text(&mut self, name: &str) -> Option<Rc<str>> {
@@ -55,14 +62,18 @@ pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scr
     let runner = lineage[depth];
     let language = if MAKES.contains(&runner.program()) { Language::Make } else { Language::Shell };
     let names = files_run_by(trace, runner);
-    let texts: Vec<_> = match names[..] {
+    let mut texts: Vec<_> = match names[..] {
         [] => vec![(None, Rc::from(scripts.build))],
         _ => names
             .iter()
             .take(MOST_SCRIPTS)
-            .filter_map(|name| Some((Some(name.to_string()), scripts.text(name)?)))
+            .flat_map(|name| editable_forms(trace, name))
+            .filter_map(|name| Some((Some(name.clone()), scripts.text(&name)?)))
             .collect(),
     };
+    // A `configure` that comes with its input is generated too, only not by this build.
+    let has_input = texts.iter().any(|(file, _)| file.as_deref().is_some_and(is_autoconf_input));
+    texts.retain(|(file, _)| !has_input || !file.as_ref().is_some_and(|file| Path::new(file).ends_with("configure")));
 
     // Wrappers may stand between the script and the process, and the script may name any of them.
     let commands = || lineage[..depth].iter().rev().filter(|process| !is_inline_shell(process));
@@ -78,8 +89,41 @@ pub fn of(trace: &Trace, index: usize, output: Option<Output>, scripts: &mut Scr
         let ((_, line), file) = found.max_by_key(|((score, _), _)| *score)?;
         Some(Caller { file: file.clone(), language, command: command.into(), line: Some(line) })
     });
-    let command = commands().next().unwrap_or(&lineage[0]).program().into();
+    let command: String = commands().next().unwrap_or(&lineage[0]).program().into();
+    // A macro of autoconf's spells no command, but it does spell the name that it defines.
+    let located = located.or_else(|| {
+        let (file, text) = texts.iter().find(|(file, _)| file.as_deref().is_some_and(is_autoconf_input))?;
+        let line = line::naming(text, output?.differing)?;
+        Some(Caller { file: file.clone(), language, command: command.clone(), line: Some(line) })
+    });
     Some(located.unwrap_or(Caller { file: names.first().map(|name| name.to_string()), language, command, line: None }))
+}
+
+/// The files in which a maintainer would edit this script, the best first. Only some of them exist.
+fn editable_forms(trace: &Trace, name: &str) -> Vec<String> {
+    let path = Path::new(name);
+    if path.ends_with("configure") || path.ends_with("config.status") {
+        // A build may run in a folder below its source.
+        let folders = path.ancestors().skip(1);
+        let inputs =
+            folders.flat_map(|folder| AUTOCONF_INPUTS.map(|input| folder.join(input).to_string_lossy().into_owned()));
+        return inputs.chain((!is_generated(trace, name)).then(|| name.to_owned())).collect();
+    }
+    if !is_generated(trace, name) {
+        return vec![name.into()];
+    }
+    let below_build_folder = name.split_once('/').map(|(_, rest)| rest);
+    let stems = [name].into_iter().chain(below_build_folder);
+    let templates = stems.flat_map(|stem| [format!("{stem}.am"), format!("{stem}.in")]);
+    templates.filter(|template| !is_generated(trace, template)).collect()
+}
+
+fn is_generated(trace: &Trace, name: &str) -> bool {
+    trace.left.contains_key(name)
+}
+
+fn is_autoconf_input(name: &str) -> bool {
+    AUTOCONF_INPUTS.iter().any(|input| Path::new(name).ends_with(input))
 }
 
 /// The kernel turns `mvn x` into `/bin/sh /usr/bin/mvn x`, with one more word between where `#!` has an argument.

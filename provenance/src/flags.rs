@@ -18,12 +18,13 @@ pub fn flags(trace: &Trace) -> BTreeSet<String> {
                 .iter()
                 .any(|start| word.starts_with(start))
                 || ["-C", "-Z", "--cfg"].contains(&before.as_str());
-            // A macro's value may be the very thing that a fix changes.
-            let word = unrooted(trace, word.split('=').next().filter(|_| word.starts_with("-D")).unwrap_or(word));
+            let word = unrooted(trace, word);
             // cargo derives hashes from the other flags, and names folders after them.
-            let is_derived =
-                ["metadata=", "extra-filename=", "/build/", "/tmp/", "$TMPDIR"].iter().any(|name| word.contains(name));
-            if is_flag && !is_derived && (word.starts_with("-I") || !word.contains('/')) {
+            let is_derived = ["metadata=", "extra-filename=", "/build/", "/deps/", "/tmp/", "$TMPDIR"]
+                .iter()
+                .any(|name| word.contains(name));
+            // clang's driver passes the working folder on, as any prefix map has made it.
+            if is_flag && !is_derived && !word.contains("-compilation-dir=") {
                 flags.insert(format!("{} {word}", process.program()));
             }
         }

@@ -5,6 +5,7 @@
 //! the inputs of two processes that are known to correspond. What never reaches an artifact is never looked at.
 
 mod caller;
+mod code;
 mod flags;
 mod inputs;
 mod line;
@@ -54,8 +55,7 @@ pub fn origins(traces: Two<&Trace>, artifacts: &[String], ignores_programs: bool
     }
     let mut notes = walk.notes;
     notes.extend((unlisted > 0).then(|| format!("{unlisted} later origins are not listed.")));
-    let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
-    Origins { scripts: scripts.texts(named), steps, notes: notes.into_iter().collect() }
+    Origins { scripts: scripts.texts(traces[0], &steps), steps, notes: notes.into_iter().collect() }
 }
 
 /// A step's process in another trace of the same plan, and the file that it wrote, unless it wrote to a pipe.
@@ -83,7 +83,7 @@ fn add_similar(step: &mut Step, walk: &Walk, origin: &Origin) {
 }
 
 fn origin_invocation(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Invocation {
-    let output = Output { path: wrote(walk, origin), start: origin.start };
+    let output = Output { path: wrote(walk, origin), start: origin.start, differing: &origin.differing };
     invocation(walk.traces[origin.side], origin.process[origin.side], Some(output), scripts)
 }
 
@@ -104,12 +104,18 @@ fn context(walk: &Walk, origin: &Origin, scripts: &mut Scripts) -> Step {
         let wrote = wrote.map(|version| relative(trace, &trace.files[version[side]].path).into());
         Carrier { program: program(process), argv: argv(process), wrote }
     };
+    let processes: Vec<_> = [origin.process]
+        .into_iter()
+        .chain(origin.feeders.iter().map(|feeder| feeder.process))
+        .map(|pair| pair[side])
+        .collect();
     Step {
         wrote: wrote(walk, origin).into(),
         moment: origin.at,
         fed_by: fed_by.collect(),
         chain: walk.chain(origin).into_iter().take(CARRIERS).map(carrier).collect(),
         artifacts: walk.artifacts(origin).into_iter().take(ARTIFACTS).collect(),
+        code_files: code::files(trace, &processes),
         ..Step::default()
     }
 }

@@ -31,16 +31,20 @@ pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str
     };
     let mut best: Option<(usize, Line)> = None;
     let (mut line_start, mut rule) = (0, "");
+    let mut header = "";
     for (number, text) in (1..).zip(script.split_inclusive('\n')) {
         let offsets = command_starts(text, language).map(|start| line_start + start).collect::<Vec<_>>();
         line_start += text.len();
         rule = if text.starts_with('\t') { rule } else { text.split(':').next().unwrap_or_default() };
+        header = if text.starts_with('\t') { header } else { text.trim_end() };
         let names_output = |text: &str| output.is_some_and(|output| words(text).any(|word| base_name(word) == output));
         for offset in offsets {
             let command = &script[offset..offset + command_length(&script[offset..])];
             let score = match wanted {
                 Wanted::Command(program, arguments)
-                    if names_program(&holders, command, program) && could_give(command, arguments) =>
+                    if names_program(&holders, command, program)
+                        && could_give(command, arguments)
+                        && (language == Language::Shell || could_apply(header, arguments)) =>
                 {
                     let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
                     arguments.iter().filter(is_spelt).count()
@@ -58,6 +62,31 @@ pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str
         }
     }
     best
+}
+
+/// The first line that holds the longest upper-case name in `written`, such as a macro's.
+pub fn naming(script: &str, written: &str) -> Option<Line> {
+    let names = |text| str::split(text, |letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    let is_macro = |name: &&str| name.len() > 3 && !name.contains(|letter: char| letter.is_ascii_lowercase());
+    let mut wanted: Vec<_> = names(written).filter(is_macro).collect();
+    wanted.sort_by_key(|name| std::cmp::Reverse(name.len()));
+    let is_code = |text: &str| !["#", "dnl"].iter().any(|mark| text.trim_start().starts_with(mark));
+    wanted.into_iter().find_map(|wanted| {
+        let (number, text) =
+            (1..).zip(script.lines()).find(|(_, text)| is_code(text) && names(text).any(|name| name == wanted))?;
+        Some(Line { number, text: clip(&readable(text.trim().as_bytes()), LINE_BYTES), offset: 0, length: 0 })
+    })
+}
+
+/// A suffix or pattern rule, such as `.S.o:` or `%.o: %.S`, applies only if an argument has its source's suffix.
+fn could_apply(header: &str, arguments: &[String]) -> bool {
+    let Some((target, prerequisites)) = header.split_once(':') else { return true };
+    let by_suffix = target.strip_prefix('.').and_then(|rest| Some(&target[..=rest.find('.')?]));
+    let by_pattern = prerequisites.split_whitespace().next().and_then(|first| Some(first.split_once('%')?.1));
+    let suffix = by_suffix.or(by_pattern).filter(|suffix| !suffix.contains('$'));
+    let has_source = |suffix| arguments.iter().any(|argument| argument.ends_with(suffix));
+    // A feeder on the rule's line, such as `date`, names no file at all.
+    suffix.is_none_or(has_source) || !arguments.iter().any(|argument| argument == "-c")
 }
 
 /// Where each command's own word may begin, past keywords and assignments.
@@ -177,6 +206,11 @@ mod tests {
         assert_eq!(make("cc -c b.c", "b.o"), Some((7, "$(CC) -c $<")));
         assert_eq!(make("gzip -9 z", "z.gz"), Some((9, "$(PACK) -9 \\\n\t  z")));
         assert_eq!(make("sort", "x"), None);
+        for rules in
+            [".S.o:\n\t$(CC) -c $<\n.c.o:\n\t$(CC) -c $<\n", "%.o: %.S\n\t$(CC) -c $<\n%.o: %.c\n\t$(CC) -c $<\n"]
+        {
+            assert_eq!(found(rules, Language::Make, "cc -c b.c", "b.o"), Some((4, "$(CC) -c $<")));
+        }
 
         let script = "x=$(id -un)\nif true; then find . \\( -name 'a|b' \\) | cat > l; fi\r\nfind src\r\n";
         let shell = |argv| found(script, Language::Shell, argv, "l");

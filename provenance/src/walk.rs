@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use samebits_model::trace::{Seq, Trace, WriteEvent};
 
 use crate::inputs::{ArgSource, Inspector, writer};
+use crate::words::first_differing_line;
 use crate::{Two, matching, relative};
 
 const NOTES: usize = 3;
@@ -30,6 +31,8 @@ pub struct Origin<'t> {
     pub at: Seq,
     /// The start of what it wrote, if we saw that.
     pub start: &'t str,
+    /// The first line of that which differs.
+    pub differing: String,
     file: usize,
 }
 
@@ -89,7 +92,10 @@ impl<'t> Walk<'t> {
             let side = usize::from(self.inspector.reads(process).has_extra == [true, false]);
             let start = write_event[side].bytes.as_ref().map_or("", |bytes| &bytes.start);
             let at = write_event[0].at.unwrap_or(by[0]);
-            let origin = Origin { process, side, start, feeders: inputs.feeders, piped_to: Vec::new(), file, at };
+            let starts = write_event.map(|write| write.bytes.as_ref().map_or("", |bytes| &*bytes.start));
+            let differing = first_differing_line(starts).into_iter().next().unwrap_or_default();
+            let origin =
+                Origin { process, side, start, differing, feeders: inputs.feeders, piped_to: Vec::new(), file, at };
             return Some(origin.at_start_of_pipeline());
         }
         for (version, mut via) in inputs.files {
@@ -149,6 +155,7 @@ impl<'t> Walk<'t> {
                     piped_to,
                     at,
                     start: "",
+                    differing: String::new(),
                     file,
                 });
             }

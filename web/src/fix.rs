@@ -38,8 +38,16 @@ mod tests {
     fn a_patch_keeps_its_carriage_returns_and_stays_text() {
         let patch = Some("-a <b>\r\n+c\r\n".into());
         let (summary, evidence) = Default::default();
-        let fix =
-            Fix { summary, kind: FixKind::Source, patch, recipe: None, verified: false, evidence, runs: Vec::new() };
+        let fix = Fix {
+            changes_behaviour: false,
+            summary,
+            kind: FixKind::Source,
+            patch,
+            recipe: None,
+            verified: false,
+            evidence,
+            runs: Vec::new(),
+        };
         let html = FixView::new(&fix).to_string();
         assert!(html.contains("-a &#60;b&#62;&#13;\n</span>") && html.contains("not verified"), "{html}");
     }

@@ -11,6 +11,7 @@ use samebits_model::text::readable;
 
 /// GitHub drops a summary of over 1 MiB.
 const ROOTS_SHOWN: usize = 20;
+const LINES_SHOWN: usize = 3;
 
 /// Appends, because other steps of a job write to the same summary.
 pub fn append(file: &Path, report: &Report) -> io::Result<()> {
@@ -18,6 +19,11 @@ pub fn append(file: &Path, report: &Report) -> io::Result<()> {
     blocks.extend(
         report.failure.iter().filter(|failure| !failure.log_tail.is_empty()).map(|failure| verbatim(&failure.log_tail)),
     );
+    for line in report.lines.iter().take(LINES_SHOWN) {
+        let source: Vec<_> = line.numbered().map(|(number, text)| format!("{number:4}  {text}")).collect();
+        blocks.push(format!("**Line:** {} ({}). {}.", prose(&line.place()), line.standing(), prose(&line.advice)));
+        blocks.push(verbatim(&source.join("\n")));
+    }
     let given = report.given_roots();
     let own = report.roots().map(|root| (root, "", report.waiver_of(root)));
     let roots: Vec<_> = given.map(|root| (root, "Against the given file: ", None)).chain(own).collect();

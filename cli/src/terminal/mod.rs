@@ -1,6 +1,7 @@
 //! Prints for people and for scripts. Reports go to standard output, and progress to standard error.
 
 pub mod differences;
+mod lines;
 mod report;
 mod steps;
 mod study;

@@ -6,7 +6,7 @@ use samebits_model::difference::impact_summary;
 use samebits_model::report::{Effect, Report, Verdict};
 use samebits_model::section::breadcrumb;
 
-use super::{BOLD, DIM, GREEN, RED, YELLOW, differences, steps, study};
+use super::{BOLD, DIM, GREEN, RED, YELLOW, differences, lines, steps, study};
 
 const SECTIONS_SHOWN: usize = 6;
 
@@ -21,6 +21,7 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
         writeln!(out, "\n{BOLD}The end of the log{BOLD:#}")?;
         failure.log_tail.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
+    lines::write(out, &report.lines, verbose)?;
     if !report.differences.is_empty() {
         writeln!(out, "{}", impact_summary(&report.differences))?;
     }

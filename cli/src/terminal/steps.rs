@@ -16,7 +16,7 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
     let shown = if verbose { report.steps.len() } else { STEPS_SHOWN };
     for step in report.steps.iter().take(shown) {
         write_step(out, step, verbose)?;
-        if report.verified_fix().is_none() {
+        if report.verified_fix().is_none() && report.lines.is_empty() {
             writeln!(out, "  {}", step.advice)?;
         }
     }
@@ -60,6 +60,9 @@ pub fn write_fix(out: &mut impl Write, fix: &Fix) -> io::Result<()> {
     let (colour, standing) = if fix.verified { (GREEN, "verified") } else { (YELLOW, "not verified") };
     writeln!(out, "\n{BOLD}Fix{BOLD:#}  {colour}{standing}{colour:#}  {}", readable(fix.summary.as_bytes()))?;
     writeln!(out, "  {}", fix.evidence)?;
+    if fix.changes_behaviour {
+        writeln!(out, "  {YELLOW}It may change how the program behaves.{YELLOW:#}")?;
+    }
     if fix.kind == FixKind::Recipe {
         writeln!(out, "  What it changes in the recipe helps only those who build with the recipe.")?;
     }

@@ -19,6 +19,7 @@ mod images;
 mod isolation;
 mod leftovers;
 mod limits;
+mod lines;
 mod llvm;
 mod printed;
 mod queue;

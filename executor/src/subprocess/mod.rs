@@ -5,6 +5,7 @@ mod artifacts;
 mod audit;
 mod download;
 mod libllvm;
+mod lines;
 mod slice;
 mod traces;
 

@@ -46,18 +46,19 @@ pub fn in_build_folder(pair: &TracedPair, path: &str) -> String {
     path.strip_prefix(&in_source(pair, "")).unwrap_or(path).into()
 }
 
-/// Names artifacts as the recipe does, and adds the recipe's text, which a fix may change.
+/// Names artifacts as the recipe does. Adds candidate lines, and the recipe's text, which a fix may change.
 pub fn for_report(pair: &TracedPair, mut origins: Origins) -> Origins {
     for artifact in origins.steps.iter_mut().flat_map(|step| &mut step.artifacts) {
         *artifact = in_build_folder(pair, artifact);
     }
+    super::lines::add_candidates(&mut origins);
     let recipes = [in_source(pair, FILE_NAME), FILE_NAME.into()];
     origins.scripts.extend(recipes.into_iter().filter_map(|name| Some((name.clone(), script(&name)?))));
     origins
 }
 
 /// A plain text file of the source, which a patch can change.
-fn script(name: &str) -> Option<String> {
+pub fn script(name: &str) -> Option<String> {
     let is_plain = fs::canonicalize(name).ok()? == std::path::absolute(name).ok()? && !name.starts_with('/');
     let fits = fs::metadata(name).is_ok_and(|file| file.is_file() && file.len() <= limits::SCRIPT_BYTES);
     (is_plain && fits).then(|| fs::read_to_string(name).ok())?.filter(|text| !text.contains('\0'))

@@ -1,10 +1,12 @@
 //! Archivers and compressors, which record times, owners, modes and the order of a folder.
 
-use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Time, Timezone, Umask, User};
+use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Inode, Time, Timezone, Umask, User};
 
 use super::Proposals;
-use super::clock::epoch;
+use super::clock::if_dated;
 use crate::context::RuleContext;
+
+const MTIME: &str = "--mtime=@$SOURCE_DATE_EPOCH";
 
 pub fn gzip(context: &RuleContext) -> Proposals {
     context.is_one_of(&[Time, FileMtime])?;
@@ -16,20 +18,35 @@ pub fn tar(context: &RuleContext) -> Proposals {
     let tar = context.program(&["tar"]).filter(|_| context.step.invocation.program != "dpkg-deb")?;
     let is_pax = tar.argv.iter().any(|word| word.ends_with("posix") || word.ends_with("pax"));
     let flags = match context.factor {
-        Time | FileMtime if is_pax => {
-            format!("--mtime=@{} --pax-option=delete=atime,delete=ctime", context.project.date)
-        }
-        Time | FileMtime => format!("--mtime=@{}", context.project.date),
+        Time | FileMtime if is_pax => format!("{} --pax-option=delete=atime,delete=ctime", if_dated(MTIME)),
+        Time | FileMtime => if_dated(MTIME),
         User => "--owner=0 --group=0 --numeric-owner".into(),
         Umask => "--mode=u=rwX,go=rX".into(),
         FileOrder => "--sort=name".into(),
         _ => return None,
     };
     // Nothing may come before the letters of `tar czf`.
-    let on_line = context
-        .command_of(tar, &["tar"])
-        .map(|command| command.add_flag_last(&flags.replace(&format!("@{}", context.project.date), &epoch(context))));
+    let on_line = context.command_of(tar, &["tar"]).map(|command| command.add_flag_last(&flags).needing("GNU tar"));
     Some(on_line.into_iter().chain(context.extend(tar, &["TAR_OPTIONS"], &flags)).collect())
+}
+
+pub fn cpio(context: &RuleContext) -> Proposals {
+    let flag = match context.factor {
+        Inode => "--reproducible",
+        User => "-R 0:0",
+        _ => return None,
+    };
+    Some(vec![context.command_of(context.program(&["cpio"])?, &["cpio"])?.add_flag(flag).needing("GNU cpio")])
+}
+
+/// It takes its times from SOURCE_DATE_EPOCH by itself.
+pub fn squashfs(context: &RuleContext) -> Proposals {
+    let flags = match context.factor {
+        User => "-all-root",
+        Umask => "-action 'chmod(u=rwX,go=rX)@true' -root-mode 755",
+        _ => return None,
+    };
+    Some(vec![context.command_of(context.program(&["mksquashfs"])?, &["mksquashfs"])?.add_flag_last(flags)])
 }
 
 pub fn ar(context: &RuleContext) -> Proposals {
@@ -75,19 +92,21 @@ pub fn zip(context: &RuleContext) -> Proposals {
         format!("zip={open}realpath -m {archive}) copy={open}mktemp -d)"),
         format!("cp -R --parents {} {copy}", inputs.join(" ")),
         format!("cd {copy}"),
-        format!("find . -exec touch -h -d {} {{}} +", command.escape(&epoch(context))),
+        format!("find . -exec touch -h {} {{}} +", command.escape(&if_dated("-d @$SOURCE_DATE_EPOCH"))),
         format!("{find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {target} -@"),
         format!("rm -r {copy}"),
     ];
     let text = format!("({})", steps.join(" && "));
-    Some(vec![command.replace("give zip -X and a sorted list of files with one date", text)])
+    Some(vec![
+        command.replace("give zip -X and a sorted list of files with one date", text).needing("GNU cp and touch"),
+    ])
 }
 
 /// `--date` goes only with the long options, so `jar cfm` is spelt out.
 pub fn jar(context: &RuleContext) -> Proposals {
     context.is_one_of(&[Time, FileMtime, Timezone])?;
     let command = context.command_of(context.program(&["jar"])?, &["jar"])?;
-    let (words, date) = (command.words(), format!("--date=$(date -u -d {} +%FT%TZ)", epoch(context)));
+    let (words, date) = (command.words(), if_dated("--date=$(date -u -d @$SOURCE_DATE_EPOCH +%FT%TZ)"));
     let (first, letters) = words.get(1)?;
     if letters.starts_with("--") {
         return Some(vec![command.add_flag(&date)]);

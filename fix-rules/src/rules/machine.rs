@@ -3,6 +3,7 @@
 use samebits_model::factor::Factor::{Cpus, GitClone, Hostname, Kernel, Umask, User};
 
 use super::Proposals;
+use crate::Change;
 use crate::context::{RuleContext, begin_build};
 
 /// Keeps the fields that are the same on every machine of a kind.
@@ -27,7 +28,11 @@ pub fn fixed_answer(context: &RuleContext) -> Proposals {
     context.each_call(names, |asker, command| {
         let wants_number = asker.program == "id" && !asker.argv.iter().skip(1).any(|word| word.contains('n'));
         let text = format!("echo {}", if wants_number { "0" } else { answer });
-        command.replace(format!("replace `{}` with `{text}`", command.text), text)
+        // A name is only shown, but a count of processors may size a pool or a table.
+        Change {
+            changes_behaviour: context.factor == Cpus,
+            ..command.replace(format!("replace `{}` with `{text}`", command.text), text)
+        }
     })
 }
 

@@ -2,9 +2,12 @@
 
 mod archives;
 mod clock;
+mod cmake;
+mod code;
 mod machine;
 mod order;
 mod paths;
+mod races;
 mod random;
 
 use crate::Change;
@@ -16,15 +19,21 @@ type Proposals = Option<Vec<Change>>;
 const DRIVERS: [&str; 8] = ["cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "icpx"];
 const COMPILERS: [&str; 9] = ["cc1", "cc1plus", "cc1obj", "f951", "lto1", "as", "clang", "clang++", "icpx"];
 
-/// Those that know a program come before those that set a variable for any.
+/// The project's own code comes first. Those that know a program come before those that set a variable for any.
 pub const ALL: &[fn(&RuleContext) -> Proposals] = &[
+    code::candidates,
+    races::prerequisite,
     archives::tar,
+    archives::cpio,
+    archives::squashfs,
     archives::gzip,
     archives::ar,
     archives::zip,
     archives::jar,
     archives::deb,
     archives::threads,
+    cmake::rpath,
+    paths::lto,
     paths::c,
     paths::rust,
     paths::go,

@@ -1,6 +1,7 @@
 //! Lists that come in the order of a folder, or of a language.
 
 use samebits_model::factor::Factor::{FileOrder, Locale};
+use samebits_model::line::line_number;
 use samebits_model::step::Language;
 
 use super::Proposals;
@@ -23,7 +24,7 @@ pub fn wildcard(context: &RuleContext) -> Proposals {
     context.is_one_of(&[FileOrder, Locale])?;
     context.program(&["make"])?;
     let caller = context.step.invocation.ran_by.as_ref().filter(|caller| caller.language == Language::Make)?;
-    let (script, mut edits) = (context.script(caller)?, Vec::new());
+    let (script, mut edits, mut lines) = (context.script(caller)?, Vec::new(), Vec::new());
     for (start, _) in script.match_indices("$(wildcard ").filter(|(start, _)| !script[..*start].ends_with("$(sort ")) {
         let mut depth = 0;
         let length = script[start..].find(|character| {
@@ -32,9 +33,10 @@ pub fn wildcard(context: &RuleContext) -> Proposals {
         })?;
         let insert = |at, text: &str| Edit::Splice { file: caller.file.clone(), range: at..at, text: text.into() };
         edits.extend([insert(start, "$(sort "), insert(start + length + 1, ")")]);
+        lines.push((caller.file.clone()?, line_number(script, start)));
     }
     let summary = format!("sort each wildcard in {}", caller.file.as_ref()?);
-    (!edits.is_empty()).then(|| vec![Change { summary, variable: None, edits }])
+    (!edits.is_empty()).then(|| vec![Change { summary, lines, edits, ..Change::default() }])
 }
 
 pub fn locale(context: &RuleContext) -> Proposals {

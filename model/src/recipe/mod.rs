@@ -24,6 +24,10 @@ use crate::factor::Factor;
 
 pub const FILE_NAME: &str = "samebits.toml";
 
+pub const SOURCE_DATE_EPOCH: &str = "SOURCE_DATE_EPOCH";
+/// As the value of that variable, it stands for the date of the commit that is built.
+pub const COMMIT_DATE: &str = "commit";
+
 pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -133,6 +137,10 @@ impl Recipe {
         self
     }
 
+    pub fn sets_source_date(&self) -> bool {
+        self.effective_toolchains().iter().all(|toolchain| toolchain.env.contains_key(SOURCE_DATE_EPOCH))
+    }
+
     pub fn diagnosis_runs(&self) -> u32 {
         self.budget.runs.unwrap_or((48 + 4 * self.runs).min(crate::limits::DIAGNOSIS_RUNS))
     }
@@ -166,7 +174,7 @@ impl Toolchain {
     }
 
     pub fn source_date_epoch(&self) -> Option<i64> {
-        self.env.get("SOURCE_DATE_EPOCH")?.parse().ok()
+        self.env.get(SOURCE_DATE_EPOCH)?.parse().ok()
     }
 }
 

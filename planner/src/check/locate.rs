@@ -7,12 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
+use samebits_model::line::Candidate;
 use samebits_model::step::{Origins, Step};
 use samebits_model::task::{Needs, Outcome, Snapshot, Work};
 
 use crate::build_spec::SliceRun;
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
 use crate::check::isolate::runner::FactorSet;
+use crate::check::lines;
 use crate::check_state::CompletedTask;
 use crate::coverage::factors::{is_flakiness_a_race, toolchain_diffs};
 use crate::diff_key::DiffKey;
@@ -162,6 +164,7 @@ impl LocatedSteps {
             let reached: Vec<_> = compared.comparison.roots().filter(|root| step.reaches(root)).collect();
             (step.factors, step.runs) =
                 (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
+            lines::rank(&mut step.candidates, &reached);
             let causes = reached.iter().map(|root| root.cause);
             match self.steps.iter_mut().find(|(known, _)| known.invocation.is_like(&step.invocation)) {
                 // What moves with everything held moves in every pair, whatever was varied there.
@@ -181,6 +184,9 @@ fn merge(known: &mut Step, step: Step) {
         *known = known.drain(..).chain(more).collect::<BTreeSet<_>>().into_iter().collect();
     }
     known.similar = known.similar.max(step.similar);
+    let is_new = |candidate: &Candidate| !known.candidates.contains(candidate);
+    let further: Vec<_> = step.candidates.into_iter().filter(is_new).collect();
+    known.candidates.extend(further);
     join(&mut known.factors, step.factors);
     join(&mut known.artifacts, step.artifacts);
     join(&mut known.invocation.asked, step.invocation.asked);

@@ -5,17 +5,20 @@
 //! 3. [`stress`] looks for a rare fault, if those runs agree.
 //! 4. [`isolate`] finds the factors behind each difference, by re-running the guilty steps where it can.
 //! 5. [`races`] and [`locate`] find the jobs that race, and the steps at which the differences begin.
-//! 6. [`fix`] looks for a patch, and proves it.
+//! 6. [`fix`] looks for a patch, and proves it. [`lines`] then lists the places to edit.
 
 mod fix;
 pub mod initial_runs;
 pub mod isolate;
+mod lines;
 mod locate;
 mod races;
 mod reference;
 pub mod stress;
 
+use samebits_model::factor::Factor;
 use samebits_model::report::{Report, State, Verdict};
+use samebits_model::step::Step;
 
 use self::fix::FixSearch;
 use self::initial_runs::ToolchainRuns;
@@ -50,19 +53,22 @@ fn run_stages(tasks: &TaskCache, clearing: Clearing) -> (Report, FirstPatch) {
     crate::report::add_races(tasks, &runs, &mut report, races);
 
     if report.verdict == Some(Verdict::Nondeterministic)
-        && let Ok(located) = locate::locate_steps(tasks, &runs, source)
+        && let Ok(mut located) = locate::locate_steps(tasks, &runs, source)
     {
-        let search = if report.is_waived() { None } else { fix::search_fix(tasks, &runs, source, &located).ok() };
-        let FixSearch { fix, rejection, is_first_verified } = search.unwrap_or_default();
+        for (step, _) in located.steps.iter_mut().filter(|(step, _)| step.factors.contains(&Factor::Scheduling)) {
+            if let Some(race) = report.races.iter().find(|race| race.involves(step)) {
+                step.advice = race.advice();
+            }
+        }
+        let search =
+            if report.is_waived() { None } else { fix::search_fix(tasks, &runs, source, &located, &report.races).ok() };
+        let FixSearch { fix, rejection, is_first_verified, proved_lines } = search.unwrap_or_default();
         if is_first_verified {
             first_patch = FirstPatch::Verified;
         }
-        report.steps = located.steps.into_iter().map(|(step, _)| step).collect();
-        for step in &mut report.steps {
-            if let Some(advice) = races::advice_for(step, &report.races) {
-                step.advice = advice;
-            }
-        }
+        report.lines = lines::list(&located, proved_lines);
+        let for_report = |(step, _)| Step { code_files: Vec::new(), candidates: Vec::new(), ..step };
+        report.steps = located.steps.into_iter().map(for_report).collect();
         report.fixes = fix.into_iter().collect();
         report.warnings.extend(located.notes.into_iter().chain(rejection));
     }

@@ -3,7 +3,6 @@
 use samebits_model::factor::Factor;
 use samebits_model::race::{Race, TracedRace};
 use samebits_model::report::{Effect, Report};
-use samebits_model::step::Step;
 use samebits_model::task::{Needs, Outcome, Snapshot, Work};
 
 use crate::check::initial_runs::InitialRuns;
@@ -49,11 +48,4 @@ pub fn to_report(
         }
     }
     Ok(reported)
-}
-
-/// The advice of the race that this step takes part in, if there is one.
-pub fn advice_for(step: &Step, races: &[Race]) -> Option<String> {
-    let files = || [&step.wrote].into_iter().chain(step.chain.iter().filter_map(|carrier| carrier.wrote.as_ref()));
-    let race = races.iter().find(|race| files().any(|file| *file == race.other || *file == race.file))?;
-    step.factors.contains(&Factor::Scheduling).then(|| race.advice())
 }

@@ -59,13 +59,12 @@ pub fn cut(
         described.feeders.iter().any(|feeder| units.owners[*feeder] != units.owners[described.process])
     });
     let steps: Vec<_> = selection.described.into_iter().map(|described| described.step).collect();
-    let named = steps.iter().flat_map(Step::invocations).filter_map(|ran| ran.ran_by.as_ref()?.file.as_deref());
     Ok(Cut {
         has_joined_steps: recording.commands.iter().any(|command| joins_steps(command, &steps)),
         can_be_named: selection.omitted == 0 && !is_fed_from_outside,
         recording,
         programs: roots().map(program).filter(|name| seen.insert(name.clone())).collect(),
-        origins: Origins { scripts: scripts.texts(named), steps, notes: Vec::new() },
+        origins: Origins { scripts: scripts.texts(traces[0], &steps), steps, notes: Vec::new() },
         omitted: selection.omitted,
         cpu_seconds: roots().map(|process| process.cpu_seconds).sum(),
     })

@@ -33,6 +33,7 @@ pub fn news_of(app: &App, report: &Report, trigger: &Trigger, roots: &[&Differen
         summary: clip(&report.summary, SUMMARY_BYTES),
         findings: roots.iter().take(FINDINGS_IN_EVENT).map(finding).collect(),
         more_findings: roots.len().saturating_sub(FINDINGS_IN_EVENT),
+        line: report.lines.first().map(|line| clip(&line.sentence(), STEP_BYTES)),
         step: roots.iter().find_map(|root| report.origin_of(root)).map(|step| clip(&step.sentence(), STEP_BYTES)),
         fix: report.fixes.first().map(Fix::for_event),
         bisection_url: None,

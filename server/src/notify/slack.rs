@@ -47,7 +47,11 @@ fn headline(kind: EventType, news: &CheckNews) -> String {
 
 fn details(news: &CheckNews) -> Vec<String> {
     let more = (news.more_findings > 0).then(|| format!("And {} more.", news.more_findings));
-    let step = news.step.as_ref().map(|step| format!("Step: {step}"));
+    let line = news.line.as_ref().map(|line| format!("Line: {line}"));
+    let step = line
+        .into_iter()
+        .chain(news.step.as_ref().map(|step| format!("Step: {step}")))
+        .reduce(|a, b| format!("{a}\n{b}"));
     let fix = news.fix.as_ref().map(|fix| {
         let change = [fix.patch.clone(), fix.recipe.as_ref().map(RecipeChange::to_toml)].into_iter().flatten();
         format!(

@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use samebits_model::factor::Factor;
+use samebits_model::recipe::{COMMIT_DATE, SOURCE_DATE_EPOCH};
 use samebits_model::task::Purpose;
 
-use crate::build_spec::BuildSpec;
+use crate::build_spec::{BuildSpec, DATE_WITHOUT_COMMIT};
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
 use crate::placement::Hosts;
 use crate::task_cache::{Pending, TaskCache, request_all};
@@ -25,6 +26,9 @@ pub fn has_no_effect<'e>(
     if diagnosis.steps.is_none() || !diagnosis.unexplained.is_empty() {
         return Ok(false);
     }
+    let (name, value) = variable.clone();
+    let date = spec.held.source_date.map_or(DATE_WITHOUT_COMMIT, |date| date.timestamp()).to_string();
+    let variable = &if name == SOURCE_DATE_EPOCH && value == COMMIT_DATE { (name, date) } else { (name, value) };
     let scope = format!("draft-{}", task_key::digest(variable));
     let sliced = BuildSpec { scope, steps: diagnosis.steps, step_variable: Some(variable.clone()), ..spec.clone() };
     let hosts = Hosts::new(tasks.state, &spec.needs(), &baseline.machine).preferring(baseline.host());

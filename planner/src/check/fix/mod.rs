@@ -6,13 +6,15 @@
 mod drafts;
 mod proof;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use samebits_fix_rules::{CandidatePatch, Change, Project};
 use samebits_model::difference::{Cause, Difference};
 use samebits_model::factor::Factor;
 use samebits_model::fix::{Fix, FixKind};
-use samebits_model::recipe::Toolchain;
+use samebits_model::line::SourceLine;
+use samebits_model::race::Race;
+use samebits_model::recipe::SOURCE_DATE_EPOCH;
 use samebits_model::section::breadcrumb;
 use samebits_model::step::{Invocation, Step};
 use samebits_model::task::Snapshot;
@@ -26,8 +28,6 @@ use crate::slice;
 use crate::task_cache::{Compared, Pending, TaskCache};
 
 const ATTEMPTS: usize = 5;
-/// 1980-01-02, which a zip can hold in every time zone.
-const EARLIEST_DATE: i64 = 315_619_200;
 const NAMED: usize = 3;
 
 #[derive(Default)]
@@ -36,6 +36,8 @@ pub struct FixSearch {
     /// Why the last candidate was no good, if there is no fix.
     pub rejection: Option<String>,
     pub is_first_verified: bool,
+    /// The lines that a verified fix corrects, each with a factor that this cures.
+    pub proved_lines: Vec<SourceLine>,
 }
 
 /// One factor at one origin, and the changes for it that are not yet ruled out.
@@ -50,27 +52,32 @@ pub fn search_fix<'e>(
     initial_runs: &InitialRuns<'e>,
     source: &'e Snapshot,
     located: &LocatedSteps,
+    races: &[Race],
 ) -> Result<FixSearch, Pending> {
     let (recipe, mut scripts) = (tasks.recipe, located.scripts.clone());
-    let date = fixed_date(tasks, source);
     let mut targets = Vec::new();
     for (step, causes) in &located.steps {
-        let project = Project { recipe, scripts: &scripts, date };
+        let project = Project { recipe, scripts: &scripts, races };
         targets.extend(step.factors.iter().filter_map(|factor| FixTarget::new(&project, step, *factor, causes)));
     }
 
+    // Of two prefix maps the later wins, and the source may lie in HOME.
+    targets.sort_by_key(|target| target.factor != Factor::Home);
     let rejection = drop_useless_variables(tasks, initial_runs, located, &mut targets)?;
 
     let steps: Vec<_> = located.steps.iter().map(|(step, _)| slice::name_of(step)).collect();
     let (mut search, mut most_fixed, mut tried) = (FixSearch { rejection, ..FixSearch::default() }, 0, Vec::new());
     while !targets.is_empty() && tried.len() < ATTEMPTS {
         let chosen: Vec<_> = targets.iter().map(|target| &target.changes[0]).collect();
-        let candidate = samebits_fix_rules::candidate_patch(&Project { recipe, scripts: &scripts, date }, &chosen);
+        let candidate = samebits_fix_rules::candidate_patch(&Project { recipe, scripts: &scripts, races }, &chosen);
         if tried.contains(&candidate) {
             break;
         }
         let Proof { result, runs } = proof::prove(tasks, initial_runs, source, &candidate, &steps)?;
-        let fix = |verified, evidence| Some(Fix { verified, runs: runs.clone(), ..describe(&candidate, evidence) });
+        let changes_behaviour = chosen.iter().any(|change| change.changes_behaviour);
+        let fix = |verified, evidence| {
+            Some(Fix { verified, changes_behaviour, runs: runs.clone(), ..describe(&candidate, evidence) })
+        };
         let rejection = |why: &str| {
             Some(format!("A patch was tried and is not offered, because {why}. It was: {}", candidate.summary))
         };
@@ -80,6 +87,7 @@ pub fn search_fix<'e>(
                     fix: fix(true, evidence),
                     rejection: None,
                     is_first_verified: tried.is_empty(),
+                    proved_lines: targets.iter().flat_map(|target| target.proved_lines(&scripts, &candidate)).collect(),
                 });
             }
             ProofResult::Unproven(why) => {
@@ -101,7 +109,7 @@ pub fn search_fix<'e>(
                 let mut left = LocatedSteps::default();
                 left.add(&compared, locate::origins(tasks, &compared, source)?, |roots| suspected(initial_runs, roots));
                 scripts.append(&mut left.scripts);
-                reconsider(&mut targets, &Project { recipe, scripts: &scripts, date }, &left);
+                reconsider(&mut targets, &Project { recipe, scripts: &scripts, races }, &left);
             }
         }
         tried.push(candidate);
@@ -181,25 +189,35 @@ fn what_is_left(compared: &Compared) -> String {
     format!("the build still differs in {}", list(places))
 }
 
-/// The commit's time. Without one, a day before any real file's mtime, since some tools only clamp to it.
-fn fixed_date(tasks: &TaskCache, source: &Snapshot) -> i64 {
-    let declared = tasks.recipe.effective_toolchains().iter().find_map(Toolchain::source_date_epoch);
-    declared.or(source.committed_at.map(|time| time.timestamp())).unwrap_or(EARLIEST_DATE)
-}
-
 fn describe(candidate: &CandidatePatch, evidence: String) -> Fix {
+    // Whoever builds a release sets that variable, with a recipe or without.
+    let only_dates =
+        candidate.change.build.is_none() && candidate.change.env.keys().all(|name| name == SOURCE_DATE_EPOCH);
+    let is_in_source = only_dates && candidate.changes_source;
     Fix {
         summary: candidate.summary.clone(),
-        kind: if candidate.change.is_empty() { FixKind::Source } else { FixKind::Recipe },
+        kind: if is_in_source { FixKind::Source } else { FixKind::Recipe },
         patch: candidate.patch.clone(),
         recipe: Some(candidate.change.clone()).filter(|change| !change.is_empty() && !candidate.patch_has_change),
         verified: false,
+        changes_behaviour: false,
         evidence,
         runs: Vec::new(),
     }
 }
 
 impl FixTarget {
+    fn proved_lines(&self, scripts: &BTreeMap<String, String>, patch: &CandidatePatch) -> Vec<SourceLine> {
+        let change = &self.changes[0];
+        let proved = |(file, line): &(String, u32)| {
+            let line = SourceLine::at(file, scripts.get(file)?, *line);
+            Some(SourceLine { factors: vec![self.factor], proved: true, advice: "Apply the fix".into(), ..line })
+        };
+        // A change that overlaps another is left out of the patch.
+        let is_applied = patch.summary.to_lowercase().contains(&change.summary.to_lowercase());
+        change.lines.iter().filter(|_| is_applied).filter_map(proved).collect()
+    }
+
     fn new(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Option<Self> {
         let changes = samebits_fix_rules::changes(project, step, factor, causes);
         (!changes.is_empty()).then(|| Self { origin: step.invocation.clone(), factor, changes })

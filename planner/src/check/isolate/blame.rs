@@ -99,14 +99,14 @@ pub fn conclude<'e>(observations: &[Observation<'e>], mut flaky: DiffKeys, confi
     Diagnosis { flaky, ..diagnosis }
 }
 
-/// Differences that only the search brought out, through a factor that is blamed in the same place. Another shell changes a
+/// Differences that only the search brought out, through a factor that is blamed in the same artifact. Another shell changes a
 /// process id by one, say, which the analysis does not recognise as one.
 fn side_effects(observations: &[Observation], confirmed: &[Blame]) -> DiffKeys {
     let Some(first) = observations.iter().find(|seen| !seen.differing.is_empty()) else { return DiffKeys::new() };
     let is_side_effect = |diff: &DiffKey| {
-        let in_place = || confirmed.iter().filter(|blame| blame.diff.location() == diff.location());
+        let in_place = || confirmed.iter().filter(|blame| blame.diff.location().first() == diff.location().first());
         let is_indirect = |blame: &Blame| in_place().any(|other| other.diff != *diff && blame.may_act_through(other));
-        matches!(diff, DiffKey::Bytes { cause: Cause::Content, .. })
+        matches!(diff, DiffKey::Bytes { cause: Cause::Content | Cause::Offset, .. })
             && !first.differing.contains(diff)
             && in_place().filter(|blame| blame.diff == *diff).all(is_indirect)
     };
