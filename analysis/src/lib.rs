@@ -2,7 +2,7 @@
 //!
 //! `format` cuts bytes into named parts and fields. `walk` goes through two such layouts and opens only what differs. It hands
 //! object files to `program`, which can tell a shifted address from a change, LLVM IR to `llvm`, and all else to `compare`.
-//! `align` lines up two sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few
+//! `passes` compares the dumps that a compiler prints after each pass. `align` lines up two sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few
 //! differences.
 
 mod align;
@@ -16,6 +16,7 @@ mod inventory;
 mod limits;
 mod llvm;
 mod outline;
+pub mod passes;
 mod program;
 mod report;
 mod walk;

@@ -50,6 +50,7 @@ pub fn run(options: &Options) -> Result<()> {
         level: *level,
         ignores_constants: ignore.contains(&Ignored::Constants),
         ignores_callees: ignore.contains(&Ignored::Callees),
+        ignores_names: false,
     };
     let Hashes { sections, troubles } = samebits_analysis::hashes(&map_file(file)?, hashing, &print_bitcode);
     if let Some(reason) = troubles.first().filter(|_| *level != Level::Exact || !ignore.is_empty()) {

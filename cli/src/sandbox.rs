@@ -8,8 +8,8 @@ use ipnet::Ipv4Net;
 use samebits_model::image;
 use samebits_sandbox::{ImagePolicy, Limits, NetworkPolicy, Settings};
 
-use crate::dirs;
 use crate::storage::gibibytes;
+use crate::{dirs, shell};
 
 #[derive(Args)]
 #[command(next_help_heading = "Builds")]
@@ -58,6 +58,12 @@ pub struct NetworkOptions {
 }
 
 impl SandboxOptions {
+    /// Those that a later command needs, to see the same tools. They are shell words.
+    pub fn exposing_words(&self) -> Result<Vec<String>> {
+        let word = |folder| Ok(shell::word(&format!("--expose={}", std::path::absolute(folder)?.display())));
+        self.expose.iter().map(word).collect()
+    }
+
     pub fn settings(&self, scratch: &Path, network: NetworkPolicy) -> Settings {
         Settings {
             scratch: scratch.into(),

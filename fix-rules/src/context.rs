@@ -43,7 +43,7 @@ impl<'a> RuleContext<'a> {
     /// The command that led to this process, if a script spells it out.
     pub fn command(&self, invocation: &'a Invocation) -> Option<Command<'a>> {
         let caller = invocation.ran_by.as_ref()?;
-        let line = caller.line.as_ref().filter(|line| line.length > 0)?;
+        let line = caller.line.as_ref().filter(|line| line.length > 0 && caller.language != Language::Meson)?;
         let text = self.script(caller)?.get(line.offset..line.offset.checked_add(line.length)?)?;
         Some(Command { caller, text, offset: line.offset })
     }
@@ -107,7 +107,11 @@ impl<'a> RuleContext<'a> {
                     script.split_inclusive('\n').take_while(|line| line.starts_with('#') || line.starts_with("set -"));
                 (preamble.map(str::len).sum(), format!("{shell}\n"))
             }
+            Language::M4 | Language::Cmake | Language::Meson => return None,
         };
+        if script.lines().any(|line| line.trim() == text.trim()) {
+            return None;
+        }
         let text = if script.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         let edits = vec![Edit::Splice { file: Some(file.clone()), range: offset..offset, text }];
         Some(Change { summary: format!("{what} in {file}"), edits, ..Change::default() })
@@ -140,7 +144,11 @@ impl Command<'_> {
         self.edit(what.into(), 0..self.text.len(), text)
     }
 
+    /// It changes nothing where the text needs a shell, and CMake runs the command.
     pub fn edit(&self, what: String, range: Range<usize>, text: String) -> Change {
+        if self.caller.language == Language::Cmake && (text.contains(['$', '|', '(']) || range == (0..0)) {
+            return Change::default();
+        }
         let (file, range) = (self.caller.file.clone(), self.offset + range.start..self.offset + range.end);
         Change {
             summary: format!("{what} in {}", self.caller.place()),
@@ -169,7 +177,7 @@ pub fn in_recipe(name: &str, value: &str) -> Change {
 /// Shell text as it must stand in this language.
 fn escape(shell: &str, language: Language) -> String {
     match language {
-        Language::Shell => shell.into(),
+        Language::Shell | Language::M4 | Language::Cmake | Language::Meson => shell.into(),
         Language::Make => {
             let own = [
                 ("$$PWD", "$(CURDIR)"),

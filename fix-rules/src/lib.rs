@@ -14,11 +14,11 @@ use std::ops::Range;
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor;
 use samebits_model::race::Race;
-use samebits_model::recipe::Recipe;
+use samebits_model::recipe::{COMMIT_DATE, Recipe, SOURCE_DATE_EPOCH};
 use samebits_model::step::Step;
 
 pub use self::advice::advice;
-use self::context::RuleContext;
+use self::context::{RuleContext, in_recipe};
 pub use self::patch::{CandidatePatch, candidate_patch, edit_recipe};
 
 /// What can be changed.
@@ -55,7 +55,7 @@ pub fn changes(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet
     let context = RuleContext { project, step, factor, causes };
     let mut changes = Vec::new();
     for change in rules::ALL.iter().filter_map(|rule| rule(&context)).flatten() {
-        if !changes.contains(&change) {
+        if !change.edits.is_empty() && !changes.contains(&change) {
             changes.push(change);
         }
     }
@@ -66,6 +66,14 @@ impl Change {
     /// For an option that a portable project cannot count on.
     fn needing(self, tool: &str) -> Self {
         Self { summary: format!("{} (this needs {tool})", self.summary), ..self }
+    }
+
+    /// For a setting that has a tool read `SOURCE_DATE_EPOCH`.
+    fn with_source_date(self, context: &RuleContext) -> Self {
+        match context.project.recipe.sets_source_date() {
+            true => self,
+            false => self.and(in_recipe(SOURCE_DATE_EPOCH, COMMIT_DATE)),
+        }
     }
 
     fn and(mut self, mut other: Self) -> Self {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use samebits_fix_rules::{Project, candidate_patch, changes};
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor::{self, *};
+use samebits_model::line::{CodeFile, CodeRole};
 use samebits_model::recipe::{Recipe, Syntax};
 use samebits_model::step::{Caller, Invocation, Language, Line, Step};
 
@@ -19,7 +20,12 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
     let scripts = BTreeMap::from([(file.into(), format!("{command}\n"))]);
     let project = Project { recipe: &recipe, scripts: &scripts, races: &[] };
 
-    let changes = changes(&project, &Step { invocation, ..Step::default() }, factor, &BTreeSet::from([cause]));
+    let changes = changes(
+        &project,
+        &Step { invocation, factors: vec![factor], ..Step::default() },
+        factor,
+        &BTreeSet::from([cause]),
+    );
     let Some(change) = changes.get(rank) else { return String::new() };
     let patch = candidate_patch(&project, &[change]).patch.unwrap_or_default();
     patch
@@ -33,7 +39,7 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
 #[test]
 fn each_rule_edits_the_command_that_it_knows() {
     #[rustfmt::skip]
-    let cases: [(&str, &str, Factor, &str); 31] = [
+    let cases: [(&str, &str, Factor, &str); 34] = [
         ("git describe", "git", GitClone, "git -c core.abbrev=12 describe"),
         ("tar cf a.tar d", "tar", FileOrder, "tar cf a.tar d --sort=name"),
         ("tar cf a.tar d", "tar", Time, "tar cf a.tar d ${SOURCE_DATE_EPOCH:+--mtime=@$SOURCE_DATE_EPOCH}"),
@@ -41,6 +47,9 @@ fn each_rule_edits_the_command_that_it_knows() {
         ("ar cru a.a a.o", "ar", User, "ar crD a.a a.o"),
         ("zip -r a.zip /d", "zip", Time, "zip -X -r a.zip /d"),
         ("jar cfm a.jar m d", "jar", Time, "jar ${SOURCE_DATE_EPOCH:+--date=$(date -u -d @$SOURCE_DATE_EPOCH +%FT%TZ)} -c -f a.jar -m m d"),
+        ("zip -r a.zip d", "zip", FileOrder, "find d | LC_ALL=C sort | TZ=UTC zip -X a.zip -@"),
+        ("zip a.zip f", "zip", Time, "find f -prune -exec touch -ha ${SOURCE_DATE_EPOCH:+-md @$SOURCE_DATE_EPOCH} {} + -print | LC_ALL=C sort | TZ=UTC zip -X a.zip -@"),
+        ("rpmbuild -bb a", "rpmbuild", Hostname, "rpmbuild --define '_buildhost unknown' -bb a"),
         ("dpkg-deb -b d", "dpkg-deb", User, "dpkg-deb --root-owner-group -b d"),
         ("xz -T0 a", "xz", Cpus, "xz -T0 a -T1"),
         ("cc -g a.c", "cc1", BuildPath, r#"cc "-ffile-prefix-map=$PWD=." -g a.c"#),
@@ -87,4 +96,28 @@ fn some_rules_need_a_cause_or_come_second() {
         macros.contains(r#"-redefined "-D__DATE__=$(LC_ALL=C date -ud @$SOURCE_DATE_EPOCH '+"%b %e %Y"')""#),
         "{macros}"
     );
+}
+
+/// The file that describes the build, after the first change for a step of this program.
+fn described(file: &str, text: &str, program: &str, factor: Factor) -> String {
+    let invocation = Invocation { program: program.into(), ..Invocation::default() };
+    let code_files = vec![CodeFile { path: file.into(), role: CodeRole::Describes }];
+    let recipe = Recipe::parse(b"name = 'a'\nbuild = 'b'\nartifacts = ['c']", Syntax::Toml).unwrap();
+    let scripts = BTreeMap::from([(file.into(), text.into())]);
+    let project = Project { recipe: &recipe, scripts: &scripts, races: &[] };
+    let changes = changes(&project, &Step { invocation, code_files, ..Step::default() }, factor, &BTreeSet::new());
+    let patch = candidate_patch(&project, &[&changes[0]]).patch.unwrap();
+    diffy::apply(text, &diffy::Patch::from_str(&patch).unwrap()).unwrap()
+}
+
+#[test]
+fn a_build_system_gets_its_setting_where_it_takes_effect() {
+    let meson = described("meson.build", "project('a', 'c',\n  version: v())\nexecutable('a')\n", "cc1", BuildPath);
+    assert!(meson.lines().nth(2).unwrap().starts_with("add_project_arguments("), "{meson}");
+    let autoconf = described("configure.ac", "AC_INIT\nAC_OUTPUT\n", "cc1", BuildPath);
+    assert!(autoconf.lines().nth(1).unwrap().starts_with("CPPFLAGS="), "{autoconf}");
+    assert!(described("build.gradle", "apply plugin: 'java'\n", "java", Time).contains("Timestamps = false"));
+
+    let pom = "<project>\n <artifactId>a</artifactId>\n <profile>\n  <properties>\n  </properties>\n </profile>\n</project>\n";
+    assert!(described("pom.xml", pom, "java", Time).ends_with("outputTimestamp>\n </properties>\n</project>\n"));
 }

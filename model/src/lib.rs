@@ -16,6 +16,7 @@ pub mod inspection;
 pub mod limits;
 pub mod line;
 pub mod machine;
+pub mod pass;
 pub mod plan;
 pub mod programs;
 pub mod project;

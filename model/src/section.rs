@@ -46,6 +46,8 @@ pub struct Hashing {
     pub level: Level,
     pub ignores_constants: bool,
     pub ignores_callees: bool,
+    /// Of values and blocks, which only the exact level sees.
+    pub ignores_names: bool,
 }
 
 /// Each level sees all that the one before it sees.

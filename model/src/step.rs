@@ -10,6 +10,7 @@ use crate::difference::Difference;
 use crate::factor::Factor;
 use crate::ids::TaskId;
 use crate::line::{Candidate, CodeFile};
+use crate::pass::Pass;
 
 /// An origin: it wrote a differing file though the files that it read were equal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -34,6 +35,9 @@ pub struct Step {
     pub runs: Vec<TaskId>,
     /// What to change in it.
     pub advice: String,
+    /// For a compiler, the first pass after which its runs differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<Pass>,
     /// The files to look for `candidates` in. Both are for the planner, and empty in a report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code_files: Vec<CodeFile>,
@@ -66,12 +70,16 @@ pub struct Caller {
     pub line: Option<Line>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Language {
     #[default]
     Shell,
     Make,
+    /// With the shell text of autoconf.
+    M4,
+    Cmake,
+    Meson,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -135,7 +143,9 @@ impl Step {
     pub fn sentence(&self) -> String {
         let place = self.invocation.ran_by.as_ref().map(|caller| format!(" ({})", caller.place())).unwrap_or_default();
         let fed = self.fed_by.first().map(|feeder| format!(", fed by `{}`", feeder.command_line())).unwrap_or_default();
-        format!("{}{place} wrote {}{fed}.", self.invocation.program, self.wrote)
+        let pass =
+            self.pass.as_ref().map(|pass| format!(" It first differs after {}.", pass.place())).unwrap_or_default();
+        format!("{}{place} wrote {}{fed}.{pass}", self.invocation.program, self.wrote)
     }
 
     /// Whether what it wrote went into the artifact in which this lies.

@@ -17,6 +17,7 @@ use crate::factor::Clue;
 use crate::image::{Image, System};
 use crate::limits;
 use crate::machine::Machine;
+use crate::pass::Pass;
 use crate::plan::Plan;
 use crate::race::TracedRace;
 use crate::recipe::{Origin, Timeout, Variables};
@@ -121,6 +122,18 @@ pub enum Work {
         script: Script,
         archive: Digest,
         seconds: f64,
+    },
+    /// Runs the compiler of a slice under seed after seed, with its dumps, for about this long.
+    FindPass {
+        script: Script,
+        archive: Digest,
+        seconds: f64,
+    },
+    /// Runs the script under the seeds of each round, until it writes other bytes to `output` than in the first.
+    TryRounds {
+        script: Script,
+        output: String,
+        rounds: Vec<u32>,
     },
     /// Turns a snapshot of the source into one with a patch applied.
     Patch {
@@ -307,6 +320,10 @@ pub enum Outcome {
     Stressed {
         tallies: Vec<StepTally>,
     },
+    FoundPass(Pass),
+    TriedRounds {
+        differing: Option<u32>,
+    },
     Audited {
         losses: Vec<String>,
     },
@@ -404,7 +421,11 @@ impl Work {
     /// For work that runs the build, or some of its steps.
     pub fn build_script(&self) -> Option<&Script> {
         match self {
-            Self::Build { script, .. } | Self::Rerun { script, .. } | Self::Stress { script, .. } => Some(script),
+            Self::Build { script, .. }
+            | Self::Rerun { script, .. }
+            | Self::Stress { script, .. }
+            | Self::FindPass { script, .. }
+            | Self::TryRounds { script, .. } => Some(script),
             _ => None,
         }
     }
@@ -431,6 +452,8 @@ impl Work {
             Outcome::FoundRaces { .. } => matches!(self, Self::FindRaces { .. }),
             Outcome::ChoseSteps(_) => matches!(self, Self::ChooseSteps { .. }),
             Outcome::Stressed { .. } => matches!(self, Self::Stress { .. }),
+            Outcome::FoundPass(_) => matches!(self, Self::FindPass { .. }),
+            Outcome::TriedRounds { .. } => matches!(self, Self::TryRounds { .. }),
             Outcome::Audited { .. } => matches!(self, Self::Audit { .. }),
             Outcome::Listed { commits } => matches!(self, Self::History { .. }) && commits.len() <= limits::COMMITS + 1,
             Outcome::Failed(_) => !matches!(self, Self::Compare { .. }),
@@ -444,14 +467,18 @@ impl Work {
                 Origin::Upload { sha256 } => vec![*sha256],
                 _ => Vec::new(),
             },
-            Self::Prepare { script } | Self::Build { script, .. } => vec![script.snapshot],
+            Self::Prepare { script } | Self::Build { script, .. } | Self::TryRounds { script, .. } => {
+                vec![script.snapshot]
+            }
             Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
             Self::Retrace { pair, .. } => vec![pair.traces[0], pair.traces[1], pair.source],
             Self::Slice { pair, inputs, .. } => vec![pair.traces[0], pair.traces[1], pair.source, *inputs],
             Self::Rerun { script, rerun, .. } => vec![script.snapshot, rerun.archive],
             Self::FindRaces { pair, .. } => pair.traces.into(),
             Self::ChooseSteps { pair, inputs, .. } => vec![pair.traces[0], pair.traces[1], *inputs],
-            Self::Stress { script, archive, .. } => vec![script.snapshot, *archive],
+            Self::Stress { script, archive, .. } | Self::FindPass { script, archive, .. } => {
+                vec![script.snapshot, *archive]
+            }
             Self::Patch { snapshot, .. } => vec![*snapshot],
             Self::Resolve { .. } => Vec::new(),
             Self::Audit { originals, patched } => {
@@ -517,6 +544,8 @@ impl fmt::Display for Work {
                 write!(f, "repeat steps under fresh seeds ({})", script.toolchain)
             }
             Self::Stress { script, .. } => write!(f, "repeat steps under further values ({})", script.toolchain),
+            Self::FindPass { script, .. } => write!(f, "look for the compiler's pass ({})", script.toolchain),
+            Self::TryRounds { .. } => f.write_str("repeat a step under several seeds"),
             Self::Patch { .. } => f.write_str("apply a patch"),
             Self::Audit { .. } => f.write_str("see that the fix loses nothing"),
             Self::Checkout { rev, .. } => write!(f, "check out {rev}"),

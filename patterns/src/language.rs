@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 use ast_grep_language::SupportLang;
 use samebits_model::line::{CodeFile, CodeRole, Splice};
 
+use crate::grammar::Grammar;
 use crate::rule::Rule;
 
 pub struct Language {
-    pub grammar: SupportLang,
+    pub grammar: Grammar,
     pub rules: Vec<Rule>,
     extensions: &'static [&'static str],
     /// The starts of the names of the programs for which the rules hold when they read such a file.
@@ -21,8 +22,9 @@ pub struct Language {
 const C_FILES: &[&str] = &["c", "h", "cc", "cpp", "cxx", "hh", "hpp", "inc"];
 
 /// C++ goes through C's grammar, which is enough to tell names and strings from comments.
-pub static LANGUAGES: LazyLock<[Language; 7]> = LazyLock::new(|| {
-    use SupportLang::{C, Go, Java, JavaScript, Python, Rust};
+pub static LANGUAGES: LazyLock<[Language; 10]> = LazyLock::new(|| {
+    use Grammar::{BuiltIn, Cmake, Perl};
+    use SupportLang::{C, Go, Java, JavaScript, Python, Ruby, Rust};
     let language = |grammar, rules, extensions, readers, holds_when_built| Language {
         grammar,
         rules: Rule::parse_all(rules, grammar),
@@ -31,13 +33,22 @@ pub static LANGUAGES: LazyLock<[Language; 7]> = LazyLock::new(|| {
         holds_when_built,
     };
     [
-        language(C, include_str!("../rules/c-compiled.toml"), C_FILES, &["cc1", "clang"], false),
-        language(C, include_str!("../rules/c.toml"), C_FILES, &[], true),
-        language(Go, include_str!("../rules/go.toml"), &["go"], &[], true),
-        language(Java, include_str!("../rules/java.toml"), &["java"], &["java"], true),
-        language(JavaScript, include_str!("../rules/javascript.toml"), &["js", "mjs", "cjs"], &["node"], false),
-        language(Python, include_str!("../rules/python.toml"), &["py"], &["python"], false),
-        language(Rust, include_str!("../rules/rust.toml"), &["rs"], &[], true),
+        language(BuiltIn(C), include_str!("../rules/c-compiled.toml"), C_FILES, &["cc1", "clang"], false),
+        language(BuiltIn(C), include_str!("../rules/c.toml"), C_FILES, &[], true),
+        language(BuiltIn(Go), include_str!("../rules/go.toml"), &["go"], &[], true),
+        language(BuiltIn(Java), include_str!("../rules/java.toml"), &["java"], &["java"], true),
+        language(
+            BuiltIn(JavaScript),
+            include_str!("../rules/javascript.toml"),
+            &["js", "mjs", "cjs"],
+            &["node"],
+            false,
+        ),
+        language(BuiltIn(Python), include_str!("../rules/python.toml"), &["py"], &["python"], false),
+        language(Perl, include_str!("../rules/perl.toml"), &["pl", "pm", "PL"], &["perl"], false),
+        language(BuiltIn(Ruby), include_str!("../rules/ruby.toml"), &["rb", "rake", "gemspec"], &["ruby"], false),
+        language(Cmake, include_str!("../rules/cmake.toml"), &["txt", "cmake"], &["cmake"], false),
+        language(BuiltIn(Rust), include_str!("../rules/rust.toml"), &["rs"], &[], true),
     ]
 });
 
@@ -66,7 +77,7 @@ impl Language {
             *end += line.len();
             Some((*end, line.trim_end()))
         });
-        let (offset, text) = if self.grammar == SupportLang::Go {
+        let (offset, text) = if self.grammar == Grammar::BuiltIn(SupportLang::Go) {
             let package = lines.find(|(_, line)| line.starts_with("package "))?.0;
             match lines.skip_while(|(_, line)| *line != "import (").find(|(_, line)| *line == ")") {
                 Some((end, _)) => (source[..end].rfind(')')?, format!("\t{}\n", import.trim_start_matches("import "))),

@@ -2,23 +2,26 @@
 //!
 //! The rules are data, in `rules/`, best first. They only propose: a build with the patch decides.
 
+mod commands;
+mod grammar;
 mod language;
 mod rule;
 
 use std::collections::HashSet;
 
-use ast_grep_core::tree_sitter::StrDoc;
-use ast_grep_core::{Node, NodeMatch};
-use ast_grep_language::{LanguageExt, SupportLang};
+use ast_grep_core::NodeMatch;
+use ast_grep_core::tree_sitter::{LanguageExt, StrDoc};
 use regex_lite::{Captures, Regex};
 use samebits_model::line::{Candidate, CodeFile, SourceLine, Splice};
 
+pub use self::commands::commands;
+use self::grammar::{Grammar, Node};
 use self::language::Language;
 use self::rule::Rule;
 
 const MATCHES_PER_RULE: usize = 20;
 
-type Match<'r> = NodeMatch<'r, StrDoc<SupportLang>>;
+type Match<'r> = NodeMatch<'r, StrDoc<Grammar>>;
 
 /// Whether any rule applies to such a file.
 pub fn has_rules(file: &CodeFile) -> bool {
@@ -69,18 +72,23 @@ fn find_all(language: &Language, path: &str, source: &str) -> Vec<Candidate> {
     candidates
 }
 
-fn matches<'r>(rule: &Rule, root: &Node<'r, StrDoc<SupportLang>>, source: &str) -> Vec<Match<'r>> {
+fn matches<'r>(rule: &Rule, root: &Node<'r>, source: &str) -> Vec<Match<'r>> {
     let mut found: Vec<Match> = rule.find.iter().flat_map(|pattern| root.find_all(pattern)).collect();
     if let Some(text) = &rule.text {
         let is_wanted =
-            |node: &Node<_>| rule.spelt.kinds.iter().any(|kind| *kind == node.kind()) && text.is_match(&node.text());
+            |node: &Node| rule.spelt.kinds.iter().any(|kind| *kind == node.kind()) && text.is_match(&node.text());
         found.extend(root.dfs().filter(is_wanted).map(NodeMatch::from));
     }
     let is_declared = |found: &Match| {
         let (Some(declared), Some(name)) = (&rule.spelt.declared, found.get_env().get_match("M")) else { return true };
         Regex::new(&declared.replace("$M", &regex_lite::escape(&name.text()))).is_ok_and(|regex| regex.is_match(source))
     };
-    found.retain(|found| is_declared(found) && !rule.not_inside.iter().any(|pattern| found.inside(pattern)));
+    let is_excluded = |found: &Match| {
+        let before = source[..found.range().start].rsplit('\n').next().unwrap_or_default();
+        rule.not_inside.iter().any(|pattern| found.inside(pattern))
+            || rule.not_after.as_ref().is_some_and(|regex| regex.is_match(before))
+    };
+    found.retain(|found| is_declared(found) && !is_excluded(found));
     found.sort_by_key(|found| found.range().start);
     found
 }
@@ -92,10 +100,10 @@ fn rewrite(rule: &Rule, template: &str, found: &Match, source: &str) -> Splice {
     let indented = template.replace('\n', &format!("\n{}", &line[..line.len() - line.trim_start().len()]));
     let captured = |name: &Captures| match (&name[1], captures.get_match(&name[1])) {
         ("0", _) => source[range.clone()].to_owned(),
-        ("1", _) => rule
+        (group @ ("1" | "2"), _) => rule
             .text
             .as_ref()
-            .and_then(|text| text.captures(&source[range.clone()])?.get(1))
+            .and_then(|text| text.captures(&source[range.clone()])?.get(group.parse().ok()?))
             .map_or("", |group| group.as_str())
             .to_owned(),
         (_, Some(node)) => node.text().into_owned(),
@@ -104,7 +112,7 @@ fn rewrite(rule: &Rule, template: &str, found: &Match, source: &str) -> Splice {
             [] => String::new(),
         },
     };
-    let variable = Regex::new(r"\$+([A-Z01])").expect("the expression is valid");
+    let variable = Regex::new(r"\$+([A-Z012])\b").expect("the expression is valid");
     Splice { start: range.start, end: range.end, text: variable.replace_all(&indented, captured).into_owned() }
 }
 

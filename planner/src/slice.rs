@@ -124,7 +124,7 @@ pub fn shown_by(steps: &SliceRun, run: &CompletedTask) -> Vec<Step> {
     tally.origins.iter().filter_map(step).collect()
 }
 
-fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<SliceRun<'e>, SliceStop> {
+pub fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<SliceRun<'e>, SliceStop> {
     let (Some(traced), Some(inputs)) = (pair.traced(tasks), pair.held.result.inputs) else {
         return Err(SliceStop::Unusable("the build could not be traced".into()));
     };

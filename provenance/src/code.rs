@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use samebits_model::line::{CodeFile, CodeRole};
-use samebits_model::trace::{FileState, Trace};
+use samebits_model::trace::{FileState, Process, Trace};
 
 use crate::reach::writers;
+use crate::scripts::descriptions;
 use crate::{program, relative};
 
 const MOST_FILES: usize = 200;
@@ -39,7 +40,8 @@ pub fn files(trace: &Trace, processes: &[usize]) -> Vec<CodeFile> {
         files.extend(sources_of(trace, built).map(|path| CodeFile { path: path.into(), role: CodeRole::BuiltInto }));
     }
     files.truncate(MOST_FILES);
-    files.extend(top_cmake_file(trace).map(|path| CodeFile { path: path.into(), role: CodeRole::Describes }));
+    files
+        .extend(description(trace, processes[0]).map(|path| CodeFile { path: path.into(), role: CodeRole::Describes }));
     files
 }
 
@@ -59,11 +61,18 @@ fn sources_of(trace: &Trace, mut pending: Vec<usize>) -> impl Iterator<Item = &s
     sources.into_iter()
 }
 
-/// The first that CMake read.
-fn top_cmake_file(trace: &Trace) -> Option<&str> {
-    let cmake = trace.processes.iter().find(|process| process.program() == "cmake")?;
-    let mut read = cmake.reads.iter().filter_map(|read| in_source(trace, &trace.files[read.file]));
-    read.find(|path| Path::new(path).ends_with("CMakeLists.txt"))
+/// The file that describes the whole build to the tool that makes up this process's command.
+fn description(trace: &Trace, process: usize) -> Option<&str> {
+    let read_by = |process: &Process, names: &[&str]| {
+        let mut read = process.reads.iter().filter_map(|read| in_source(trace, &trace.files[read.file]));
+        read.find(|path| names.iter().any(|name| Path::new(path).ends_with(name)))
+    };
+    let of_java = read_by(&trace.processes[process], &["pom.xml", "build.gradle", "build.gradle.kts"]);
+    let of_automake = || {
+        trace.processes.iter().find_map(|process| read_by(process, &["Makefile.am"]))?;
+        trace.processes.iter().find_map(|process| read_by(process, &["configure.ac"]))
+    };
+    of_java.or_else(|| descriptions(trace).first().copied()).or_else(of_automake)
 }
 
 /// `None` for a generated file too.

@@ -12,6 +12,7 @@ mod line;
 mod matching;
 mod races;
 mod reach;
+mod scripts;
 pub mod slice;
 mod walk;
 mod words;
@@ -21,10 +22,10 @@ use samebits_model::text::clip;
 use samebits_model::trace::{FileState, Process, Trace};
 
 use self::caller::Output;
-pub use self::caller::Scripts;
 pub use self::flags::flags;
 pub use self::races::races;
 pub use self::reach::{MadeFromOwnCode, inputs_of, made_from_own_code};
+pub use self::scripts::Scripts;
 use self::walk::{Origin, Walk};
 use self::words::steady_command;
 

@@ -1,18 +1,24 @@
-//! Finds where a command stands in a shell script or Makefile.
+//! Finds the command in a script that started a process.
 //!
-//! Neither language can be parsed without running it. So every place at which a command could begin is a candidate,
-//! and the one that spells most of the process's real arguments wins.
+//! A script's words are not known until it runs. So every command is a candidate, and the one that spells most of the
+//! process's real arguments wins.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use samebits_model::step::{Language, Line};
 use samebits_model::text::{clip, readable};
+use samebits_patterns::commands;
 
 use crate::words::tokens;
 
-const LEADING_WORDS: [&str; 10] = ["if", "then", "else", "elif", "do", "!", "{", "exec", "time", "env"];
 const LINE_BYTES: usize = 400;
-const COMMAND_BYTES: usize = 4000;
+
+pub struct Script {
+    pub text: String,
+    pub language: Language,
+    commands: Vec<Range<usize>>,
+}
 
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
@@ -22,42 +28,52 @@ pub enum Wanted<'a> {
     Redirection(&'a str),
 }
 
+impl Script {
+    pub fn parse(text: String, language: Language) -> Self {
+        Self { commands: commands(&text, language), text, language }
+    }
+}
+
 /// The best line, after its score.
-pub fn find(script: &str, language: Language, wanted: Wanted, wrote: Option<&str>) -> Option<(usize, Line)> {
-    let output = wrote.map(base_name);
+pub fn find(script: &Script, wanted: Wanted, wrote: Option<&str>) -> Option<(usize, Line)> {
+    let (output, is_make) = (wrote.map(base_name), script.language == Language::Make);
+    let names_output = |text: &str| output.is_some_and(|output| words(text).any(|word| base_name(word) == output));
     let holders = match wanted {
-        Wanted::Command(program, _) => variables_holding(script, program),
+        Wanted::Command(program, _) => variables_holding(&script.text, program),
         Wanted::Redirection(_) => HashSet::new(),
     };
     let mut best: Option<(usize, Line)> = None;
-    let (mut line_start, mut rule) = (0, "");
-    let mut header = "";
-    for (number, text) in (1..).zip(script.split_inclusive('\n')) {
-        let offsets = command_starts(text, language).map(|start| line_start + start).collect::<Vec<_>>();
-        line_start += text.len();
-        rule = if text.starts_with('\t') { rule } else { text.split(':').next().unwrap_or_default() };
-        header = if text.starts_with('\t') { header } else { text.trim_end() };
-        let names_output = |text: &str| output.is_some_and(|output| words(text).any(|word| base_name(word) == output));
-        for offset in offsets {
-            let command = &script[offset..offset + command_length(&script[offset..])];
-            let score = match wanted {
-                Wanted::Command(program, arguments)
-                    if names_program(&holders, command, program)
-                        && could_give(command, arguments)
-                        && (language == Language::Shell || could_apply(header, arguments)) =>
-                {
-                    let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
-                    arguments.iter().filter(is_spelt).count()
-                        + usize::from(names_output(text) || (language == Language::Make && names_output(rule)))
-                }
-                Wanted::Redirection(written) if text.split_once('>').is_some_and(|(_, after)| names_output(after)) => {
-                    tokens(written).filter(|token| tokens(text).any(|spelt| spelt == *token)).count()
-                }
-                _ => continue,
-            };
+    let (mut places, mut line_end, mut header) = (script.commands.iter().peekable(), 0, "");
+    for (number, text) in (1..).zip(script.text.split_inclusive('\n')) {
+        line_end += text.len();
+        if is_make && !text.starts_with('\t') {
+            header = text.trim_end();
+        }
+        let mut consider = |score, place: Range<usize>| {
             if best.as_ref().is_none_or(|(best, _)| score > *best) {
                 let text = clip(&readable(text.trim().as_bytes()), LINE_BYTES);
-                best = Some((score, Line { number, text, offset, length: command.len() }));
+                best = Some((score, Line { number, text, offset: place.start, length: place.len() }));
+            }
+        };
+        match wanted {
+            Wanted::Command(program, arguments) => {
+                while let Some(place) = places.next_if(|place| place.start < line_end) {
+                    let command = &script.text[place.clone()];
+                    let fits = script.language == Language::Meson
+                        || (could_give(command, arguments) && could_apply(header, arguments));
+                    if fits && names_program(&holders, command, program) {
+                        let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
+                        let targets = header.split(':').next().unwrap_or_default();
+                        let has_output = names_output(text) || names_output(targets);
+                        consider(arguments.iter().filter(is_spelt).count() + usize::from(has_output), place.clone());
+                    }
+                }
+            }
+            Wanted::Redirection(written) => {
+                let is_code = !text.trim_start().starts_with('#');
+                if is_code && text.split_once('>').is_some_and(|(_, after)| names_output(after)) {
+                    consider(tokens(written).filter(|token| tokens(text).any(|spelt| spelt == *token)).count(), 0..0);
+                }
             }
         }
     }
@@ -89,70 +105,13 @@ fn could_apply(header: &str, arguments: &[String]) -> bool {
     suffix.is_none_or(has_source) || !arguments.iter().any(|argument| argument == "-c")
 }
 
-/// Where each command's own word may begin, past keywords and assignments.
-fn command_starts(line: &str, language: Language) -> impl Iterator<Item = usize> {
-    let is_make = language == Language::Make;
-    let code = if line.trim_start().starts_with('#') { "" } else { line };
-    let after_mark = code.match_indices([';', '|', '&', '(', '`']).filter_map(move |(index, mark)| {
-        let is_expansion = is_make && mark == "(" && code[..index].ends_with('$') && !code[..index].ends_with("$$");
-        if is_expansion {
-            code[index..].starts_with("(shell ").then_some(index + "(shell ".len())
-        } else {
-            Some(index + 1)
-        }
-    });
-    let starts = (!is_make || code.starts_with('\t')).then_some(0).into_iter().chain(after_mark);
-    let at_word = starts.map(move |start| {
-        let mut rest = code[start..].trim_start().trim_start_matches(if is_make { &['@', '-', '+'][..] } else { &[] });
-        while let Some((word, after)) = rest.split_once(' ').filter(|(word, _)| is_leading(word)) {
-            rest = after.trim_start();
-            if word.contains(['(', '`']) {
-                return code.len();
-            }
-        }
-        code.len() - rest.len()
-    });
-    at_word.filter(move |start| *start < code.len())
-}
-
-fn is_leading(word: &str) -> bool {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
-    LEADING_WORDS.contains(&word) || word.split_once('=').is_some_and(|(name, _)| is_name(name))
-}
-
-/// Up to its first redirection, or whatever ends it.
-fn command_length(text: &str) -> usize {
-    let (mut quote, mut depth) = (None, 0usize);
-    let mut characters = text.char_indices();
-    let end = loop {
-        let Some((index, character)) = characters.next() else { break text.len() };
-        match (character, quote) {
-            _ if index >= COMMAND_BYTES => break index,
-            ('\\', _) => drop(characters.next()),
-            ('\n' | '\r', _) => break index,
-            (_, Some(open)) => quote = quote.filter(|_| character != open),
-            ('"' | '\'', None) => quote = Some(character),
-            ('(', None) => depth += 1,
-            (')', None) if depth > 0 => depth -= 1,
-            ('<', None) if text[..index].ends_with('$') => {}
-            ('>' | '<', None) if depth == 0 && matches!(text.as_bytes()[..index], [.., b' ', b'0'..=b'9']) => {
-                break index - 1;
-            }
-            ('#', None) if !text[..index].ends_with([' ', '\t']) => {}
-            (')' | ';' | '|' | '&' | '`' | '<' | '>' | '#', None) if depth == 0 => break index,
-            _ => {}
-        }
-    };
-    text[..end].trim_end_matches([' ', '\t', '\\', '\n']).len()
-}
-
 /// By its own name, or by a variable that is likely to hold it.
 fn names_program(holders: &HashSet<&str>, command: &str, program: &str) -> bool {
     let word = words(command).next().unwrap_or_default();
-    let Some(variable) = word.strip_prefix('$').filter(|_| !word.contains('/')) else {
+    let Some(variable) = word.strip_prefix('$').or(word.strip_suffix('@')).filter(|_| !word.contains('/')) else {
         return base_name(word) == program;
     };
-    let variable = variable.trim_matches(['$', '(', ')', '{', '}']);
+    let variable = variable.trim_matches(['$', '(', ')', '{', '}', '@']);
     match variable {
         "CC" => program.contains("cc") || (program.contains("clang") && !program.contains("++")),
         "CXX" => program.contains("++"),
@@ -162,7 +121,7 @@ fn names_program(holders: &HashSet<&str>, command: &str, program: &str) -> bool 
 
 /// Whether the command's other words could have become these arguments.
 fn could_give(command: &str, arguments: &[String]) -> bool {
-    let expands = command.contains(['$', '*', '?', '[', '{', '`']) || command.len() >= COMMAND_BYTES;
+    let expands = command.contains(['$', '@', '*', '?', '[', '{', '`']);
     let is_literal =
         |word: &&str| word.chars().all(|character| character.is_alphanumeric() || "-_./=".contains(character));
     // Within quotes or a function of make, a plain word need not be an argument of its own.
@@ -180,7 +139,7 @@ fn variables_holding<'s>(script: &'s str, program: &str) -> HashSet<&'s str> {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split_whitespace().map(|word| word.trim_matches(['"', '\'', '>']))
+    text.split_whitespace().map(|word| word.trim_matches(['"', '\'', '>', ',']))
 }
 
 pub fn base_name(path: &str) -> &str {
@@ -193,7 +152,8 @@ mod tests {
 
     fn found<'s>(script: &'s str, language: Language, argv: &str, wrote: &str) -> Option<(u32, &'s str)> {
         let argv: Vec<_> = argv.split(' ').map(String::from).collect();
-        let (_, line) = find(script, language, Wanted::Command(&argv[0], &argv[1..]), Some(wrote))?;
+        let (_, line) =
+            find(&Script::parse(script.into(), language), Wanted::Command(&argv[0], &argv[1..]), Some(wrote))?;
         Some((line.number, &script[line.offset..][..line.length]))
     }
 

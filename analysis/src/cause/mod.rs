@@ -51,6 +51,7 @@ static WORD_JUDGES: &[fn(&Change) -> Option<Cause>] = &[
     timestamp::classify_word,
     locale::classify_word,
     address::classify_word,
+    path::classify_hash,
     temp_name::classify_word,
     naming::classify_word,
     path::classify_word,

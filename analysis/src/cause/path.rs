@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use regex::bytes::Regex;
 use samebits_model::difference::Cause;
 
 use super::{Change, Pattern, mentions, pattern, temp_name};
@@ -38,6 +39,12 @@ pub(super) fn classify_word(change: &Change) -> Option<Cause> {
     });
     let is_version = change.numbers().is_some();
     (is_path && !is_version && ends_in_file.all(|does| does)).then_some(Cause::Path)
+}
+
+/// nvcc names an anonymous namespace `_GLOBAL__N__` and a hash of the source file's path.
+pub(super) fn classify_hash(change: &Change) -> Option<Cause> {
+    static PREFIX: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?: _GLOBAL__N__ | _INTERNAL_ ) [0-9a-f]{0,8} $"));
+    change.before(24).all(|before| PREFIX.is_match(before)).then_some(Cause::Path)
 }
 
 fn classify(change: &Change) -> Vec<Cause> {

@@ -9,6 +9,9 @@ mod compare;
 mod outline;
 mod text;
 
+use samebits_model::digest::Digest;
+use samebits_model::section::{Hashing, Level};
+
 pub use self::compare::compare;
 pub use self::outline::{Detail, Outliner};
 
@@ -20,6 +23,14 @@ pub enum Form {
 
 /// Text past this size is compared line by line.
 const LARGEST_TEXT: usize = 1 << 30;
+
+/// Of a text that holds one function. Orders count, and names only if `sees_names`.
+pub fn function_hash(text: &[u8], sees_names: bool) -> Option<Digest> {
+    let module = text::module::Module::parse(text);
+    let hashing = Hashing { level: Level::Exact, ignores_names: !sees_names, ..Hashing::default() };
+    let mut resolver = text::resolver::Resolver::new(&module, None);
+    (module.globals.len() == 1).then(|| text::hashes::of_global(&mut resolver, 0, hashing).global)
+}
 
 pub fn form(bytes: &[u8]) -> Option<Form> {
     if bytes.starts_with(bitcode::MAGIC) {

@@ -13,7 +13,7 @@ use crate::compare::container::Containers;
 use crate::compare::{Context, digests, leaf, unexplained, unopened};
 use crate::finding::{Location, RawDifference, Sides};
 use crate::format::{self, Layout};
-use crate::{Disassembler, File, Limits, llvm, program};
+use crate::{Disassembler, File, Limits, llvm, passes, program};
 
 /// The findings, and notes on what was left unopened.
 pub fn file_sets(
@@ -52,6 +52,9 @@ fn contents(context: &Context, site: &Location, sides: Sides, depth: usize) -> V
 }
 
 fn ir(context: &Context, site: &Location, sides: Sides) -> Option<Vec<RawDifference>> {
+    if let Some(found) = passes::compare_logs(site, sides.bytes()) {
+        return Some(vec![found]);
+    }
     let forms = sides.bytes().map(llvm::form).complete().filter(Both::same)?;
     Some(llvm::compare(context, site, sides, forms.a)).filter(|findings| findings.iter().any(RawDifference::is_root))
 }

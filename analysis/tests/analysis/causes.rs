@@ -33,6 +33,7 @@ const LINES: &[(&str, &str, &[Cause])] = &[
     ("unit-aB3xQz.cpp", "unit-Zk9pLm.cpp", &[TempName]),
     ("/tmp/ccX8fa2K.o", "/tmp/ccq0PzLw.o", &[TempName]),
     ("tmpxft_00001a2b_00000000-6_k.cudafe1.cpp", "tmpxft_00003c4d_00000000-6_k.cudafe1.cpp", &[TempName]),
+    ("_ZN37_GLOBAL__N__5f1c09ab_4_k_cu_1a2b3c4d6kernelEv", "_ZN37_GLOBAL__N__c07d3e12_4_k_cu_1a2b3c4d6kernelEv", &[Path]),
     ("icpx-ac817669e9/k-header-dfe258.h", "icpx-f23ea2b783/k-header-cab803.h", &[TempName]),
     ("/tmp/icpx-ac817669e9/k-header-dfe258.h", "/tmp/icpx-f23ea2b783/k-header-25f61e.h", &[TempName]),
     ("/tmp/one/k-header-dfe258.h", "/tmp/two/k-header-25f61e.h", &[Path]),

@@ -72,3 +72,19 @@ fn an_outline_goes_down_to_the_function_that_changed() {
     let by_records = |text| samebits_analysis::outline(&assemble(text), &no_disassembler);
     assert_eq!(changed(&by_records(MODULE), &by_records(&edited(&[("add i32", "sub i32")]))), ["", "records › gauge"]);
 }
+
+#[test]
+fn a_modules_meaning_ignores_the_flags_of_debug_information_and_the_order_of_attributes() {
+    let meaning = |attributes: &str, flags: &str| {
+        let text = format!(
+            "declare void @f() #0\nattributes #0 = {{ {attributes} }}\n!llvm.module.flags = !{{{flags}}}\n\
+             !0 = !{{i32 1, !\"wchar_size\", i32 4}}\n!1 = !{{i32 7, !\"Dwarf Version\", i32 5}}\n"
+        );
+        let sections = hashes(text.as_bytes(), Hashing::default(), &no_disassembler).sections;
+        sections.into_iter().find(|section| breadcrumb(&section.location) == "IR").unwrap().sha256
+    };
+    let plain = meaning(r#"nounwind memory(read) "a"="x" "b"="y""#, "!0");
+    assert_eq!(plain, meaning(r#""b"="y" memory(read) "a"="x" nounwind"#, "!1, !0"));
+    assert_ne!(plain, meaning(r#"nounwind memory(read) "a"="y" "b"="x""#, "!0"));
+    assert_ne!(plain, meaning(r#"nounwind memory(read) "a"="x" "b"="y""#, "!1"));
+}

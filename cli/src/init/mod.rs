@@ -5,13 +5,13 @@ mod products;
 
 use std::fs;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use samebits_executor::BlobStore;
 use samebits_executor::subprocess::read_trace;
-use samebits_model::recipe::{FILE_NAME, Recipe};
+use samebits_model::recipe::{COMMIT_DATE, FILE_NAME, Recipe, SOURCE_DATE_EPOCH};
 use samebits_model::task::{Failure, Outcome, Work};
 use samebits_model::text::list;
 
@@ -48,27 +48,48 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
     let file = folder.join(FILE_NAME);
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
     ensure!(file.symlink_metadata().is_err(), "{} already exists", file.display());
-    let guess = match &command[..] {
-        [] => kinds::guess(folder, &Listing::of(folder, &[])?).with_context(|| {
+    let guesses = match &command[..] {
+        [] => kinds::guesses(folder, &Listing::of(folder, &[])?).with_context(|| {
             let (folder, marks) = (folder.display(), kinds::marks());
             format!(
                 "{folder} has none of {marks}; say how it is built, as in `samebits init --artifact out -- ./build.sh`"
             )
         })?,
-        words => Guess {
+        words => vec![Guess {
             kind: "custom",
             prepare: None,
             build: shell::command(words),
             products: Products::Globs(artifact.clone()),
-        },
+        }],
     };
+    let runner = LocalRunner::open(sandbox)?;
+    let (mut recipe, mut failure) = try_guess(&runner, folder, &guesses[0])?;
+    for guess in &guesses[1..] {
+        if failure.is_some() {
+            (recipe, failure) = try_guess(&runner, folder, guess)?;
+        }
+    }
+    let text = to_toml(&recipe);
+    fs::write(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
+    print_line(format_args!("{text}\nWrote {}.", file.display()))?;
+    match failure {
+        None => print_line("It builds. `samebits check` tells whether it reproduces.").map(|()| Status::Same),
+        Some(Failure { message, log_tail, .. }) => {
+            print_line(format!("It does not build yet: {message}.\n{log_tail}").trim_end())
+                .map(|()| Status::BuildFailed)
+        }
+    }
+}
+
+/// The recipe for a guess, and why it does not build.
+fn try_guess(runner: &LocalRunner, folder: &Path, guess: &Guess) -> Result<(Recipe, Option<Failure>)> {
     let known = if let Products::Globs(globs) = &guess.products { globs.clone() } else { vec![UNKNOWN.into()] };
     let mut loaded = Loaded::unwritten(folder, &guess.build, &known)?;
     loaded.recipe.prepare.clone_from(&guess.prepare);
+    loaded.recipe.env.insert(SOURCE_DATE_EPOCH.into(), COMMIT_DATE.into());
 
-    progress(format_args!("building this {} project once", guess.kind));
-    let runner = LocalRunner::open(sandbox)?;
-    let mut tried = try_it(&runner, loaded.clone(), &guess)?;
+    progress(format_args!("building this {} project with `{}`", guess.kind, guess.build.replace('\n', "; ")));
+    let mut tried = try_it(runner, loaded.clone(), guess)?;
     for _ in 0..MOST_ADDITIONS {
         let Err(failure) = &tried else { break };
         let missed = loaded.left_out(&failure.log_tail)?.missed;
@@ -80,18 +101,9 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
             list(&missed)
         ));
         loaded.recipe.include.extend(missed);
-        tried = try_it(&runner, loaded.clone(), &guess)?;
+        tried = try_it(runner, loaded.clone(), guess)?;
     }
-    let text = to_toml(&loaded.recipe, tried.as_ref().unwrap_or(&known));
-    fs::write(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
-    print_line(format_args!("{text}\nWrote {}.", file.display()))?;
-    match tried {
-        Ok(_) => print_line("It builds. `samebits check` tells whether it reproduces.").map(|()| Status::Same),
-        Err(Failure { message, log_tail, .. }) => {
-            print_line(format!("It does not build yet: {message}.\n{log_tail}").trim_end())
-                .map(|()| Status::BuildFailed)
-        }
-    }
+    Ok((Recipe { artifacts: tried.clone().unwrap_or(known), ..loaded.recipe }, tried.err()))
 }
 
 /// Gives the recipe's `artifacts`.
@@ -114,15 +126,16 @@ fn try_it(runner: &LocalRunner, loaded: Loaded, guess: &Guess) -> Result<Result<
     Ok(Some(found).filter(|found| !found.is_empty()).ok_or_else(nothing))
 }
 
-fn to_toml(recipe: &Recipe, artifacts: &[String]) -> String {
+fn to_toml(recipe: &Recipe) -> String {
     // A quote just before the three that end a long string would look like a mistake.
     let value = |text: &str| toml::Value::from(if text.contains('\n') { format!("{text}\n") } else { text.into() });
     let keys = [
         ("name", Some(value(&recipe.name))),
         ("prepare", recipe.prepare.as_deref().map(value)),
         ("build", Some(value(&recipe.build))),
-        ("artifacts", Some(artifacts.to_vec().into())),
+        ("artifacts", Some(recipe.artifacts.clone().into())),
         ("include", (!recipe.include.is_empty()).then(|| recipe.include.clone().into())),
     ];
-    keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?))).collect()
+    let top: String = keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?))).collect();
+    format!("{top}env.{SOURCE_DATE_EPOCH} = \"{COMMIT_DATE}\"\n")
 }

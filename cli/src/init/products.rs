@@ -13,19 +13,23 @@ const MOST: usize = 50;
 const LIBRARIES: [&str; 4] = ["a", "so", "rlib", "jar"];
 const BY_PRODUCTS: [&str; 11] = ["o", "lo", "la", "lai", "d", "log", "status", "cmake", "stamp", "in", "m4"];
 /// What these write is for the rest of the build.
-const CONFIGURERS: [&str; 4] = ["configure", "config.status", "autoreconf", "cmake"];
+const CONFIGURERS: [&str; 5] = ["configure", "config.status", "autoreconf", "cmake", "meson"];
 
 /// What was written and never read again, and libraries. `subdir` is empty, or ends with a slash.
 pub fn find(trace: &Trace, subdir: &str, products: &Products) -> Vec<String> {
     let read: HashSet<_> = trace.processes.iter().flat_map(|process| &process.reads).map(|read| read.file).collect();
     let is_product = |(path, file): &(&str, &usize)| {
         let extension = Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-        let is_hidden = path.split('/').any(|part| (part.starts_with('.') && part != ".libs") || part == "CMakeFiles");
+        let is_hidden = path.split('/').any(|part| {
+            (part.starts_with('.') && part != ".libs") || part == "CMakeFiles" || part.starts_with("meson-")
+        });
         let is_library = LIBRARIES.contains(&extension) || path.contains(".so.");
         let is_wanted = match products {
             Products::In(folder) => path.strip_prefix(folder).is_some_and(|name| !name.contains('/')),
             Products::Below(folder) => {
-                path.starts_with(folder) && (is_library || !read.contains(file)) && !is_from_configuring(trace, **file)
+                path.starts_with(folder.as_str())
+                    && (is_library || !read.contains(file))
+                    && !is_from_configuring(trace, **file)
             }
             Products::Globs(_) => false,
         };
@@ -50,8 +54,7 @@ pub fn find(trace: &Trace, subdir: &str, products: &Products) -> Vec<String> {
 fn is_from_configuring(trace: &Trace, file: usize) -> bool {
     let writer = trace.files[file].writers.first().map(|write_event| &trace.processes[write_event.process]);
     let lineage = std::iter::successors(writer, |process| Some(&trace.processes[process.parent?]));
-    let mut below_make =
-        lineage.take_while(|process| !process.program().ends_with("make") || process.program() == "cmake");
+    let mut below_make = lineage.take_while(|process| !["make", "gmake", "ninja"].contains(&process.program()));
     below_make.any(|process| {
         let names = || process.argv.iter().take(2).filter_map(|word| word.rsplit('/').next());
         // CMake also runs the linker, through `cmake -E`.

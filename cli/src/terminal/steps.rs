@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use samebits_model::fix::{Fix, FixKind};
+use samebits_model::pass::Pass;
 use samebits_model::report::Report;
 use samebits_model::step::{Invocation, Step};
 use samebits_model::text::{clip, readable};
@@ -44,7 +45,14 @@ fn write_step(out: &mut impl Write, step: &Step, verbose: bool) -> io::Result<()
         let end = step.chain.last().and_then(|carrier| carrier.wrote.as_deref()).unwrap_or_default();
         writeln!(out, "  then {} → {end}", links.join(" → "))?;
     }
-    Ok(())
+    step.pass.iter().try_for_each(|pass| write_pass(out, pass))
+}
+
+fn write_pass(out: &mut impl Write, pass: &Pass) -> io::Result<()> {
+    writeln!(out, "\n{BOLD}Pass{BOLD:#}  {}", pass.place())?;
+    pass.a.iter().try_for_each(|line| writeln!(out, "  {RED}- {}{RED:#}", clip(line, WIDTH)))?;
+    pass.b.iter().try_for_each(|line| writeln!(out, "  {GREEN}+ {}{GREEN:#}", clip(line, WIDTH)))?;
+    pass.note.iter().try_for_each(|note| writeln!(out, "  {note}"))
 }
 
 fn write_circumstances(out: &mut impl Write, invocation: &Invocation, indent: &str) -> io::Result<()> {

@@ -12,8 +12,9 @@ fn initialised(files: &[(&str, &str)]) -> Value {
     let output = samebits().arg("init").arg(project.path()).output().unwrap();
     assert!(output.status.success(), "{}{}", String::from_utf8_lossy(&output.stdout), stderr(&output));
     let written = fs::read_to_string(project.path().join("samebits.toml")).unwrap();
-    assert_eq!(fs::read_dir(project.path()).unwrap().count(), files.len() + 1, "{written}");
-    serde_json::from_str(written.rsplit_once("artifacts = ").unwrap().1).unwrap()
+    assert_eq!(shell(project.path(), "find . -type f | wc -l"), (files.len() + 1).to_string(), "{written}");
+    assert!(written.contains("SOURCE_DATE_EPOCH = \"commit\""), "{written}");
+    serde_json::from_str(written.lines().find_map(|line| line.strip_prefix("artifacts = ")).unwrap()).unwrap()
 }
 
 #[test]
@@ -41,8 +42,29 @@ fn init_tells_products_from_what_was_made_on_the_way() {
     let targets = "bin_PROGRAMS = app\napp_SOURCES = app.c one.c\n";
     assert_eq!(
         initialised(&[sources[0], sources[1], ("configure.ac", script), ("Makefile.am", targets)]),
-        json!(["app"])
+        json!(["stage"])
     );
+}
+
+#[test]
+#[ignore = "slow: scripts/test --all"]
+fn init_picks_what_is_installed_and_copes_with_old_builds_and_makefiles_for_go() {
+    let app = ("app.c", "int main(void) { return 0; }");
+    let meson = "project('app', 'c')\nexecutable('app', 'app.c', install: true)\nexecutable('check-app', 'app.c')\n";
+    assert_eq!(initialised(&[app, ("meson.build", meson)]), json!(["stage"]));
+    let lists = "cmake_minimum_required(VERSION 3.15)\nproject(app C)\nadd_executable(app app.c)\n";
+    let old_build = ("build/CMakeCache.txt", "CMAKE_HOME_DIRECTORY:INTERNAL=/elsewhere\n");
+    assert_eq!(initialised(&[app, ("CMakeLists.txt", lists), old_build]), json!(["samebits-build/app"]));
+
+    let vendored = [
+        ("go.mod", "module tool\ngo 1.19\nrequire example.invalid/part v1.0.0\n"),
+        ("main.go", "package main\nimport _ \"example.invalid/part\"\nfunc main() {}\n"),
+        ("vendor/modules.txt", "# example.invalid/part v1.0.0\n## explicit\nexample.invalid/part\n"),
+        ("vendor/example.invalid/part/part.go", "package part\n"),
+    ];
+    let with = |makefile| initialised(&[&vendored[..], &[("Makefile", makefile)]].concat());
+    assert_eq!(with("help:\n\techo help\nbuild:\n\tgo build -o out/tool\n"), json!(["out/tool"]));
+    assert_eq!(with("help:\n\techo help\n"), json!(["bin/tool"]));
 }
 
 #[test]

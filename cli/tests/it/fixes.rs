@@ -73,7 +73,7 @@ fn a_build_with_no_line_to_change_keeps_its_default_flags() {
         folder(&[("samebits.toml", &recipe("make", "")), ("Makefile", makefile), ("out.c", "int main(void) {}")]);
     let report = check_folder(source.path()).report;
     assert_eq!(report["fixes"][0]["verified"], true, "{report:#}");
-    assert_eq!(added_lines(&report["fixes"][0]), ["", "export CPPFLAGS += -ffile-prefix-map=$(CURDIR)=."]);
+    assert_eq!(added_lines(&report["fixes"][0]), ["", r#"export CPPFLAGS += "-ffile-prefix-map=$(CURDIR)=.""#]);
 }
 
 #[test]

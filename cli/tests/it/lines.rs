@@ -79,3 +79,32 @@ fn a_missing_prerequisite_is_added_to_its_rule() {
     assert_first_line(&report, "Makefile", 4, true);
     assert_eq!(added(&report), ["out: table"]);
 }
+
+#[test]
+fn perl_and_m4_get_their_line_and_a_patch() {
+    let script = "my %codes = map { $_ => 1 } 'a' .. 'z';\n\nprint \"$_\\n\" for keys %codes;\n";
+    let report = check_files("perl gen.pl > out", &[("gen.pl", script)]);
+    assert_first_line(&report, "gen.pl", 3, true);
+    assert_eq!(added(&report), [r#"print "$_\n" for sort keys %codes;"#]);
+
+    let report = check_files("m4 page.m4 > out", &[("page.m4", "Title\nBuilt on esyscmd(hostname)\n")]);
+    assert_first_line(&report, "page.m4", 2, true);
+}
+
+#[test]
+#[ignore = "slow: scripts/test --all"]
+fn commands_that_cmake_and_meson_generate_lead_back_to_their_files() {
+    let lists = "cmake_minimum_required(VERSION 3.15)\nproject(page NONE)\n\
+                 add_custom_target(page ALL\n  COMMAND gzip -c ${CMAKE_SOURCE_DIR}/page > ${CMAKE_SOURCE_DIR}/out)\n";
+    let report = check_files("cmake -B build -G Ninja; ninja -C build", &[("CMakeLists.txt", lists), ("page", "text")]);
+    assert_first_line(&report, "CMakeLists.txt", 4, true);
+
+    let meson = "project('page')\n\nhost = run_command('hostname', check: true).stdout().strip()\n\
+                 configure_file(output: 'out', configuration: {'HOST': host})\n";
+    assert_first_line(
+        &check_files("meson setup build; cp build/out .", &[("meson.build", meson)]),
+        "meson.build",
+        3,
+        false,
+    );
+}

@@ -21,6 +21,7 @@ mod leftovers;
 mod limits;
 mod lines;
 mod llvm;
+mod passes;
 mod printed;
 mod queue;
 mod races;

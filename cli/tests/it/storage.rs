@@ -99,20 +99,20 @@ fn a_team_over_its_size_loses_its_least_recently_used_blobs() {
 
 #[test]
 fn a_worker_downloads_a_source_once_unless_it_is_over_the_bound() {
-    for (bound, downloads) in [("1", 1), ("0", 3)] {
+    let transfers = ["1", "0"].map(|bound| {
         let service = Service::start();
         let _worker = service.worker("one", &["--cache-gib", bound]);
         assert_eq!(
             service.ended(&service.submit(&recipe("cp in out", "runs = 3\nsource.files.in = 'x'")))["verdict"],
             "reproducible"
         );
-        // The snapshot, the artifact, three traces and the baseline's inputs go up by the same route.
-        let line =
-            format!(r#"_count{{route="/api/v1/leases/{{id}}/blobs/{{sha256}}",status="200"}} {}"#, downloads + 6);
-        let metrics = service.get("/metrics");
-        assert!(text(&metrics).lines().any(|found| found.ends_with(&line)), "{}", text(&metrics));
         assert_eq!(files_in(&service.home.path().join("one/sources")).to_string(), bound);
-    }
+        let metrics = service.get("/metrics");
+        let counted = text(&metrics).split_once(r#"_count{route="/api/v1/leases/{id}/blobs/{sha256}",status="200"} "#);
+        counted.unwrap().1.lines().next().unwrap().parse::<u32>().unwrap()
+    });
+    // Three builds and two stress runs need the source.
+    assert_eq!(transfers[1] - transfers[0], 4);
 }
 
 /// It runs the commands of the manual, as they stand there.

@@ -90,6 +90,12 @@ pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
         Work::Stress { script, archive, seconds } => {
             Outcome::Stressed { tallies: rerun::stress(context, script, *archive, *seconds)? }
         }
+        Work::FindPass { script, archive, seconds } => {
+            Outcome::FoundPass(rerun::find_pass(context, script, *archive, *seconds)?)
+        }
+        Work::TryRounds { script, output, rounds } => {
+            Outcome::TriedRounds { differing: rerun::try_rounds(context, script, output, rounds)? }
+        }
         Work::Patch { snapshot, patch } => Outcome::Snapshot(patch::apply(context, *snapshot, patch)?),
         Work::Audit { originals, patched } => {
             Outcome::Audited { losses: trace::audit(context, originals, patched, &work.inputs())? }

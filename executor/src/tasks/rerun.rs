@@ -8,6 +8,7 @@ use std::path::Path;
 use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
+use samebits_model::pass::{PASS_FILE, Pass};
 use samebits_model::slice::{self, RECORD_FILE, Rerun, RerunRecord, Slice, StepName};
 use samebits_model::stress::{StepTally, StressSet, TALLIES_FILE};
 use samebits_model::task::{Leftovers, Outcome, Script, TracedPair};
@@ -72,6 +73,23 @@ pub fn stress(context: &Context, script: &Script, archive: Digest, seconds: f64)
     let job = Job { rerun: Some(samebits_sandbox::Rerun::Stress { seconds }), ..script::job(context, script) };
     context.sandbox.run(&dirs, &job, context.task_io)?.ensure_success("repeating the steps")?;
     read_record(&dirs, TALLIES_FILE)
+}
+
+pub fn find_pass(context: &Context, script: &Script, archive: Digest, seconds: f64) -> Result<Pass> {
+    let dirs = lay_out(context, script, archive)?;
+    let job = Job { rerun: Some(samebits_sandbox::Rerun::FindPass { seconds }), ..script::job(context, script) };
+    context.sandbox.run(&dirs, &job, context.task_io)?.ensure_success("the search")?;
+    read_record::<Result<Pass, String>>(&dirs, PASS_FILE)?.map_err(TaskError::failed)
+}
+
+pub fn try_rounds(context: &Context, script: &Script, output: &str, rounds: &[u32]) -> Result<Option<u32>> {
+    let dirs = script::lay_out(context, script)?;
+    let kind = samebits_sandbox::Rerun::Rounds { output: output.into(), rounds: rounds.into() };
+    context
+        .sandbox
+        .run(&dirs, &Job { rerun: Some(kind), ..script::job(context, script) }, context.task_io)?
+        .ensure_success("the step")?;
+    read_record(&dirs, RECORD_FILE)
 }
 
 fn read_record<T: DeserializeOwned>(dirs: &JobDirs, name: &str) -> Result<T> {

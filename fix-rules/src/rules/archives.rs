@@ -1,11 +1,12 @@
 //! Archivers and compressors, which record times, owners, modes and the order of a folder.
 
-use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Inode, Time, Timezone, Umask, User};
+use samebits_model::factor::Factor::{Cpus, FileMtime, FileOrder, Hostname, Inode, Time, Timezone, Umask, User};
 
 use super::Proposals;
 use super::clock::if_dated;
 use crate::context::RuleContext;
 
+const CLAMP: &str = "clamp_mtime_to_source_date_epoch 1";
 const MTIME: &str = "--mtime=@$SOURCE_DATE_EPOCH";
 
 pub fn gzip(context: &RuleContext) -> Proposals {
@@ -67,7 +68,7 @@ pub fn ar(context: &RuleContext) -> Proposals {
     }])
 }
 
-/// zip has no option for times or order, so it gets a levelled copy of its input, and a sorted list.
+/// zip has no option for times or order, so `find` dates its inputs and lists them. `touch -a` alone changes nothing that counts.
 pub fn zip(context: &RuleContext) -> Proposals {
     context.is_one_of(&[Time, FileMtime, Timezone, User, FileOrder])?;
     let command = context.command_of(context.program(&["zip"])?, &["zip"])?;
@@ -87,19 +88,28 @@ pub fn zip(context: &RuleContext) -> Proposals {
     let options =
         options.iter().map(|option| if is_recursion(option) { option.replace('r', "") } else { option.to_string() });
     let options: String = options.filter(|option| option != "-").map(|option| format!(" {option}")).collect();
-    let [target, copy, open] = ["\"$zip\"", "\"$copy\"", "$("].map(|text| command.escape(text));
-    let steps = [
-        format!("zip={open}realpath -m {archive}) copy={open}mktemp -d)"),
-        format!("cp -R --parents {} {copy}", inputs.join(" ")),
-        format!("cd {copy}"),
-        format!("find . -exec touch -h {} {{}} +", command.escape(&if_dated("-d @$SOURCE_DATE_EPOCH"))),
-        format!("{find} | LC_ALL=C sort | TZ=UTC {program} -X{options} {target} -@"),
-        format!("rm -r {copy}"),
-    ];
-    let text = format!("({})", steps.join(" && "));
-    Some(vec![
-        command.replace("give zip -X and a sorted list of files with one date", text).needing("GNU cp and touch"),
-    ])
+    let has_times = context.step.factors.iter().any(|factor| matches!(factor, Time | FileMtime));
+    let touch = if has_times {
+        format!(" -exec touch -ha {} {{}} + -print", if_dated("-md @$SOURCE_DATE_EPOCH"))
+    } else {
+        String::new()
+    };
+    let text = format!("{find}{} | LC_ALL=C sort | TZ=UTC {program} -X{options} {archive} -@", command.escape(&touch));
+    Some(vec![match has_times {
+        true => command.replace("date zip's inputs and sort them", text).needing("GNU touch"),
+        false => command.replace("give zip -X and a sorted list", text),
+    }])
+}
+
+pub fn rpm(context: &RuleContext) -> Proposals {
+    let command = context.command_of(context.program(&["rpmbuild"])?, &["rpmbuild"])?;
+    let define = |setting: &str| command.add_flag(&format!("--define '{setting}'"));
+    Some(vec![match context.factor {
+        Time => define("use_source_date_epoch_as_buildtime 1").and(define(CLAMP)).with_source_date(context),
+        FileMtime => define(CLAMP).with_source_date(context),
+        Hostname => define("_buildhost unknown"),
+        _ => return None,
+    }])
 }
 
 /// `--date` goes only with the long options, so `jar cfm` is spelt out.

@@ -26,7 +26,7 @@ fn change(context: &RuleContext, Candidate { line, splices }: &Candidate) -> Opt
     });
     let (first, rest) = line.advice.split_at_checked(1)?;
     Some(Change {
-        summary: format!("in {}, {}{rest}", line.place(), first.to_lowercase()),
+        summary: format!("{}{rest} in {}", first.to_lowercase(), line.place()),
         lines: vec![(line.file.clone(), line.line)],
         edits: edits.collect(),
         ..Change::default()

@@ -46,9 +46,9 @@ pub fn short_hash(context: &RuleContext) -> Proposals {
 pub fn umask(context: &RuleContext) -> Proposals {
     context.is_one_of(&[Umask])?;
     let in_script = context.add_line(&context.step.invocation, "set umask 022", "umask 022", None);
-    let for_new_files = in_script.unwrap_or_else(|| begin_build("set umask 022", "umask 022"));
-    Some(vec![
-        for_new_files,
-        begin_build("level the sources' modes and set umask 022", "umask 022\nchmod -R u=rwX,go=rX ."),
-    ])
+    let is_in_build = context.project.recipe.build.lines().any(|line| line.trim() == "umask 022");
+    let in_build = (!is_in_build).then(|| begin_build("set umask 022", "umask 022"));
+    let level = begin_build("level the sources' modes", "chmod -R u=rwX,go=rX .");
+    let both = in_build.clone().into_iter().chain([level]).reduce(Change::and);
+    Some(in_script.or(in_build).into_iter().chain(both).collect())
 }

@@ -1,8 +1,8 @@
 //! Each rule gives `None` for a step that it does not apply to.
 
 mod archives;
+mod build_systems;
 mod clock;
-mod cmake;
 mod code;
 mod machine;
 mod order;
@@ -32,7 +32,11 @@ pub const ALL: &[fn(&RuleContext) -> Proposals] = &[
     archives::jar,
     archives::deb,
     archives::threads,
-    cmake::rpath,
+    archives::rpm,
+    build_systems::rpath,
+    build_systems::prefix_map,
+    build_systems::maven,
+    build_systems::gradle,
     paths::lto,
     paths::c,
     paths::rust,

@@ -2,7 +2,7 @@
 
 use samebits_model::factor::Factor::{BuildPath, Home};
 
-use super::{COMPILERS, DRIVERS, Proposals, cmake};
+use super::{COMPILERS, DRIVERS, Proposals};
 use crate::context::RuleContext;
 
 pub fn c(context: &RuleContext) -> Proposals {
@@ -18,17 +18,7 @@ pub fn c(context: &RuleContext) -> Proposals {
     if context.project.recipe.build.contains("cmake") {
         variables.reverse();
     }
-    let in_cmake = (context.factor == BuildPath).then(|| {
-        let setting = r#"add_compile_options("-ffile-prefix-map=${CMAKE_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=build")"#;
-        Some(cmake::after_project(context, "give the compiler -ffile-prefix-map", setting)?.needing("gcc or clang"))
-    });
-    Some(
-        on_line
-            .into_iter()
-            .chain(in_cmake.flatten())
-            .chain(variables.iter().flat_map(|names| context.extend(compiler, names, flag)))
-            .collect(),
-    )
+    Some(on_line.into_iter().chain(variables.iter().flat_map(|names| context.extend(compiler, names, flag))).collect())
 }
 
 /// gcc keeps the working folder in an LTO stream, where no prefix map reaches. It trusts PWD if that leads to the same place.

@@ -6,19 +6,24 @@
 //! 4. [`isolate`] finds the factors behind each difference, by re-running the guilty steps where it can.
 //! 5. [`races`] and [`locate`] find the jobs that race, and the steps at which the differences begin.
 //! 6. [`fix`] looks for a patch, and proves it. [`lines`] then lists the places to edit.
+//! 7. [`passes`] finds the pass, where the step is a compiler.
 
 mod fix;
 pub mod initial_runs;
 pub mod isolate;
 mod lines;
 mod locate;
+mod passes;
 mod races;
 mod reference;
 pub mod stress;
 
+use std::collections::BTreeSet;
+
 use samebits_model::factor::Factor;
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::step::Step;
+use samebits_model::text::list;
 
 use self::fix::FixSearch;
 use self::initial_runs::ToolchainRuns;
@@ -62,9 +67,22 @@ fn run_stages(tasks: &TaskCache, clearing: Clearing) -> (Report, FirstPatch) {
         }
         let search =
             if report.is_waived() { None } else { fix::search_fix(tasks, &runs, source, &located, &report.races).ok() };
-        let FixSearch { fix, rejection, is_first_verified, proved_lines } = search.unwrap_or_default();
+        let FixSearch { fix, rejection, is_first_verified, proved_lines, in_vain } = search.unwrap_or_default();
         if is_first_verified {
             first_patch = FirstPatch::Verified;
+        }
+        for (step, _) in &mut located.steps {
+            let tried = in_vain.iter().filter(|(origin, _)| origin.is_like(&step.invocation));
+            let tried: BTreeSet<_> = tried.map(|(_, change)| change).collect();
+            if !tried.is_empty() {
+                step.advice += &format!(" It did not help to {}.", list(tried));
+            }
+        }
+        if tasks.is_idle() && !report.is_waived() {
+            let steps = located.steps.iter_mut().map(|(step, _)| step);
+            let failures = passes::add_passes(tasks, &runs, source, steps).unwrap_or_default();
+            // A fault that a flag cures needs no pass.
+            located.notes.extend(failures.into_iter().filter(|_| !fix.as_ref().is_some_and(|fix| fix.verified)));
         }
         report.lines = lines::list(&located, proved_lines);
         let for_report = |(step, _)| Step { code_files: Vec::new(), candidates: Vec::new(), ..step };

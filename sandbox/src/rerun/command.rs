@@ -17,6 +17,7 @@ use samebits_model::limits::MIB;
 use samebits_model::seeds::Seeds;
 use samebits_model::slice::{Command, Input, Output, Recording};
 use samebits_model::text::{escape, unescape};
+use samebits_passes::Call;
 use serde::{Deserialize, Serialize};
 
 use super::files::{Store, Workspace};
@@ -56,13 +57,24 @@ pub struct CommandOutputs {
 
 /// All text is escaped.
 #[derive(Serialize, Deserialize)]
-struct CommandLaunch {
-    executable: String,
-    argv: Vec<String>,
-    variables: Vec<String>,
-    folder: String,
-    umask: u32,
-    supervision: samebits_supervisor::Settings,
+pub struct CommandLaunch {
+    pub executable: String,
+    pub argv: Vec<String>,
+    pub variables: Vec<String>,
+    pub folder: String,
+    pub umask: u32,
+    pub supervision: samebits_supervisor::Settings,
+}
+
+impl CommandLaunch {
+    /// `folder` takes the file through which the process is told what to run.
+    pub fn process(&self, folder: &Path) -> Result<process::Command> {
+        let file = folder.join("step.json");
+        fs::write(&file, serde_json::to_vec(self)?)?;
+        let mut process = this_program()?;
+        process.args([SUBPROCESS_COMMAND, SUPERVISE]).arg(&file);
+        Ok(process)
+    }
 }
 
 impl<'a> CommandRunner<'a> {
@@ -87,15 +99,7 @@ impl<'a> CommandRunner<'a> {
         if let Rerun::Slice { variable: Some((name, value)), .. } = &self.settings.kind {
             variables.push(escape(format!("{name}={value}").as_bytes()));
         }
-        let launch = CommandLaunch {
-            executable: self.rewriter.moved(&command.executable),
-            argv,
-            variables,
-            folder: self.rewriter.moved(&command.folder),
-            umask: command.umask.unwrap_or(self.umask),
-            supervision: samebits_supervisor::Settings { identity: Some(command.identity), ..self.supervision.clone() },
-        };
-        let printed = self.launch(command, &launch, &inputs.piped);
+        let printed = self.launch(command, &self.launch_of(command, argv, variables), &inputs.piped);
         let files = workspace.collect(command);
         workspace.put_back()?;
         let (printed, files) = (printed?, files?);
@@ -111,12 +115,41 @@ impl<'a> CommandRunner<'a> {
         Ok(CommandOutputs { files, piped: printed, replacement, took_replacement })
     }
 
+    /// Runs a command on its recorded inputs, with other arguments and further variables. Returns the hashes of the
+    /// recorded outputs that it wrote, or `None` if it failed.
+    pub fn run_changed(&self, command: &Command, call: Call) -> Result<Option<Vec<Digest>>> {
+        let mut workspace = Workspace::new(&self.store, &self.rewriter, self.umask, self.settings.plan.file_mtime());
+        workspace.set_up(command, &Vec::from_iter(command.reads.iter().map(|file| file.sha256)))?;
+        let variables = [self.rewriter.variables(command, &[]), call.variables].concat();
+        let input = match &command.input {
+            Input::File(path) => File::open(self.rewriter.path(path))?.into(),
+            Input::Nothing | Input::Pipe(_) => Stdio::null(),
+        };
+        let mut process = self.launch_of(command, call.argv, variables).process(&self.settings.output)?;
+        let status = process.stdin(input).stdout(call.stdout).stderr(call.stderr).status()?;
+        let files = workspace.collect(command).unwrap_or_default();
+        workspace.put_back()?;
+        Ok(status.success().then_some(files))
+    }
+
+    pub fn argv(&self, command: &Command) -> Vec<String> {
+        self.rewriter.argv(command, &[])
+    }
+
+    fn launch_of(&self, command: &Command, argv: Vec<String>, variables: Vec<String>) -> CommandLaunch {
+        CommandLaunch {
+            executable: self.rewriter.moved(&command.executable),
+            argv,
+            variables,
+            folder: self.rewriter.moved(&command.folder),
+            umask: command.umask.unwrap_or(self.umask),
+            supervision: samebits_supervisor::Settings { identity: Some(command.identity), ..self.supervision.clone() },
+        }
+    }
+
     /// Returns what it wrote to a pipe.
     fn launch(&self, command: &Command, launch: &CommandLaunch, piped: &[Digest]) -> Result<Option<Digest>> {
-        let file = self.settings.output.join("step.json");
-        fs::write(&file, serde_json::to_vec(launch)?)?;
-        let mut process = this_program()?;
-        process.args([SUBPROCESS_COMMAND, SUPERVISE]).arg(&file);
+        let mut process = launch.process(&self.settings.output)?;
         // A program can tell a pipe from a file: gzip stores the mtime of one and not of the other.
         process.stdin(match &command.input {
             Input::Nothing => Stdio::null(),

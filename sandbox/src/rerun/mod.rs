@@ -6,6 +6,8 @@
 
 mod command;
 mod files;
+mod passes;
+mod rounds;
 mod stress;
 mod words;
 
@@ -44,6 +46,10 @@ pub enum Rerun {
     Slice { repeats: Repeats, variable: Option<(String, String)> },
     /// The archive holds the steps of a stress set, which may take this long.
     Stress { seconds: f64 },
+    /// The slice starts with a compiler.
+    FindPass { seconds: f64 },
+    /// There is no archive. The job's own command runs once for each round.
+    Rounds { output: String, rounds: Vec<u32> },
 }
 
 /// What the commands of one repeat have made so far.
@@ -62,19 +68,26 @@ struct Repeat {
 
 pub fn run(settings: &Settings, launch: &Launch) -> Result<()> {
     let folder = &settings.output;
-    tar::Archive::new(zstd::Decoder::new(File::open(folder.join(ARCHIVE_FILE))?)?).unpack(folder)?;
-    // It may be a hard link to the blob, which no step may write to.
-    fs::remove_file(folder.join(ARCHIVE_FILE))?;
-    match settings.kind {
-        Rerun::Slice { repeats, .. } => repeat_slice(settings, launch, repeats),
-        Rerun::Stress { seconds } => stress::run(settings, launch, seconds),
+    let unpack = || -> Result<()> {
+        tar::Archive::new(zstd::Decoder::new(File::open(folder.join(ARCHIVE_FILE))?)?).unpack(folder)?;
+        // It may be a hard link to the blob, which no step may write to.
+        Ok(fs::remove_file(folder.join(ARCHIVE_FILE))?)
+    };
+    let recording = || -> Result<Recording> {
+        unpack()?;
+        Ok(serde_json::from_slice(&fs::read(folder.join(RECORDING_FILE))?)?)
+    };
+    match &settings.kind {
+        Rerun::Slice { repeats, .. } => repeat_slice(settings, launch, &recording()?, *repeats),
+        Rerun::Stress { seconds } => unpack().and_then(|()| stress::run(settings, launch, *seconds)),
+        Rerun::FindPass { seconds } => passes::run(settings, launch, &recording()?, *seconds),
+        Rerun::Rounds { output, rounds } => rounds::run(settings, launch, output, rounds),
     }
 }
 
-fn repeat_slice(settings: &Settings, launch: &Launch, repeats: Repeats) -> Result<()> {
+fn repeat_slice(settings: &Settings, launch: &Launch, recording: &Recording, repeats: Repeats) -> Result<()> {
     let folder = &settings.output;
-    let recording: Recording = serde_json::from_slice(&fs::read(folder.join(RECORDING_FILE))?)?;
-    let mut runner = CommandRunner::new(settings, launch, &recording, Store::new(folder))?;
+    let mut runner = CommandRunner::new(settings, launch, recording, Store::new(folder))?;
 
     let (Repeats::Exactly(most) | Repeats::UntilDifferent { at_most: most }) = repeats;
     // A statistic needs every repeat to be a fresh trial.
@@ -92,7 +105,7 @@ fn repeat_slice(settings: &Settings, launch: &Launch, repeats: Repeats) -> Resul
             repeat.take(command, &key.1, &known[&key]);
         }
         record.tally.repeats += 1;
-        let changed = repeat.changed_artifacts(&recording);
+        let changed = repeat.changed_artifacts(recording);
         if changed.is_empty() {
             continue;
         }

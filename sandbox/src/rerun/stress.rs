@@ -31,6 +31,8 @@ struct Step<'a> {
     tally: StepTally,
     spent: Duration,
     is_done: bool,
+    /// In its last repeat.
+    has_failed: bool,
 }
 
 pub fn run(settings: &Settings, launch: &Launch, seconds: f64) -> Result<()> {
@@ -40,7 +42,7 @@ pub fn run(settings: &Settings, launch: &Launch, seconds: f64) -> Result<()> {
     for recorded in &recordings {
         let runner = CommandRunner::new(settings, launch, &recorded.recording, Store::new(folder))?;
         let (tally, spent) = Default::default();
-        steps.push(Step { recorded, plan: &settings.plan, runner, tally, spent, is_done: false });
+        steps.push(Step { recorded, plan: &settings.plan, runner, tally, spent, is_done: false, has_failed: false });
     }
     let budget = Duration::try_from_secs_f64(seconds)?;
     if settings.plan.is_stress_round() {
@@ -63,6 +65,10 @@ fn try_seeds(steps: &mut [Step], budget: Duration) {
             continue;
         }
         step.is_done = true;
+        // What an earlier repeat left behind, such as a socket, can make all later ones fail.
+        if step.has_failed && step.tally.matched > 0 && !step.matches(&varied, round - 1) && step.has_failed {
+            continue;
+        }
         if step.tally.matched == 0 && step.can_match() {
             step.tally.matched = 1;
         }
@@ -142,6 +148,7 @@ impl Step<'_> {
             Ok(())
         });
         self.spent += started.elapsed();
+        self.has_failed = ran.is_err();
         if let Err(error) = &ran {
             eprintln!("samebits: a repeat of {} failed: {error:#}", self.recorded.step.program);
         }

@@ -12,6 +12,15 @@ use super::tokens::{Kind, Token, significant};
 /// Named metadata that describes the build, not the program.
 pub const PROVENANCE: &[&str] = &["!llvm.dbg.cu", "!llvm.ident", "!llvm.commandline", "!llvm.gcov"];
 
+/// The module flags that `-g` adds.
+const DEBUG_FLAGS: &[&str] = &[
+    r#""Dwarf Version""#,
+    r#""DWARF64""#,
+    r#""Debug Info Version""#,
+    r#""CodeView""#,
+    r#""debug-info-assignment-tracking""#,
+];
+
 pub struct ModuleHashes<'a> {
     pub module: Digest,
     /// In the order of [`Module::globals`].
@@ -69,10 +78,19 @@ fn settings(resolver: &mut Resolver) -> Digest {
     let mut named: Vec<_> = module.named_metadata.iter().filter(|found| !found.name.is_any(PROVENANCE)).collect();
     named.sort_by_key(|found| found.name.text);
     for found in named {
-        TermKind::Text(found.name.text).encode(&mut bytes);
-        resolver.line(found.value).kinds().for_each(|kind| kind.encode(&mut bytes));
+        let mut terms = resolver.line(found.value).terms;
+        terms.retain(|term| term.token.kind != Kind::Punctuation && !is_debug_flag(module, term.token));
+        if !terms.is_empty() {
+            TermKind::Text(found.name.text).encode(&mut bytes);
+            terms.iter().for_each(|term| term.kind.encode(&mut bytes));
+        }
     }
     Digest::of(bytes)
+}
+
+fn is_debug_flag(module: &Module, node: Token) -> bool {
+    let flag = module.definition(node).map(|index| module.definitions[index].value);
+    flag.is_some_and(|flag| significant(flag).any(|token| token.is_any(DEBUG_FLAGS)))
 }
 
 struct Encoder<'a> {
@@ -121,6 +139,7 @@ impl Encoder<'_> {
                 let fields = significant(node.value).filter(|token| token.kind != Kind::Node);
                 fields.for_each(|token| TermKind::Text(token.text).encode(bytes));
             }
+            (Kind::Local | Kind::Label, _) if self.hashing.ignores_names => {}
             (Kind::Local | Kind::Global | Kind::Label | Kind::MetadataName, _) => {
                 TermKind::Text(token.text).encode(bytes);
             }

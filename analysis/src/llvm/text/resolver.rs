@@ -130,6 +130,9 @@ impl<'a> Resolver<'a> {
         let children = terms.iter().filter_map(|term| self.module.definition(term.token));
         let mut links: Vec<_> = children.filter(|&child| self.leads_to_distinct(child)).collect();
         let mut kinds: Vec<_> = terms.iter().map(|term| term.kind).collect();
+        if definition.name.text.starts_with(b"#") {
+            kinds = sorted_attributes(&terms);
+        }
         let members = terms.iter().filter(|term| term.token.kind != Kind::Punctuation).count();
         // A list of alias scopes is a set. Only their labels can tell one order from another.
         if links.len() == members && links.iter().all(|link| self.nodes[link].is_distinct) {
@@ -163,6 +166,21 @@ impl<'a> Resolver<'a> {
             (_, definition) => Some(self.node(definition?)),
         }
     }
+}
+
+/// A group is a set. An attribute is a word or a string, with any value or arguments that follow it.
+fn sorted_attributes<'a>(terms: &[Term<'a>]) -> Vec<TermKind<'a>> {
+    let (mut attributes, mut depth, mut awaits_value) = (Vec::<Vec<_>>::new(), 0, false);
+    for term in terms.iter().filter(|term| !term.token.is_any(&["{", "}"])) {
+        let continues = depth > 0 || awaits_value || term.token.is_any(&["=", "("]);
+        match attributes.last_mut().filter(|_| continues) {
+            Some(attribute) => attribute.push(term.kind),
+            None => attributes.push(vec![term.kind]),
+        }
+        (depth, awaits_value) = (depth + term.token.nesting(), term.token.is("="));
+    }
+    attributes.sort();
+    attributes.concat()
 }
 
 /// A type and a value may have one name, such as `%0`.

@@ -38,6 +38,8 @@ pub struct FixSearch {
     pub is_first_verified: bool,
     /// The lines that a verified fix corrects, each with a factor that this cures.
     pub proved_lines: Vec<SourceLine>,
+    /// Each change after which its step still differed, with that step.
+    pub in_vain: Vec<(Invocation, String)>,
 }
 
 /// One factor at one origin, and the changes for it that are not yet ruled out.
@@ -86,6 +88,7 @@ pub fn search_fix<'e>(
                 return Ok(FixSearch {
                     fix: fix(true, evidence),
                     rejection: None,
+                    in_vain: Vec::new(),
                     is_first_verified: tried.is_empty(),
                     proved_lines: targets.iter().flat_map(|target| target.proved_lines(&scripts, &candidate)).collect(),
                 });
@@ -109,6 +112,13 @@ pub fn search_fix<'e>(
                 let mut left = LocatedSteps::default();
                 left.add(&compared, locate::origins(tasks, &compared, source)?, |roots| suspected(initial_runs, roots));
                 scripts.append(&mut left.scripts);
+                let is_left = |target: &&FixTarget| {
+                    left.steps
+                        .iter()
+                        .any(|(step, _)| step.invocation.is_like(&target.origin) && step.factors == [target.factor])
+                };
+                let in_vain = targets.iter().filter(is_left);
+                search.in_vain.extend(in_vain.map(|target| (target.origin.clone(), target.changes[0].summary.clone())));
                 reconsider(&mut targets, &Project { recipe, scripts: &scripts, races }, &left);
             }
         }

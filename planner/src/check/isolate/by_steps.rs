@@ -22,7 +22,7 @@ use crate::slice::{self, Pair, SliceStop};
 use crate::task_cache::TaskCache;
 
 /// These have other values in a step run than in a full build under the same plan.
-const NOT_REPEATABLE: [Factor; 3] = [Factor::Time, Factor::Aslr, Factor::Pid];
+const NOT_REPEATABLE: [Factor; 4] = [Factor::Time, Factor::Aslr, Factor::Heap, Factor::Pid];
 
 /// `None` if the host has left before the search could end.
 pub fn diagnose<'e>(
@@ -90,7 +90,7 @@ pub fn diagnose<'e>(
         ));
     }
     if let Some(first) = varied.first().filter(|_| !is_sample && found.flaky.is_empty()) {
-        ensure_no_factor_is_missed(tasks, spec, pair, first.run, &blamed)?;
+        ensure_no_factor_is_missed(tasks, spec, pair, first.run, &found)?;
     }
     let of_initial = conclude(initial, DiffKeys::new(), &[]);
     found.comparisons.splice(..0, of_initial.comparisons);
@@ -105,8 +105,9 @@ fn ensure_no_factor_is_missed<'e>(
     spec: &BuildSpec<'e>,
     pair: Pair<'e>,
     step_run: &'e CompletedTask,
-    blamed: &FactorSet,
+    found: &Diagnosis,
 ) -> Result<(), SliceStop> {
+    let blamed: &FactorSet = &found.blamed.values().flatten().copied().collect();
     if !tasks.differ(pair.varied, step_run) {
         return Ok(());
     }
@@ -114,7 +115,9 @@ fn ensure_no_factor_is_missed<'e>(
         let others = &pair.varied.varied() - blamed;
         let hosts = Hosts::new(tasks.state, &spec.needs(), &pair.held.machine).preferring(pair.held.host());
         let run = spec.run(tasks, "unblamed", Purpose::Isolate, others, pair.varied.round(), hosts)?;
-        if tasks.result(run) == tasks.result(pair.held) {
+        // Almost any factor moves addresses, and with them whatever follows addresses.
+        let follows_addresses = |diff| found.blamed.get(diff).is_some_and(|set| set.contains(&Factor::Aslr));
+        if Observation::of(tasks, pair.held, run)?.differing.iter().all(follows_addresses) {
             return Ok(());
         }
     }

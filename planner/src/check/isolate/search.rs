@@ -47,7 +47,7 @@ const SIGNIFICANCE: f64 = 0.004;
 const FIRST_SEQUENTIAL_ATTEMPT: u32 = 1000;
 
 /// The further rounds of the entropy factors: before another factor is blamed, and to find a rare fault.
-const ROUNDS_BEFORE_BLAME: Rounds = Rounds { of_builds: 2, of_steps: 6 };
+const ROUNDS_BEFORE_BLAME: Rounds = Rounds { of_builds: 3, of_steps: 10 };
 const ROUNDS_FOR_RARE_FAULT: Rounds = Rounds { of_builds: 6, of_steps: 32 };
 
 struct Rounds {
