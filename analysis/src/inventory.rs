@@ -35,7 +35,8 @@ fn list(name: &str, bytes: &[u8], depth: usize, allowance: &mut usize, names: &m
             PartKind::File => {
                 let name = if part.place_kind == Some(PlaceKind::Member) { inner(&part.name) } else { name.into() };
                 // Nobody unpacks a static library, and `ar D` is meant to level its modes.
-                let modes = part.fields.iter().filter(|field| field.kind == FieldKind::Mode && layout.format != "ar");
+                let fields = part.all_fields(bytes);
+                let modes = fields.iter().filter(|field| field.kind == FieldKind::Mode && layout.format != "ar");
                 let modes = modes.filter_map(|field| field.number(bytes));
                 names.extend(modes.map(|mode| format!("the mode {:o} of {name}", mode & 0o7777)));
                 list(&name, &part.plain(bytes, allowance).unwrap_or_default(), depth - 1, allowance, names);

@@ -1,6 +1,6 @@
 //! Bytes in; sections, differences and causes out.
 //!
-//! `format` cuts bytes into named parts and fields. `walk` goes through two such layouts and opens only what differs. It hands
+//! `format` cuts bytes into named parts and fields, and `decoded` does so for formats whose parts do not lie in one piece. `walk` goes through two such layouts and opens only what differs. It hands
 //! object files to `program`, which can tell a shifted address from a change, LLVM IR to `llvm`, and all else to `compare`.
 //! `passes` compares the dumps that a compiler prints after each pass. `align` lines up two sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few
 //! differences.
@@ -9,6 +9,7 @@ mod align;
 mod both;
 mod cause;
 mod compare;
+mod decoded;
 mod disassembler;
 mod finding;
 mod format;
@@ -27,12 +28,13 @@ use samebits_model::section::{Hashing, Section};
 
 use crate::both::Both;
 pub use crate::disassembler::{Disassembler, Listing, no_disassembler};
+pub use crate::format::thin_members;
 pub use crate::inventory::inventory;
 pub use crate::limits::Limits;
 use crate::llvm::Detail;
 
 /// Stored beside section hashes. Raise it when [`outline`] gives another answer for the same bytes.
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
 
 /// One artifact of a run, or one file of a folder.
 pub struct File<'a> {

@@ -8,6 +8,8 @@ pub struct Limits {
     pub depth: usize,
     /// How many bytes one compressed stream may expand to.
     pub stream_bytes: usize,
+    /// A longer tar stream is read in passing, and only its members that differ count towards `stream_bytes`.
+    pub whole_tar_bytes: usize,
     /// How many bytes all streams together may expand to.
     pub total_bytes: usize,
     /// After this, nothing more is opened.
@@ -16,6 +18,12 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { depth: 16, stream_bytes: 1 << 30, total_bytes: 16 << 30, time: Duration::from_secs(120) }
+        Self {
+            depth: 16,
+            stream_bytes: 1 << 30,
+            whole_tar_bytes: 96 << 20,
+            total_bytes: 16 << 30,
+            time: Duration::from_secs(120),
+        }
     }
 }

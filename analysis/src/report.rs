@@ -9,6 +9,7 @@ use crate::finding::{Key, RawDifference};
 
 /// Up to this many members, sections or symbols of one place keep a root difference each.
 pub const MOST_ROOT_SIBLINGS: usize = 25;
+const MOST_LABELLED_SIBLINGS: usize = 2;
 const MOST_DERIVED_SIBLINGS: usize = 12;
 
 /// Which finding took each absorbed finding in.
@@ -53,6 +54,18 @@ fn fold(findings: Vec<RawDifference>, most_siblings: usize, merged_into: &mut Me
         }
         _ => None,
     });
+    // One generator gives every function such labels.
+    for (depth_in_symbol, most) in [(1, 1), (0, MOST_LABELLED_SIBLINGS)] {
+        let (labels, others): (Vec<_>, _) = findings.into_iter().partition(|found| found.cause() == Cause::Address);
+        let home = |location: &[Place]| {
+            Some(
+                location[..location.iter().position(|place| place.kind == PlaceKind::Symbol)? + depth_in_symbol]
+                    .to_vec(),
+            )
+        };
+        findings = others;
+        findings.extend(merge(labels, merged_into, most, home));
+    }
     let deepest = findings.iter().map(|finding| finding.difference.location.len()).max().unwrap_or(0);
     for depth in (1..deepest).rev() {
         findings = merge(findings, merged_into, most_siblings, |location| {
@@ -105,7 +118,7 @@ fn merge(
 }
 
 /// Moves a difference outwards, and keeps in its summary which place its values are from.
-fn hoist(difference: &mut Difference, home: Vec<Place>) {
+pub fn hoist(difference: &mut Difference, home: Vec<Place>) {
     let shared = home.iter().zip(&difference.location).take_while(|(new, old)| new == old).count();
     let left = &difference.location[shared..];
     if let Some(first) = left.first() {

@@ -1,14 +1,15 @@
 //! `samebits diff`
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::ops::Deref;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use nix::sys::stat::{major, minor};
 use samebits_analysis::{Content, File};
@@ -92,7 +93,7 @@ fn load(a: &Path, b: &Path) -> Result<(Vec<Entry>, Vec<Entry>)> {
         (false, false) => {
             let name = escape_path(a.file_name().map_or(a, Path::new));
             let entry = |path| Entry::read(name.clone(), path, Kind::Regular { executable: false });
-            Ok((vec![entry(a)?], vec![entry(b)?]))
+            Ok((with_thin_members(entry(a)?, a)?, with_thin_members(entry(b)?, b)?))
         }
         (true, true) => {
             let (mut only_b, mut kept) = (list(b)?, (Vec::new(), Vec::new()));
@@ -112,6 +113,24 @@ fn load(a: &Path, b: &Path) -> Result<(Vec<Entry>, Vec<Entry>)> {
         }
         _ => bail!("give two files or two folders: only one of {} and {} is a folder", escape_path(a), escape_path(b)),
     }
+}
+
+/// A thin archive holds only the paths of its members.
+fn with_thin_members(archive: Entry, path: &Path) -> Result<Vec<Entry>> {
+    let member = |name: &[u8]| {
+        let (name, kind) = (Path::new(OsStr::from_bytes(name)), Kind::Regular { executable: false });
+        let file = path.with_file_name(name);
+        ensure!(
+            file.is_file(),
+            "{} is a thin archive, and its member {} is missing",
+            escape_path(path),
+            escape_path(&file)
+        );
+        Entry::read(format!("{}({})", archive.name, escape_path(name)), &file, kind)
+    };
+    let members =
+        samebits_analysis::thin_members(&archive.bytes).into_iter().map(member).collect::<Result<Vec<_>>>()?;
+    Ok([archive].into_iter().chain(members).collect())
 }
 
 fn list(folder: &Path) -> Result<BTreeMap<PathBuf, Kind>> {

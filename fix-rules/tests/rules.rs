@@ -39,7 +39,7 @@ fn added(file: &str, command: &str, program: &str, factor: Factor, cause: Cause,
 #[test]
 fn each_rule_edits_the_command_that_it_knows() {
     #[rustfmt::skip]
-    let cases: [(&str, &str, Factor, &str); 34] = [
+    let cases: [(&str, &str, Factor, &str); 35] = [
         ("git describe", "git", GitClone, "git -c core.abbrev=12 describe"),
         ("tar cf a.tar d", "tar", FileOrder, "tar cf a.tar d --sort=name"),
         ("tar cf a.tar d", "tar", Time, "tar cf a.tar d ${SOURCE_DATE_EPOCH:+--mtime=@$SOURCE_DATE_EPOCH}"),
@@ -54,6 +54,7 @@ fn each_rule_edits_the_command_that_it_knows() {
         ("xz -T0 a", "xz", Cpus, "xz -T0 a -T1"),
         ("cc -g a.c", "cc1", BuildPath, r#"cc "-ffile-prefix-map=$PWD=." -g a.c"#),
         ("rustc a.rs", "rustc", BuildPath, r#"rustc "--remap-path-prefix=$PWD=." a.rs"#),
+        ("echo `pwd`/lib > a", "sh", BuildPath, "echo ./lib > a"),
         ("go build .", "compile", Home, "go build -trimpath ."),
         ("find d -print0", "find", FileOrder, "find d -print0 | LC_ALL=C sort -z"),
         ("mktemp -u a.XXXX", "mktemp", Random, r#"echo "a.$(echo 0 "$*" | cksum | cut -d ' ' -f 1)""#),

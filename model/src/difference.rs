@@ -72,6 +72,8 @@ pub enum Role {
 pub enum Impact {
     Metadata,
     Data,
+    /// Bytes that samebits cannot decode, and that may hold code.
+    Undecoded,
     Code,
 }
 
@@ -206,6 +208,7 @@ pub fn impact_summary(differences: &[Difference]) -> &'static str {
         differences.iter().any(|difference| !difference.is_root() && difference.impact == Impact::Code);
     match (touches(Impact::Code), touches(Impact::Data)) {
         _ if differences.is_empty() => "Nothing differs.",
+        (false, _) if touches(Impact::Undecoded) => "Bytes differ that samebits cannot decode, and they may hold code.",
         (true, true) => "Code and data differ.",
         (true, false) => "Code differs.",
         (false, true) if addresses_moved => "Data differs; code differs only by shifted addresses.",

@@ -23,6 +23,8 @@ pub fn flags(trace: &Trace) -> BTreeSet<String> {
             let is_derived = ["metadata=", "extra-filename=", "/build/", "/deps/", "/tmp/", "$TMPDIR"]
                 .iter()
                 .any(|name| word.contains(name));
+            // A search path into the build's own folder is dropped on install, and a fix may make it relative.
+            let is_derived = is_derived || (word.contains("-rpath") && word.contains("$SOURCE"));
             // clang's driver passes the working folder on, as any prefix map has made it.
             if is_flag && !is_derived && !word.contains("-compilation-dir=") {
                 flags.insert(format!("{} {word}", process.program()));

@@ -61,7 +61,10 @@ pub fn find(script: &Script, wanted: Wanted, wrote: Option<&str>) -> Option<(usi
                     let command = &script.text[place.clone()];
                     let fits = script.language == Language::Meson
                         || (could_give(command, arguments) && could_apply(header, arguments));
-                    if fits && names_program(&holders, command, program) {
+                    // autoconf's own macros run programs too, which no line of the input spells.
+                    let is_of_a_macro =
+                        script.language == Language::M4 && words(command).count() == 1 && !arguments.is_empty();
+                    if fits && !is_of_a_macro && names_program(&holders, command, program) {
                         let is_spelt = |argument: &&String| words(command).any(|word| word == *argument);
                         let targets = header.split(':').next().unwrap_or_default();
                         let has_output = names_output(text) || names_output(targets);

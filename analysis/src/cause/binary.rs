@@ -16,8 +16,7 @@ pub fn explain(bytes: Both<&[u8]>, at: &Ranges, clues: &[Clue]) -> (Explained, O
         }
         if let Some(times) = values.map(|value| timestamp::seconds(value.try_into().ok()?)).complete()
             && !times.same()
-            && timestamp::are_build_times(times, clues)
-            && (!clues.is_empty() || stands_out(bytes, &word))
+            && timestamp::are_planned(times, clues)
         {
             let shows = timestamp::shown(times, clues);
             return (Explained { cause: Cause::Timestamp, at: word, shows }, Some(times.map(timestamp::format)));
@@ -48,13 +47,6 @@ fn enclosing_words<'a>(bytes: Both<&'a [u8]>, at: &'a Ranges) -> impl Iterator<I
             bytes.with(word.clone(), |bytes, word| bytes.get(word).map(|word| endian.read(word))).complete()?;
         (at.lengths().same() && at.a.end <= word.a.end).then_some((word, values))
     })
-}
-
-/// One in five random words is a plausible time, so with no plan the word must not lie amid noise.
-fn stands_out(bytes: Both<&[u8]>, word: &Ranges) -> bool {
-    bytes
-        .with(word.clone(), |bytes, word| &bytes[word.start.saturating_sub(8)..bytes.len().min(word.end + 8)])
-        .all(|around| around.iter().filter(|&&byte| byte == 0).count() >= 2 || around.len() <= 12)
 }
 
 /// A key or a seed: short, with hardly a byte repeated. A long run of noise is as likely compressed or encrypted.

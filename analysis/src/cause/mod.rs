@@ -25,7 +25,7 @@ use samebits_model::difference::Cause;
 use samebits_model::factor::{Clue, Factor};
 
 pub use self::clue::in_lone_string;
-pub use self::naming::{name_skeleton, readable_name, without_llvm_suffix};
+pub use self::naming::{name_skeleton, readable_name, without_llvm_suffix, without_unit_hash};
 pub use self::wording::{remedy, summary};
 use crate::both::{Both, Ranges};
 

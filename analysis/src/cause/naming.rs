@@ -53,6 +53,14 @@ pub fn without_llvm_suffix(name: &[u8]) -> &[u8] {
     name[..name.len() - digits].strip_suffix(b".llvm.").unwrap_or(name)
 }
 
+/// With LTO, gcc has a symbol such as `main.cc.c9201b4e` for each source file.
+pub fn without_unit_hash(name: &[u8]) -> Option<&[u8]> {
+    let (stem, hash) = name.split_last_chunk::<8>()?;
+    let is_source =
+        [".c.", ".cc.", ".cpp.", ".cxx.", ".C.", ".f90."].iter().any(|ending| stem.ends_with(ending.as_bytes()));
+    (is_source && hash.iter().all(u8::is_ascii_hexdigit)).then_some(stem)
+}
+
 /// Legacy Rust symbols end in `17h`, sixteen hex digits and `E`.
 fn without_rust_hash(word: &[u8]) -> Option<&[u8]> {
     let (stem, hash) = word.strip_suffix(b"E")?.split_last_chunk::<16>()?;

@@ -70,14 +70,27 @@ pub(super) fn classify_word(change: &Change) -> Option<Cause> {
         && (mentions(change.before(40).a, &["copyright", "(c)", "©", "year"])
             || locale::follows_month(change)
             || !shown_as_years(numbers, change.clues).is_empty());
-    let are_seconds = numbers.map(seconds).complete().is_some_and(|times| are_build_times(times, change.clues));
+    let are_seconds = numbers.map(seconds).complete().is_some_and(|times| {
+        let is_called_time = || {
+            mentions(
+                change.before(40).a,
+                &["time", "date", "stamp", "epoch", "built", "created", "generated", "modified"],
+            )
+        };
+        are_planned(times, change.clues) || (are_build_times(times, change.clues) && is_called_time())
+    });
     (are_years || are_seconds).then_some(Cause::Timestamp)
 }
 
-/// Whether two numbers can be taken for the times of two builds. With a plan they must be near its times.
+/// One in five random words is a plausible time, so a number that nothing calls a time must be near those of a plan.
+pub fn are_planned(times: Both<i64>, clues: &[Clue]) -> bool {
+    planned(clues).any(|(_, planned)| are_near(times, planned))
+}
+
+/// Whether two numbers that are called times can be those of two builds.
 pub fn are_build_times(times: Both<i64>, clues: &[Clue]) -> bool {
     match planned(clues).next() {
-        Some(_) => planned(clues).any(|(_, planned)| are_near(times, planned)),
+        Some(_) => are_planned(times, clues),
         None => times.all(|time| PLAUSIBLE_SECONDS.contains(&time)) && (times.a - times.b).abs() < 5 * 365 * DAY,
     }
 }

@@ -5,8 +5,9 @@ use samebits_model::difference::{Cause, Impact, Value};
 use samebits_model::section::Place;
 use samebits_model::text::escape;
 
+use super::crowd::Crowd;
 use super::fields::{self, Evidence};
-use super::{Context, leaf, records, unopened};
+use super::{Context, leaf, records, undecoded, unopened};
 use crate::align::names::Pairing;
 use crate::align::order::{reordering, same_items};
 use crate::both::Both;
@@ -67,6 +68,7 @@ impl<'a> Containers<'a> {
         let impact = match parts.first().map(|part| &part.kind) {
             Some(PartKind::Code) => Impact::Code,
             Some(PartKind::Data | PartKind::Records(_)) => Impact::Data,
+            Some(PartKind::Undecoded) => Impact::Undecoded,
             Some(PartKind::File) | None => self.site.impact,
             Some(_) => Impact::Metadata,
         };
@@ -102,10 +104,7 @@ impl<'a> Containers<'a> {
             return Vec::new();
         }
         let site = self.location_of(pair.map(Some));
-        let plain = self
-            .files
-            .with(parts, |file, part| (file, part))
-            .map_in_parallel(|(file, part)| self.context.plain(file, part));
+        let plain = self.context.plain_pair(self.files, parts);
         let plain = match plain {
             Both { a: Ok(a), b: Ok(b) } => Both::new(a, b),
             Both { a: Err(reason), .. } | Both { b: Err(reason), .. } => {
@@ -119,6 +118,7 @@ impl<'a> Containers<'a> {
             (PartKind::Records(a), PartKind::Records(b)) => {
                 records::compare(self.context, &site, sides, Both::new(a, b))
             }
+            (PartKind::Undecoded, _) => undecoded::compare(self.context, &site, sides),
             (PartKind::File, _) => self.nested_files(&site, sides),
             _ => leaf(self.context, &site, sides),
         }
@@ -153,7 +153,7 @@ impl<'a> Containers<'a> {
         mut waiting: Vec<RawDifference>,
         findings: &mut Vec<RawDifference>,
     ) {
-        let mut changed = HashSet::default();
+        let (mut changed, mut crowd) = (HashSet::default(), Crowd::new(self.site, pairs.len()));
         for (&pair, mut found) in pairs.iter().zip(insides) {
             let (parts, site) = (self.parts(pair), self.location_of(pair.map(Some)));
             let content = first_root(&found, |found| found.cause() != Cause::Compression);
@@ -161,12 +161,17 @@ impl<'a> Containers<'a> {
             // Whatever the finding was, it is why the part's compressed bytes have another length.
             found.iter_mut().filter(|found| resized && found.is_root()).take(1).for_each(|found| found.shifts = true);
             let evidence = Evidence { containers: self, pair: Some(pair), content };
-            waiting.extend(fields::compare(&evidence, &site, parts.map(|part| &part.fields[..]), &mut found));
+            let fields = parts.with(self.files, |part, file| part.all_fields(file.bytes));
+            let mut unsettled =
+                fields::compare(&evidence, &site, fields.as_ref().map(|fields| &fields[..]), &mut found);
+            crowd.take_like(&mut found, &mut unsettled);
+            waiting.append(&mut unsettled);
             if content.is_some() || parts.a.name != parts.b.name {
                 changed.insert(pair.a);
             }
             findings.append(&mut found);
         }
+        crowd.finish(findings, &mut waiting);
         let evidence = Evidence { containers: self, pair: None, content: None };
         let mut own = Vec::new();
         waiting.extend(fields::compare(&evidence, self.site, self.layouts.map(|layout| &layout.fields[..]), &mut own));

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -11,8 +12,8 @@ use samebits_model::section::breadcrumb;
 
 use super::digests::Digests;
 use crate::both::Both;
-use crate::finding::{Location, RawDifference, Side, first_root};
-use crate::format::{Part, Unopened};
+use crate::finding::{Location, RawDifference, Side, Sides, first_root};
+use crate::format::{Part, Unopened, large_tar};
 use crate::{Disassembler, Limits};
 
 const MOST_NOTES: usize = 50;
@@ -58,9 +59,36 @@ impl<'a> Context<'a> {
         self.started.elapsed() >= self.limits.time
     }
 
+    /// Both at once. Of two large tar streams, only the headers and the members that differ are kept.
+    pub fn plain_pair<'f>(&self, files: Sides<'f>, parts: Both<&Part>) -> Both<Result<Plain<'f>, Unopened>> {
+        let sides = files.with(parts, |file, part| (file, part));
+        let open = |most| sides.map_in_parallel(|(file, part)| self.plain_within(file, part, most));
+        let reader = |(file, part): (Side<'f>, &Part)| {
+            part.codec.ok_or(io::ErrorKind::InvalidInput)?.reader(file.bytes, part.data.clone())
+        };
+        if !sides.all(|side| side.1.place_kind.is_none() && reader(side).is_ok_and(large_tar::is_tar)) {
+            return open(self.limits.stream_bytes);
+        }
+        let whole = open(self.limits.stream_bytes.min(self.limits.whole_tar_bytes));
+        if !whole.as_ref().any(|plain| matches!(plain, Err(Unopened::TooLarge))) {
+            return whole;
+        }
+        drop(whole);
+        match large_tar::condense(sides.map(|side| move || reader(side)), self.limits.stream_bytes, &|| {
+            self.is_out_of_time()
+        }) {
+            Ok(tars) => tars.map(|bytes| Ok(Plain { bytes: bytes.into(), origin: None })),
+            Err(reason) => Both::new(Err(reason), Err(Unopened::TooLarge)),
+        }
+    }
+
     pub fn plain<'f>(&self, file: Side<'f>, part: &Part) -> Result<Plain<'f>, Unopened> {
+        self.plain_within(file, part, self.limits.stream_bytes)
+    }
+
+    fn plain_within<'f>(&self, file: Side<'f>, part: &Part, most: usize) -> Result<Plain<'f>, Unopened> {
         let left = self.limits.total_bytes.saturating_sub(self.expanded.load(Ordering::Relaxed));
-        let granted = self.limits.stream_bytes.min(left);
+        let granted = most.min(left);
         let mut allowance = granted;
         let bytes = part.plain(file.bytes, &mut allowance);
         self.expanded.fetch_add(granted - allowance, Ordering::Relaxed);

@@ -62,7 +62,10 @@ pub fn compare(
                 (old.cause(), &old.difference.location) == (root.cause(), &root.difference.location)
             };
             if !findings[first_new..].iter().rev().take(8).any(is_repeat) {
-                findings.push(root);
+                // A member has one owner, in up to four fields.
+                let owner = first_root(&findings[first_new..], |old| old.cause() == Cause::Ownership);
+                let is_owner = root.cause() == Cause::Ownership;
+                findings.push(if is_owner && owner.is_some() { root.following(owner) } else { root });
             }
         }
     }
@@ -238,6 +241,15 @@ fn value(file: Side, field: &Field) -> Value {
 
 /// A DOS time has no zone, and is read as UTC.
 fn seconds(file: &[u8], field: &Field) -> Option<i64> {
+    if let (Encoding::IsoTime, &[year, month, day, hour, minute, second, zone]) =
+        (field.encoding, &file[field.range.clone()])
+    {
+        let date = NaiveDate::from_ymd_opt(1900 + i32::from(year), month.into(), day.into())?;
+        return Some(
+            date.and_hms_opt(hour.into(), minute.into(), second.into())?.and_utc().timestamp()
+                - 900 * i64::from(zone as i8),
+        );
+    }
     if field.encoding != Encoding::DosTime {
         return field.number(file)?.try_into().ok();
     }

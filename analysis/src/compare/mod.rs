@@ -3,9 +3,12 @@
 pub mod binary;
 pub mod container;
 mod context;
+mod crowd;
 pub mod digests;
 pub mod fields;
 pub mod records;
+pub mod tree;
+pub mod undecoded;
 
 use samebits_model::difference::Cause;
 

@@ -108,3 +108,21 @@ fn bsd_index(file: &[u8], data: &Range<usize>) -> Parsed<Entries> {
     let strings = reader.at + length as usize + 4..data.end;
     (0..length / 8).map(|_| Ok((string_at(file, &strings, reader.read(4)?), reader.read(4)?))).collect()
 }
+
+/// The paths of the files that a thin archive stands for. They are relative to the archive's folder.
+pub fn thin_members(bytes: &[u8]) -> Vec<&[u8]> {
+    const HEADER: usize = 60;
+    let (mut rest, mut names) = (bytes.strip_prefix(b"!<thin>\n").unwrap_or_default(), &[][..]);
+    // Only the index and the names have their data in the archive, and they come first.
+    while let Some((header, after)) =
+        rest.split_at_checked(HEADER).filter(|(header, _)| header[0] == b'/' && !header[1].is_ascii_digit())
+    {
+        let Some((data, after)) =
+            digits(&header[48..58], 10).and_then(|size| after.split_at_checked(size.next_multiple_of(2) as usize))
+        else {
+            break;
+        };
+        (rest, names) = (after, if header.starts_with(b"//") { data } else { names });
+    }
+    names.split(|byte| *byte == b'\n').filter_map(|line| line.strip_suffix(b"/")).collect()
+}

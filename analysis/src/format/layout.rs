@@ -29,8 +29,18 @@ pub struct Part {
     pub kind: PartKind,
     /// Its header's fields, and any within its data that have a meaning of their own.
     pub fields: Vec<Field>,
+    /// Further fields, which are read again each time, since an archive may have millions.
+    pub header: Option<Header>,
     /// Where it lies in memory once loaded.
     pub memory: Option<Range<u64>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub read: fn(&[u8], Header) -> Vec<Field>,
+    pub at: usize,
+    /// What the format's offsets count from.
+    pub base: u64,
 }
 
 pub enum PartKind {
@@ -40,6 +50,8 @@ pub enum PartKind {
     Data,
     /// Debug information, notes and the like.
     Metadata,
+    /// A compiler's own form of a program, such as Rust's metadata or a stream for gcc's LTO.
+    Undecoded,
     /// Strings that end in NUL, which other parts refer to by offset.
     Strings,
     Records(Vec<Record>),
@@ -108,8 +120,12 @@ pub enum FieldKind {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
     Integer(Endian),
-    Digits { radix: u32 },
+    Digits {
+        radix: u32,
+    },
     DosTime,
+    /// A year since 1900, a month, a day, an hour, a minute, a second and a zone in quarters of an hour.
+    IsoTime,
     Text,
     Bytes,
 }
@@ -155,11 +171,17 @@ impl Layout {
     }
 
     /// Names what nothing has claimed, as a field of the part before it.
-    pub fn add_padding(&mut self, length: usize) {
+    pub fn add_padding(&mut self, file: &[u8]) {
+        let length = file.len();
         let mut claims: Vec<_> = self.fields.iter().map(|field| (field.range.clone(), None)).collect();
         for (index, part) in self.parts.iter().enumerate() {
-            let ranges = part.fields.iter().map(|field| &field.range).chain([&part.data]);
-            claims.extend(ranges.map(|range| (range.clone(), Some(index))));
+            let (fields, first) = (part.all_fields(file), claims.len());
+            for range in fields.iter().map(|field| &field.range).chain([&part.data]) {
+                match claims[first..].last_mut() {
+                    Some((last, _)) if last.end == range.start => last.end = range.end,
+                    _ => claims.push((range.clone(), Some(index))),
+                }
+            }
         }
         for (range, owner) in unclaimed(claims, length) {
             let trails = range.end == length && (self.program.is_some() || owner.is_none());
@@ -172,13 +194,13 @@ impl Layout {
     }
 
     /// The innermost field or part that holds a byte.
-    pub fn locate(&self, offset: usize) -> Vec<Place> {
+    pub fn locate(&self, file: &[u8], offset: usize) -> Vec<Place> {
         let field_at = |fields: &[Field]| {
             let field = fields.iter().find(|field| field.range.contains(&offset))?;
             Some(Place::new(PlaceKind::Field, field.name.clone()))
         };
         let in_part = self.parts.iter().zip(self.places()).find_map(|(part, place)| {
-            let field = field_at(&part.fields);
+            let field = field_at(&part.all_fields(file));
             (field.is_some() || part.data.contains(&offset)).then(|| place.into_iter().chain(field).collect())
         });
         in_part.unwrap_or_else(|| field_at(&self.fields).into_iter().collect())
@@ -213,12 +235,20 @@ impl Part {
             codec: None,
             kind: PartKind::File,
             fields: Vec::new(),
+            header: None,
             memory: None,
         }
     }
 
     pub fn section(name: impl Into<Vec<u8>>, data: Range<usize>, kind: PartKind) -> Self {
         Self { place_kind: Some(PlaceKind::Section), kind, ..Self::member(name, data) }
+    }
+
+    pub fn all_fields(&self, file: &[u8]) -> Cow<'_, [Field]> {
+        match self.header {
+            Some(header) => (header.read)(file, header).into_iter().chain(self.fields.iter().cloned()).collect(),
+            None => Cow::Borrowed(&self.fields),
+        }
     }
 
     /// The content, decompressed. What that takes comes off `allowance`.
@@ -248,7 +278,7 @@ impl Field {
         match self.encoding {
             Encoding::Integer(endian) => Some(endian.read(bytes)),
             Encoding::Digits { radix } => super::reader::digits(bytes, radix),
-            Encoding::DosTime | Encoding::Text | Encoding::Bytes => None,
+            Encoding::DosTime | Encoding::IsoTime | Encoding::Text | Encoding::Bytes => None,
         }
     }
 }

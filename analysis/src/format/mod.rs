@@ -6,28 +6,37 @@ mod class;
 mod codec;
 mod cpio;
 mod cuda;
+mod dex;
+mod dotnet;
 mod elf;
+mod embedded;
 mod fat;
 mod gzip;
+mod iso;
+pub mod large_tar;
 mod layout;
 mod macho;
 mod offload;
 mod pe;
 mod program;
 mod pyc;
-mod reader;
-mod rpm;
+pub mod reader;
+pub mod rpm;
+mod spirv;
 mod stream;
 mod tar;
 mod wasm;
 mod zip;
 
+pub use self::ar::thin_members;
 pub use self::codec::{Codec, Unopened};
-pub use self::layout::{Encoding, Field, FieldKind, Layout, Part, PartKind, Record};
+pub use self::elf::without_lto_seed;
+pub use self::embedded::around_streams;
+pub use self::layout::{Encoding, Field, FieldKind, Header, Layout, Part, PartKind, Record};
 pub use self::program::{Architecture, Program, Relocation, Symbol};
 pub use self::reader::{Endian, Malformed, Reader};
 
-type Parsed<T> = Result<T, Malformed>;
+pub type Parsed<T> = Result<T, Malformed>;
 
 struct Format {
     name: &'static str,
@@ -59,6 +68,11 @@ const FORMATS: &[Format] = &[
     offload::BUNDLE,
     offload::COMPRESSED_BUNDLE,
     offload::BINARY,
+    dex::FORMAT,
+    dotnet::PORTABLE_PDB,
+    spirv::FORMAT,
+    iso::FORMAT,
+    zip::WITH_PREFIX,
 ];
 
 /// `None` for bytes of no known format. An error says which format they failed to be, and why.

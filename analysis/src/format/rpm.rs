@@ -7,13 +7,15 @@ use super::FieldKind::{Checksum, Compression, Host, Mode, Offset, Other, Owner, 
 use super::reader::{string_at, within};
 use super::{Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
-pub const FORMAT: Format = Format { name: "rpm", recognises: |bytes| bytes.starts_with(b"\xed\xab\xee\xdb"), split };
+pub(super) const FORMAT: Format = Format { name: "rpm", recognises: |bytes| bytes.starts_with(MAGIC), split };
+pub const MAGIC: &[u8] = b"\xed\xab\xee\xdb";
 
 #[rustfmt::skip]
 const SIGNATURE_TAGS: &[(u64, &str, FieldKind)] = &[
     (62, "HEADERSIGNATURES", Offset), (269, "SHA1HEADER", Checksum), (270, "LONGSIGSIZE", Size),
     (271, "LONGARCHIVESIZE", Size), (273, "SHA256HEADER", Checksum), (1000, "SIGSIZE", Size), (1004, "SIGMD5", Checksum),
     (1007, "ARCHIVESIZE", Size), (267, "DSAHEADER", Other), (268, "RSAHEADER", Other), (1002, "SIGPGP", Other),
+    (279, "SHA3_256HEADER", Checksum),
 ];
 
 #[rustfmt::skip]
@@ -27,7 +29,9 @@ const TAGS: &[(u64, &str, FieldKind)] = &[
     (1095, "FILEDEVICES", System), (1096, "FILEINODES", System), (1117, "BASENAMES", Other), (1118, "DIRNAMES", Other),
     (1122, "OPTFLAGS", Other), (1125, "PAYLOADCOMPRESSOR", Compression), (1126, "PAYLOADFLAGS", Compression),
     (1142, "CLASSDICT", Other), (1146, "SOURCEPKGID", Checksum), (5092, "PAYLOADDIGEST", Checksum),
-    (5097, "PAYLOADDIGESTALT", Checksum),
+    (5097, "PAYLOADDIGESTALT", Checksum), (1116, "DIRINDEXES", Other), (5008, "LONGFILESIZES", Size), (5009, "LONGSIZE", Size),
+    (5112, "PAYLOADSIZE", Size), (5113, "PAYLOADSIZEALT", Size), (5121, "PAYLOADSHA512", Checksum),
+    (5122, "PAYLOADSHA512ALT", Checksum), (5123, "PAYLOADSHA3_256", Checksum), (5124, "PAYLOADSHA3_256ALT", Checksum),
 ];
 
 fn split(bytes: &[u8]) -> Parsed<Layout> {

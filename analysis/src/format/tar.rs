@@ -7,17 +7,22 @@ use super::{Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parse
 
 pub const FORMAT: Format = Format { name: "tar", recognises, split };
 
-const BLOCK: usize = 512;
-const CHECKSUM: Range<usize> = 148..156;
+pub const BLOCK: usize = 512;
+pub const CHECKSUM: Range<usize> = 148..156;
 
-fn recognises(bytes: &[u8]) -> bool {
+pub fn recognises(bytes: &[u8]) -> bool {
     bytes.first_chunk::<BLOCK>().is_some_and(|header| &header[257..262] == b"ustar" || has_right_checksum(header))
 }
 
-fn has_right_checksum(header: &[u8]) -> bool {
+pub fn checksum(header: &[u8]) -> u64 {
     let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
-    let with_spaces = sum(header) - sum(&header[CHECKSUM]) + 8 * u32::from(b' ');
-    digits(&header[CHECKSUM], 8) == Some(with_spaces.into())
+    (sum(header) - sum(&header[CHECKSUM]) + 8 * u32::from(b' ')).into()
+}
+
+/// Sun's tar took the bytes as signed.
+fn has_right_checksum(header: &[u8]) -> bool {
+    let signed = || checksum(header).wrapping_sub(256 * header.iter().filter(|byte| !byte.is_ascii()).count() as u64);
+    digits(&header[CHECKSUM], 8).is_some_and(|stored| stored == checksum(header) || stored == signed())
 }
 
 /// What the headers before a member's own say about it.
@@ -36,7 +41,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
             return Err(Malformed("a header's checksum is wrong"));
         }
         let (name, size, kind) = header(&mut reader)?;
-        let is_extension = matches!(kind, b'L' | b'K' | b'x' | b'g');
+        let is_extension = matches!(kind, b'L' | b'K' | b'x' | b'X' | b'g');
         let has_data = !matches!(kind, b'1'..=b'6');
         let data =
             reader.take(if is_extension { size } else { overrides.size.unwrap_or(size) * u64::from(has_data) })?;

@@ -1,4 +1,4 @@
-//! WebAssembly modules. The bodies in the code section are its symbols, named by the `name` section.
+//! WebAssembly modules. The bodies in the code section are its symbols, named by the `name` or `linking` section.
 
 use std::ops::Range;
 
@@ -86,7 +86,8 @@ fn functions(file: &[u8], layout: &Layout, _: usize) -> Vec<Symbol> {
         Some((index, Reader::new(&file[..data.end], data.start, Endian::Little)))
     };
     let Some((part, mut code)) = reader_of(b"CODE") else { return Vec::new() };
-    let names = reader_of(b"name").and_then(|(_, reader)| function_names(reader).ok()).unwrap_or_default();
+    let names = reader_of(b"name").and_then(|(_, reader)| function_names(reader).ok());
+    let names = names.or_else(|| symbol_names(reader_of(b"linking")?.1).ok()).unwrap_or_default();
     let imports = reader_of(b"IMPORT").and_then(|(_, reader)| imported_functions(reader).ok()).unwrap_or(0);
     let (start, count) = (code.at, code.varint().unwrap_or(0));
     let function = |number: u64| {
@@ -113,6 +114,36 @@ fn function_names(mut reader: Reader) -> Parsed<HashMap<u64, Range<usize>>> {
     }
     reader.varint()?;
     (0..reader.varint()?).map(|_| Ok((reader.varint()?, vector(&mut reader)?))).collect()
+}
+
+/// An object file names its functions in the symbol table of its `linking` section.
+fn symbol_names(mut reader: Reader) -> Parsed<HashMap<u64, Range<usize>>> {
+    const SYMBOL_TABLE: u64 = 8;
+    const FUNCTION: u64 = 0;
+    const DATA: u64 = 1;
+    const SECTION: u64 = 3;
+    const UNDEFINED: u64 = 0x10;
+    const EXPLICIT_NAME: u64 = 0x40;
+    reader.varint()?;
+    while reader.read(1)? != SYMBOL_TABLE {
+        vector(&mut reader)?;
+    }
+    reader.varint()?;
+    let mut names = HashMap::default();
+    for _ in 0..reader.varint()? {
+        let (kind, flags) = (reader.read(1)?, reader.varint()?);
+        if kind == DATA {
+            vector(&mut reader)?;
+            (0..if flags & UNDEFINED == 0 { 3 } else { 0 }).try_for_each(|_| reader.varint().map(drop))?;
+            continue;
+        }
+        let index = reader.varint()?;
+        if kind != SECTION && (flags & UNDEFINED == 0 || flags & EXPLICIT_NAME != 0) {
+            let name = vector(&mut reader)?;
+            names.extend((kind == FUNCTION).then_some((index, name)));
+        }
+    }
+    Ok(names)
 }
 
 fn imported_functions(mut reader: Reader) -> Parsed<u64> {

@@ -1,9 +1,12 @@
 //! zip and zip64: jars, wheels and apks too. The central directory says where the members are.
 
 use super::reader::within;
-use super::{Codec, Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
+use super::{Codec, Encoding, Endian, Field, FieldKind, Format, Header, Layout, Malformed, Parsed, Part, Reader};
 
 pub const FORMAT: Format = Format { name: "zip", recognises, split };
+
+/// Anything may come first, as in a Python zipapp, a Java module or a script that unpacks itself.
+pub const WITH_PREFIX: Format = Format { recognises: has_prefix, ..FORMAT };
 
 const END: &[u8] = b"PK\x05\x06";
 const END_LENGTH: usize = 22;
@@ -11,10 +14,13 @@ const IN_ZIP64: u64 = 0xffff_ffff;
 const ENCRYPTED: u64 = 1;
 const HAS_DESCRIPTOR: u64 = 8;
 
-/// A Python zipapp or a Java module has a few bytes of its own first.
 fn recognises(bytes: &[u8]) -> bool {
-    let has_prefix = bytes.starts_with(b"#!") || bytes.starts_with(b"JM\x01\0");
-    bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(END) || has_prefix && end_record(bytes).is_some()
+    bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(END)
+}
+
+fn has_prefix(bytes: &[u8]) -> bool {
+    let read = |at, width| Endian::Little.read_at(bytes, at, width).unwrap_or(0) as usize;
+    end_record(bytes).is_some_and(|end| end + END_LENGTH + read(end + 20, 2) == bytes.len() && read(end + 10, 2) > 0)
 }
 
 fn end_record(bytes: &[u8]) -> Option<usize> {
@@ -47,10 +53,21 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
     }
     let mut layout = Layout { fields: reader.finish(), ..Layout::default() };
     let directory = (directory_end as u64).checked_sub(size).ok_or(Malformed::TRUNCATED)?;
-    let prefix = directory.checked_sub(offset).ok_or(Malformed::TRUNCATED)?;
+    // It is negative where the offsets count a program that has been cut off the front.
+    let prefix = directory.wrapping_sub(offset);
     reader.at = directory as usize;
+    let mut unread = 2 * bytes.len();
     while reader.at < directory_end {
-        layout.parts.push(member(&mut reader, prefix)?);
+        let read = |file: &[u8], Header { at, base, .. }| {
+            member(&mut Reader::new(file, at, Endian::Little), base).map(|part| part.fields).unwrap_or_default()
+        };
+        let header = Some(Header { read, at: reader.at, base: prefix });
+        let part = member(&mut reader, prefix)?;
+        // Members that share one long header could make a small file cost as much as a huge one.
+        unread = unread
+            .checked_sub(part.fields.iter().map(|field| field.range.len()).sum())
+            .ok_or(Malformed("its parts overlap"))?;
+        layout.parts.push(Part { header, fields: Vec::new(), ..part });
     }
     Ok(layout)
 }
@@ -75,7 +92,7 @@ fn member(reader: &mut Reader, prefix: u64) -> Parsed<Part> {
     }
     reader.text("comment", comment, FieldKind::Other)?;
 
-    let next_entry = std::mem::replace(&mut reader.at, within(reader.bytes, prefix, offset)?.end);
+    let next_entry = std::mem::replace(&mut reader.at, within(reader.bytes, prefix.wrapping_add(offset), 0)?.end);
     expect(reader, b"PK\x03\x04")?;
     let local = shared_fields(reader)?;
     reader.text("name", local.name, FieldKind::Other)?;

@@ -5,17 +5,17 @@ use rayon::prelude::*;
 use samebits_model::difference::{Cause, Value};
 use samebits_model::section::{Place, PlaceKind};
 
-use super::image::Image;
+use super::image::{Image, literal_length};
 use super::references::References;
 use super::spans::{Kind, Matching, Span};
 use super::{Outcome, Programs, code};
 use crate::align::order::is_permutation;
 use crate::both::{Both, Ranges};
-use crate::cause::{self, without_llvm_suffix};
+use crate::cause::{self, without_llvm_suffix, without_unit_hash};
 use crate::compare::container::one_sided;
 use crate::compare::{binary, records, unopened};
 use crate::finding::{Location, RawDifference, Sides, first_root, tally};
-use crate::format::PartKind;
+use crate::format::{PartKind, without_lto_seed};
 use crate::report::MOST_ROOT_SIBLINGS;
 
 /// Spans go to the two cores in batches of this many.
@@ -38,7 +38,8 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> O
     if let Some((first, count)) = &matching.moved {
         let mut moved = part.moved(first).counting(*count);
         // Compilers and linkers write these tables in the order of a hash table, which one new string upsets.
-        if matches!(holds, PartKind::Strings)
+        let are_strings = sides.bytes().slice(&first.at).all(|bytes| literal_length(bytes) == Some(bytes.len()));
+        if (matches!(holds, PartKind::Strings) || are_strings)
             && let Some(root) = first_root(&outcome.findings, |_| true)
         {
             outcome.findings.iter_mut().filter(|found| found.key == root).for_each(|found| found.shifts = true);
@@ -47,10 +48,32 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> O
         }
         outcome.findings.insert(0, moved);
     }
-    if let Some(padding) = &matching.padding {
-        outcome.follow(part.padding(padding), Some(pair.a));
+    match &matching.padding {
+        Some(padding)
+            if programs.containers.parts(pair).a.name == b".dynstr"
+                && outcome.findings.is_empty()
+                && is_blanked(sides) =>
+        {
+            let summary =
+                "A search path of another length was blanked, as CMake does to the build folder's RPATH on install.";
+            outcome
+                .findings
+                .push(RawDifference::new(Cause::Path, &part.site, summary, sides.hex(padding)).shifting(true));
+        }
+        Some(padding) => outcome.follow(part.padding(padding), Some(pair.a)),
+        None => {}
     }
     outcome
+}
+
+/// Whether the tables differ only in the length of a run of zeros, longer than any alignment needs.
+fn is_blanked(sides: Sides) -> bool {
+    const BLANK: [u8; 8] = [0; 8];
+    let bytes = sides.bytes();
+    let texts = bytes.map(|bytes| bytes.iter().filter(|byte| **byte != 0));
+    bytes.a.len() != bytes.b.len()
+        && texts.a.eq(texts.b)
+        && bytes.any(|bytes| memchr::memmem::find(bytes, &BLANK).is_some())
 }
 
 struct Part<'a> {
@@ -104,6 +127,14 @@ impl Part<'_> {
         let follower = |cause, summary| RawDifference::new(cause, &self.site, summary, self.sides.text(at, at));
         if strings.map(without_llvm_suffix).same() && !strings.same() {
             outcome.follow(follower(Cause::Checksum, "The .llvm. suffix is a hash of the symbol's module."), None);
+        } else if strings.map(without_unit_hash).complete().is_some_and(|names| names.same()) {
+            outcome.follow(
+                follower(Cause::Checksum, "gcc names a unit's debug information by a hash that takes in its path."),
+                None,
+            );
+        } else if strings.map(without_lto_seed).complete().is_some_and(|names| names.same()) {
+            let summary = "gcc names the sections of an LTO object at random, unless it has -frandom-seed.";
+            tally(&mut outcome.findings, follower(Cause::TempName, summary));
         } else if strings.all(|string| string.starts_with(b"??_C@")) {
             outcome.follow(follower(Cause::Checksum, "MSVC names a literal after its text."), None);
         } else if strings.all(|string| string.is_empty() || self.accounted.contains(string)) {
@@ -189,7 +220,11 @@ impl Part<'_> {
         };
         if let Some(root) = first_root(&findings, |_| true) {
             findings[0].shifts |= stretches.iter().any(|stretch| !stretch.lengths().same());
-            let changed = if symbol.is_some() { vec![span.at.clone()] } else { changes };
+            let changed = if symbol.is_some() || findings[0].cause() == Cause::Ordering {
+                vec![span.at.clone()]
+            } else {
+                changes
+            };
             outcome.changed.extend(changed.into_iter().map(|at| (at, root)));
         }
         outcome.findings.append(&mut findings);
@@ -208,7 +243,10 @@ impl Part<'_> {
                     self.sides.described(&first.at, names.map(Option::unwrap_or_default)),
                 )
             }
-            _ => ("The same strings are in another order.".to_owned(), self.sides.text(&first.at, &first.at)),
+            Kind::Bytes(_) => ("The same constants are in another order.".to_owned(), self.sides.hex(&first.at)),
+            Kind::String => {
+                ("The same strings are in another order.".to_owned(), self.sides.text(&first.at, &first.at))
+            }
         };
         RawDifference::new(Cause::Ordering, &self.site, summary, values)
     }

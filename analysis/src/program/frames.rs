@@ -65,6 +65,8 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching, chan
         let mut unexplained = Vec::new();
         if root.is_none() {
             references.sift(&body, &mut unexplained);
+            // A common record's pointer to the personality routine is not aligned.
+            unexplained.retain(|change| !references.is_unaligned_distance(change));
         }
         if root.is_some() || !unexplained.is_empty() || excess.any(|excess| excess.iter().any(|&byte| byte != 0)) {
             let cause = if root.is_some() { Cause::Size } else { Cause::Content };
@@ -94,6 +96,22 @@ pub fn index(programs: &Programs, pair: Both<usize>) -> Option<Outcome> {
     };
     let follows = programs.images.with(pair, is_consistent).all(|is| is);
     follows.then(|| programs.follower(pair, Cause::Offset, "The index follows the unwind records."))
+}
+
+/// Each function's start, with the address of its exception table.
+pub fn exception_tables(image: &Image, part: usize) -> Vec<(u64, u64)> {
+    const POINTER_SIZE: u64 = 4;
+    let (bytes, endian) = (image.side(part).bytes, image.program.endian);
+    let table = |record: Range<usize>| {
+        let own = &bytes[record.clone()];
+        endian.read_at(own, BODY_AT, 1).filter(|length| *length == POINTER_SIZE)?;
+        let distance = endian.read_at(own, BODY_AT + 1, 4).filter(|distance| *distance != 0)? as i32;
+        Some((
+            function(image, part, &record)?,
+            image.address(part, record.start + BODY_AT + 1).wrapping_add_signed(distance.into()),
+        ))
+    };
+    records(image, part).into_iter().flatten().filter_map(table).collect()
 }
 
 fn records(image: &Image, part: usize) -> Option<Vec<Range<usize>>> {

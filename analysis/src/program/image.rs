@@ -14,6 +14,7 @@ use crate::format::{Architecture, Layout, PartKind, Program, Relocation, Symbol}
 /// Parts that are not loaded get addresses from here on, far apart, so that every byte has one.
 const UNLOADED: u64 = 1 << 62;
 const UNLOADED_SHIFT: u32 = 36;
+const LONGEST_LITERAL: usize = 1 << 14;
 const MOST_ALIASES: usize = 64;
 
 pub struct Image<'a> {
@@ -185,6 +186,12 @@ impl<'a> Image<'a> {
         before.iter().rev().take(MOST_ALIASES).copied().find(holds)
     }
 
+    /// Whether text that is no variable starts here, and ends with a NUL.
+    pub fn is_literal(&self, position: Position) -> bool {
+        let rest = self.side(position.part).bytes.get(position.offset..).unwrap_or_default();
+        literal_length(rest).is_some_and(|length| length > 2) && self.symbol_at(position).is_none()
+    }
+
     pub fn symbols_starting_at(&self, position: Position) -> &[usize] {
         let symbols = self.symbols();
         let objects = &symbols.objects[position.part];
@@ -250,4 +257,14 @@ impl<'a> Image<'a> {
         };
         self.patches(slot..slot.saturating_add(1)).next()?.symbol
     }
+}
+
+/// Of the text at the start of these bytes, with its NUL.
+pub fn literal_length(bytes: &[u8]) -> Option<usize> {
+    let text = &bytes[..memchr::memchr(0, &bytes[..bytes.len().min(LONGEST_LITERAL)])?];
+    (is_plain_text(text) && !text.is_empty()).then_some(text.len() + 1)
+}
+
+pub fn is_plain_text(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| !byte.is_ascii_control() || b"\t\n\r\x1b".contains(byte)) && str::from_utf8(bytes).is_ok()
 }

@@ -1,5 +1,9 @@
 //! Where each byte of program A went in program B.
 
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
+
 use super::image::{Image, Position};
 use super::spans::Matching;
 use crate::align::names::Pairing;
@@ -15,6 +19,17 @@ pub struct Map<'a> {
     /// The string tables and debug sections whose bytes moved. Others refer to these by offset.
     pub moved_tables: Vec<Both<usize>>,
     pub moves_loaded_bytes: bool,
+    /// The parts of A that are decoded and not lined up. Any offset into one is taken for the same place.
+    pub decoded_parts: HashSet<usize>,
+    /// By rising address in A.
+    variables: OnceLock<Vec<Border>>,
+}
+
+/// The start or the end of a variable that both programs have.
+struct Border {
+    at: Both<u64>,
+    part: usize,
+    is_end: bool,
 }
 
 impl<'a> Map<'a> {
@@ -32,6 +47,8 @@ impl<'a> Map<'a> {
             segments: vec![None; partners.len()],
             moved_tables: Vec::new(),
             moves_loaded_bytes,
+            decoded_parts: HashSet::default(),
+            variables: OnceLock::new(),
         };
         for (&pair, matching) in pairs.iter().zip(matchings) {
             matching.iter().for_each(|matching| map.insert(pair, matching));
@@ -91,6 +108,9 @@ impl<'a> Map<'a> {
     }
 
     pub fn takes_offset(&self, part: usize, offsets: Both<u64>) -> bool {
+        if self.decoded_parts.contains(&part) {
+            return true;
+        }
         let (position, found) = (Position { part, offset: offsets.a as usize }, offsets.b as usize);
         // Inside a function that changed, nothing says which instruction became which.
         let is_within_change = |segment: &Ranges| {
@@ -115,7 +135,39 @@ impl<'a> Map<'a> {
     /// the end of another, and debug information means either; but code that went from one symbol's start to another's
     /// has changed.
     pub fn same_target(&self, addresses: Both<u64>, symbols: &Pairing) -> Option<usize> {
-        self.same_thing(addresses).filter(|_| !self.are_other_symbols(addresses, symbols))
+        self.same_thing(addresses)
+            .filter(|_| !self.are_other_symbols(addresses, symbols))
+            .or_else(|| self.beside_same_variable(addresses, symbols))
+    }
+
+    /// A loop may hold the end of an array, or the place of the element before its first.
+    fn beside_same_variable(&self, addresses: Both<u64>, symbols: &Pairing) -> Option<usize> {
+        const NEAR: u64 = 64;
+        let variables = self.variables.get_or_init(|| {
+            let all = self.images.map(|image| &image.symbols().all[..]);
+            let variable = |pair: Both<usize>| {
+                let symbols = all.at(pair);
+                let part =
+                    symbols.a.part.filter(|&part| matches!(self.images.a.layout.parts[part].kind, PartKind::Data))?;
+                let starts = self
+                    .images
+                    .with(symbols, |image, symbol| Some(image.address(symbol.part?, symbol.value as usize)))
+                    .complete()?;
+                let ends = starts.with(symbols, |start, symbol| start.wrapping_add(symbol.size.unwrap_or(0)));
+                Some([(starts, false), (ends, true)].map(|(at, is_end)| Border { at, part, is_end }))
+            };
+            let mut borders: Vec<_> = symbols.pairs().filter_map(variable).flatten().collect();
+            borders.sort_unstable_by_key(|border| border.at.a);
+            borders
+        });
+        let near = variables[variables.partition_point(|border| border.at.a < addresses.a)..].iter();
+        let mut near = near.take_while(|border| border.at.a - addresses.a <= NEAR).take(NEAR as usize);
+        let are_starts = self.are_other_symbols(addresses, symbols);
+        let fits = |border: &&Border| match border.is_end {
+            true => border.at == addresses,
+            false => !are_starts && border.at.with(addresses, u64::wrapping_sub).same(),
+        };
+        near.find(fits).map(|border| border.part)
     }
 
     /// Whether symbols that both programs have start at both addresses, and not the same ones.
@@ -150,6 +202,21 @@ impl<'a> Map<'a> {
             .find(is_taken)
             .map(|position| position.part)
             .or_else(|| self.same_string(addresses))
+            .or_else(|| self.same_slot(addresses))
+    }
+
+    /// Slots that the loader fills are zeros in the file, so they can change places in a part whose bytes stay the same.
+    fn same_slot(&self, addresses: Both<u64>) -> Option<usize> {
+        let import = |image: &'a Image<'a>, address: u64| {
+            Some(image.name(image.patches(address..address.saturating_add(1)).next()?.symbol?))
+        };
+        let part = self.images.a.position(addresses.a)?.part;
+        self.images.a.layout.parts[part]
+            .name
+            .ends_with(b".data")
+            .then(|| self.images.with(addresses, import).complete())?
+            .filter(|names| names.same() && !names.a.is_empty())
+            .map(|_| part)
     }
 
     /// A linker stores a string that ends another only once, so equal strings may lie anywhere.
@@ -163,7 +230,10 @@ impl<'a> Map<'a> {
 
     fn same_string(&self, addresses: Both<u64>) -> Option<usize> {
         let positions = self.images.with(addresses, Image::position).complete()?;
-        let is_table = matches!(self.images.a.layout.parts[positions.a.part].kind, PartKind::Strings);
+        let is_table = match self.images.a.layout.parts[positions.a.part].kind {
+            PartKind::Data => self.images.with(positions, Image::is_literal).all(|is| is),
+            ref kind => matches!(kind, PartKind::Strings),
+        };
         (is_table
             && self.same_string_at(
                 positions.map(|position| position.part),

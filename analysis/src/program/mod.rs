@@ -4,9 +4,13 @@
 //! that still name the same things. Masking all addresses would hide a call that now goes elsewhere. Instead, every
 //! part is first lined up with its partner (`spans`), which gives a map from each byte of A to its place in B (`map`).
 //! A differing number is derived only if the map takes A's value to B's; whatever is left is a root.
+//!
+//! Data without symbols are cut up by what refers to them (`anchors`). Debug information is decoded instead (`dwarf`).
 
+mod anchors;
 mod code;
 mod contents;
+mod dwarf;
 mod frames;
 mod image;
 mod map;
@@ -15,13 +19,14 @@ mod relocations;
 mod source;
 mod spans;
 mod symbols;
-mod units;
+mod unrelated;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 use samebits_model::difference::{Cause, Impact};
 
+use self::dwarf::DebugInformation;
 use self::image::Image;
 use self::map::Map;
 use self::spans::Matching;
@@ -38,8 +43,6 @@ struct Programs<'a> {
     symbols: &'a Pairing,
     map: Map<'a>,
     has_new_imports: bool,
-    /// Empty unless the functions are in another order.
-    units: Vec<units::Units>,
 }
 
 /// What was found in one pair of parts.
@@ -63,22 +66,52 @@ pub fn compare(
     let images = files.with(programs, |(file, layout), program| Image::new(containers.context, file, layout, program));
     let images = images.as_ref();
     let symbols = if differing.is_empty() { Pairing::new(Both::new(0, 0)) } else { symbols::pair(containers, images) };
+    if let Some(found) = unrelated::compare(containers, images, &symbols, pairs) {
+        return found;
+    }
 
-    let line_up = |&pair: &Both<usize>| spans::line_up(containers, images, &symbols, pair);
-    let mut matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
+    let debug = DebugInformation::load(containers, images);
+    let is_decoded = |pair: Both<usize>| debug.as_ref().is_some_and(|debug| debug.covers(pair.a));
+    let line_up =
+        |&pair: &Both<usize>| (!is_decoded(pair)).then(|| spans::line_up(containers, images, &symbols, pair))?;
+    let matchings: Vec<Option<Matching>> = pairs.par_iter().map(line_up).collect();
+    let compare_by = |matchings| compare_parts(containers, images, &symbols, pairs, matchings, &is_decoded);
+    let mut outcomes = compare_by(matchings.clone());
+    // Finding the anchors means decoding all the code, so it waits until something needs explaining.
+    if vague_roots(&outcomes) > 0 && !containers.context.is_out_of_time() {
+        let anchored = anchors::line_up(containers, images, &symbols, pairs, matchings).map(compare_by);
+        outcomes = anchored.filter(|anchored| vague_roots(anchored) < vague_roots(&outcomes)).unwrap_or(outcomes);
+    }
+    if let Some(debug) = &debug {
+        debug.compare(containers, pairs, &mut outcomes);
+    }
+    attach(containers, pairs, outcomes)
+}
+
+/// How many places differ in a way that a better alignment might explain.
+fn vague_roots(outcomes: &[Outcome]) -> u64 {
+    let roots = outcomes.iter().flat_map(|outcome| &outcome.findings).filter(|found| found.is_root());
+    roots
+        .filter(|found| matches!(found.cause(), Cause::Code | Cause::Content | Cause::RandomBytes))
+        .map(|found| found.difference.count)
+        .sum()
+}
+
+/// The outcome for each of `pairs`. It is empty for those that are decoded.
+fn compare_parts(
+    containers: &Containers,
+    images: Both<&Image>,
+    symbols: &Pairing,
+    pairs: &[Both<usize>],
+    mut matchings: Vec<Option<Matching>>,
+    is_decoded: &(dyn Fn(Both<usize>) -> bool + Sync),
+) -> Vec<Outcome> {
     let mut map = Map::new(containers, images, pairs, &matchings);
-    // These parts are lined up by the code that they describe, so they need the map of that code first.
+    map.decoded_parts = pairs.iter().filter(|&&pair| is_decoded(pair)).map(|pair| pair.a).collect();
     let is_code = |pair| matches!(containers.parts(pair).a.kind, PartKind::Code);
-    let is_relinked = pairs
-        .iter()
-        .zip(&matchings)
-        .any(|(&pair, matching)| is_code(pair) && matching.as_ref().is_some_and(|found| found.moved.is_some()));
-    let cut = pairs.iter().filter(|_| is_relinked).filter_map(|&pair| units::cut(containers, images, pair));
-    let units: Vec<_> = cut.take(units::MOST_SECTIONS).collect();
+    // These parts are lined up by the code that they describe, so they need the map of that code first.
     for (&pair, matching) in pairs.iter().zip(&mut matchings) {
-        let own_units = units.iter().find(|units| units.pair == pair && matching.is_some());
-        let by_units = || own_units.map(|units| units::line_up(images, &map, units));
-        if let Some(found) = frames::line_up(containers, images, &map, pair).or_else(by_units) {
+        if let Some(found) = frames::line_up(containers, images, &map, pair) {
             map.insert(pair, &found);
             *matching = Some(found);
         }
@@ -86,7 +119,7 @@ pub fn compare(
     let is_renamed_import =
         |pair: Both<usize>| images.a.symbols().all[pair.a].part.is_none() && !images.with(pair, Image::name).same();
     let has_new_imports = symbols.pairs().any(is_renamed_import);
-    let programs = Programs { containers, images, symbols: &symbols, map, has_new_imports, units };
+    let programs = Programs { containers, images, symbols, map, has_new_imports };
 
     let in_contents = |(&pair, matching): (&Both<usize>, &Option<Matching>)| match matching {
         Some(matching) if !matches!(containers.parts(pair).a.kind, PartKind::Frames) => {
@@ -98,14 +131,16 @@ pub fn compare(
     let changes = Changes::new(containers, pairs, &outcomes);
     let moved = code::retargets::moved_symbols(&programs);
     outcomes.par_iter_mut().zip(pairs).zip(&matchings).for_each(|((outcome, &pair), matching)| {
-        if let Some(table) = programs.table(pair, matching.as_ref(), &changes) {
+        if !is_decoded(pair)
+            && let Some(table) = programs.table(pair, matching.as_ref(), &changes)
+        {
             *outcome = table;
         }
         if !moved.is_empty() && is_code(pair) {
             outcome.findings.extend(code::retargets::find(&programs, pair, &moved, &changes));
         }
     });
-    attach(containers, pairs, outcomes)
+    outcomes
 }
 
 impl<'a> Programs<'a> {
@@ -216,9 +251,16 @@ fn attach(
     let is_reordering =
         |found: &RawDifference| found.cause() == Cause::Ordering && found.difference.impact != Impact::Metadata;
     let reordering = outcomes.iter().find_map(|outcome| first_root(&outcome.findings, is_reordering));
+    // A linker that takes its inputs in another order moves their data with their code.
+    let relinking = outcomes.iter().find_map(|outcome| {
+        first_root(&outcome.findings, |found| is_reordering(found) && found.difference.impact == Impact::Code)
+    });
+    let reordering = relinking.or(reordering);
     let mut shifts = vec![None; containers.layouts.a.parts.len()];
     for (pair, outcome) in pairs.iter().zip(&mut outcomes) {
-        let tables = outcome.findings.iter_mut().filter(|found| found.difference.impact == Impact::Metadata);
+        let tables = outcome.findings.iter_mut().filter(|found| {
+            found.difference.impact == Impact::Metadata || (relinking.is_some() && Some(found.key) != relinking)
+        });
         for found in tables.filter(|found| reordering.is_some() && found.cause() == Cause::Ordering) {
             found.follow(reordering);
             found.difference.cause = Cause::Offset;

@@ -3,8 +3,8 @@
 //! No format is parsed here, so a constant that grew by exactly the distance that its namesake address moved would
 //! be taken for that address. Each reading is therefore tried only in the kind of part where it occurs.
 
+use super::Programs;
 use super::image::Image;
-use super::{Programs, units};
 use crate::align::common_prefix;
 use crate::both::{Both, Ranges};
 use crate::compare::binary::BRIDGE;
@@ -30,12 +30,7 @@ impl<'a> References<'a> {
         let part = programs.containers.parts(pair).a;
         let is_data = !matches!(part.kind, PartKind::Metadata);
         let image = programs.images.a;
-        let bases =
-            bytes.map(
-                |bytes| {
-                    if is_data { go_table_starts(image, bytes) } else { units::starts(image.program.endian, bytes) }
-                },
-            );
+        let bases = bytes.map(|bytes| if is_data { go_table_starts(image, bytes) } else { Vec::new() });
         Self { programs, pair, bytes, is_data, bases, shifted: Vec::new() }
     }
 
@@ -65,6 +60,22 @@ impl<'a> References<'a> {
             }
             at += 1;
         }
+    }
+
+    /// Whether the change lies in a 32-bit distance from its own place to a slot that the loader fills alike.
+    pub fn is_unaligned_distance(&self, change: &Ranges) -> bool {
+        let (images, map) = (self.programs.images, &self.programs.map);
+        (0..=4usize.saturating_sub(change.a.len())).any(|back| {
+            let Some(starts) = change.starts().map(|start| start.checked_sub(back)).complete() else { return false };
+            let distances =
+                self.bytes.with(starts, |bytes, start| images.a.program.endian.read_at(bytes, start, 4)).complete();
+            distances.is_some_and(|distances| {
+                let slots = self
+                    .address(starts)
+                    .with(distances, |place, distance| place.wrapping_add_signed((distance as i32).into()));
+                change.a.len() <= 4 && map.same_thing(slots).is_some()
+            })
+        })
     }
 
     pub fn count(&mut self, part: usize, at: Ranges) {
@@ -165,30 +176,17 @@ impl<'a> References<'a> {
         };
         let length_of_rest =
             || self.counted_from(self.address(at.map(|at| at + width)), values).filter(|&part| part == self.pair.a);
-        let into_unit = || {
-            let starts = self
-                .bases
-                .slices()
-                .with(at, |starts, at| starts[..starts.partition_point(|&start| start <= at)].last().copied());
-            self.counted_from(self.address(starts.complete()?), values).filter(|&part| part == self.pair.a)
-        };
         let size_of_part = || {
             let mut pairs = self.programs.containers.pairing.pairs().take(256);
             pairs
                 .find(|&pair| self.programs.containers.parts(pair).map(|part| part.data.len() as u64) == values)
                 .map(|pair| pair.a)
         };
-        let into_equal_unit = || {
-            let found = self.programs.units.iter().find(|units| units.are_same_place(self.programs.images, values));
-            found.map(|units| units.pair.a)
-        };
         into_table()
             .or_else(|| self.absolute(values))
             .or_else(length_of_rest)
-            .or_else(into_unit)
             .or_else(|| self.length(at, values, width))
             .or_else(size_of_part)
-            .or_else(into_equal_unit)
     }
 
     /// An object file may keep a relocation's addend in the word that it patches.

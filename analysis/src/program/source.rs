@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use gimli::{Dwarf, EndianArcSlice, RunTimeEndian, SectionId};
 use samebits_model::text::escape;
 
+use super::dwarf::sections::{endian, relocated, section};
 use super::image::Image;
-use crate::format::Endian;
 
 type Lines = addr2line::Context<EndianArcSlice<RunTimeEndian>>;
 
@@ -20,29 +20,11 @@ pub fn line_of(image: &Image, address: u64) -> Option<String> {
 }
 
 fn load(image: &Image) -> Option<Lines> {
-    let endian = if image.program.endian == Endian::Big { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    let section = |id: SectionId| {
-        // The same section is `.debug_x` or `.zdebug_x` in ELF and PE, and `__debug_x` in Mach-O.
-        let part = image.layout.parts.iter().position(|part| part.name.ends_with(&id.name().as_bytes()[1..]));
+    let load = |id: SectionId| {
+        let part = section(image, id.name());
         let is_needed = !matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists);
         let bytes = part.filter(|_| is_needed).map(|part| relocated(image, part)).unwrap_or_default();
-        Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(bytes), endian))
+        Ok::<_, gimli::Error>(EndianArcSlice::new(Arc::from(&*bytes), endian(image)))
     };
-    Lines::from_dwarf(Dwarf::load(section).ok()?).ok()
-}
-
-/// In an object file, the addresses and offsets of DWARF are still in its relocations.
-fn relocated(image: &Image, part: usize) -> Vec<u8> {
-    let mut bytes = image.side(part).bytes.to_vec();
-    let relocations = (0..image.layout.parts.len()).flat_map(|table| image.relocations(table));
-    for relocation in relocations.filter(|relocation| relocation.part == Some(part)) {
-        let (Some(width), Some(target)) = (relocation.absolute_width, image.patch_of(relocation).target) else {
-            continue;
-        };
-        // A made-up address has zeros in its low half, so its first four bytes are the offset into its section.
-        if let Some(place) = bytes.get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..width)) {
-            place.copy_from_slice(&target.to_le_bytes()[..width]);
-        }
-    }
-    bytes
+    Lines::from_dwarf(Dwarf::load(load).ok()?).ok()
 }

@@ -15,7 +15,7 @@ use crate::compare::records;
 use crate::format::PartKind;
 
 /// Everything in two parts but their padding and their equal strings, which need no second look.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Matching {
     pub spans: Vec<Span>,
     /// Which bytes of A became which of B.
@@ -91,7 +91,7 @@ struct Aligner<'a> {
 }
 
 /// A symbol with its bytes.
-type Piece = (usize, Range<usize>);
+pub type Piece = (usize, Range<usize>);
 
 impl Aligner<'_> {
     fn symbols(&mut self, images: Both<&Image>, symbols: &Pairing, pair: Both<usize>) {
@@ -262,7 +262,7 @@ impl Aligner<'_> {
 }
 
 /// The symbols of a part that do not overlap, in order.
-fn pieces(image: &Image, part: usize, length: usize, partners: &[Option<usize>], is_code: bool) -> Vec<Piece> {
+pub fn pieces(image: &Image, part: usize, length: usize, partners: &[Option<usize>], is_code: bool) -> Vec<Piece> {
     let symbols = image.symbols();
     let mut indices = symbols.objects[part].clone();
     indices.retain(|&index| symbols.all[index].value < length as u64);

@@ -160,6 +160,8 @@ fn change(programs: &Programs, symbols: Both<Option<&Symbol>>) -> Option<(Cause,
             programs.map.takes_offset(part, values)
                 || has_bytes(programs.images.a, symbols.a)
                 || values.same()
+                // Each object file has its own of these, so their names do not tell which is which.
+                || programs.containers.files.a.bytes[symbols.a.name.clone()].starts_with(b"GCC_except_table")
                 || is_at_border(programs, symbols)
         }
         None => values.same() || programs.map.same_thing(values).is_some(),
@@ -189,7 +191,13 @@ fn change(programs: &Programs, symbols: Both<Option<&Symbol>>) -> Option<(Cause,
 fn is_at_border(programs: &Programs, symbols: Both<&Symbol>) -> bool {
     let addresses =
         programs.images.with(symbols, |image, symbol| Some(image.address(symbol.part?, symbol.value as usize)));
-    let is_outside = symbols.a.part.is_some_and(|part| symbols.a.value > programs.images.a.size(part) as u64);
+    let is_past =
+        |image: &Image, symbol: &Symbol| symbol.part.is_some_and(|part| symbol.value > image.size(part) as u64);
+    let Both { a: is_outside, b: is_outside_in_b } = programs.images.with(symbols, is_past);
+    // It marks where the section before ends, and the padding between the two comes and goes.
+    if is_outside != is_outside_in_b && symbols.any(|symbol| symbol.value == 0) && !symbols.a.is_object {
+        return true;
+    }
     is_outside
         && addresses
             .complete()

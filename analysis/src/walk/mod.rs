@@ -10,10 +10,10 @@ use samebits_model::section::PlaceKind;
 use crate::align::differing_core;
 use crate::both::{Both, Ranges};
 use crate::compare::container::Containers;
-use crate::compare::{Context, digests, leaf, unexplained, unopened};
-use crate::finding::{Location, RawDifference, Sides};
+use crate::compare::{Context, digests, leaf, records, tree, unexplained, unopened};
+use crate::finding::{Location, RawDifference, Side, Sides, first_root};
 use crate::format::{self, Layout};
-use crate::{Disassembler, File, Limits, llvm, passes, program};
+use crate::{Disassembler, File, Limits, decoded, llvm, passes, program};
 
 /// The findings, and notes on what was left unopened.
 pub fn file_sets(
@@ -40,15 +40,43 @@ fn contents(context: &Context, site: &Location, sides: Sides, depth: usize) -> V
     }
     let findings = if context.is_out_of_time() {
         vec![unopened(context, site, sides, "the time limit was reached")]
+    } else if let Some(found) = (depth < context.limits.depth).then(|| decoded(context, site, sides, depth)).flatten() {
+        found
     } else {
         match layouts(context, site, sides) {
             Some(_) if depth >= context.limits.depth => vec![unopened(context, site, sides, "it is nested too deeply")],
             Some(layouts) => structured(context, site, sides, layouts, depth),
-            None => ir(context, site, sides).unwrap_or_else(|| leaf(context, site, sides)),
+            None => ir(context, site, sides)
+                .or_else(|| tree::compare(context, site, sides))
+                .or_else(|| with_streams(context, site, sides, depth))
+                .unwrap_or_else(|| leaf(context, site, sides)),
         }
     };
     context.remember_digests(sides.bytes(), &findings);
     findings
+}
+
+/// `None` also where decoding shows no difference, so that the bytes themselves are compared.
+fn decoded(context: &Context, site: &Location, sides: Sides, depth: usize) -> Option<Vec<RawDifference>> {
+    let format = decoded::FORMATS.iter().find(|format| sides.bytes().all(format.recognises))?;
+    let decoded = match sides.bytes().map_in_parallel(|bytes| format.decode(bytes, context.limits.stream_bytes)) {
+        Both { a: Ok(a), b: Ok(b) } => Both::new(a, b),
+        Both { a: Err(reason), .. } | Both { b: Err(reason), .. } => {
+            context.note(site, &format!("compared as bytes: {reason}"));
+            return None;
+        }
+    };
+    let (own, layouts) = (decoded.as_ref().map(|it| Side::unplaced(&it.bytes)), decoded.as_ref().map(|it| &it.layout));
+    let mut findings = parts(&Containers::new(context, site, own, layouts, depth, contents));
+    findings.iter_mut().for_each(|found| (found.is_decoded, found.shifts) = (true, true));
+    Some(findings).filter(|findings| findings.iter().any(RawDifference::is_root))
+}
+
+/// For files of no known format that have as many compressed streams in them.
+fn with_streams(context: &Context, site: &Location, sides: Sides, depth: usize) -> Option<Vec<RawDifference>> {
+    let may_have = depth < context.limits.depth && !sides.bytes().any(records::is_text);
+    let layouts = may_have.then(|| sides.bytes().map_in_parallel(format::around_streams))?.complete()?;
+    (layouts.a.parts.len() == layouts.b.parts.len()).then(|| structured(context, site, sides, layouts, depth))
 }
 
 fn ir(context: &Context, site: &Location, sides: Sides) -> Option<Vec<RawDifference>> {
@@ -85,10 +113,10 @@ fn structured(
     mut layouts: Both<Layout>,
     depth: usize,
 ) -> Vec<RawDifference> {
-    layouts.a.add_padding(sides.a.bytes.len());
-    layouts.b.add_padding(sides.b.bytes.len());
+    layouts.a.add_padding(sides.a.bytes);
+    layouts.b.add_padding(sides.b.bytes);
     // Offsets count from this file here, so that the check below works inside compressed data too.
-    let own = sides.map(|side| crate::finding::Side { origin: Some(0), ..side });
+    let own = sides.map(|side| Side { origin: Some(0), ..side });
     let mut findings = parts(&Containers::new(context, site, own, layouts.as_ref(), depth, contents));
     let roots = || findings.iter().filter(|found| found.is_root());
     // Another name in a string table is also another call in the code.
@@ -97,7 +125,7 @@ fn structured(
             && roots().all(|found| covers(found, change) || found.cause() == Cause::Code)
     };
     if let Some(change) = lone_change(sides).filter(|change| !is_explained(change)) {
-        let location = [site.location.clone(), layouts.a.locate(change.a.start)].concat();
+        let location = [site.location.clone(), layouts.a.locate(sides.a.bytes, change.a.start)].concat();
         let is_field = location.last().is_some_and(|place| place.kind == PlaceKind::Field);
         let site = Location { location, impact: if is_field { Impact::Metadata } else { site.impact } };
         return vec![unexplained(&site, sides)];
@@ -119,6 +147,16 @@ fn parts(containers: &Containers) -> Vec<RawDifference> {
         None => (pairs.par_iter().map(|&pair| containers.inside(pair)).collect(), Vec::new()),
     };
     containers.headers(&pairs, insides, waiting, &mut findings);
+    // Variables in another order need other padding, even where they take no room in the file.
+    let relinking =
+        first_root(&findings, |found| found.cause() == Cause::Ordering && found.difference.impact == Impact::Code);
+    let is_section_size = |found: &&mut RawDifference| {
+        found.is_root() && found.difference.location.last().is_some_and(|place| place.name == "sh_size")
+    };
+    for found in findings.iter_mut().filter(|_| relinking.is_some()).filter(is_section_size) {
+        found.follow(relinking);
+        found.difference.cause = Cause::Size;
+    }
     findings
 }
 

@@ -51,7 +51,8 @@ fn a_tar_may_end_with_no_padding() {
 #[test]
 fn a_tar_records_its_owner() {
     let comparison = built(&format!("{TREE} list | tar --owner=$V -cf out -T -"), "ann:1000", "bob:1001");
-    assert_eq!(values(expect(&comparison, &[Ownership], "user")), ("ann", "bob"));
+    assert_eq!((values(expect(&comparison, &[Ownership], "uid")), comparison.roots().count()), (("1000", "1001"), 1));
+    expect_derived(&comparison, Ownership, "user");
     expect_derived(&comparison, Checksum, "header checksum");
 }
 

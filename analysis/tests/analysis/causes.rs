@@ -143,7 +143,9 @@ fn one_insertion_in_bytes_is_one_difference() {
 #[test]
 fn numbers_in_bytes_are_decoded() {
     let framed = |value: &[u8]| [b"HEAD\0\0\0\x01", value, &[0; 8]].concat();
-    let times = diff(&framed(&1_700_000_000_u64.to_le_bytes()), &framed(&1_700_000_060_u64.to_le_bytes()));
+    let [a, b] = [1_700_000_000_u64, 1_700_000_060].map(|time| framed(&time.to_le_bytes()));
+    expect(&diff(&a, &b), &[Content], "out");
+    let times = compare(&[file("out", &a)], &[file("out", &b)], &[clue(Factor::Time, "1700000000", "1700000060")]);
     assert_eq!(values(expect(&times, &[Timestamp], "out")), ("2023-11-14 22:13:20 UTC", "2023-11-14 22:14:20 UTC"));
     expect(
         &diff(&framed(&0x55d0_c1a2_b2c0_u64.to_le_bytes()), &framed(&0x5612_ffe0_1ec0_u64.to_le_bytes())),

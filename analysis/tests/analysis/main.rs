@@ -3,6 +3,8 @@
 mod archives;
 mod causes;
 mod code;
+mod debug_information;
+mod formats;
 mod ir;
 mod ir_hashes;
 mod ir_mutations;

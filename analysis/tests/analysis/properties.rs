@@ -8,6 +8,8 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use samebits_model::difference::{Comparison, Difference, Value};
 
+use samebits_model::section::breadcrumb;
+
 use crate::support::*;
 
 const SOURCES: &str = r#"echo 'char s[] = "built on alder"; int g(int n) { return s[n]; } int main(int n, char **v) { return g(n) * 3; }' >p.c
@@ -39,7 +41,11 @@ static SAMPLES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 
 fn covers(root: &Difference, offset: u64) -> bool {
     let holds = |value: &Value| value.file_offset.is_some_and(|start| (start..start + value.length).contains(&offset));
-    holds(&root.a) || holds(&root.b) || root.more.iter().any(|example| holds(&example.a) || holds(&example.b))
+    // Debug information is named by its entries, and not by its bytes.
+    breadcrumb(&root.location).contains("debug_") && root.a.file_offset.is_none()
+        || holds(&root.a)
+        || holds(&root.b)
+        || root.more.iter().any(|example| holds(&example.a) || holds(&example.b))
 }
 
 /// What a report says, whichever side is called A.

@@ -1,10 +1,14 @@
 //! Opens artifacts, which lie in the working folder under their hashes.
 
 use std::fs::File;
+use std::ops::Deref;
 use std::path::Path;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 use samebits_analysis::Content;
 use samebits_model::artifact::Artifact;
 use samebits_model::difference::Comparison;
@@ -49,11 +53,43 @@ pub fn compare(a: &[Artifact], b: &[Artifact], clues: &[Clue]) -> Result<Compari
     Ok(samebits_analysis::compare(&files[..a.len()], &files[a.len()..], clues, &print_bitcode))
 }
 
+/// The pages of a larger file are given back as it is read, or each that was ever touched would count as our memory.
+const LARGEST_RESIDENT: usize = 192 << 20;
+const RELEASE_INTERVAL: Duration = Duration::from_millis(10);
+
 #[expect(unsafe_code, reason = "artifacts can be larger than memory")]
-pub fn map_file(path: &Path) -> Result<Mmap> {
+pub fn map_file(path: &Path) -> Result<MappedFile> {
     let cannot_read = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(cannot_read)?;
     // SAFETY: a map is sound while nobody changes the file. Blobs are never changed, and whoever compares files of
     // their own while writing to them risks no more than this one short-lived process.
-    unsafe { Mmap::map(&file) }.with_context(cannot_read)
+    let map = Arc::new(unsafe { Mmap::map(&file) }.with_context(cannot_read)?);
+    if map.len() > LARGEST_RESIDENT {
+        let map = Arc::downgrade(&map);
+        thread::spawn(move || {
+            while let Some(map) = map.upgrade() {
+                // SAFETY: the map is of a file and is never written to, so a dropped page comes back with the same bytes.
+                let _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
+                drop(map);
+                thread::sleep(RELEASE_INTERVAL);
+            }
+        });
+    }
+    Ok(MappedFile(map))
+}
+
+pub struct MappedFile(Arc<Mmap>);
+
+impl Deref for MappedFile {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsRef<[u8]> for MappedFile {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
 }

@@ -41,6 +41,7 @@ pub const ALL: &[fn(&RuleContext) -> Proposals] = &[
     paths::c,
     paths::rust,
     paths::go,
+    paths::working_folder,
     order::find,
     order::wildcard,
     random::temporary_name,

@@ -1,9 +1,13 @@
 //! Compilers that write the folders of their sources into what they make.
 
 use samebits_model::factor::Factor::{BuildPath, Home};
+use samebits_model::line::line_number;
+use samebits_model::programs::is_shell;
+use samebits_model::step::Language;
 
 use super::{COMPILERS, DRIVERS, Proposals};
 use crate::context::RuleContext;
+use crate::{Change, Edit};
 
 pub fn c(context: &RuleContext) -> Proposals {
     let compiler = context.program(&COMPILERS)?;
@@ -19,6 +23,31 @@ pub fn c(context: &RuleContext) -> Proposals {
         variables.reverse();
     }
     Some(on_line.into_iter().chain(variables.iter().flat_map(|names| context.extend(compiler, names, flag))).collect())
+}
+
+/// A script that writes its own folder into a file. The program may look there when it runs, so that is the user's decision.
+pub fn working_folder(context: &RuleContext) -> Proposals {
+    const SPELLINGS: [&str; 6] = ["`pwd`", "$(pwd)", "$(shell pwd)", "$(CURDIR)", "${PWD}", "$PWD"];
+    context.is_one_of(&[BuildPath])?;
+    let invocation = &context.step.invocation;
+    let caller = invocation.ran_by.as_ref().filter(|_| is_shell(&invocation.program))?;
+    let (script, file, first) = (context.script(caller)?, caller.file.as_ref()?, caller.line.as_ref()?.number as usize);
+    let mut lines = script.split_inclusive('\n');
+    let start: usize = lines.by_ref().take(first.checked_sub(1)?).map(str::len).sum();
+    // The arguments of a macro may go on in the next line.
+    let length: usize = lines.take(if caller.language == Language::M4 { 2 } else { 1 }).map(str::len).sum();
+    let text = &script[start..start + length];
+    let (at, spelling) = SPELLINGS.iter().find_map(|spelling| Some((text.find(spelling)?, spelling)))?;
+    let (range, line) = (start + at..start + at + spelling.len(), line_number(script, start + at));
+    (!text[..at].ends_with('$')).then(|| {
+        vec![Change {
+            summary: format!("replace {spelling} with a dot in {file}:{line}"),
+            lines: vec![(file.clone(), line)],
+            changes_behaviour: true,
+            edits: vec![Edit::Splice { file: Some(file.clone()), range, text: ".".into() }],
+            ..Change::default()
+        }]
+    })
 }
 
 /// gcc keeps the working folder in an LTO stream, where no prefix map reaches. It trusts PWD if that leads to the same place.

@@ -67,7 +67,11 @@ fn details(news: &CheckNews) -> Vec<String> {
 }
 
 fn finding(Finding { location, impact, cause, factors, a, b, remedy, replay, .. }: &Finding) -> String {
-    let touches = if *impact == Impact::Metadata { "only metadata".into() } else { impact.to_string() };
+    let touches = match impact {
+        Impact::Metadata => "only metadata".into(),
+        Impact::Undecoded => "bytes that may hold code".into(),
+        Impact::Data | Impact::Code => impact.to_string(),
+    };
     let moved_by = (!factors.is_empty())
         .then(|| format!("Moved by {}.", factors.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")));
     let what = format!("{location}\n{cause}, in {touches}: {a} → {b}");

@@ -13,6 +13,8 @@ use super::{
 
 pub const FORMAT: Format = Format { name: "ELF", recognises: |bytes| bytes.starts_with(b"\x7fELF"), split };
 
+const LTO: &[u8] = b".gnu.lto_";
+
 struct SectionHeader {
     name: u64,
     kind: SectionType,
@@ -143,6 +145,14 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
         reader.endian = Endian::Big;
         part.codec = Some(Codec::Zlib { size: reader.integer("plain size", 8, FieldKind::Size)? as usize });
         part.data.start = reader.at;
+    } else if name.starts_with(LTO) {
+        // The rest of the name is a seed, which the table of names shows once for all sections.
+        part.name = without_lto_seed(name).unwrap_or(name).into();
+        part.codec = match reader.rest() {
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Codec::Zstd),
+            [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Some(Codec::Zlib { size: 0 }),
+            _ => None,
+        };
     } else if header.kind == elf::SHT_NOTE {
         let build_ids = std::iter::from_fn(|| note(&mut reader).ok()).flatten().collect::<Vec<_>>();
         reader.fields.extend(build_ids);
@@ -151,6 +161,11 @@ fn section(mut reader: Reader, width: usize, name: &[u8], header: SectionHeader,
         reader.integer("checksum", 4, FieldKind::Checksum)?;
     }
     Ok(Part { fields: reader.finish(), ..part })
+}
+
+pub fn without_lto_seed(name: &[u8]) -> Option<&[u8]> {
+    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_hexdigit()).count();
+    name[..name.len() - digits].strip_suffix(b".").filter(|_| name.starts_with(LTO) && digits > 0)
 }
 
 fn contents(name: &[u8], header: &SectionHeader) -> PartKind {
@@ -166,6 +181,7 @@ fn contents(name: &[u8], header: &SectionHeader) -> PartKind {
         elf::SHT_NOTE | elf::SHT_DYNAMIC | elf::SHT_GNU_VERDEF | elf::SHT_GNU_VERNEED => PartKind::Metadata,
         _ if name == b".eh_frame" => PartKind::Frames,
         _ if name == b".eh_frame_hdr" => PartKind::FrameIndex,
+        _ if name == b".rmeta" || name == b".rustc" || name.starts_with(LTO) => PartKind::Undecoded,
         _ if name == b".gnu_debugdata" => PartKind::File,
         _ if header.flags.contains(elf::SHF_EXECINSTR) => PartKind::Code,
         _ if header.flags.contains(elf::SHF_ALLOC) => PartKind::Data,

@@ -23,6 +23,7 @@ const EXPORTS: usize = 0;
 const RESOURCES: usize = 2;
 const CERTIFICATES: usize = 4;
 const DEBUG: usize = 6;
+const DOTNET: usize = 14;
 
 fn coff_header(bytes: &[u8]) -> Option<usize> {
     let read = |at, width| Endian::Little.read_at(bytes, at, width);
@@ -161,6 +162,7 @@ fn mark_stamps(file: &[u8], layout: &mut Layout, directories: &[(u64, u64)]) {
     const ENTRY: u64 = 28;
     const CODEVIEW: u64 = 2;
     const REPRO: u64 = 16;
+    const PDB_CHECKSUM: u64 = 19;
     let base = layout.program.and_then(|program| program.image_base).unwrap_or(0);
     let find = |address: u64, length: u64| {
         let address = base.checked_add(address)?;
@@ -189,6 +191,9 @@ fn mark_stamps(file: &[u8], layout: &mut Layout, directories: &[(u64, u64)]) {
         marks.push(("debug data place", entry + 20, 8, Offset, Encoding::Bytes));
         match (word(entry + 12), word(entry + 20), word(entry + 16)) {
             (Some(CODEVIEW), Some(data), _) => marks.push(("build id", data + 4, 16, BuildId, Encoding::Bytes)),
+            (Some(PDB_CHECKSUM), Some(data), Some(size)) => {
+                marks.push(("PDB checksum", data, size, BuildId, Encoding::Bytes))
+            }
             (Some(REPRO), Some(data), Some(size @ 1..)) => {
                 marks.push(("build id", data, size, BuildId, Encoding::Bytes))
             }
@@ -198,7 +203,10 @@ fn mark_stamps(file: &[u8], layout: &mut Layout, directories: &[(u64, u64)]) {
     let found = marks.into_iter().filter_map(|(name, address, length, kind, encoding)| {
         find(address, length).map(|(part, range)| (part, Field::new(name, range, kind, encoding)))
     });
-    for (part, field) in found.collect::<Vec<_>>() {
+    let metadata = present(DOTNET).and_then(|(header, _)| find(word(header + 8)?, 4));
+    let mvid = metadata
+        .and_then(|(part, root)| Some((part, Field::bytes("MVID", super::dotnet::mvid(file, root.start)?, BuildId))));
+    for (part, field) in found.chain(mvid).collect::<Vec<_>>() {
         layout.parts[part].fields.push(field);
     }
     layout.fields.iter_mut().filter(|field| field.kind == Time).for_each(|field| field.kind = stamp);

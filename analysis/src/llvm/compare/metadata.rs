@@ -167,7 +167,7 @@ impl<'a> Walk<'a> {
             let otherwise = match tokens.a[index.saturating_sub(1)].text {
                 b"filename:" | b"directory:" | b"splitDebugFilename:" | b"sysroot:" => Cause::Path,
                 b"producer:" => Cause::ToolchainVersion,
-                b"checksum:" => Cause::Checksum,
+                b"checksum:" => return self.report(root, definitions.map(Some), "The source file has other contents."),
                 b"identifier:" => Cause::Naming,
                 _ if root.is_some_and(|root| root.is("!llvm.ident")) => Cause::ToolchainVersion,
                 _ if definitions.a.names_itself() => Cause::Naming,

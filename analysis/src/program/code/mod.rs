@@ -180,3 +180,9 @@ impl Code<'_> {
         std::iter::from_fn(next).collect()
     }
 }
+
+/// The offset of each instruction of a function that may hold an address, with that address.
+pub fn referring(image: &Image, part: usize, function: std::ops::Range<usize>) -> Vec<(usize, u64)> {
+    let code = Code { image, address: image.address(part, function.start), bytes: &image.side(part).bytes[function] };
+    if image.program.architecture == Architecture::Other { Vec::new() } else { code.referring() }
+}
