@@ -90,9 +90,7 @@ impl Anchors {
                     anchors.add(tables);
                 }
                 PartKind::Relocations(_) => {
-                    let targets = images.with(pair, |image, table| {
-                        Vec::from_iter(image.relocations(table).iter().filter_map(|found| image.patch_of(found).target))
-                    });
+                    let targets = images.with(pair, targets_of);
                     anchors.all.a.extend(targets.a);
                     anchors.all.b.extend(targets.b);
                 }
@@ -188,6 +186,25 @@ impl Anchors {
         }
         matching
     }
+}
+
+/// Where pointers lead. A small number after a pointer may be a length, and then something else begins after the slice.
+fn targets_of(image: &Image, table: usize) -> Vec<u64> {
+    const LONGEST_SLICE: u64 = 4096;
+    let ends = image.relocations(table).iter().filter_map(|relocation| {
+        let target = image.patch_of(relocation).target?;
+        let (place, width) = (image.position(image.place_of(relocation))?, image.program.width);
+        let length = image.program.endian.read_at(image.side(place.part).bytes, place.offset + width, width);
+        let start = image.position(target)?;
+        let rest = image.side(start.part).bytes.get(start.offset..)?;
+        let slice =
+            length.filter(|length| *length <= LONGEST_SLICE).and_then(|length| rest.split_at_checked(length as usize));
+        let next = slice
+            .filter(|(text, _)| is_plain_text(text))
+            .map(|(text, after)| text.len() + after.iter().take(16).take_while(|byte| **byte == 0).count());
+        Some([target, target.saturating_add(next.unwrap_or(0) as u64)])
+    });
+    ends.flatten().collect()
 }
 
 fn symbol_pieces(

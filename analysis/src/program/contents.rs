@@ -167,6 +167,7 @@ impl Part<'_> {
     ) {
         let code = code::Pair::new(self.programs, self.pair, &span.at).filter(|_| self.is_code);
         let mut changes = Vec::new();
+        references.thing = span.at.starts();
         for stretch in stretches.iter().map(|stretch| stretch.moved_by(span.at.starts())) {
             match &code {
                 Some(code) if stretch.lengths().same() => code.sift(&stretch, references, &mut changes),

@@ -20,6 +20,8 @@ pub struct References<'a> {
     is_data: bool,
     /// Places in this part that its own offsets count from.
     bases: Both<Vec<usize>>,
+    /// Where the thing that is being read begins. A table of distances counts from there.
+    pub thing: Both<usize>,
     /// What was explained, by the part referred to: how often, and first where.
     pub shifted: Vec<(usize, usize, Ranges)>,
 }
@@ -31,7 +33,7 @@ impl<'a> References<'a> {
         let is_data = !matches!(part.kind, PartKind::Metadata);
         let image = programs.images.a;
         let bases = bytes.map(|bytes| if is_data { go_table_starts(image, bytes) } else { Vec::new() });
-        Self { programs, pair, bytes, is_data, bases, shifted: Vec::new() }
+        Self { programs, pair, bytes, is_data, bases, thing: Both::default(), shifted: Vec::new() }
     }
 
     /// Adds to `changes` what differs in a stretch that is in step, and is no shifted reference.
@@ -160,6 +162,11 @@ impl<'a> References<'a> {
             .or_else(from_image_base)
             .or_else(from_here)
             .or_else(from_table_start)
+            .or_else(|| {
+                ((signed.a as i64) < -0xff && self.thing.a > 0)
+                    .then(|| self.counted_from(self.address(self.thing), signed))
+                    .flatten()
+            })
             .or_else(|| is_pointer_sized.then(|| self.length(at, values, width)).flatten())
     }
 

@@ -181,8 +181,10 @@ impl Code<'_> {
     }
 }
 
-/// The offset of each instruction of a function that may hold an address, with that address.
+/// The offset of each instruction of a function that holds an address, with that address.
 pub fn referring(image: &Image, part: usize, function: std::ops::Range<usize>) -> Vec<(usize, u64)> {
     let code = Code { image, address: image.address(part, function.start), bytes: &image.side(part).bytes[function] };
-    if image.program.architecture == Architecture::Other { Vec::new() } else { code.referring() }
+    let mut found = if image.program.architecture == Architecture::Other { Vec::new() } else { code.referring() };
+    found.retain(|&(offset, address)| code.decode(offset).addresses.contains(&Some(address)));
+    found
 }
