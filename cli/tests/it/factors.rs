@@ -71,7 +71,7 @@ fn a_year_in_code_is_a_timestamp() {
     let report = check(&recipe("cc -O2 -g -ffile-prefix-map=$PWD=. -DYEAR=$(date +%Y) -c a.c -o out", source)).report;
     let roots = items(&report["differences"]).filter(|difference| difference["role"] == "root");
     let found: Vec<_> = roots.map(|root| (text(&root["cause"]), text(&root["factors"][0]))).collect();
-    assert_eq!(found, [("timestamp", "time"); 2]);
+    assert_eq!(found, [("timestamp", "time")]);
 }
 
 #[test]
