@@ -7,7 +7,10 @@ inputs:
     required: true
   token:
     description: A token with the role `submit`. A pull request from a fork has none, and its check is skipped.
-    required: true
+    default: ""
+  project:
+    description: In place of a token, the id of a project that trusts this repository. The job needs the permission `id-token`.
+    default: ""
   path:
     description: The recipe, or its folder.
     default: .
@@ -35,12 +38,14 @@ runs:
         HAS_TOKEN: ${{ inputs.token != '' }}
         IS_FORK: ${{ github.event.pull_request.head.repo.full_name != '' && github.event.pull_request.head.repo.full_name != github.repository }}
         VERSION: ${{ inputs.version }}
+        PROJECT: ${{ inputs.project }}
       run: |
+        [ -z "$PROJECT" ] || [ -z "${ACTIONS_ID_TOKEN_REQUEST_URL:-}" ] || HAS_TOKEN=true
         if [ "$HAS_TOKEN" != true ] && { [ "$IS_FORK" = true ] || [ "$GITHUB_ACTOR" = 'dependabot[bot]' ]; }; then
           echo "samebits was skipped: this run gets no secrets, so it has no token." | tee -a "$GITHUB_STEP_SUMMARY" | sed 's/^/::notice::/'
           install=skip
         elif [ "$HAS_TOKEN" != true ]; then
-          echo "::error::The input 'token' is empty. Store a token with the role 'submit' as a secret."
+          echo "::error::The input 'token' is empty. Store a token with the role 'submit' as a secret, or give 'project' and the permission 'id-token: write'."
           exit 2
         elif [ -n "$VERSION" ]; then
           install=download
@@ -105,6 +110,13 @@ runs:
       env:
         SAMEBITS_URL: ${{ inputs.url }}
         SAMEBITS_TOKEN: ${{ inputs.token }}
+        SAMEBITS_PROJECT: ${{ inputs.project }}
         RECIPE: ${{ inputs.path }}
         AGAINST: ${{ inputs.against }}
-      run: samebits submit --wait --ref "$GITHUB_REF" --markdown "$GITHUB_STEP_SUMMARY" ${AGAINST:+"--against=$AGAINST"} "$(realpath -sm -- "$RECIPE")"
+      run: |
+        if [ -z "$SAMEBITS_TOKEN" ]; then
+          SAMEBITS_ID_TOKEN=$(curl --fail --silent --show-error --retry 3 --get --data-urlencode "audience=${SAMEBITS_URL%/}" \
+            --header "Authorization: Bearer $ACTIONS_ID_TOKEN_REQUEST_TOKEN" "$ACTIONS_ID_TOKEN_REQUEST_URL" | jq --raw-output .value)
+          export SAMEBITS_ID_TOKEN
+        fi
+        samebits submit --wait --ref "$GITHUB_REF" --markdown "$GITHUB_STEP_SUMMARY" ${AGAINST:+"--against=$AGAINST"} "$(realpath -sm -- "$RECIPE")"

@@ -49,6 +49,8 @@ pub fn differences(mut findings: Vec<RawDifference>) -> Vec<Difference> {
 fn fold(findings: Vec<RawDifference>, most_siblings: usize, merged_into: &mut MergedInto) -> Vec<RawDifference> {
     let mut findings = merge(findings, merged_into, 1, |location| Some(location.to_vec()));
     findings = merge(findings, merged_into, 1, |location| match location {
+        // An attribute is no header field of its section, which waivers must still find in the location.
+        [.., field] if field.name.starts_with("DW_AT_") => None,
         [container @ .., owner, field] if field.kind == PlaceKind::Field && !container.is_empty() => {
             Some([container, std::slice::from_ref(field)].concat()).filter(|_| owner.kind != PlaceKind::Field)
         }

@@ -26,6 +26,7 @@ mod reproducer;
 mod sandbox;
 mod serve;
 mod shell;
+mod sign_in;
 mod source;
 mod status;
 mod storage;
@@ -99,7 +100,7 @@ enum Command {
     /// Make shell completions, man pages or the schema of a recipe
     #[command(subcommand)]
     Generate(generate::Generated),
-    /// Make and list teams
+    /// Make, list and delete teams, and set their quotas
     #[command(subcommand)]
     Team(admin::TeamCommand),
     /// Issue, list and revoke tokens

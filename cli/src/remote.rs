@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use reqwest::{Method, StatusCode};
-use samebits_model::api::Page;
+use samebits_model::api::{CiIdentity, CiToken, Page};
 use samebits_model::digest::Digest;
-use samebits_model::ids::CheckId;
+use samebits_model::ids::{CheckId, ProjectId};
+use samebits_model::recipe::Timeout;
 use samebits_model::report::Report;
 use samebits_worker::client::{Call, Client, TRANSFER_TIMEOUT};
 use serde::de::DeserializeOwned;
@@ -36,6 +37,12 @@ pub struct Connection {
     /// The team to act for, if the token has several
     #[arg(long, env = "SAMEBITS_TEAM")]
     team: Option<String>,
+    /// In a CI job with no token: the id of the project that trusts this repository
+    #[arg(long, env = "SAMEBITS_PROJECT", value_name = "ID")]
+    project: Option<String>,
+    /// With --project, the job's OpenID Connect token, whose audience is the server's URL
+    #[arg(long, env = "SAMEBITS_ID_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    id_token: Option<String>,
 }
 
 impl Connection {
@@ -48,10 +55,24 @@ impl Connection {
             Some(file) => {
                 fs::read_to_string(file).with_context(|| format!("cannot read the token in {}", file.display()))?
             }
+            None if !has_token && let Some(project) = self.project.as_ref().filter(|id| !id.is_empty()) => {
+                self.exchange_identity(server, project)?
+            }
             None => self.token.clone().context("there is no token; set SAMEBITS_TOKEN, or pass --token-file")?,
         };
         Client::new(server, &token, self.team.as_deref())
     }
+
+    fn exchange_identity(&self, server: &Url, project: &str) -> Result<String> {
+        let project: ProjectId = project.parse().ok().context("--project takes the project's id, and not its name")?;
+        let id_token = self.id_token.clone().context("--project needs the job's identity in SAMEBITS_ID_TOKEN")?;
+        let request = Client::new(server, "none", None)?.post(&format!("projects/{project}/ci-tokens"));
+        Ok(request.json(&CiIdentity { id_token }).call_for::<CiToken>()?.token)
+    }
+}
+
+pub fn duration(text: &str) -> Result<Timeout, String> {
+    text.to_owned().try_into()
 }
 
 fn server_url(text: &str) -> Result<Url, &'static str> {
@@ -75,12 +96,13 @@ pub fn upload(client: &Client, file: &Path) -> Result<Digest> {
     Ok(digest)
 }
 
-/// Shows a check's progress until it ends.
-pub fn follow(client: &Client, check: CheckId) -> Result<Report> {
-    let (mut shown, mut answered_at) = (HashSet::new(), Instant::now());
+/// Shows a check's progress until it ends. If the time is up first, that is an error, and the check goes on.
+pub fn follow(client: &Client, check: CheckId, timeout: Option<Timeout>) -> Result<Report> {
+    let (mut shown, mut answered_at, began) = (HashSet::new(), Instant::now(), Instant::now());
+    let is_overdue = || timeout.filter(|timeout| began.elapsed() >= timeout.0);
     loop {
         let report: Report = match client.get(&format!("checks/{check}?wait=1")).call_for() {
-            Err(error) if error.is_passing() && answered_at.elapsed() < PATIENCE => {
+            Err(error) if error.is_passing() && answered_at.elapsed() < PATIENCE && is_overdue().is_none() => {
                 thread::sleep(Duration::from_secs(1));
                 continue;
             }
@@ -88,6 +110,13 @@ pub fn follow(client: &Client, check: CheckId) -> Result<Report> {
         };
         if report.state.has_ended() {
             return Ok(report);
+        }
+        if let Some(timeout) = is_overdue() {
+            bail!(
+                "the check has not ended after {timeout}, and goes on at {}. {}",
+                report.url.unwrap_or_default(),
+                report.summary
+            );
         }
         answered_at = Instant::now();
         for task in report.pending {

@@ -46,7 +46,7 @@ pub fn report(ReportOptions { check, wait_args, connection }: &ReportOptions) ->
     };
     let client = connection.client()?;
     let report = if wait_args.wait {
-        remote::follow(&client, check)?
+        remote::follow(&client, check, wait_args.timeout)?
     } else {
         client.get(&format!("checks/{check}")).call_for()?
     };

@@ -98,7 +98,7 @@ fn find(options: &Options, runner: &LocalRunner) -> Result<(Run, Work)> {
         }
         CheckRef::OnServer(check) => {
             let client = options.connection.client()?;
-            let report = client.get(&format!("checks/{check}")).call_for()?;
+            let report = client.get(&format!("checks/{check}?all_artifacts=true")).call_for()?;
             let run = choose(&report, &options.run)?;
             Ok((run.clone(), replay_input::from_server(runner, &client, &report, run)?))
         }

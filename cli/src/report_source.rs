@@ -37,7 +37,7 @@ impl ReportSourceArgs {
         let report = match self.check.as_deref().map(CheckRef::named).transpose()? {
             None => return run_check(&self.recipe, &self.sandbox, Reuse::IfUnchanged),
             Some(CheckRef::Saved(report)) => *report,
-            Some(CheckRef::OnServer(check)) => remote::follow(&self.connection.client()?, check)?,
+            Some(CheckRef::OnServer(check)) => remote::follow(&self.connection.client()?, check, None)?,
         };
         let name = self.recipe.load()?.recipe.name;
         ensure!(report.project == name, "the check is of {}, but the recipe here is {name}", report.project);

@@ -14,6 +14,7 @@ use samebits_server::{Config, Server};
 use tokio::runtime::Runtime;
 use url::Url;
 
+use crate::sign_in::OidcOptions;
 use crate::storage::{RetentionOptions, StoreOptions};
 use crate::{dirs, stop_flag};
 
@@ -46,7 +47,7 @@ pub struct ServerOptions {
     /// The key that projects' secrets are encrypted with, made if it is missing [default: DIR/secret-key]
     #[arg(long, env = "SAMEBITS_SECRET_KEY_FILE", value_name = "FILE")]
     secret_key_file: Option<PathBuf>,
-    /// Let webhooks and commit statuses go to these private ranges
+    /// Let calls to webhooks and forges go to these private ranges
     #[arg(long, env = "SAMEBITS_WEBHOOK_ALLOW", value_name = "CIDRS", value_parser = ranges, default_value = "", hide_default_value = true)]
     webhook_allow: Ranges,
     /// How many requests each token may make in a minute
@@ -62,6 +63,8 @@ pub struct ServerOptions {
     store: StoreOptions,
     #[command(flatten)]
     retention: RetentionOptions,
+    #[command(flatten)]
+    oidc: OidcOptions,
 }
 
 /// Under a name of its own, clap takes the list as one value.
@@ -112,6 +115,7 @@ impl ServerOptions {
             outbound_allow: self.webhook_allow.clone(),
             requests_per_minute: self.rate_limit,
             queued_runs_per_team: self.queue_limit,
+            oidc: self.oidc.config(),
         };
         let runtime = Runtime::new()?;
         let server = runtime.block_on(Server::open(config))?;

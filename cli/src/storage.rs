@@ -14,6 +14,9 @@ pub struct StoreOptions {
     /// Keep blobs in s3://BUCKET or s3://BUCKET/PREFIX, as the AWS_ variables say [default: the folder DIR/blobs]
     #[arg(long, env = "SAMEBITS_BUCKET", value_name = "URL", value_parser = bucket)]
     bucket: Option<Url>,
+    /// With no credentials in the AWS_ variables, reach the bucket with this machine's own cloud role
+    #[arg(long, env = "SAMEBITS_MACHINE_ROLE", requires = "bucket")]
+    machine_role: bool,
 }
 
 #[derive(Args)]
@@ -25,6 +28,9 @@ pub struct RetentionOptions {
     /// Drop a team's least recently used blobs while it has more than this [default: no limit]
     #[arg(long, env = "SAMEBITS_KEEP_GIB", value_name = "GIB", value_parser = gibibytes)]
     keep_gib: Option<u64>,
+    /// Delete a check this long after it ended [default: never]
+    #[arg(long, env = "SAMEBITS_KEEP_CHECKS_DAYS", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=36_500))]
+    keep_checks_days: Option<u64>,
     /// How often to look for blobs to drop
     #[arg(long, env = "SAMEBITS_CLEAN_SECONDS", value_name = "N", default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..=604_800))]
     clean_seconds: u64,
@@ -35,7 +41,10 @@ pub struct RetentionOptions {
 
 impl StoreOptions {
     pub fn storage(&self, data: &Path) -> Storage {
-        self.bucket.clone().map_or_else(|| Storage::Folder(data.join("blobs")), Storage::Bucket)
+        match self.bucket.clone() {
+            Some(url) => Storage::Bucket { url, may_use_machine_role: self.machine_role },
+            None => Storage::Folder(data.join("blobs")),
+        }
     }
 }
 
@@ -44,6 +53,7 @@ impl RetentionOptions {
         Retention {
             age: Duration::from_hours(24 * self.keep_days),
             bytes_per_team: self.keep_gib,
+            check_age: self.keep_checks_days.map(|days| Duration::from_hours(24 * days)),
             interval: Duration::from_secs(self.clean_seconds),
             removal_delay: Duration::from_hours(self.removal_hours),
         }

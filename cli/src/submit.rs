@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use samebits_model::api::Accepted;
+use samebits_model::recipe::Timeout;
 use samebits_model::report::Report;
 use samebits_worker::client::{Call, Client};
 
@@ -29,6 +30,9 @@ pub struct WaitArgs {
     /// Wait for the check to end, print its report, and exit by its verdict
     #[arg(long)]
     pub wait: bool,
+    /// Stop waiting after this long, such as 45m, and exit 2. The check goes on
+    #[arg(long, value_name = "TIME", value_parser = remote::duration, requires = "wait")]
+    pub timeout: Option<Timeout>,
     #[command(flatten)]
     pub output: Output,
 }
@@ -63,7 +67,7 @@ impl WaitArgs {
     ) -> Result<Status> {
         if self.wait {
             progress(&accepted.url);
-            return self.output.report(&amend(remote::follow(client, accepted.id)?)?);
+            return self.output.report(&amend(remote::follow(client, accepted.id, self.timeout)?)?);
         }
         if self.output.json { print_json(accepted) } else { print_line(&accepted.url) }.map(|()| Status::Same)
     }

@@ -1,18 +1,21 @@
-# Include this file, and set the variables SAMEBITS_URL and SAMEBITS_TOKEN. Unless `image` has samebits already, also set
-# either SAMEBITS_VERSION, SAMEBITS_SHA256 and SAMEBITS_RELEASES, to install a release, or SAMEBITS_REPOSITORY, to compile it.
+# Include this file, and set the variables SAMEBITS_URL, and SAMEBITS_PROJECT or SAMEBITS_TOKEN. Unless `image` has samebits already,
+# also set either SAMEBITS_VERSION, SAMEBITS_SHA256 and SAMEBITS_RELEASES, to install a release, or SAMEBITS_REPOSITORY, to compile it.
 samebits:
   image: rust:1.95
   variables:
     SAMEBITS_RECIPE: .
     # The default clone is shallow, and `git describe` would then find no tag.
     GIT_DEPTH: "0"
+  id_tokens:
+    SAMEBITS_ID_TOKEN:
+      aud: $SAMEBITS_URL
   cache:
     key: samebits
     paths: [.samebits-cache]
     when: always
   script:
     - |
-      if [ -z "${SAMEBITS_TOKEN:-}" ] && [ "${CI_MERGE_REQUEST_SOURCE_PROJECT_ID:-}" != "${CI_MERGE_REQUEST_PROJECT_ID:-}" ]; then
+      if [ -z "${SAMEBITS_TOKEN:-}${SAMEBITS_PROJECT:-}" ] && [ "${CI_MERGE_REQUEST_SOURCE_PROJECT_ID:-}" != "${CI_MERGE_REQUEST_PROJECT_ID:-}" ]; then
         echo "samebits was skipped: a merge request from a fork has no SAMEBITS_TOKEN."
         exit 0
       fi

@@ -18,6 +18,10 @@ pub trait BlobStore {
     fn lacking(&self, digests: &[Digest]) -> Result<Lacking>;
     fn store(&self, digest: Digest, file: &Path) -> Result<()>;
 
+    fn store_all(&self, files: &[(Digest, &Path)]) -> Result<()> {
+        files.iter().try_for_each(|(digest, file)| self.store(*digest, file))
+    }
+
     /// Stores a file unless it is there already.
     fn keep(&self, file: &Path) -> Result<Digest> {
         let digest = hash_file(file)?;

@@ -101,6 +101,7 @@ impl Executor {
                 outcome,
                 started_at,
                 seconds,
+                cpu_seconds: task_io.cpu_seconds(),
                 log,
                 log_tail: task_io.log_tail(),
                 trace,

@@ -1,6 +1,6 @@
 //! The bodies of the routes that people and their scripts call.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
@@ -10,6 +10,7 @@ use crate::digest::Digest;
 use crate::ids::{CheckId, ProjectId, TaskId, TeamId, TokenId, WorkerId};
 use crate::machine::Machine;
 use crate::project::Trigger;
+use crate::recipe::Timeout;
 use crate::report::{State, Verdict};
 
 /// Names the team that a request acts for, when its token has several.
@@ -178,6 +179,9 @@ pub struct NewToken {
     /// Every team, present and future.
     #[serde(default)]
     pub all_teams: bool,
+    /// How long it works, such as `90d`. Left out, until it is revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_in: Option<Timeout>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -189,6 +193,44 @@ pub struct Token {
     pub all_teams: bool,
     pub created_at: DateTime<Utc>,
     pub revoked_at: Option<DateTime<Utc>>,
+    pub expires_at: Option<DateTime<Utc>>,
+}
+
+/// What GitHub or GitLab gives a CI job to prove who it is.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CiIdentity {
+    /// An OpenID Connect token whose audience is this server's public URL.
+    pub id_token: String,
+}
+
+/// It can submit and follow the checks of one project.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct CiToken {
+    pub token: String,
+    pub expires_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Quota {
+    /// For each calendar month in UTC. Null for no limit.
+    pub monthly_cpu_hours: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    /// The team's quota. Null for no limit.
+    pub monthly_cpu_hours: Option<f64>,
+    /// The last twelve, this one first.
+    pub months: Vec<MonthlyUse>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct MonthlyUse {
+    /// Its first day.
+    pub month: NaiveDate,
+    pub cpu_hours: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -204,6 +246,12 @@ pub struct IssuedToken {
 pub struct SignInLink {
     pub url: String,
     pub expires_at: DateTime<Utc>,
+}
+
+impl Token {
+    pub fn has_expired(&self, now: DateTime<Utc>) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
 }
 
 impl Role {

@@ -43,6 +43,7 @@ macro_rules! ids {
 }
 
 ids! {
+    AuditEntryId,
     CheckId,
     DeliveryId,
     /// One worker's claim on one task.

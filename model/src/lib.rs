@@ -3,6 +3,7 @@
 pub mod address;
 pub mod api;
 pub mod artifact;
+pub mod audit;
 pub mod coverage;
 pub mod difference;
 pub mod digest;

@@ -13,6 +13,11 @@ pub const HOOK_BYTES: u64 = 25 * MIB;
 pub const REPORT_BYTES: u64 = 128 * MIB;
 /// An upload, a download, a packed snapshot or one artifact.
 pub const BLOB_BYTES: u64 = 4 * GIB;
+/// A blob up to this size is sent with others in one request, and a larger one straight to the bucket if there is one.
+pub const SMALL_BLOB_BYTES: u64 = MIB;
+/// One request with small blobs.
+pub const BATCH_BYTES: u64 = 16 * MIB;
+pub const BATCH_BLOBS: usize = 1000;
 pub const SOURCE_BYTES: u64 = 16 * GIB;
 pub const SOURCE_FILES: usize = 1_000_000;
 /// A longer log keeps this much of its start, and [`LOG_END_BYTES`] of its end.
@@ -26,9 +31,15 @@ pub const ARTIFACTS: usize = 10_000;
 pub const RESULT_BYTES: u64 = 16 * GIB;
 /// A recipe's runs times its artifacts, all of which a report lists.
 pub const LISTED_ARTIFACTS: usize = 200_000;
+/// For each run, in a report from the API, unless all are asked for.
+pub const REPORTED_ARTIFACTS: usize = 200;
 pub const ARTIFACT_GLOBS: usize = 200;
 /// Past this many in one run, each further artifact counts as one section.
 pub const SECTIONS: usize = 200_000;
+/// The section hashes that one matrix reads, in all its distinct artifacts. Each further artifact is one row.
+pub const MATRIX_HASHES: usize = 400_000;
+/// The same on the page of a check that is still going, which is loaded again and again.
+pub const LIVE_MATRIX_HASHES: usize = 20_000;
 pub const RUNS: u32 = 200;
 pub const DIAGNOSIS_RUNS: u32 = 400;
 /// Of one experiment or bisection.

@@ -190,7 +190,9 @@ impl Plan {
         }
         let later = match (self.varies(Factor::Time), self.supervision) {
             (true, _) => {
-                402 * DAY + 5 * HOUR + 17 * MINUTE + 23 + i64::from(self.round) * (37 * DAY + HOUR + MINUTE + 1)
+                // Towards the midnight that the first varied zone crosses, so that the zone moves this date too.
+                let hours = if self.is_printed_date_late() { 5 } else { -5 };
+                402 * DAY + hours * HOUR + 17 * MINUTE + 23 + i64::from(self.round) * (37 * DAY + HOUR + MINUTE + 1)
             }
             // Ahead of the real clock, the times that the build sets cannot be taken for the kernel's.
             (false, Supervision::RunningClock) => 7 * DAY,
@@ -251,11 +253,13 @@ impl Plan {
 
     pub fn timezone(&self) -> &'static str {
         let [ahead, behind, odd] = TIMEZONES;
-        // The first varied zone is the one in which that moment has another date.
-        let moment = self.printed_date.map_or(self.held_time(), |date| date.timestamp());
-        let is_late = moment.rem_euclid(DAY) >= 10 * HOUR;
-        let zones = if is_late { ["UTC", ahead, behind, odd] } else { ["UTC", behind, ahead, odd] };
+        // The first varied zone is the one in which the printed date is another one.
+        let zones = if self.is_printed_date_late() { ["UTC", ahead, behind, odd] } else { ["UTC", behind, ahead, odd] };
         self.pick(Factor::Timezone, &zones)
+    }
+
+    fn is_printed_date_late(&self) -> bool {
+        self.printed_date.map_or(self.held_time(), |date| date.timestamp()).rem_euclid(DAY) >= 10 * HOUR
     }
 
     pub fn umask(&self) -> u32 {
@@ -485,7 +489,8 @@ mod tests {
             let at = |hour| plan(&[], 0).epoch + TimeDelta::hours(hour);
             let varied = Plan { epoch: at(started), printed_date: Some(at(committed)), ..plan(&[Factor::Timezone], 0) };
             let offset = if varied.timezone() == TIMEZONES[0] { 14 * HOUR } else { -11 * HOUR };
-            for moment in [varied.time(), varied.file_mtime(), at(committed).timestamp()] {
+            let later = Plan { varied: [Factor::Time].into(), ..varied.clone() }.time();
+            for moment in [varied.time(), later, varied.file_mtime(), at(committed).timestamp()] {
                 assert_ne!(moment / DAY, (moment + offset) / DAY, "{started} {committed}");
             }
         }

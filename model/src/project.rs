@@ -14,8 +14,13 @@ use crate::recipe::{
 
 /// The project's secret that fetches its source: a git password, or a download's bearer token.
 pub const SOURCE_TOKEN: &str = "SOURCE_TOKEN";
-/// The project's secret that sets commit statuses. No worker ever gets it.
+/// The project's secret that sets commit statuses and writes comments. No worker ever gets it.
 pub const FORGE_TOKEN: &str = "FORGE_TOKEN";
+
+pub const GITHUB_PULL_REQUESTS: &str = "refs/pull/";
+pub const GITLAB_MERGE_REQUESTS: &str = "refs/merge-requests/";
+/// GitHub's queue tests each commit on a branch `BASE/pr-NUMBER-HASH` below this.
+pub const MERGE_QUEUE: &str = "refs/heads/gh-readonly-queue/";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -31,6 +36,17 @@ pub struct Settings {
     pub public_badge: bool,
     /// Bisects from the last good commit when a check of a git source regresses.
     pub bisect_regressions: bool,
+    /// Lets a repository's CI jobs submit this project with no stored token.
+    pub trusted_ci: Option<TrustedCi>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TrustedCi {
+    /// Who signs the jobs' tokens, such as `https://token.actions.githubusercontent.com` or `https://gitlab.com`.
+    pub issuer: String,
+    /// Its path, such as `acme/tally`, or its number.
+    pub repository: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -53,6 +69,9 @@ pub struct Repository {
     /// Checks pull requests from forks too. They never get the project's secrets.
     #[serde(default)]
     pub forks: bool,
+    /// Keeps one comment on each pull request that has something to tell.
+    #[serde(default = "yes")]
+    pub comments: bool,
     #[serde(default = "default_recipe_path")]
     pub recipe_path: String,
 }
@@ -155,6 +174,9 @@ pub struct Trigger {
     /// For a pull request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_branch: Option<String>,
+    /// For a merge request on GitLab, the branch that it comes from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head_branch: Option<String>,
     #[serde(default)]
     pub from_fork: bool,
 }
@@ -181,10 +203,16 @@ impl NewWaiver {
 }
 
 impl Trigger {
+    /// A commit in a merge queue counts as one.
     pub fn is_pull_request(&self) -> bool {
-        self.r#ref
-            .as_ref()
-            .is_some_and(|name| name.starts_with("refs/pull/") || name.starts_with("refs/merge-requests/"))
+        let prefixes = [GITHUB_PULL_REQUESTS, GITLAB_MERGE_REQUESTS, MERGE_QUEUE];
+        self.r#ref.as_ref().is_some_and(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    }
+
+    pub fn pull_request_number(&self) -> Option<i64> {
+        let name = self.r#ref.as_ref()?;
+        let rest = name.strip_prefix(GITHUB_PULL_REQUESTS).or(name.strip_prefix(GITLAB_MERGE_REQUESTS))?;
+        rest.split('/').next()?.parse().ok()
     }
 }
 
@@ -197,6 +225,12 @@ impl Settings {
         }
         if self.schedule.is_some_and(|every| !(60..=366 * 86_400).contains(&every.0.as_secs())) {
             return Err(("schedule", "must be from 1m to 366d".into()));
+        }
+        if let Some(trusted) = &self.trusted_ci {
+            check_http_url(&trusted.issuer).map_err(|message| ("trusted_ci.issuer", message))?;
+            if !trusted.repository.contains('/') && trusted.repository.parse::<u64>().is_err() {
+                return Err(("trusted_ci.repository", "must be a path such as acme/tally, or a number".into()));
+            }
         }
         let Some(repository) = &self.repository else { return Ok(()) };
         check_git_url(&repository.url).map_err(|message| ("repository.url", message))?;
@@ -241,8 +275,13 @@ impl Default for Settings {
             schedule: None,
             public_badge: false,
             bisect_regressions: false,
+            trusted_ci: None,
         }
     }
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn everything() -> Vec<String> {

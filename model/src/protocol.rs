@@ -1,5 +1,6 @@
 //! What workers and the server say to each other.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,8 @@ pub struct Lease {
     pub work: Work,
     /// The project's secrets, for a fetch or a `prepare`. They are never part of the stored task.
     pub secrets: Variables,
+    /// The server keeps blobs in a bucket, for which it may sign URLs.
+    pub has_bucket: bool,
 }
 
 /// Which of some blobs the team still lacks.
@@ -52,6 +55,21 @@ pub struct Lacking {
     pub blobs: Vec<Digest>,
     /// Those for which it has no section hashes.
     pub outlines: Vec<Digest>,
+}
+
+/// Lets a worker move one blob to or from the bucket itself.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct SignedTransfer {
+    pub url: String,
+    /// The request must have these.
+    pub headers: BTreeMap<String, String>,
+    /// For an upload, what to tell the server once it is done.
+    pub receipt: Option<UploadReceipt>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct UploadReceipt {
+    pub object: String,
 }
 
 /// The sections of one artifact.

@@ -1,6 +1,6 @@
 //! What a check found. One type, whoever prints it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::factor::Factor;
 use crate::fix::Fix;
 use crate::ids::{CheckId, TaskId};
 use crate::image::Image;
+use crate::limits;
 use crate::line::SourceLine;
 use crate::plan::Plan;
 use crate::race::Race;
@@ -137,6 +138,9 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Digest>,
     pub artifacts: Vec<Artifact>,
+    /// How many more artifacts it made. A server lists 200, unless it is asked for all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlisted_artifacts: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
 }
@@ -349,6 +353,17 @@ impl Report {
             finding.reason = Some(format!("the check was {how}"));
         }
         Self { state, ..self }
+    }
+
+    /// Cuts each run's list of artifacts short. Those in which a difference lies come first.
+    pub fn abridged(mut self) -> Self {
+        let differing: HashSet<_> =
+            self.differences.iter().filter_map(|found| Some(&found.location.first()?.name)).collect();
+        for run in self.runs.iter_mut().filter(|run| run.artifacts.len() > limits::REPORTED_ARTIFACTS) {
+            run.artifacts.sort_by_key(|artifact| !differing.contains(&artifact.path));
+            run.unlisted_artifacts = Some(run.artifacts.split_off(limits::REPORTED_ARTIFACTS).len());
+        }
+        self
     }
 
     /// The runs of the source as it is.

@@ -272,6 +272,9 @@ pub struct TaskResult {
     pub outcome: Outcome,
     pub started_at: DateTime<Utc>,
     pub seconds: f64,
+    /// Of all that it ran in the sandbox.
+    #[serde(default)]
+    pub cpu_seconds: f64,
     /// The blob that holds the log, if anything was printed.
     pub log: Option<Digest>,
     /// The end of the log.

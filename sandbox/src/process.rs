@@ -11,6 +11,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use samebits_model::recipe::Timeout;
 use samebits_model::task::Failure;
@@ -77,6 +78,7 @@ pub(super) fn run_and_watch(
             terminal.iter().for_each(Terminal::follow_size);
             if task_io.is_stopped() || Instant::now() >= deadline || watch.passed().is_some() {
                 let running = innermost_commands(root, task_io);
+                task_io.add_cpu_ticks(descendants(root).into_iter().map(|(pid, _)| cpu_ticks(pid)).sum());
                 kill_descendants(root);
                 let _ = child.kill();
                 return Some(running);
@@ -85,6 +87,10 @@ pub(super) fn run_and_watch(
         None
     });
 
+    // Until it is reaped, an ended process still shows the time of all that it waited for.
+    if cut_short.is_none() && waitid(Id::Pid(root), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).is_ok() {
+        task_io.add_cpu_ticks(cpu_ticks(root));
+    }
     let (passed, status) = (watch.finish(), child.wait()?);
     let mut reached = Vec::new();
     (&mut status_pipe).take(REACHED.len() as u64).read_to_end(&mut reached)?;
@@ -126,6 +132,12 @@ pub(super) fn kill_descendants(root: Pid) {
     for (pid, _) in descendants(root) {
         let _ = kill(pid, Signal::SIGKILL);
     }
+}
+
+/// With that of the children that it has reaped.
+fn cpu_ticks(pid: Pid) -> u64 {
+    let stat = procfs::process::Process::new(pid.as_raw()).and_then(|process| process.stat());
+    stat.map_or(0, |stat| (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime))
 }
 
 /// The processes that wait for no other are the ones that hang.

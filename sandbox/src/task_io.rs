@@ -1,8 +1,8 @@
-//! What a running task shares with whoever watches it: its log, its secrets, and the order to stop.
+//! What a running task shares with whoever watches it: its log, its CPU time, its secrets, and the order to stop.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use samebits_model::limits;
@@ -19,6 +19,7 @@ pub struct TaskIo {
     stop: Arc<AtomicBool>,
     secrets: Secrets,
     log_sink: LogSink,
+    cpu_ticks: AtomicU64,
 }
 
 /// Who follows a task as it runs, beyond its log.
@@ -61,6 +62,14 @@ impl TaskIo {
 
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
+    }
+
+    pub(crate) fn add_cpu_ticks(&self, ticks: u64) {
+        self.cpu_ticks.fetch_add(ticks, Ordering::Relaxed);
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        self.cpu_ticks.load(Ordering::Relaxed) as f64 / procfs::ticks_per_second() as f64
     }
 
     pub fn stop(&self) {

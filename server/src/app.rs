@@ -10,11 +10,14 @@ use ipnet::IpNet;
 use samebits_model::api::DEFAULT_TEAM;
 use samebits_model::ids::CheckId;
 use sqlx::migrate::Migrator;
-use sqlx::postgres::PgPoolOptions;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, PgPool};
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::auth::ci::IssuerKeys;
+use crate::auth::oidc::OidcConfig;
 use crate::auth::rate::RateLimiter;
 use crate::blobs::Blobs;
 use crate::blobs::retention::Retention;
@@ -28,6 +31,8 @@ use crate::vault::Vault;
 use crate::{installation, teams};
 
 pub static MIGRATOR: Migrator = sqlx::migrate!();
+
+const LARGE_MATRICES_AT_ONCE: usize = 2;
 
 pub struct Config {
     pub database_url: String,
@@ -44,6 +49,8 @@ pub struct Config {
     pub outbound_allow: Vec<IpNet>,
     pub requests_per_minute: u32,
     pub queued_runs_per_team: u32,
+    /// The provider through which people sign in.
+    pub oidc: Option<OidcConfig>,
 }
 
 #[derive(Clone)]
@@ -61,6 +68,9 @@ pub struct Shared {
     pub outbound: Outbound,
     pub rate_limiter: RateLimiter,
     pub reporting: CompletionLimiter,
+    pub large_matrices: Semaphore,
+    pub issuer_keys: IssuerKeys,
+    pub is_database_down: watch::Sender<bool>,
 }
 
 impl App {
@@ -76,6 +86,9 @@ impl App {
             outbound: Outbound::new(&config.outbound_allow)?,
             rate_limiter: RateLimiter::default(),
             reporting: CompletionLimiter::new(config.connections as usize / 2),
+            large_matrices: Semaphore::new(LARGE_MATRICES_AT_ONCE),
+            issuer_keys: IssuerKeys::default(),
+            is_database_down: watch::Sender::default(),
             waiters: Waiters::default(),
             metrics: Metrics::default(),
             signals: Signals::default(),
@@ -117,7 +130,9 @@ pub async fn connect(database_url: &str, connections: u32) -> Result<PgPool> {
                 Ok(true)
             })
         });
-    options.connect(database_url).await.context("cannot connect to Postgres")
+    let target: PgConnectOptions = database_url.parse().context("the database's URL is malformed")?;
+    // PgBouncer refuses this parameter, and floats travel in binary anyway.
+    options.connect_with(target.extra_float_digits(None)).await.context("cannot connect to Postgres")
 }
 
 impl Deref for App {

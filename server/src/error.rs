@@ -46,6 +46,10 @@ impl Error {
         Self::new(StatusCode::FORBIDDEN, detail)
     }
 
+    pub fn database_down() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "this server cannot reach Postgres; try again shortly")
+    }
+
     pub fn too_large(limit: u64) -> Self {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {}", limits::size(limit)))
     }
@@ -63,6 +67,10 @@ impl IntoResponse for Error {
             Self::TooBusy { detail, retry_after } => {
                 return ([(RETRY_AFTER, retry_after.as_secs() + 1)], Self::new(StatusCode::TOO_MANY_REQUESTS, detail))
                     .into_response();
+            }
+            Self::Internal(error) if error.downcast_ref().is_some_and(is_unreachable) => {
+                tracing::warn!("{error:#}");
+                return Self::database_down().into_response();
             }
             Self::Internal(error) => {
                 tracing::error!("{error:#}");
@@ -85,12 +93,23 @@ impl From<RecipeError> for Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        // Postgres' two codes for a NUL, in text and in JSON.
+        let deleted = || Self::new(StatusCode::NOT_FOUND, "something that this request needs has just been deleted");
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
+            None if matches!(error, sqlx::Error::RowNotFound) => deleted(),
+            // A foreign key.
+            Some("23503") => deleted(),
+            // Postgres' two codes for a NUL, in text and in JSON.
             Some("22021" | "22P05") => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "text may not hold a NUL character"),
             _ => Self::Internal(error.into()),
         }
     }
+}
+
+/// Postgres' codes that begin with 57P are for a server that is stopping or starting.
+fn is_unreachable(error: &sqlx::Error) -> bool {
+    let is_stopping =
+        error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code.starts_with("57P"));
+    is_stopping || matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut)
 }
 
 macro_rules! internal {

@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
+const LARGE_DOCUMENT: usize = 64 << 10;
+
 #[derive(FromRequestParts)]
 #[from_request(via(axum::extract::Path), rejection(Error))]
 pub struct Path<T>(pub T);
@@ -35,13 +37,24 @@ impl<S: Sync, const LIMIT: u64> FromRequest<S> for RawBody<LIMIT> {
     }
 }
 
-impl<S: Sync, T: DeserializeOwned, const LIMIT: u64> FromRequest<S> for Input<T, LIMIT> {
+impl<S: Sync, T: DeserializeOwned + Send + 'static, const LIMIT: u64> FromRequest<S> for Input<T, LIMIT> {
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let RawBody(bytes) = RawBody::<LIMIT>::from_request(request, state).await?;
-        from_json(&bytes).map(Self)
+        parse_aside(bytes, from_json).await.map(Self)
     }
+}
+
+/// A large document is parsed on another thread, where it delays no other request.
+pub async fn parse_aside<T: Send + 'static>(
+    document: impl AsRef<[u8]> + Send + 'static,
+    parse: fn(&[u8]) -> Result<T>,
+) -> Result<T> {
+    if document.as_ref().len() < LARGE_DOCUMENT {
+        return parse(document.as_ref());
+    }
+    tokio::task::spawn_blocking(move || parse(document.as_ref())).await.map_err(anyhow::Error::from)?
 }
 
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

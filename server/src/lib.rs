@@ -2,9 +2,12 @@
 
 mod api;
 mod app;
+mod audit;
 mod auth;
+mod availability;
 mod blobs;
 mod checks;
+mod deletion;
 mod driver;
 mod error;
 mod extract;
@@ -20,6 +23,7 @@ mod paging;
 pub mod postgres;
 mod projects;
 mod queue;
+mod quota;
 mod router;
 mod signals;
 mod signature;
@@ -37,6 +41,7 @@ use tokio::net::TcpListener;
 
 use self::app::App;
 pub use self::app::{Config, MIGRATOR};
+pub use self::auth::oidc::{Grant, OidcConfig};
 pub use self::blobs::audit::Audit;
 pub use self::blobs::retention::Retention;
 pub use self::blobs::store::Storage;

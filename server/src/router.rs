@@ -13,7 +13,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::app::App;
 use crate::error::Error;
-use crate::{api, pages};
+use crate::{api, availability, pages};
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -35,6 +35,7 @@ pub fn router(app: App) -> Router {
         })
         .merge(pages::routes())
         .fallback(async || Error::not_found("page"))
+        .layer(middleware::from_fn_with_state(app.clone(), availability::refuse_while_down))
         .layer(middleware::from_fn(pages::show_problems))
         .layer(middleware::map_response(protect))
         .with_state(app)

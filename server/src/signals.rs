@@ -9,6 +9,7 @@ use strum::{EnumCount, EnumString, IntoStaticStr};
 use tokio::sync::watch;
 
 use crate::app::App;
+use crate::availability;
 use crate::queue::waiters;
 
 /// It carries the names of signals, the endings of checks, and the ids of tasks as the queue's trigger announces them.
@@ -16,6 +17,7 @@ const CHANNEL: &str = "samebits";
 const ENDED: &str = "ended ";
 /// With no beat for this long, the connection counts as dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, EnumCount, EnumString, IntoStaticStr)]
 pub enum Signal {
@@ -61,13 +63,15 @@ pub async fn relay(app: &App) {
     loop {
         if let Err(error) = listen(app).await {
             tracing::warn!(%error, "cannot listen to Postgres");
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
+        availability::wait_for_database(app).await;
     }
 }
 
 async fn listen(app: &App) -> anyhow::Result<()> {
     let mut listener = PgListener::connect_with(&app.pool).await?;
+    listener.eager_reconnect(false);
     listener.listen(CHANNEL).await?;
     // Anything may have happened while nobody listened.
     app.signals.named.iter().chain(app.signals.endings.as_flattened()).for_each(|sender| sender.send_replace(()));

@@ -2,20 +2,20 @@
 
 use samebits_model::api::Team;
 use samebits_model::ids::TeamId;
-use sqlx::PgPool;
+use sqlx::{PgExecutor, PgPool};
 
 use crate::auth::Teams;
 use crate::error::Result;
 
 /// `None` if the name is taken.
-pub async fn create(pool: &PgPool, name: &str) -> Result<Option<Team>> {
+pub async fn create(executor: impl PgExecutor<'_>, name: &str) -> Result<Option<Team>> {
     let team = sqlx::query_as!(
         Team,
         "insert into teams (id, name) values ($1, $2) on conflict do nothing returning id, name, created_at",
         TeamId::generate().0,
         name
     );
-    Ok(team.fetch_optional(pool).await?)
+    Ok(team.fetch_optional(executor).await?)
 }
 
 pub async fn list(pool: &PgPool, among: &Teams, after: &str, limit: i64) -> Result<Vec<Team>> {

@@ -48,6 +48,7 @@ pub fn asset(name: &str) -> Option<(&'static str, &'static str)> {
 pub struct SignInPage<'a> {
     pub next: &'a str,
     pub complaint: Option<&'a str>,
+    pub has_provider: bool,
 }
 
 #[derive(Template)]

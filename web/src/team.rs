@@ -1,8 +1,9 @@
-//! The pages on which a team starts work, and looks after its workers, tokens and webhooks.
+//! The pages on which a team starts work, and looks after its workers, tokens, webhooks, audit log and use.
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use samebits_model::api::{IssuedToken, Page, Role, SignInLink, Token, Worker};
+use samebits_model::api::{IssuedToken, Page, Role, SignInLink, Token, Usage, Worker};
+use samebits_model::audit::AuditEntry;
 use samebits_model::event::{CreatedWebhook, Delivery, EventType, Webhook};
 use samebits_model::factor::Factor;
 use samebits_model::history::ListedProject;
@@ -59,6 +60,20 @@ pub struct TokensPage {
     pub may_span_teams: bool,
     pub form: Form,
     pub news: Option<TokenNews>,
+}
+
+#[derive(Template)]
+#[template(path = "team/audit_log.html")]
+pub struct AuditLogPage {
+    pub viewer: Viewer,
+    pub entries: Page<AuditEntry>,
+}
+
+#[derive(Template)]
+#[template(path = "team/usage.html")]
+pub struct UsagePage {
+    pub viewer: Viewer,
+    pub usage: Usage,
 }
 
 /// Just made, and shown this once.

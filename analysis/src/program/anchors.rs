@@ -267,9 +267,8 @@ fn cut(bytes: &[u8], base: u64, anchors: &[u64], named: &[Range<usize>]) -> Vec<
         while at < end {
             let (stop, is_padding) = (next_anchor(at + 1), next_anchor(at) != at && bytes[at] == 0);
             let is_text_after = |length: &usize| {
-                let rest = &bytes[at + length..stop];
-                let next = &rest[rest.iter().take_while(|byte| **byte == 0).count()..];
-                next.is_empty() || literal_length(next).is_some_and(|length| length > 2)
+                let next = at + length + bytes[at + length..stop].iter().take_while(|byte| **byte == 0).count();
+                next == stop || literal_length(&bytes[next..end]).is_some_and(|length| length > 2)
             };
             let length = literal_length(&bytes[at..stop]).filter(is_text_after).or(is_padding.then_some(0));
             let next = length.map_or(stop, |length| {

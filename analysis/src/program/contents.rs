@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use samebits_model::difference::{Cause, Value};
 use samebits_model::section::{Place, PlaceKind};
 
-use super::image::{Image, literal_length};
+use super::image::Image;
 use super::references::References;
 use super::spans::{Kind, Matching, Span};
 use super::{Outcome, Programs, code};
@@ -38,8 +38,7 @@ pub fn compare(programs: &Programs, pair: Both<usize>, matching: &Matching) -> O
     if let Some((first, count)) = &matching.moved {
         let mut moved = part.moved(first).counting(*count);
         // Compilers and linkers write these tables in the order of a hash table, which one new string upsets.
-        let are_strings = sides.bytes().slice(&first.at).all(|bytes| literal_length(bytes) == Some(bytes.len()));
-        if (matches!(holds, PartKind::Strings) || are_strings)
+        if !matches!(first.kind, Kind::Symbol(..))
             && let Some(root) = first_root(&outcome.findings, |_| true)
         {
             outcome.findings.iter_mut().filter(|found| found.key == root).for_each(|found| found.shifts = true);
@@ -207,7 +206,8 @@ impl Part<'_> {
             vec![first.counting(if symbol.is_some() { 1 } else { changes.len() })]
         } else if span.at.lengths().same()
             && (is_permutation(span_bytes)
-                || symbol.is_some() && is_permutation(Both::new(&references.translated(&span.at), span_bytes.b)))
+                || (symbol.is_some() || self.programs.containers.parts(self.pair).a.name.ends_with(b"_array"))
+                    && is_permutation(Both::new(&references.translated(&span.at), span_bytes.b)))
         {
             vec![binary::permutation(&site, self.sides.slice(&span.at))]
         } else {

@@ -192,6 +192,16 @@ impl<'a> Image<'a> {
         literal_length(rest).is_some_and(|length| length > 2) && self.symbol_at(position).is_none()
     }
 
+    /// Whether a NUL lies there, after at least so many bytes of text.
+    pub fn ends_literal(&self, position: Position, length: usize) -> bool {
+        let is_data = matches!(self.layout.parts[position.part].kind, PartKind::Data);
+        let end = position
+            .offset
+            .checked_sub(length)
+            .and_then(|start| self.side(position.part).bytes.get(start..=position.offset));
+        is_data && end.and_then(literal_length) == Some(length + 1) && self.symbol_at(position).is_none()
+    }
+
     pub fn symbols_starting_at(&self, position: Position) -> &[usize] {
         let symbols = self.symbols();
         let objects = &symbols.objects[position.part];

@@ -230,6 +230,11 @@ impl<'a> Map<'a> {
 
     fn same_string(&self, addresses: Both<u64>) -> Option<usize> {
         let positions = self.images.with(addresses, Image::position).complete()?;
+        // An empty string is the end of any other. Aligned, it could be a number, so it takes more text.
+        let text = if addresses.all(|address| address % 4 == 0) { 3 } else { 1 };
+        if self.images.with(positions, |image, position| image.ends_literal(position, text)).all(|is| is) {
+            return Some(positions.a.part);
+        }
         let is_table = match self.images.a.layout.parts[positions.a.part].kind {
             PartKind::Data => self.images.with(positions, Image::is_literal).all(|is| is),
             ref kind => matches!(kind, PartKind::Strings),

@@ -82,10 +82,24 @@ pub fn compare(
         let anchored = anchors::line_up(containers, images, &symbols, pairs, matchings).map(compare_by);
         outcomes = anchored.filter(|anchored| vague_roots(anchored) < vague_roots(&outcomes)).unwrap_or(outcomes);
     }
+    fold_exception_tables(containers, pairs, &mut outcomes);
     if let Some(debug) = &debug {
         debug.compare(containers, pairs, &mut outcomes);
     }
     attach(containers, pairs, outcomes)
+}
+
+/// They describe the code, and also hold the tables of duplicate functions that the linker dropped.
+fn fold_exception_tables(containers: &Containers, pairs: &[Both<usize>], outcomes: &mut [Outcome]) {
+    let is_in_code = |found: &RawDifference| {
+        found.difference.impact == Impact::Code && matches!(found.cause(), Cause::Code | Cause::Ordering)
+    };
+    let is_table = |pair: Both<usize>| containers.parts(pair).a.name.ends_with(b"except_table");
+    let mut others = pairs.iter().zip(&*outcomes).filter(|(pair, _)| !is_table(**pair));
+    let Some(root) = others.find_map(|(_, outcome)| first_root(&outcome.findings, is_in_code)) else { return };
+    for (_, outcome) in pairs.iter().zip(outcomes).filter(|(pair, _)| is_table(**pair)) {
+        outcome.findings.iter_mut().for_each(|found| found.follow(Some(root)));
+    }
 }
 
 /// How many places differ in a way that a better alignment might explain.

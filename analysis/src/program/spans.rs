@@ -51,8 +51,10 @@ pub fn line_up(
     let parts = containers.parts(pair);
     let is_plain =
         parts.all(|part| matches!(part.kind, PartKind::Code | PartKind::Data | PartKind::Metadata | PartKind::Strings));
-    // Zeros that are not in the file have no bytes to differ, but their symbols can still move.
-    let is_zeros = parts.all(|part| part.data.is_empty()) && !symbols.partners.a.is_empty();
+    // Zeros that the loader makes or fills in have no bytes to differ, but their symbols can still move.
+    let is_blank = || containers.is_unchanged(pair) && images.a.side(pair.a).bytes.iter().all(|byte| *byte == 0);
+    let is_zeros = !symbols.partners.a.is_empty()
+        && (parts.all(|part| part.data.is_empty()) || matches!(parts.a.kind, PartKind::Data) && is_blank());
     if !is_plain || containers.is_unchanged(pair) && !is_zeros || containers.context.is_out_of_time() {
         return None;
     }

@@ -47,13 +47,15 @@ fn pair_table(containers: &Containers, symbols: Both<&[Symbol]>) -> Pairing {
         pairing.pair_by_keys(|index| key(sides.0(index)), |index| key(sides.1(index)));
     }
 
+    // Many source files may each have a static of one name.
+    let sources = symbols.with(files, source_files);
+    let key_a = |index: usize| (a(index).0, a(index).1, symbols.a[index].size, sources.a[index]);
+    let key_b = |index: usize| (b(index).0, b(index).1, symbols.b[index].size, sources.b[index]);
     let mut pairing = Pairing::new(symbols.map(<[_]>::len));
-    for index in 0..symbols.a.len().min(symbols.b.len()) {
-        let [a, b] = [a(index), b(index)].map(|(name, part, symbol)| (name, part, symbol.size));
-        if a == b {
-            pairing.pair(Both::new(index, index));
-        }
+    for index in (0..symbols.a.len().min(symbols.b.len())).filter(|&index| key_a(index) == key_b(index)) {
+        pairing.pair(Both::new(index, index));
     }
+    pairing.pair_by_keys(|index| Some(key_a(index)), |index| Some(key_b(index)));
     by(&mut pairing, (&a, &b), |(name, part, symbol)| Some((name, part, symbol.size)));
     by(&mut pairing, (&a, &b), |(name, part, _)| Some((name, part)));
     by(&mut pairing, (&a, &b), |(name, ..)| Some(name).filter(|name| !name.is_empty()));
@@ -65,6 +67,17 @@ fn pair_table(containers: &Containers, symbols: Both<&[Symbol]>) -> Pairing {
     // Mach-O names each object file in a symbol whose value is the file's time.
     by(&mut pairing, (&a, &b), |(_, part, symbol)| (part.is_none() && symbol.value != 0).then_some(symbol.attributes));
     pairing
+}
+
+/// For each symbol, the last one before it that lies in no part. In ELF, that names a local symbol's source file.
+fn source_files<'a>(symbols: &[Symbol], file: &'a [u8]) -> Vec<&'a [u8]> {
+    let note = |source: &mut &'a [u8], symbol: &Symbol| {
+        if symbol.part.is_none() {
+            *source = &file[symbol.name.clone()];
+        }
+        Some(*source)
+    };
+    symbols.iter().scan(&file[..0], note).collect()
 }
 
 pub fn compare(programs: &Programs, table: Both<usize>) -> Outcome {

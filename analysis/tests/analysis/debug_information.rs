@@ -50,6 +50,22 @@ fn a_path_an_order_and_a_constant_each_give_their_own_cause() {
 }
 
 #[test]
+fn statics_of_one_name_vtables_and_constructors_follow_their_units_into_another_order() {
+    let script = r#"for unit in a b c; do
+        echo "int start(const char *); static int state = start(\"$unit\"); struct T$unit { virtual int f(); }; int T$unit::f() { return state; }" >$unit.cc
+    done
+    g++ -O1 -g -ffile-prefix-map=$PWD=. -fPIC -c ?.cc; g++ -shared $V -o out"#;
+    let comparison = built(script, "a.o b.o c.o", "c.o a.o b.o");
+    assert!(comparison.roots().all(|root| root.cause == Ordering), "{}", listing(&comparison));
+}
+
+#[test]
+fn a_temporary_name_in_two_string_tables_keeps_its_sections() {
+    let script = r#"echo "int main() {}" >unit-$V.c; clang -g -ffile-prefix-map=$PWD=. unit-$V.c -o out"#;
+    expect(&built(script, "41oK18", "x9Qr2Z"), &[TempName], ".debug_str");
+}
+
+#[test]
 fn a_change_in_debug_information_alone_is_named_by_its_attribute() {
     let script = r#"echo "enum { LIMIT = $V } limit;" | gcc -g -fdebug-prefix-map=$PWD=. -xc -c - -o out"#;
     let comparison = built(script, "1700000000", "1700000060");

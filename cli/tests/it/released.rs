@@ -66,5 +66,10 @@ fn the_database_and_blobs_of_migration_0005_open_and_an_unfinished_check_ends_ri
     let _worker = service.worker("builder", &["--host-network", "--slots", "2"]);
     let report = service.ended(fs::read_to_string(Path::new(FIXTURE).join("unfinished-check")).unwrap().trim());
     assert_eq!(factors_with(&report, "matters"), ["umask"], "{}", report["summary"]);
+    let blobs = || sql(&url, "select count(*) from blobs");
+    for project in items(&service.get("/api/v1/projects")["items"]) {
+        assert_eq!(service.delete(&format!("/api/v1/projects/{}", text(&project["id"]))), 204);
+    }
+    assert_eq!(blobs(), "2", "only the two files of the comparison are left");
     assert!(factors_with(&report, "no-effect").contains(&"time"), "{}", report["summary"]);
 }

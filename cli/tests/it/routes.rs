@@ -8,7 +8,7 @@ use crate::hooks::service;
 use crate::support::service::{Service, answer};
 use crate::support::{items, recipe, text};
 
-const OPEN: [&str; 4] = ["/healthz", "/readyz", "/hooks/{id}", "/badges/{id}"];
+const OPEN: [&str; 5] = ["/api/v1/projects/{id}/ci-tokens", "/healthz", "/readyz", "/hooks/{id}", "/badges/{id}"];
 const PAGES: &[&str] = &[
     "GET /",
     "GET /checks",
@@ -51,6 +51,10 @@ const PAGES: &[&str] = &[
     "POST /projects/{id}/secrets/{name}/remove",
     "POST /workers/{id}/drain",
     "POST /workers/{id}/resume",
+    "POST /checks/{id}/delete",
+    "POST /projects/{id}/delete",
+    "GET /audit-log",
+    "GET /usage",
     "GET /tokens",
     "POST /tokens",
     "POST /tokens/{id}/sign-in-links",
@@ -71,7 +75,8 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
         _ if has(&["/resume", "/connect"]) => &["admin"],
         _ if ["/submit", "/compare"].contains(&path) || has(&["/experiment", "/bisection"]) => &["admin", "submit"],
         _ if has(&["/leases"]) || (has(&["/workers"]) && method != "GET") => &["worker"],
-        _ if has(&["/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
+        "DELETE" => &["admin"],
+        _ if has(&["/delete", "/audit-log", "/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
         _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],
         _ if method == "GET" || has(&["/sign-in-links"]) => &["admin", "submit", "read"],
         _ if has(&["/checks", "/comparisons", "/studies"]) => &["admin", "submit"],
@@ -100,7 +105,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
         "comparisons": service.post("/api/v1/comparisons", json!({ "a": upload, "b": upload }))["id"],
         "deliveries": service.post(&format!("/api/v1/webhooks/{}/test", text(&webhook)), json!({}))["id"],
         "tokens": service.post("/api/v1/tokens", json!({ "name": "ours", "role": "read" }))["id"], "{sha256}": Digest::of("blob"), "{name}": "OUR_TOKEN",
-        "{difference}": "difference-1",
+        "{difference}": "difference-1", "teams": items(&service.get("/api/v1/teams")["items"]).find(|team| team["name"] == "default").unwrap()["id"],
         "{waiver}": service.post(&format!("{route}/waivers"), json!({ "location": ["a"], "reason": "b", "until": "2999-01-01" }))["id"],
     })
 }
@@ -109,6 +114,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
 fn body(path: &str) -> Value {
     match path.rsplit('/').next().unwrap() {
         "{name}" => json!({ "value": "long enough" }),
+        "renewal" => json!([]),
         "waivers" => json!({ "location": ["a"], "reason": "b", "until": "2999-01-01" }),
         _ => json!({}),
     }
@@ -162,7 +168,7 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
                 "{route} naming our team"
             );
             let theirs = answer(request().bearer_auth(foreign));
-            if template.contains("{id}") || (template.contains("{sha256}") && method == "GET") {
+            if template.contains("{id}") || (template.contains("{sha256}") && method != "PUT") {
                 assert!(matches!(theirs.status, 404 | 409), "{route} as another team's {role}: {}", theirs.status);
             } else if method == "GET" {
                 let listed = theirs.ok().to_string();
@@ -180,6 +186,12 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
             }
         }
     }
+    let renewal = service.anonymous(Method::POST, "/api/v1/leases/renewal").json(&[&things["leases"]]);
+    assert_eq!(
+        answer(renewal.bearer_auth(&tokens[3].2)).ok(),
+        json!([things["leases"]]),
+        "another team renewed our lease"
+    );
     // Its lease may have lapsed by now, but no stranger has ended it.
     assert!(["queued", "running"].contains(&text(&service.report(text(&things["checks"]))["state"])));
 }

@@ -84,9 +84,8 @@ impl Found {
     /// Returns what the blob store lacked before.
     pub fn store(&self, store: &dyn BlobStore) -> Result<Lacking> {
         let lacking = store.lacking(&self.files.keys().copied().collect::<Vec<_>>())?;
-        for (digest, path) in lacking.blobs.iter().filter_map(|digest| self.files.get_key_value(digest)) {
-            store.store(*digest, path)?;
-        }
+        let files = lacking.blobs.iter().filter_map(|digest| Some((*digest, self.files.get(digest)?.as_path())));
+        store.store_all(&files.collect::<Vec<_>>())?;
         Ok(lacking)
     }
 

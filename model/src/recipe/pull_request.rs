@@ -1,8 +1,23 @@
-//! A pull request cannot excuse itself.
+//! What a pull request may change of its own check.
+
+use serde_json::{Map, Value};
 
 use super::{Recipe, Vary};
 
 impl Recipe {
+    /// The keys at the top whose values differ. A check from a hook ignores `name` and `against`.
+    pub fn keys_changed_from(&self, base: &Recipe) -> Vec<String> {
+        let keys =
+            |recipe: &Recipe| match serde_json::to_value(Self { name: String::new(), against: None, ..recipe.clone() })
+            {
+                Ok(Value::Object(keys)) => keys,
+                _ => Map::new(),
+            };
+        let (ours, theirs) = (keys(self), keys(base));
+        let dropped = theirs.keys().filter(|key| !ours.contains_key(*key));
+        ours.keys().filter(|key| ours.get(*key) != theirs.get(*key)).chain(dropped).cloned().collect()
+    }
+
     /// This recipe, judged as the base branch's would be. With no recipe there, it gets no waivers and skips nothing.
     pub fn held_to(mut self, base: Option<&Recipe>) -> Self {
         let Some(base) = base else {

@@ -182,6 +182,7 @@ fn run(tasks: &TaskCache, done: &CompletedTask) -> Option<Run> {
         seconds: done.result.seconds,
         result: tasks.result(done),
         artifacts: done.artifacts().unwrap_or_default().to_vec(),
+        unlisted_artifacts: None,
         failure,
     })
 }

@@ -66,6 +66,7 @@ pub fn step(state: &mut CheckState, build: &mut impl FnMut(&Plan, &Machine) -> O
 pub fn finish(state: &mut CheckState, task: &Task, machine: Machine, outcome: Outcome) {
     let started_at = state.created_at;
     let result = TaskResult {
+        cpu_seconds: 0.0,
         outcome,
         started_at,
         seconds: 1.0,

@@ -13,6 +13,7 @@ use samebits_model::image::{self, Image, Parts};
 use samebits_model::task_error::TaskError;
 use samebits_model::text::readable;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::task_io::TaskIo;
 
@@ -33,6 +34,8 @@ pub struct LocalImage {
     repo_tags: Option<Vec<String>>,
     repo_digests: Option<Vec<String>>,
     config: Option<Config>,
+    /// Only Docker's containerd store gives one.
+    descriptor: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +80,7 @@ impl Engine<'_> {
         }
         let mut held = self.inspect(name)?;
         // A pull would replace an image that was built here by a stranger's of the same name.
-        if held.as_ref().is_none_or(|held| held.digest_in(repository).is_some()) {
+        if held.as_ref().map_or(Ok(true), |held| self.is_from_registry(held, repository))? {
             match self.ask(["pull", "--quiet", name])? {
                 Ok(_) => held = self.inspect(name)?,
                 Err(complaint) if held.is_some() => {
@@ -93,6 +96,12 @@ impl Engine<'_> {
             return Err(anyhow!("the engine gives {name} the digest {digest:?}").into());
         }
         Ok(Image { name: name.into(), digest })
+    }
+
+    fn is_from_registry(&self, held: &LocalImage, repository: &str) -> Result<bool> {
+        let Some(digest) = held.digest_in(repository) else { return Ok(false) };
+        // The containerd store gives every image a digest, so the registry is asked. A pull by digest moves no tag.
+        Ok(held.descriptor.is_none() || self.ask(["pull", "--quiet", &format!("{repository}@{digest}")])?.is_ok())
     }
 
     pub fn obtain(&self, image: &Image) -> Result<LocalImage, TaskError> {

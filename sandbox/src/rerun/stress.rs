@@ -66,8 +66,11 @@ fn try_seeds(steps: &mut [Step], budget: Duration) {
         }
         step.is_done = true;
         // What an earlier repeat left behind, such as a socket, can make all later ones fail.
-        if step.has_failed && step.tally.matched > 0 && !step.matches(&varied, round - 1) && step.has_failed {
-            continue;
+        if step.has_failed && step.tally.matched > 0 {
+            step.matches(&varied, round - 1);
+            if step.has_failed {
+                continue;
+            }
         }
         if step.tally.matched == 0 && step.can_match() {
             step.tally.matched = 1;

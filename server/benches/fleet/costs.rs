@@ -15,11 +15,11 @@ const WAKINGS: usize = 51;
 const CHECKS: usize = 1000;
 const OPEN: &str = "select count(*) from checks where ended_at is null";
 /// So that each request writes its worker down, as it does when seconds lie between them.
-const AGE_WORKERS: &str = "update workers set last_seen_at = now() - interval '1 hour'";
+pub const AGE_WORKERS: &str = "update workers set last_seen_at = now() - interval '1 hour'";
 
 pub async fn measure() -> Result<()> {
     let stand = Stand::start().await?;
-    let crowd = crowd::gather(&stand, WORKERS).await?;
+    let crowd = crowd::gather(&stand, WORKERS, WORKERS).await?;
     println!("CPU time in ms\n| Each | Server | Postgres |\n|---|--:|--:|");
 
     // The first round warms connections and plans.
@@ -52,17 +52,6 @@ pub async fn measure() -> Result<()> {
     }
     ensure!(leases.len() == WAKINGS, "a worker was not woken");
     drop(asking);
-
-    let renewals = async {
-        for _ in 0..40 {
-            try_join_all(crowd.iter().zip(&leases).map(|(worker, lease)| worker.renew(lease))).await?;
-            stand
-                .execute(&format!("{AGE_WORKERS} where id in (select worker_id from tasks where state = 'leased')"))
-                .await?;
-        }
-        Ok(())
-    };
-    cost(&stand, "Renewal of a lease", 40 * WAKINGS, renewals).await?;
 
     println!("The database grows by {} KB a check.", grown / CHECKS / 1000);
     println!("Connections in use with {WORKERS} workers waiting: {in_use}.");
@@ -108,7 +97,7 @@ async fn until_waiting(stand: &Stand, count: usize) -> Result<()> {
     Ok(())
 }
 
-async fn cost(stand: &Stand, what: &str, count: usize, doing: impl Future<Output = Result<()>>) -> Result<()> {
+pub async fn cost(stand: &Stand, what: &str, count: usize, doing: impl Future<Output = Result<()>>) -> Result<()> {
     let before = stand.cpu()?;
     doing.await?;
     let (after, each) = (stand.cpu()?, 1000.0 / count as f64);

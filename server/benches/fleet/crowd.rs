@@ -1,6 +1,6 @@
 //! Workers that speak the real protocol, each on a connection of its own, and build nothing.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use samebits_model::digest::Digest;
 use samebits_model::machine::Machine;
@@ -19,10 +19,10 @@ pub struct Worker {
     id: String,
 }
 
-pub async fn gather(stand: &Stand, hosts: usize) -> Result<Vec<Worker>> {
+pub async fn gather(stand: &Stand, count: usize, hosts: usize) -> Result<Vec<Worker>> {
     let tools = ["cc", "clang", "cmake", "gcc", "git", "glibc", "go", "ld", "make", "python3", "rustc", "tar"];
     let mut crowd = Vec::new();
-    for number in 0..WORKERS {
+    for number in 0..count {
         let machine = Machine {
             host: format!("host-{}", number % hosts),
             labels: tools.map(String::from).into(),
@@ -55,8 +55,15 @@ impl Worker {
         self.ask().await?.context("the queue has nothing for a worker")
     }
 
-    pub async fn renew(&self, lease: &Lease) -> Result<()> {
-        send(self.request(Method::POST, &format!("leases/{}/heartbeat", lease.id))).await.map(drop)
+    pub async fn renew(&self, leases: &[Lease]) -> Result<()> {
+        let ended: Vec<Value> = send(
+            self.request(Method::POST, "leases/renewal").json(&Vec::from_iter(leases.iter().map(|lease| lease.id))),
+        )
+        .await?
+        .json()
+        .await?;
+        ensure!(ended.is_empty(), "a lease has lapsed");
+        Ok(())
     }
 
     /// Reports that the task made `bytes`, and sends them if the team lacks them.

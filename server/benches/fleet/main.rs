@@ -1,8 +1,9 @@
-//! 1,000 simulated workers against a real server and Postgres on loopback. docs/benchmarks.md explains the figures.
+//! Simulated workers against a real server and Postgres on loopback. docs/benchmarks.md explains the figures.
 
 mod costs;
 mod crowd;
 mod floor;
+mod renewals;
 mod stand;
 
 use std::time::Instant;
@@ -54,6 +55,7 @@ async fn measure() -> Result<()> {
     }
     let (to_floor, to_short) = (median(to_floor), median(to_short));
     println!("Median ratios: server to pgbench {to_floor:.2}; long queue to short {to_short:.2}");
+    renewals::measure(&long.stand, CONNECTIONS as usize).await?;
     ensure!(to_floor >= 0.5, "the server must reach half the rate of pgbench");
     ensure!(to_short >= 0.8, "a long queue may cost a fifth at most");
     Ok(())
@@ -62,7 +64,7 @@ async fn measure() -> Result<()> {
 impl Backlog {
     async fn of(checks: usize) -> Result<Self> {
         let stand = Stand::start().await?;
-        let crowd = crowd::gather(&stand, CONNECTIONS as usize).await?;
+        let crowd = crowd::gather(&stand, WORKERS, CONNECTIONS as usize).await?;
         for team in 0..TEAMS {
             stand.post("teams", json!({ "name": format!("team-{team}") })).await?;
         }

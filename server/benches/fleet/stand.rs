@@ -48,13 +48,14 @@ pub async fn serve(database_url: &str, home: &Path) -> Result<()> {
         database_url: database_url.into(),
         connections: CONNECTIONS + 1,
         storage: Storage::Folder(home.join("blobs")),
-        retention: Retention { age: day, bytes_per_team: None, interval: day, removal_delay: day },
+        retention: Retention { age: day, bytes_per_team: None, check_age: None, interval: day, removal_delay: day },
         public_url: url.parse()?,
         lease: Duration::from_hours(1),
         secret_key_file: home.join("secret-key"),
         outbound_allow: Vec::new(),
         requests_per_minute: 1_000_000,
         queued_runs_per_team: 1_000_000,
+        oidc: None,
     });
     let server = server.await?;
     server.keep_token(&home.join("admin"), "admin", Role::Admin).await?;

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
-use crate::auth::{Reader, Submitter};
+use crate::auth::{Admin, Reader, Submitter};
 use crate::checks::list::{self, Filter, Owner};
 use crate::checks::{self, read};
 use crate::driver::start::Submission;
@@ -24,13 +24,14 @@ use crate::driver::{self, start};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query, RawBody};
 use crate::paging::Paging;
+use crate::{deletion, projects};
 
 const LONGEST_WAIT_SECONDS: u64 = 3600;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(submit_check, list_checks))
-        .routes(routes!(get_check))
+        .routes(routes!(get_check, delete_check))
         .routes(routes!(get_recipe))
         .routes(routes!(cancel_check))
         .routes(routes!(rerun_check))
@@ -62,6 +63,7 @@ async fn submit_check(
         .map(|key| key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters")))
         .transpose()?;
     let recipe = Recipe::parse(&body, Syntax::of(&body))?;
+    projects::refuse_other_project(&app.pool, &caller, &recipe.name).await?;
     origin.r#ref.as_deref().map_or(Ok(()), check_revision).map_err(|message| Error::invalid("ref", message))?;
     let full_ref = origin.r#ref.map(|name| if name.starts_with("refs/") { name } else { format!("refs/heads/{name}") });
     let submission = Submission {
@@ -96,17 +98,34 @@ impl Wait {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Detail {
+    /// Lists every artifact of each run, and not only 200.
+    #[serde(default)]
+    all_artifacts: bool,
+}
+
 /// The report so far.
-#[utoipa::path(get, path = "/checks/{id}", tag = "checks", params(("id" = CheckId, Path), Wait), responses((status = OK, body = Report)))]
+#[utoipa::path(get, path = "/checks/{id}", tag = "checks", params(("id" = CheckId, Path), Wait, Detail), responses((status = OK, body = Report)))]
 async fn get_check(
     State(app): State<App>,
     Reader(caller): Reader,
     Path(id): Path<CheckId>,
     Query(query): Query<Wait>,
+    Query(detail): Query<Detail>,
 ) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     read::wait_for_end(&app, check, query.patience()).await?;
-    read::report(&app, check).await.map(Json)
+    let report = read::report(&app, check).await?;
+    Ok(Json(if detail.all_artifacts { report } else { report.abridged() }))
+}
+
+/// Deletes a check or a study, with the blobs that nothing else uses. One that is still going is cancelled first.
+#[utoipa::path(delete, path = "/checks/{id}", tag = "checks", params(("id" = CheckId, Path)), responses((status = NO_CONTENT)))]
+async fn delete_check(State(app): State<App>, Admin(caller): Admin, Path(id): Path<CheckId>) -> Result<StatusCode> {
+    let check = checks::find(&app.pool, &caller, id).await?;
+    deletion::check(&app, check, caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// The recipe that was checked.
@@ -124,7 +143,7 @@ async fn cancel_check(
 ) -> Result<Json<Report>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     driver::cancel(&app, check, &caller.name).await?;
-    read::report(&app, check).await.map(Json)
+    Ok(Json(read::report(&app, check).await?.abridged()))
 }
 
 /// Starts a new check of the same recipe, at the same commit.

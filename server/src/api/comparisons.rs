@@ -8,14 +8,14 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::checks::Wait;
 use crate::app::App;
-use crate::auth::{Reader, Submitter};
+use crate::auth::{Admin, Reader, Submitter};
 use crate::checks::{comparison, read};
-use crate::driver;
 use crate::error::Result;
 use crate::extract::{Input, Path, Query};
+use crate::{deletion, driver};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(start_comparison)).routes(routes!(get_comparison))
+    Routes::new().routes(routes!(start_comparison)).routes(routes!(get_comparison, delete_comparison))
 }
 
 /// Has a worker explain how two uploads differ.
@@ -40,4 +40,15 @@ async fn get_comparison(
     let (check, identical) = comparison::find(&app, &caller, id).await?;
     read::wait_for_end(&app, check, query.patience()).await?;
     comparison::report(&app, check, identical).await.map(Json)
+}
+
+/// Deletes a comparison, with its two files unless something else uses them.
+#[utoipa::path(delete, path = "/comparisons/{id}", tag = "checks", params(("id" = CheckId, Path)), responses((status = NO_CONTENT)))]
+async fn delete_comparison(
+    State(app): State<App>,
+    Admin(caller): Admin,
+    Path(id): Path<CheckId>,
+) -> Result<StatusCode> {
+    let (check, _) = comparison::find(&app, &caller, id).await?;
+    deletion::check(&app, check, caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }

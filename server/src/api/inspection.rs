@@ -38,7 +38,7 @@ async fn get_level(
     Query(level): Query<Level>,
 ) -> Result<Json<Matrix>> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    levels::load(&app.pool, check.team, &read::stored(&app.pool, check).await?, &level).await.map(Json)
+    levels::load(&app, check.team, &read::stored(&app.pool, check).await?, &level).await.map(Json)
 }
 
 /// Where the differing bytes lie, in the first few artifacts that differ.
@@ -89,7 +89,7 @@ async fn get_pair(
     Query(choice): Query<Choice>,
 ) -> Result<Json<RunPair>> {
     let check = checks::find(&app.pool, &caller, id).await?;
-    pair::load(&app.pool, check, &read::stored(&app.pool, check).await?, &choice).await.map(Json)
+    pair::load(&app, check, &read::stored(&app.pool, check).await?, &choice).await.map(Json)
 }
 
 /// The default branch's last pass before this check, or null.

@@ -1,16 +1,16 @@
-//! Every route here answers 409 unless the caller holds the lease. One that has run out is good until it is taken away.
+//! A route that names a lease answers 409 unless the caller holds it. One that has run out is good until it is taken away.
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use samebits_model::api::Uploaded;
 use samebits_model::digest::Digest;
 use samebits_model::ids::LeaseId;
-use samebits_model::limits::REPORT_BYTES;
-use samebits_model::protocol::{Completion, Lacking, Release};
+use samebits_model::limits::{BATCH_BYTES, REPORT_BYTES};
+use samebits_model::protocol::{Completion, Lacking, Release, SignedTransfer, UploadReceipt};
 use serde::Deserialize;
 use utoipa_axum::routes;
 
@@ -26,9 +26,14 @@ use crate::queue::lease::{self, ValidLease};
 
 pub fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(renew))
         .routes(routes!(heartbeat))
         .routes(routes!(find_lacking))
         .routes(routes!(get_input, put_output))
+        .routes(routes!(put_outputs))
+        .routes(routes!(sign_download))
+        .routes(routes!(sign_upload))
+        .routes(routes!(take_receipt))
         .routes(routes!(complete))
         .routes(routes!(release))
 }
@@ -50,6 +55,16 @@ impl FromRequestParts<App> for LeaseHolder {
         let held = lease::hold(&app.pool, &caller, id).await?;
         Ok(Self(held))
     }
+}
+
+/// Renews all of a worker's leases. The answer lists those that have ended.
+#[utoipa::path(post, path = "/leases/renewal", tag = "workers", request_body = Vec<LeaseId>, responses((status = OK, body = Vec<LeaseId>)))]
+async fn renew(
+    State(app): State<App>,
+    Labourer(caller): Labourer,
+    Input(leases): Input<Vec<LeaseId>>,
+) -> Result<Json<Vec<LeaseId>>> {
+    lease::renew(&app, &caller, &leases).await.map(Json)
 }
 
 /// Renews the lease. The body is the log from `offset` on.
@@ -93,9 +108,7 @@ async fn get_input(
     LeaseHolder(held): LeaseHolder,
     Path((_lease, sha256)): Path<(LeaseId, Digest)>,
 ) -> Result<Response> {
-    if !held.may_read(&app.pool, sha256).await? {
-        return Err(Error::not_found("input of this task"));
-    }
+    held.require_input(&app.pool, sha256).await?;
     app.blobs.download(held.check.team, sha256).await
 }
 
@@ -113,6 +126,70 @@ async fn put_output(
     body: Body,
 ) -> Result<Json<Uploaded>> {
     let uploaded = app.blobs.receive(held.check.team, Some(sha256), &headers, body).await?;
+    blobs::pin(&app.pool, held.check.team, held.check.id, &[sha256]).await?;
+    Ok(Json(uploaded))
+}
+
+/// Uploads up to 1,000 small blobs. Each comes after its length, as four bytes with the highest first.
+#[utoipa::path(
+    post, path = "/leases/{id}/blobs", tag = "workers", params(("id" = LeaseId, Path)),
+    request_body(content = Binary, content_type = "application/octet-stream"),
+    responses((status = OK, body = Vec<Uploaded>))
+)]
+async fn put_outputs(
+    State(app): State<App>,
+    LeaseHolder(held): LeaseHolder,
+    RawBody(body): RawBody<BATCH_BYTES>,
+) -> Result<Json<Vec<Uploaded>>> {
+    let uploaded = app.blobs.receive_batch(held.check.team, body).await?;
+    blobs::pin(&app.pool, held.check.team, held.check.id, &Vec::from_iter(uploaded.iter().map(|blob| blob.sha256)))
+        .await?;
+    Ok(Json(uploaded))
+}
+
+/// A URL from which one of the task's inputs can be downloaded.
+#[utoipa::path(
+    post, path = "/leases/{id}/blobs/{sha256}/download-url", tag = "workers", params(("id" = LeaseId, Path), ("sha256" = Digest, Path)),
+    responses((status = OK, body = SignedTransfer), (status = NO_CONTENT, description = "Download it from the server"))
+)]
+async fn sign_download(
+    State(app): State<App>,
+    LeaseHolder(held): LeaseHolder,
+    Path((_lease, sha256)): Path<(LeaseId, Digest)>,
+) -> Result<Response> {
+    held.require_input(&app.pool, sha256).await?;
+    app.blobs.sign_download(held.check.team, sha256).await.map(offer)
+}
+
+/// A URL to which a blob with this hash, and no other, can be uploaded.
+#[utoipa::path(
+    post, path = "/leases/{id}/blobs/{sha256}/upload-url", tag = "workers", params(("id" = LeaseId, Path), ("sha256" = Digest, Path)),
+    responses((status = OK, body = SignedTransfer), (status = NO_CONTENT, description = "Upload it to the server"))
+)]
+async fn sign_upload(
+    State(app): State<App>,
+    LeaseHolder(held): LeaseHolder,
+    Path((_lease, sha256)): Path<(LeaseId, Digest)>,
+) -> Result<Response> {
+    app.blobs.sign_upload(held.check.team, sha256).await.map(offer)
+}
+
+fn offer(transfer: Option<SignedTransfer>) -> Response {
+    transfer.map_or(StatusCode::NO_CONTENT.into_response(), |transfer| Json(transfer).into_response())
+}
+
+/// Says that an upload to a signed URL is done.
+#[utoipa::path(
+    post, path = "/leases/{id}/blobs/{sha256}/receipt", tag = "workers", params(("id" = LeaseId, Path), ("sha256" = Digest, Path)),
+    request_body = UploadReceipt, responses((status = OK, body = Uploaded))
+)]
+async fn take_receipt(
+    State(app): State<App>,
+    LeaseHolder(held): LeaseHolder,
+    Path((_lease, sha256)): Path<(LeaseId, Digest)>,
+    Input(receipt): Input<UploadReceipt>,
+) -> Result<Json<Uploaded>> {
+    let uploaded = app.blobs.take_receipt(held.check.team, sha256, &receipt).await?;
     blobs::pin(&app.pool, held.check.team, held.check.id, &[sha256]).await?;
     Ok(Json(uploaded))
 }

@@ -1,4 +1,4 @@
-//! The routes that take no token: hooks, which are signed, and the badges of projects that opt in.
+//! The routes that take no token: hooks and CI jobs' identities, which are signed, and the badges of projects that opt in.
 
 use askama::Template;
 use axum::Json;
@@ -6,6 +6,7 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use samebits_model::api::{CiIdentity, CiToken};
 use samebits_model::history::Entry;
 use samebits_model::ids::ProjectId;
 use samebits_model::limits::HOOK_BYTES;
@@ -17,13 +18,14 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
+use crate::auth::ci;
 use crate::error::{Error, Result};
-use crate::extract::{Path, RawBody};
+use crate::extract::{Input, Path, RawBody};
 use crate::forge;
 use crate::projects::settings;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(receive_hook)).routes(routes!(get_badge))
+    Routes::new().routes(routes!(receive_hook)).routes(routes!(exchange_identity)).routes(routes!(get_badge))
 }
 
 /// Takes a push or a pull request from GitHub, GitLab, Gitea or Forgejo, signed with the project's hook secret.
@@ -43,6 +45,19 @@ async fn receive_hook(
     let RawBody(body) = RawBody::<HOOK_BYTES>::from_request(request, &app).await?;
     let receipt = forge::receive(&app, id, &headers, &body).await?;
     Ok((if receipt.check.is_some() { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(receipt)))
+}
+
+/// Gives a CI job a token for this project, if the project trusts its repository.
+#[utoipa::path(
+    post, path = "/api/v1/projects/{id}/ci-tokens", tag = "access", security(()), params(("id" = ProjectId, Path)),
+    request_body = CiIdentity, responses((status = CREATED, body = CiToken))
+)]
+async fn exchange_identity(
+    State(app): State<App>,
+    Path(id): Path<ProjectId>,
+    Input(identity): Input<CiIdentity>,
+) -> Result<(StatusCode, Json<CiToken>)> {
+    Ok((StatusCode::CREATED, Json(ci::exchange(&app, id, &identity.id_token).await?)))
 }
 
 /// The latest verdict on the default branch, as an image for a README.

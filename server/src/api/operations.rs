@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
@@ -30,7 +29,7 @@ async fn health() -> &'static str {
 async fn readiness(State(app): State<App>) -> Result<&'static str> {
     match tokio::time::timeout(READINESS_PATIENCE, sqlx::query("select").execute(&app.pool)).await {
         Ok(Ok(_)) => Ok("ok\n"),
-        _ => Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "this server cannot reach Postgres")),
+        _ => Err(Error::database_down()),
     }
 }
 

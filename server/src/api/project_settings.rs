@@ -36,7 +36,7 @@ async fn create_project(
     Admin(caller): Admin,
     Input(wanted): Input<NewProject>,
 ) -> Result<(StatusCode, Json<CreatedProject>)> {
-    Ok((StatusCode::CREATED, Json(projects::connect(&app, caller.team, &wanted).await?)))
+    Ok((StatusCode::CREATED, Json(projects::connect(&app, &caller, &wanted).await?)))
 }
 
 /// A project's settings.
@@ -55,7 +55,9 @@ async fn put_settings(
     Managed(project): Managed,
     Input(wanted): Input<Settings>,
 ) -> Result<Json<Settings>> {
-    settings::save(&mut *app.pool.acquire().await?, project.id, &wanted).await.map(|()| Json(wanted))
+    settings::save(&mut *app.pool.acquire().await?, project.id, &wanted, project.caller.actor())
+        .await
+        .map(|()| Json(wanted))
 }
 
 /// Gives the project's hook a new secret. The old one stops working.
@@ -68,7 +70,7 @@ async fn renew_hook(
     Managed(project): Managed,
     Input(wanted): Input<NewHook>,
 ) -> Result<Json<Hook>> {
-    settings::renew_hook(&app, &app.pool, project.id, wanted.secret).await.map(Json)
+    settings::renew_hook(&app, project.id, wanted.secret, project.caller.actor()).await.map(Json)
 }
 
 /// The names of a project's secrets.
@@ -88,7 +90,7 @@ async fn put_secret(
     Path((_id, name)): Path<(ProjectId, String)>,
     Input(secret): Input<SecretValue>,
 ) -> Result<StatusCode> {
-    secrets::set(&app, project.id, &name, &secret.value).await.map(|()| StatusCode::NO_CONTENT)
+    secrets::set(&app, project.id, &name, &secret.value, project.caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Removes a secret.
@@ -101,10 +103,10 @@ async fn remove_secret(
     Managed(project): Managed,
     Path((_id, name)): Path<(ProjectId, String)>,
 ) -> Result<StatusCode> {
-    secrets::remove(&app.pool, project.id, &name).await.map(|()| StatusCode::NO_CONTENT)
+    secrets::remove(&app.pool, project.id, &name, project.caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-/// Lists the commit statuses that were sent or are still to be, newest first.
+/// Lists the commit statuses and comments that were sent or are still to be, newest first.
 #[utoipa::path(
     get, path = "/projects/{id}/statuses", tag = "projects", params(("id" = ProjectId, Path), Paging),
     responses((status = OK, body = Page<Delivery>))

@@ -1,5 +1,6 @@
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use samebits_model::api::{CheckSummary, Page};
 use samebits_model::history::{History, ListedProject, ToolChanges};
 use samebits_model::ids::ProjectId;
@@ -9,17 +10,18 @@ use super::Routes;
 use crate::app::App;
 use crate::auth::Reader;
 use crate::checks::list::{self as checks, Owner};
+use crate::deletion;
 use crate::error::Result;
 use crate::extract::Query;
 use crate::history::{page, tools};
 use crate::paging::Paging;
-use crate::projects::access::Readable;
+use crate::projects::access::{Managed, Readable};
 use crate::projects::list;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_projects))
-        .routes(routes!(get_project))
+        .routes(routes!(get_project, delete_project))
         .routes(routes!(list_project_checks))
         .routes(routes!(get_history))
         .routes(routes!(get_tool_changes))
@@ -40,6 +42,12 @@ async fn list_projects(
 #[utoipa::path(get, path = "/projects/{id}", tag = "projects", params(("id" = ProjectId, Path)), responses((status = OK, body = ListedProject)))]
 async fn get_project(State(app): State<App>, Readable(project): Readable) -> Result<Json<ListedProject>> {
     list::get(&app.pool, project.team, project.id).await.map(Json)
+}
+
+/// Deletes a project with its checks, studies, secrets, waivers and webhooks, and the blobs that nothing else uses.
+#[utoipa::path(delete, path = "/projects/{id}", tag = "projects", params(("id" = ProjectId, Path)), responses((status = NO_CONTENT)))]
+async fn delete_project(State(app): State<App>, Managed(project): Managed) -> Result<StatusCode> {
+    deletion::project(&app, project.team, project.id, project.caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Lists a project's checks, newest first.

@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use samebits_model::api::TaskSummary;
 use samebits_model::digest::Digest;
 use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::limits::MATRIX_HASHES;
 use samebits_model::report::Matrix;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -15,7 +16,7 @@ use utoipa_axum::routes;
 use super::{Binary, Routes};
 use crate::app::App;
 use crate::auth::{Reader, Submitter};
-use crate::checks::{self, logs, outlines, read};
+use crate::checks::{self, logs, matrix, read};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query};
 use samebits_model::task::Work;
@@ -51,7 +52,7 @@ async fn list_sections(
 ) -> Result<Json<Matrix>> {
     let check = checks::find(&app.pool, &caller, id).await?;
     let (report, first) = (read::stored(&app.pool, check).await?, from.offset as usize);
-    outlines::matrix(&mut *app.pool.acquire().await?, check.team, &report.runs, first..first + ROWS).await.map(Json)
+    matrix::load(&app, check.team, &report.runs, first..first + ROWS, MATRIX_HASHES).await.map(Json)
 }
 
 /// The check's fetch, `prepare`s, runs and comparisons.

@@ -56,8 +56,8 @@ async fn issue_link_for_token(
     Admin(caller): Admin,
     Path(id): Path<TokenId>,
 ) -> Result<(StatusCode, Json<SignInLink>)> {
-    let token = tokens::get(&app.pool, &caller, id).await?;
-    Ok((StatusCode::CREATED, Json(sessions::issue_link(&app, token.id).await?)))
+    let (_, link) = tokens::issue_link(&app, &caller, id).await?;
+    Ok((StatusCode::CREATED, Json(link)))
 }
 
 /// A one-time link that signs a browser in as the caller.

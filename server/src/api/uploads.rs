@@ -8,13 +8,13 @@ use utoipa_axum::routes;
 
 use super::{Binary, Routes};
 use crate::app::App;
-use crate::auth::Submitter;
-use crate::blobs;
+use crate::auth::{Admin, Submitter};
 use crate::error::{Error, Result};
 use crate::extract::Path;
+use crate::{blobs, deletion};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(upload)).routes(routes!(get_upload, put_upload))
+    Routes::new().routes(routes!(upload)).routes(routes!(get_upload, put_upload, delete_upload))
 }
 
 /// Stores the body, such as a source archive for a recipe's `upload`.
@@ -48,7 +48,7 @@ async fn put_upload(
     app.blobs.receive(caller.team, Some(sha256), &headers, body).await.map(Json)
 }
 
-/// Says whether the team has this blob already, so that it need not be sent. If so, it stays for at least an hour.
+/// Says whether the team has this blob already, so that it need not be sent. If so, retention keeps it for at least an hour.
 #[utoipa::path(get, path = "/uploads/{sha256}", tag = "uploads", params(("sha256" = Digest, Path)), responses((status = OK, body = Uploaded)))]
 async fn get_upload(
     State(app): State<App>,
@@ -59,4 +59,10 @@ async fn get_upload(
         return Err(Error::not_found("blob"));
     }
     Ok(Json(Uploaded { sha256, size: app.blobs.size(caller.team, sha256).await? }))
+}
+
+/// Deletes an upload or any other blob, unless an unfinished check or a project's stored recipe needs it.
+#[utoipa::path(delete, path = "/uploads/{sha256}", tag = "uploads", params(("sha256" = Digest, Path)), responses((status = NO_CONTENT)))]
+async fn delete_upload(State(app): State<App>, Admin(caller): Admin, Path(sha256): Path<Digest>) -> Result<StatusCode> {
+    deletion::upload(&app, caller.team, sha256, caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -16,7 +16,7 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(add_waiver, list_waivers)).routes(routes!(remove_waiver))
 }
 
-/// Adds a waiver, for the checks that end from now on.
+/// Adds a waiver, for the checks that end from now on. The commit statuses that it covers are sent again.
 #[utoipa::path(
     post, path = "/projects/{id}/waivers", tag = "projects", params(("id" = ProjectId, Path)),
     request_body = NewWaiver, responses((status = CREATED, body = StoredWaiver))
@@ -26,7 +26,8 @@ async fn add_waiver(
     Managed(project): Managed,
     Input(wanted): Input<NewWaiver>,
 ) -> Result<(StatusCode, Json<StoredWaiver>)> {
-    let added = waivers::add(&app.pool, project.id, wanted.waiver(), wanted.owner.unwrap_or(project.caller.name));
+    let owner = wanted.owner.clone().unwrap_or(project.caller.name.clone());
+    let added = waivers::add(&app, project.id, wanted.waiver(), owner, project.caller.actor());
     Ok((StatusCode::CREATED, Json(added.await?)))
 }
 
@@ -46,5 +47,5 @@ async fn remove_waiver(
     Managed(project): Managed,
     Path((_id, waiver)): Path<(ProjectId, WaiverId)>,
 ) -> Result<StatusCode> {
-    waivers::remove(&app.pool, project.id, waiver).await.map(|()| StatusCode::NO_CONTENT)
+    waivers::remove(&app, project.id, waiver, project.caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -54,7 +54,7 @@ async fn list_webhooks(
 /// Removes a webhook, with its deliveries.
 #[utoipa::path(delete, path = "/webhooks/{id}", tag = "webhooks", params(("id" = WebhookId, Path)), responses((status = NO_CONTENT)))]
 async fn remove_webhook(State(app): State<App>, Admin(caller): Admin, Path(id): Path<WebhookId>) -> Result<StatusCode> {
-    webhooks::remove(&app.pool, webhooks::find(&app.pool, &caller, id).await?).await.map(|()| StatusCode::NO_CONTENT)
+    webhooks::remove(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Sends a `webhook.test` event. If it arrives, a disabled webhook is enabled again.

@@ -1,31 +1,39 @@
 //! Who is calling, and what they may do. A handler states the role that it needs by the extractor that it takes.
 
+pub mod ci;
+mod id_token;
+pub mod oidc;
 pub mod rate;
 pub mod sessions;
 pub mod token_file;
 pub mod tokens;
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, MatchedPath};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use samebits_model::api::{DEFAULT_TEAM, Role, TEAM_HEADER};
 use samebits_model::digest::Digest;
-use samebits_model::ids::{TeamId, TokenId};
+use samebits_model::ids::{ProjectId, TeamId, TokenId};
 use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::app::App;
+use crate::audit::Actor;
 use crate::error::{Error, Result};
 use crate::extract::{Query, header};
 
 pub struct Caller {
     pub token: TokenId,
     pub name: String,
+    /// In `team`.
     pub role: Role,
+    /// Those in which the caller has the role that the route needs.
     pub teams: Teams,
     /// The team that lists and new things belong to.
     pub team: TeamId,
     names_team: bool,
+    /// The one project that a CI job's token is for.
+    pub project: Option<ProjectId>,
 }
 
 /// The teams of a token; `None` for all.
@@ -42,6 +50,10 @@ impl Caller {
         if self.names_team { team == self.team } else { self.teams.includes(team) }
     }
 
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { name: &self.name, token: self.token }
+    }
+
     async fn with_role(parts: &mut Parts, app: &App, needed: Role) -> Result<Self> {
         let (secret_hash, session) =
             match header(&parts.headers, "authorization").and_then(|value| value.split_once(' ')) {
@@ -52,8 +64,8 @@ impl Caller {
         let named = choice.team.as_deref().or(header(&parts.headers, TEAM_HEADER));
         // One statement, since every request of every worker begins with it.
         let row = sqlx::query!(
-            "select id, name, role, team_ids, (select id from teams where name = $3) as named_team
-             from tokens where (secret_hash = $1 or id = $2) and revoked_at is null",
+            "select id, name, role, team_ids, team_roles, project_id, (select id from teams where name = $3) as named_team
+             from tokens where (secret_hash = $1 or id = $2) and revoked_at is null and (expires_at > now()) is not false",
             secret_hash,
             session,
             named.unwrap_or(DEFAULT_TEAM)
@@ -61,8 +73,9 @@ impl Caller {
         let row = row.fetch_optional(&app.pool).await?.ok_or_else(tokens::unknown)?;
         let (token, role, teams): (_, Role, _) = (TokenId(row.id), row.role.parse()?, Teams(row.team_ids));
         app.rate_limiter.admit(token, role, app.config.requests_per_minute)?;
-        if !role.includes(needed) {
-            return Err(Error::forbidden(format!("this needs a token with the role {needed}, and yours has {role}")));
+        require(role, needed)?;
+        if row.project_id.is_some() {
+            ci::refuse_other_routes(&parts.method, parts.extensions.get().map_or("", MatchedPath::as_str))?;
         }
 
         let team = match (named, teams.ids()) {
@@ -73,8 +86,34 @@ impl Caller {
                 .filter(|team| teams.includes(*team))
                 .ok_or_else(|| Error::not_found("team"))?,
         };
-        Ok(Self { token, name: row.name, role, teams, team, names_team: named.is_some() })
+        let project = row.project_id.map(ProjectId);
+        let caller = Self { token, name: row.name, role, teams, team, names_team: named.is_some(), project };
+        match row.team_roles {
+            Some(roles) => caller.with_team_roles(&roles, needed),
+            None => Ok(caller),
+        }
     }
+
+    /// For a person, whose role may differ from team to team.
+    fn with_team_roles(mut self, roles: &[String], needed: Role) -> Result<Self> {
+        let mut sufficient = Vec::new();
+        for (team, role) in self.teams.0.into_iter().flatten().zip(roles) {
+            let role: Role = role.parse()?;
+            if team == self.team.0 {
+                self.role = role;
+            }
+            sufficient.extend(role.includes(needed).then_some(team));
+        }
+        require(self.role, needed)?;
+        Ok(Self { teams: Teams(Some(sufficient)), ..self })
+    }
+}
+
+fn require(role: Role, needed: Role) -> Result<()> {
+    if role.includes(needed) {
+        return Ok(());
+    }
+    Err(Error::forbidden(format!("this needs a token with the role {needed}, and yours has {role}")))
 }
 
 impl Teams {

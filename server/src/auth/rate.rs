@@ -19,6 +19,12 @@ const WORKER_SHARE: u32 = 100;
 pub struct RateLimiter(Mutex<HashMap<TokenId, Instant>>);
 
 impl RateLimiter {
+    /// Tokens come and go with CI jobs and sign-ins.
+    pub fn forget_idle(&self) {
+        let now = Instant::now();
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, paid_at| *paid_at > now);
+    }
+
     pub fn admit(&self, token: TokenId, role: Role, per_minute: u32) -> Result<()> {
         let allowance = if role == Role::Worker { per_minute.saturating_mul(WORKER_SHARE) } else { per_minute };
         let now = Instant::now();

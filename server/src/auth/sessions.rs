@@ -39,9 +39,13 @@ pub async fn redeem_link(app: &App, code: &str) -> Result<TokenId> {
 
 pub async fn begin(app: &App, token: TokenId) -> Result<CookieJar> {
     let secret = store(app, token, false, Utc::now() + SESSION_LIFE).await?;
+    Ok(CookieJar::new().add(cookie(app, COOKIE, secret, SESSION_LIFE)?))
+}
+
+pub(super) fn cookie(app: &App, name: &'static str, value: String, life: Duration) -> Result<Cookie<'static>> {
     let is_https = app.config.public_url.scheme() == "https";
-    let cookie = Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_https);
-    Ok(CookieJar::new().add(cookie.max_age(SESSION_LIFE.try_into().map_err(anyhow::Error::from)?)))
+    let cookie = Cookie::build((name, value)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_https);
+    Ok(cookie.max_age(life.try_into().map_err(anyhow::Error::from)?).build())
 }
 
 pub async fn end(app: &App, jar: CookieJar) -> Result<CookieJar> {
@@ -58,7 +62,7 @@ pub(super) async fn token_of(app: &App, request: &Parts) -> Result<TokenId> {
     }
     let token = sqlx::query_scalar!(
         "select token_id from sessions join tokens on tokens.id = token_id
-         where sessions.secret_hash = $1 and not is_link and expires_at > now() and revoked_at is null",
+         where sessions.secret_hash = $1 and not is_link and least(sessions.expires_at, tokens.expires_at) > now() and revoked_at is null",
         hash(cookie.value())
     );
     token

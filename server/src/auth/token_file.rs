@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use samebits_model::api::Role;
 use tempfile::NamedTempFile;
 
+use super::tokens::TokenRow;
 use super::{Teams, new_secret, tokens};
 use crate::app::App;
 use crate::error::Error;
@@ -19,7 +20,7 @@ pub async fn keep(app: &App, file: &Path, name: &str, role: Role) -> Result<Stri
         let secret =
             std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?.trim().to_owned();
         ensure!(secret.len() >= SHORTEST, "the token in {} must be at least {SHORTEST} characters", file.display());
-        tokens::store(&app.pool, name, role, &Teams(None), &secret).await?;
+        TokenRow::new(name, role, Teams(None)).store(&app.pool, &secret).await?;
         match tokens::find(app, &secret).await {
             Ok(_) => return Ok(secret),
             Err(Error::Refused(_)) => tracing::warn!("the token in {} was revoked; writing a new one", file.display()),
@@ -27,7 +28,7 @@ pub async fn keep(app: &App, file: &Path, name: &str, role: Role) -> Result<Stri
         }
     }
     let secret = new_secret(tokens::PREFIX);
-    tokens::store(&app.pool, name, role, &Teams(None), &secret).await?;
+    TokenRow::new(name, role, Teams(None)).store(&app.pool, &secret).await?;
     write_private(file, &secret)?;
     Ok(secret)
 }

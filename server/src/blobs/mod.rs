@@ -1,11 +1,15 @@
 //! A team's blobs, named by SHA-256. They stream in and out, and count only once their hash is verified.
 
 pub mod audit;
+mod batch;
 mod pins;
+pub mod removal;
 pub mod retention;
+mod signed;
 pub mod store;
 
 use std::ops::Range;
+use std::slice;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
@@ -15,6 +19,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
+use object_store::signer::Signer;
 use object_store::{ObjectStore, ObjectStoreExt};
 use samebits_model::api::Uploaded;
 use samebits_model::digest::Digest;
@@ -23,15 +28,19 @@ use samebits_model::limits;
 use sha2::{Digest as _, Sha256};
 use sqlx::PgPool;
 use tokio::io::AsyncWriteExt;
+use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 pub use self::pins::{lacking, pin};
-use self::store::Storage;
+use self::store::{Opened, Storage};
 use crate::error::{Error, Result};
 use crate::extract::refuse_if_longer;
 
 pub struct Blobs {
     store: Arc<dyn ObjectStore>,
+    signer: Option<Arc<dyn Signer>>,
+    /// Whether the bucket refuses an upload that does not match its signed checksum.
+    checks_uploads: OnceCell<bool>,
     pool: PgPool,
 }
 
@@ -43,7 +52,8 @@ struct Stored {
 
 impl Blobs {
     pub fn open(storage: &Storage, pool: PgPool) -> anyhow::Result<Self> {
-        Ok(Self { store: storage.open()?, pool })
+        let Opened { store, signer } = storage.open()?;
+        Ok(Self { store, signer, checks_uploads: OnceCell::new(), pool })
     }
 
     /// Leaves an object by which the store can be told from any other.
@@ -66,7 +76,8 @@ impl Blobs {
         body: Body,
     ) -> Result<Uploaded> {
         refuse_if_longer(headers, limits::BLOB_BYTES)?;
-        let mut path = self.reserve(team, expected).await?;
+        let mut path = expected.map_or_else(incoming_path, |digest| new_path(team, digest));
+        self.reserve(slice::from_ref(&path)).await?;
         let mut writer = BufWriter::new(self.store.clone(), path.clone()).with_max_concurrency(2);
         let uploaded = match copy_verified(body, &mut writer, expected).await {
             Ok(uploaded) => uploaded,
@@ -74,32 +85,37 @@ impl Blobs {
         };
         writer.shutdown().await?;
         if expected.is_none() {
-            let named = self.reserve(team, Some(uploaded.sha256)).await?;
+            let named = new_path(team, uploaded.sha256);
+            self.reserve(slice::from_ref(&named)).await?;
             self.store.rename(&std::mem::replace(&mut path, named), &path).await?;
         }
-        sqlx::query!(
-            "insert into blobs (team_id, sha256, size, path) values ($1, $2, $3, $4)
-             on conflict (team_id, sha256) do update set path = excluded.path, is_damaged = false, used_at = now()",
-            team.0,
-            uploaded.sha256.to_string(),
-            uploaded.size as i64,
-            path.as_ref()
-        )
-        .execute(&self.pool)
-        .await?;
+        self.record(team, &[(uploaded.clone(), path)]).await?;
         Ok(uploaded)
     }
 
-    /// A new path, which clean-up empties after a day unless a blob has come to refer to it.
-    async fn reserve(&self, team: TeamId, digest: Option<Digest>) -> Result<Path> {
-        let path = match digest.map(String::from) {
-            Some(name) => format!("{team}/{}/{name}.{}", &name[..2], Uuid::new_v4().simple()),
-            None => format!("incoming/{}", Uuid::new_v4()),
-        };
-        sqlx::query!("insert into orphan_objects (path, dropped_at) values ($1, now() + interval '1 day')", path)
-            .execute(&self.pool)
-            .await?;
-        Ok(path.into())
+    /// Clean-up empties these paths after a day, unless a blob has come to refer to them.
+    async fn reserve(&self, paths: &[Path]) -> Result<()> {
+        let reserved = sqlx::query!(
+            "insert into orphan_objects (path, dropped_at) select unnest($1::text[]), now() + interval '1 day'",
+            &paths.iter().map(Path::to_string).collect::<Vec<_>>()
+        );
+        Ok(reserved.execute(&self.pool).await.map(drop)?)
+    }
+
+    /// Makes verified objects the team's blobs. Their hashes must be distinct.
+    async fn record(&self, team: TeamId, objects: &[(Uploaded, Path)]) -> Result<()> {
+        // In order, so that two batches which share blobs cannot deadlock.
+        let recorded = sqlx::query!(
+            "insert into blobs (team_id, sha256, size, path)
+             select $1, * from unnest($2::text[], $3::bigint[], $4::text[]) order by 2
+             on conflict (team_id, sha256) do update set path = excluded.path, is_damaged = false, used_at = now()
+             where blobs.path <> excluded.path",
+            team.0,
+            &objects.iter().map(|(blob, _)| blob.sha256.to_string()).collect::<Vec<_>>(),
+            &objects.iter().map(|(blob, _)| blob.size as i64).collect::<Vec<_>>(),
+            &objects.iter().map(|(_, path)| path.to_string()).collect::<Vec<_>>()
+        );
+        Ok(recorded.execute(&self.pool).await.map(drop)?)
     }
 
     pub async fn size(&self, team: TeamId, digest: Digest) -> Result<u64> {
@@ -183,6 +199,21 @@ async fn mark(pool: &PgPool, team: TeamId, digest: Digest, path: &str, is_damage
 fn damaged(digest: Digest) -> Error {
     let detail = format!("the stored blob {digest} is missing or does not match its hash; the next upload replaces it");
     Error::new(StatusCode::GONE, detail)
+}
+
+/// Each upload has its own.
+fn new_path(team: TeamId, digest: Digest) -> Path {
+    format!("{}{}", path_start(team, digest), Uuid::new_v4().simple()).into()
+}
+
+fn path_start(team: TeamId, digest: Digest) -> String {
+    let name = digest.to_string();
+    format!("{team}/{}/{name}.", &name[..2])
+}
+
+/// For bytes whose hash is not known yet.
+fn incoming_path() -> Path {
+    format!("incoming/{}", Uuid::new_v4()).into()
 }
 
 fn marker(installation: Uuid) -> Path {

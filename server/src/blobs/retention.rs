@@ -1,4 +1,4 @@
-//! Drops the blobs that are too old or too many. Reports, hashes and differences are rows, and stay.
+//! Drops the blobs that are too old or too many, and the checks that are too old.
 
 use std::time::Duration;
 
@@ -6,7 +6,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use uuid::Uuid;
 
+use super::removal;
 use crate::app::App;
+use crate::deletion;
 use crate::error::Result;
 
 const BATCH: usize = 1000;
@@ -16,6 +18,8 @@ pub struct Retention {
     pub age: Duration,
     /// Past this, a team's least recently used blobs go.
     pub bytes_per_team: Option<u64>,
+    /// How long a check is kept after it ends. `None` for ever.
+    pub check_age: Option<Duration>,
     pub interval: Duration,
     /// How long a dropped blob's bytes stay in the store, for downloads and backups that are under way.
     pub removal_delay: Duration,
@@ -33,16 +37,27 @@ pub async fn clean_up(app: &App) -> Result<()> {
     }
     sqlx::query!(
         "with released as (
-             delete from pins using checks where checks.id = check_id and ended_at is not null returning pins.team_id, sha256
+             delete from pins where check_id in (
+                 select id from checks where id in (select check_id from pins) and ended_at is not null for key share skip locked
+             ) returning *
+         ), remembered as (
+             insert into blob_uses select check_id, team_id, sha256 from released on conflict do nothing
          ), streamed as (
              delete from log_chunks using tasks join checks on checks.id = check_id
              where tasks.id = task_id and checks.ended_at < now() - make_interval(secs => $1)
          )
-         update blobs set used_at = now() where (team_id, sha256) in (select * from released)",
+         update blobs set used_at = now() where (team_id, sha256) in (
+             select team_id, sha256 from blobs where (team_id, sha256) in (select team_id, sha256 from released)
+             order by team_id, sha256 for no key update
+         )",
         retention.age.as_secs_f64()
     )
     .execute(&app.pool)
     .await?;
+    if let Some(age) = retention.check_age {
+        deletion::checks_older_than(app, age).await?;
+    }
+    removal::drop_released(&app.pool).await?;
     drop_surplus(app, retention).await?;
     remove_orphans(app, retention).await
 }
@@ -50,10 +65,9 @@ pub async fn clean_up(app: &App) -> Result<()> {
 async fn drop_surplus(app: &App, retention: &Retention) -> Result<()> {
     // An upload has an hour in which a check may come to name it.
     let surplus = sqlx::query!(
-        r#"with recipes as (
-               select team_id, recipe from checks where ended_at is null union all select team_id, settings -> 'recipe' from projects
-           ), needed as (
-               select team_id, jsonb_path_query(recipe, '$.*.upload') #>> '{}' as sha256 from recipes union select team_id, sha256 from pins
+        r#"with needed as (
+               select team_id, jsonb_path_query(recipe, '$.*.upload') #>> '{}' as sha256 from checks where ended_at is null
+               union select team_id, sha256 from stored_recipe_uploads union select team_id, sha256 from pins
            ), ranked as (
                select team_id, sha256, used_at, needed.sha256 is not null as is_needed,
                       sum(size) over (partition by team_id order by needed.sha256 is null, used_at desc, sha256) as bytes_so_far

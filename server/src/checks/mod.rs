@@ -3,6 +3,7 @@
 pub mod comparison;
 pub mod list;
 pub mod logs;
+pub mod matrix;
 pub mod outlines;
 pub mod read;
 pub mod studies;
@@ -22,9 +23,16 @@ pub struct Check {
 
 /// The check, if the caller may see it.
 pub async fn find(pool: &PgPool, caller: &Caller, id: CheckId) -> Result<Check> {
-    let team = sqlx::query_scalar!("select team_id from checks where id = $1 and files is null", id.0)
+    let team = sqlx::query_scalar!(
+        "select team_id from checks where id = $1 and files is null and ($2::uuid is null or project_id = $2)",
+        id.0,
+        caller.project.map(|project| project.0)
+    );
+    let team = team
         .fetch_optional(pool)
-        .await?;
-    let team = team.map(TeamId).filter(|team| caller.sees(*team)).ok_or_else(|| Error::not_found("check"))?;
+        .await?
+        .map(TeamId)
+        .filter(|team| caller.sees(*team))
+        .ok_or_else(|| Error::not_found("check"))?;
     Ok(Check { id, team })
 }

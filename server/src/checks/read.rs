@@ -12,6 +12,7 @@ use sqlx::types::Json;
 use super::Check;
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::extract::parse_aside;
 use crate::fleet;
 
 pub async fn report(app: &App, check: Check) -> Result<Report> {
@@ -29,9 +30,8 @@ pub async fn report(app: &App, check: Check) -> Result<Report> {
 }
 
 pub async fn stored(executor: impl PgExecutor<'_>, check: Check) -> Result<Report> {
-    let report =
-        sqlx::query_scalar!(r#"select report as "report!: Json<Report>" from checks where id = $1"#, check.id.0);
-    Ok(report.fetch_one(executor).await?.0)
+    let report = sqlx::query_scalar!(r#"select report::text as "report!" from checks where id = $1"#, check.id.0);
+    parse_aside(report.fetch_one(executor).await?, |json| Ok(serde_json::from_slice(json)?)).await
 }
 
 pub async fn recipe(executor: impl PgExecutor<'_>, check: Check) -> Result<Recipe> {

@@ -11,6 +11,7 @@ use sqlx::types::Json;
 use super::start;
 use crate::app::App;
 use crate::auth::Caller;
+use crate::blobs;
 use crate::checks::Check;
 use crate::error::{Error, Result};
 
@@ -36,7 +37,8 @@ pub async fn start(app: &App, caller: &Caller, wanted: &NewComparison) -> Result
     )
     .execute(&mut *transaction)
     .await?;
-    start::refuse_if_over_cap(app, &mut transaction, check.team).await?;
+    blobs::pin(&mut *transaction, check.team, check.id, &[wanted.a, wanted.b]).await?;
+    start::admit(app, &mut transaction, check.team).await?;
     super::advance(app, &mut transaction, check).await?;
     transaction.commit().await?;
     Ok(check.id)

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::checks::Check;
 use crate::error::Result;
 use crate::notify::events::{news_of, publish};
-use crate::notify::status;
+use crate::notify::forge;
 use crate::projects::branches;
 
 pub async fn announce(app: &App, transaction: &mut PgConnection, check: Check, report: &Report) -> Result<()> {
@@ -39,7 +39,7 @@ pub async fn announce(app: &App, transaction: &mut PgConnection, check: Check, r
     let earlier =
         if report.state == State::Cancelled { earlier_verdict(transaction, project, &trigger).await? } else { None };
     let shown = earlier.as_ref().unwrap_or(report);
-    status::announce(app, transaction, project, shown.id, &trigger, Some(shown)).await?;
+    forge::announce(app, transaction, project, shown.id, &trigger, Some(shown)).await?;
 
     let (news, last_good_commit) = match report.state {
         State::Finished if !trigger.is_pull_request() => {

@@ -4,6 +4,7 @@
 
 pub mod comparisons;
 mod ending;
+pub mod late_waivers;
 pub mod repo_recipe;
 pub mod schedule;
 pub mod start;
@@ -14,6 +15,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Context;
 use samebits_model::ids::TaskId;
+use samebits_model::limits;
 use samebits_model::recipe::Source;
 use samebits_model::report::{Report, State};
 use samebits_model::task::{Needs, RecipeLookup, Task, Work};
@@ -24,9 +26,9 @@ use sqlx::types::Json;
 
 use crate::app::App;
 use crate::blobs;
-use crate::checks::{Check, outlines, read};
+use crate::checks::{Check, matrix, read};
 use crate::error::{Error, Result};
-use crate::signals;
+use crate::{quota, signals};
 
 /// Up to this size, a check is moved on after every result.
 const SMALL_CHECK_TASKS: i32 = 24;
@@ -39,7 +41,7 @@ pub async fn lock(connection: &mut PgConnection, check: Check) -> Result<bool> {
         r#"select ended_at is null as "is_open!" from checks where id = $1 for no key update"#,
         check.id.0
     );
-    Ok(is_open.fetch_one(connection).await?)
+    Ok(is_open.fetch_optional(connection).await?.unwrap_or(false))
 }
 
 /// Moves a [locked](lock) check on after one more of its tasks has ended.
@@ -82,7 +84,7 @@ pub async fn advance(app: &App, connection: &mut PgConnection, check: Check) -> 
     save(connection, check, &next.report, next.tasks.len()).await
 }
 
-async fn plan(connection: &mut PgConnection, check: Check) -> Result<Next> {
+pub async fn plan(connection: &mut PgConnection, check: Check) -> Result<Next> {
     let row = sqlx::query!(
         r#"select recipe_lookup as "lookup: Json<RecipeLookup>", report is not null as "has_report!" from checks where id = $1"#,
         check.id.0
@@ -144,10 +146,14 @@ async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report:
     )
     .execute(&mut *connection)
     .await?;
-    report.sections = outlines::matrix(connection, check.team, &report.runs, samebits_planner::REPORTED_ROWS).await?;
+    let selection = matrix::select(&mut *connection, check.team, &report.runs, limits::MATRIX_HASHES).await?;
+    let turn = selection.wait_for_turn(app).await;
+    report.sections = selection.load(&mut *connection, samebits_planner::REPORTED_ROWS).await?;
+    drop(turn);
     save(connection, check, &report, 0).await?;
     tracing::debug!(check = %check.id, state = %report.state, "a check ended");
     ending::announce(app, connection, check, &report).await?;
+    quota::charge(connection, check).await?;
     Ok(signals::send_ending(connection, check.id).await?)
 }
 

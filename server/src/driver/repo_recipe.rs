@@ -42,12 +42,13 @@ pub async fn adopt(
     let placeholder = read::recipe(&mut *connection, check).await?;
     match choose(lookup, std::mem::take(&mut snapshot.recipes), stored, placeholder) {
         Err(message) => *outcome = Outcome::Failed(Failure::new(message)),
-        Ok(recipe) => {
+        Ok((recipe, changed_keys)) => {
             sqlx::query!(
-                "update checks set recipe = $2, planned_runs = $3, recipe_lookup = null where id = $1",
+                "update checks set recipe = $2, planned_runs = $3, changed_recipe_keys = $4, recipe_lookup = null where id = $1",
                 check.id.0,
                 Json(&recipe) as _,
-                recipe.planned_runs() as i32
+                recipe.planned_runs() as i32,
+                &changed_keys
             )
             .execute(connection)
             .await?;
@@ -56,27 +57,29 @@ pub async fn adopt(
     Ok(())
 }
 
+/// Also returns the keys that a pull request changes.
 fn choose(
     lookup: &RecipeLookup,
     found: FoundRecipes,
     stored: Option<Recipe>,
     placeholder: Recipe,
-) -> Result<Recipe, String> {
+) -> Result<(Recipe, Vec<String>), String> {
     let parse =
         |text: &String| Recipe::parse_file(&unescape(text)).map_err(|error| format!("{}: {error}", lookup.path));
     let own = found.own.as_ref().map(parse).transpose()?.or(stored.clone());
     let mut recipe =
         own.ok_or_else(|| format!("the commit has no {}, and the project no stored recipe", lookup.path))?;
     let subdir_of = |recipe: &Recipe| recipe.source.as_ref().and_then(|source| source.subdir.clone());
-    let mut subdir = subdir_of(&recipe);
+    let (mut subdir, mut changed_keys) = (subdir_of(&recipe), Vec::new());
     if lookup.base_branch.is_some() {
         // A broken recipe on the base branch must not fail the pull request that fixes it.
         let base = found.base.as_ref().and_then(|text| parse(text).ok()).or(stored);
         subdir = base.as_ref().map_or(subdir, subdir_of);
+        changed_keys = base.as_ref().map_or(vec!["all keys".into()], |base| recipe.keys_changed_from(base));
         recipe = recipe.held_to(base.as_ref());
     }
     let beside_recipe = Path::new(&lookup.path).parent().and_then(Path::to_str).filter(|folder| !folder.is_empty());
     let source =
         placeholder.source.map(|source| Source { subdir: subdir.or(beside_recipe.map(String::from)), ..source });
-    Ok(Recipe { name: placeholder.name, source, against: None, ..recipe })
+    Ok((Recipe { name: placeholder.name, source, against: None, ..recipe }, changed_keys))
 }

@@ -14,7 +14,7 @@ use super::studies;
 use crate::app::App;
 use crate::checks::Check;
 use crate::error::{Error, Result};
-use crate::{blobs, notify, projects};
+use crate::{blobs, notify, projects, quota};
 
 pub struct Submission {
     pub recipe: Recipe,
@@ -69,8 +69,9 @@ pub async fn start_in(
     let (id, project) = (CheckId::generate(), projects::find_or_create(transaction, team, &recipe.name).await?);
     let inserted = sqlx::query!(
         "insert into checks (id, team_id, project_id, recipe, submitted_by, idempotency_key, created_at, trigger, recipe_lookup,
-                             rerun_of, planned_runs)
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) on conflict (team_id, idempotency_key) do nothing",
+                             rerun_of, planned_runs, changed_recipe_keys)
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, coalesce((select changed_recipe_keys from checks where id = $10), '{}'))
+         on conflict (team_id, idempotency_key) do nothing",
         id.0,
         team.0,
         project.0,
@@ -86,8 +87,14 @@ pub async fn start_in(
     if inserted.execute(&mut *transaction).await?.rows_affected() == 0 {
         return earlier(transaction, team, submission).await;
     }
-    refuse_if_over_cap(app, transaction, team).await?;
-    notify::status::announce(app, transaction, project, id, &submission.trigger, None).await?;
+    let uploads = [source.upload, recipe.against.as_ref().and_then(|against| against.upload)];
+    blobs::pin(&mut *transaction, team, id, &Vec::from_iter(uploads.into_iter().flatten())).await?;
+    // A hook's check meets the quota once it has its recipe, so that the commit gets a status which says so.
+    match submission.lookup {
+        Some(_) => refuse_if_over_cap(app, transaction, team).await?,
+        None => admit(app, transaction, team).await?,
+    }
+    notify::forge::announce(app, transaction, project, id, &submission.trigger, None).await?;
     super::advance(app, transaction, Check { id, team }).await?;
     Ok(id)
 }
@@ -110,8 +117,13 @@ pub async fn rerun(app: &App, check: Check, by: &str) -> Result<CheckId> {
         .await
 }
 
-/// Counts the check that this transaction has just added.
-pub async fn refuse_if_over_cap(app: &App, transaction: &mut PgConnection, team: TeamId) -> Result<()> {
+/// Refuses the check that this transaction has just added, if its team is past a limit.
+pub async fn admit(app: &App, transaction: &mut PgConnection, team: TeamId) -> Result<()> {
+    refuse_if_over_cap(app, transaction, team).await?;
+    quota::refuse_if_used_up(transaction, team).await
+}
+
+async fn refuse_if_over_cap(app: &App, transaction: &mut PgConnection, team: TeamId) -> Result<()> {
     let queued =
         sqlx::query_scalar!("select sum(planned_runs) from checks where team_id = $1 and ended_at is null", team.0);
     let cap = app.config.queued_runs_per_team;

@@ -43,7 +43,7 @@ pub async fn start(app: &App, caller: &Caller, wanted: NewStudy) -> Result<Check
     };
     let id =
         insert(app, &mut transaction, &subject, &Study { experiment, bisection, repository }, &caller.name).await?;
-    start::refuse_if_over_cap(app, &mut transaction, subject.team).await?;
+    start::admit(app, &mut transaction, subject.team).await?;
     transaction.commit().await?;
     Ok(id)
 }
@@ -83,7 +83,7 @@ pub async fn rerun(app: &App, check: Check, by: &str) -> Result<Option<CheckId>>
     let Some(study) = row.study else { return Ok(None) };
     let subject = Subject { check: row.studied_check_id.map(CheckId), ..subject_of(&mut transaction, check).await? };
     let id = insert(app, &mut transaction, &subject, &study, by).await?;
-    start::refuse_if_over_cap(app, &mut transaction, check.team).await?;
+    start::admit(app, &mut transaction, check.team).await?;
     transaction.commit().await?;
     Ok(Some(id))
 }

@@ -1,7 +1,9 @@
 //! Reads what a forge says has changed. The repository's URL is never taken from here, only from the project.
 
+use std::borrow::Cow;
+
 use axum::http::HeaderMap;
-use samebits_model::project::{Trigger, TriggerKind};
+use samebits_model::project::{GITHUB_PULL_REQUESTS, GITLAB_MERGE_REQUESTS, MERGE_QUEUE, Trigger, TriggerKind};
 use samebits_model::recipe::{check_name, check_revision};
 use serde_json::Value;
 
@@ -20,12 +22,48 @@ pub struct Change {
 pub fn parse(headers: &HeaderMap, body: &[u8]) -> Result<Option<Change>> {
     let read = match EVENT_HEADERS.iter().find_map(|name| header(headers, name)) {
         Some("push" | "Push Hook" | "Tag Push Hook") => push,
+        Some("delete") => deletion,
+        Some("merge_group") => merge_group,
         Some("pull_request") => pull_request,
         Some("Merge Request Hook") => merge_request,
         _ => return Ok(None),
     };
-    let in_form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
-    read(&from_json(in_form.as_ref().map_or(body, |(_, json)| json.as_bytes()))?)
+    read(&from_json(json_in_form(body).as_deref().map_or(body, str::as_bytes))?)
+}
+
+/// `None` unless the hook is form-encoded.
+pub fn json_in_form(body: &[u8]) -> Option<Cow<'_, str>> {
+    let (_, json) = url::form_urlencoded::parse(body.starts_with(b"payload=").then_some(body)?).next()?;
+    Some(json)
+}
+
+/// Gitea and Forgejo send no push for this.
+fn deletion(payload: &Value) -> Result<Option<Change>> {
+    let (name, kind) = (revision(payload, "/ref")?, if payload["ref_type"] == "tag" { "tags" } else { "heads" });
+    let full_ref = if name.starts_with("refs/") { name } else { format!("refs/{kind}/{name}") };
+    let trigger = Trigger { kind: TriggerKind::Push, r#ref: Some(full_ref), ..Trigger::default() };
+    Ok(Some(Change { trigger, sender: sender(payload) }))
+}
+
+fn merge_group(payload: &Value) -> Result<Option<Change>> {
+    if payload["action"] != "checks_requested" {
+        return Ok(None);
+    }
+    let trigger = queued(revision(payload, "/merge_group/head_ref")?, commit(payload, "/merge_group/head_sha")?);
+    Ok(trigger.map(|trigger| Change { trigger, sender: sender(payload) }))
+}
+
+/// A commit in GitHub's merge queue is checked as a pull request is, and so gets a status of the same name.
+fn queued(full_ref: String, commit: String) -> Option<Trigger> {
+    let (base, _) = full_ref.strip_prefix(MERGE_QUEUE)?.rsplit_once('/')?;
+    let base_branch = Some(base.to_owned());
+    Some(Trigger {
+        kind: TriggerKind::PullRequest,
+        r#ref: Some(full_ref),
+        commit: Some(commit),
+        base_branch,
+        ..Trigger::default()
+    })
 }
 
 fn push(payload: &Value) -> Result<Option<Change>> {
@@ -34,13 +72,15 @@ fn push(payload: &Value) -> Result<Option<Change>> {
     // For an annotated tag, `after` is the tag and not its commit.
     let commit = (!is_deletion)
         .then(|| commit(payload, "/checkout_sha").or_else(|_| commit(payload, "/head_commit/id")).unwrap_or(after));
-    let trigger = Trigger {
+    let full_ref = revision(payload, "/ref")?;
+    let in_queue = commit.clone().and_then(|commit| queued(full_ref.clone(), commit));
+    let trigger = in_queue.unwrap_or(Trigger {
         kind: TriggerKind::Push,
-        r#ref: Some(revision(payload, "/ref")?),
+        r#ref: Some(full_ref),
         commit,
         before,
         ..Trigger::default()
-    };
+    });
     Ok(Some(Change { trigger, sender: sender(payload) }))
 }
 
@@ -52,7 +92,7 @@ fn pull_request(payload: &Value) -> Result<Option<Change>> {
     {
         return Ok(None);
     }
-    let name = format!("refs/pull/{}/head", number(payload, "/number")?);
+    let name = format!("{GITHUB_PULL_REQUESTS}{}/head", number(payload, "/number")?);
     let repositories = ["/pull_request/head/repo/id", "/pull_request/base/repo/id"];
     proposal(payload, name, "/pull_request/head/sha", "/pull_request/base/ref", repositories)
 }
@@ -65,7 +105,7 @@ fn merge_request(payload: &Value) -> Result<Option<Change>> {
     {
         return Ok(None);
     }
-    let name = format!("refs/merge-requests/{}/head", number(payload, "/object_attributes/iid")?);
+    let name = format!("{GITLAB_MERGE_REQUESTS}{}/head", number(payload, "/object_attributes/iid")?);
     let repositories = ["/object_attributes/source_project_id", "/object_attributes/target_project_id"];
     proposal(payload, name, "/object_attributes/last_commit/id", "/object_attributes/target_branch", repositories)
 }
@@ -82,6 +122,7 @@ fn proposal(payload: &Value, name: String, head: &str, base: &str, repositories:
         commit: Some(commit(payload, head)?),
         before: None,
         base_branch: Some(revision(payload, base)?),
+        head_branch: revision(payload, "/object_attributes/source_branch").ok(),
         from_fork: !is_ours || has_no_branch,
     };
     Ok(Some(Change { trigger, sender: sender(payload) }))

@@ -1,8 +1,9 @@
-//! Checks a hook's signature over its raw bytes, before anything is parsed.
+//! Checks a hook's signature, before its JSON is parsed.
 
 use axum::http::HeaderMap;
 use chrono::Utc;
 
+use super::payload::json_in_form;
 use crate::extract::header;
 use crate::signature::{self, matches};
 
@@ -19,7 +20,11 @@ pub fn has_credentials(headers: &HeaderMap) -> bool {
 
 pub fn is_signed(secret: &str, headers: &HeaderMap, body: &[u8]) -> bool {
     let [forgejo, gitea, github, gitlab, standard] = CREDENTIALS.map(|name| header(headers, name));
-    if let Some(given) = forgejo.or(gitea).or(github.and_then(|given| given.strip_prefix("sha256="))) {
+    if let Some(given) = forgejo.or(gitea) {
+        // For a form, these two sign the JSON inside it.
+        return matches(given, &signature::hex(secret, json_in_form(body).as_deref().map_or(body, str::as_bytes)));
+    }
+    if let Some(given) = github.and_then(|given| given.strip_prefix("sha256=")) {
         return matches(given, &signature::hex(secret, body));
     }
     gitlab.is_some_and(|token| matches(token, secret))

@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use anyhow::Context;
 use samebits_model::digest::Digest;
 use samebits_model::ids::{TaskId, TeamId};
+use samebits_model::limits::MATRIX_HASHES;
 use samebits_model::report::{Matrix, Report, SectionRow, Variant};
 use samebits_model::section::{Place, breadcrumb};
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256};
-use sqlx::PgPool;
 use utoipa::IntoParams;
 
-use crate::checks::outlines;
+use crate::app::App;
+use crate::checks::matrix;
 use crate::error::{Error, Result};
 
 const ROWS: usize = 200;
@@ -32,7 +33,7 @@ impl Level {
     }
 }
 
-pub async fn load(pool: &PgPool, team: TeamId, report: &Report, level: &Level) -> Result<Matrix> {
+pub async fn load(app: &App, team: TeamId, report: &Report, level: &Level) -> Result<Matrix> {
     let (mut runs, first) = (Vec::from_iter(report.unpatched_runs().cloned()), level.first_row());
     let Some(within) = level.within.clone() else {
         let artifacts =
@@ -40,7 +41,7 @@ pub async fn load(pool: &PgPool, team: TeamId, report: &Report, level: &Level) -
         return Ok(artifacts.await.context("the matrix broke down")?);
     };
     runs.iter_mut().for_each(|run| run.artifacts.retain(|artifact| within.starts_with(&artifact.path)));
-    let whole = outlines::matrix(&mut *pool.acquire().await?, team, &runs, 0..usize::MAX).await?;
+    let whole = matrix::load(app, team, &runs, 0..usize::MAX, MATRIX_HASHES).await?;
     let level = tokio::task::spawn_blocking(move || children(&whole.rows, &within, first));
     Some(level.await.context("the matrix broke down")?)
         .filter(|level| level.total > 0)

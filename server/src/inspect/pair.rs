@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use samebits_model::ids::TaskId;
 use samebits_model::inspection::{ArtifactPair, PairedRun, RunPair};
+use samebits_model::limits::MATRIX_HASHES;
 use samebits_model::report::{Report, Run};
 use samebits_model::task::Purpose;
 use serde::Deserialize;
 use sqlx::PgPool;
 use utoipa::IntoParams;
 
-use crate::checks::{Check, outlines, read};
+use crate::app::App;
+use crate::checks::{Check, matrix, read};
 use crate::error::{Error, Result};
 
 #[derive(Deserialize, IntoParams)]
@@ -21,7 +23,8 @@ pub struct Choice {
     pub b: TaskId,
 }
 
-pub async fn load(pool: &PgPool, check: Check, report: &Report, choice: &Choice) -> Result<RunPair> {
+pub async fn load(app: &App, check: Check, report: &Report, choice: &Choice) -> Result<RunPair> {
+    let pool = &app.pool;
     let (a, b) = (find(pool, check, report, "a", choice.a).await?, find(pool, check, report, "b", choice.b).await?);
     let mut by_path = BTreeMap::<_, [_; 2]>::new();
     for (side, paired) in [&a, &b].into_iter().enumerate() {
@@ -34,8 +37,7 @@ pub async fn load(pool: &PgPool, check: Check, report: &Report, choice: &Choice)
         unequal.map(|(path, [a, b])| ArtifactPair { path: path.to_string(), a: a.cloned(), b: b.cloned() }).collect();
     // A matrix leaves out the runs of a fix, but here one was asked for.
     let runs = [&a, &b].map(|paired| Run { purpose: Purpose::Repeat, ..paired.run.clone() });
-    let sections =
-        outlines::matrix(&mut *pool.acquire().await?, check.team, &runs, samebits_planner::REPORTED_ROWS).await?;
+    let sections = matrix::load(app, check.team, &runs, samebits_planner::REPORTED_ROWS, MATRIX_HASHES).await?;
     Ok(RunPair { equal_artifacts: by_path.len() - artifacts.len(), a, b, artifacts, sections })
 }
 

@@ -42,6 +42,20 @@ pub async fn enqueue(
     Ok(id)
 }
 
+/// An earlier one in the lane that is still being retried must not land after this one.
+pub async fn replace(
+    transaction: &mut PgConnection,
+    project: ProjectId,
+    lane: &str,
+    event: &str,
+    payload: &(impl Serialize + Sync),
+) -> Result<()> {
+    sqlx::query!("update deliveries set state = 'superseded' where lane = $1 and state = 'pending'", lane)
+        .execute(&mut *transaction)
+        .await?;
+    enqueue(transaction, Recipient::ForgeOf(project), lane, event, payload).await.map(drop)
+}
+
 /// Sends it once more, under the same id.
 pub async fn resend(pool: &PgPool, caller: &Caller, id: DeliveryId) -> Result<()> {
     let row = sqlx::query!(
@@ -60,7 +74,7 @@ pub async fn resend(pool: &PgPool, caller: &Caller, id: DeliveryId) -> Result<()
         .filter(|row| caller.sees(TeamId(row.team)))
         .ok_or_else(|| Error::not_found("delivery"))?;
     if row.is_outdated {
-        return Err(Error::conflict("the commit has a later status, which this one would overwrite"));
+        return Err(Error::conflict("the forge has a later status or comment, which this one would overwrite"));
     }
     let mut transaction = pool.begin().await?;
     sqlx::query!(

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use super::outbound::TIMEOUT;
-use super::{status, webhooks};
+use super::{forge, webhooks};
 use crate::app::App;
 use crate::auth::random_bytes;
 use crate::error::Result;
@@ -31,6 +31,7 @@ struct Claimed {
     id: DeliveryId,
     webhook_id: Option<Uuid>,
     project_id: Option<Uuid>,
+    event: String,
     payload: Value,
     failures: i32,
 }
@@ -75,7 +76,7 @@ async fn claim(app: &App, most: usize) -> Result<Vec<Claimed>> {
                ))
              order by lane, id limit $2
          )
-         returning id, webhook_id, project_id, payload, failures",
+         returning id, webhook_id, project_id, event, payload, failures",
         (TIMEOUT * 2).as_secs_f64(),
         most as i64
     );
@@ -88,7 +89,11 @@ async fn deliver(app: App, delivery: Claimed) {
     let sent = match (delivery.webhook_id, delivery.project_id) {
         (Some(webhook), _) => webhooks::send(&app, webhook.into(), delivery.id, &delivery.payload).await,
         (_, project) => {
-            async { status::send(&app, project.context("it has no recipient")?.into(), &delivery.payload).await }.await
+            async {
+                forge::send(&app, project.context("it has no recipient")?.into(), &delivery.event, &delivery.payload)
+                    .await
+            }
+            .await
         }
     };
     if let Err(error) = record(&app, &delivery, sent).await {

@@ -6,14 +6,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Client, RequestBuilder, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, redirect};
 use samebits_model::address::may_reach;
+use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
+const ANSWER_BYTES: usize = 4 << 20;
 
 pub struct Outbound {
     client: Client,
@@ -31,25 +33,36 @@ impl Outbound {
         Ok(Self { client: client.timeout(TIMEOUT).user_agent("samebits").build()?, guard })
     }
 
-    pub fn post(&self, url: &Url) -> Result<RequestBuilder> {
+    pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder> {
         // An address that is written out never reaches the resolver.
         match url.host() {
             Some(Host::Ipv4(address)) => self.guard.check(address.into())?,
             Some(Host::Ipv6(address)) => self.guard.check(address.into())?,
             _ => {}
         }
-        Ok(self.client.post(url.clone()))
+        Ok(self.client.request(method, url.clone()))
     }
 
     /// Refuses early what would be refused when it is called. A name that does not resolve yet may do so later.
     pub async fn vet(&self, url: &Url) -> Result<()> {
-        drop(self.post(url)?);
+        drop(self.request(Method::POST, url)?);
         let Some(name) = url.domain() else { return Ok(()) };
         match tokio::time::timeout(Duration::from_secs(3), tokio::net::lookup_host((name, 0))).await {
             Ok(Ok(addresses)) => self.guard.keep_allowed(addresses.collect()).map(drop),
             _ => Ok(()),
         }
     }
+}
+
+/// Whoever answers could send without end.
+pub async fn read_json<T: DeserializeOwned>(response: &mut Response) -> Result<T> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        ensure!(body.len() <= ANSWER_BYTES, "the answer is too long");
+    }
+    // The parser's own message would quote the answer.
+    serde_json::from_slice(&body).ok().context("the answer is not the JSON that was expected")
 }
 
 impl Guard {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use reqwest::{Response, StatusCode};
+use reqwest::{Method, Response, StatusCode};
 use samebits_model::api::Page;
+use samebits_model::audit::AuditAction;
 use samebits_model::event::{CreatedWebhook, Event, EventData, EventType, NewWebhook, Webhook, WebhookFormat};
 use samebits_model::ids::{DeliveryId, ProjectId, TeamId, WebhookId};
 use samebits_model::recipe::check_http_url;
@@ -54,7 +55,11 @@ pub async fn create(app: &App, caller: &Caller, wanted: NewWebhook) -> Result<Cr
         &wanted.events.iter().map(ToString::to_string).collect::<Vec<_>>(),
         app.vault.seal(&owner(id), &secret)?
     );
-    let (created_at, NewWebhook { url, events, format, project_id }) = (created_at.fetch_one(&app.pool).await?, wanted);
+    let mut transaction = app.pool.begin().await?;
+    let created_at = created_at.fetch_one(&mut *transaction).await?;
+    caller.actor().record(&mut transaction, team, AuditAction::AddedWebhook, &describe(id, &wanted.url)).await?;
+    transaction.commit().await?;
+    let NewWebhook { url, events, format, project_id } = wanted;
     Ok(CreatedWebhook { webhook: Webhook { id, url, events, format, project_id, enabled: true, created_at }, secret })
 }
 
@@ -85,8 +90,18 @@ pub async fn find(pool: &PgPool, caller: &Caller, id: WebhookId) -> Result<Webho
     team.filter(|team| caller.sees(TeamId(*team))).map(|_| id).ok_or_else(|| Error::not_found("webhook"))
 }
 
-pub async fn remove(pool: &PgPool, id: WebhookId) -> Result<()> {
-    Ok(sqlx::query!("delete from webhooks where id = $1", id.0).execute(pool).await.map(drop)?)
+pub async fn remove(pool: &PgPool, admin: &Caller, id: WebhookId) -> Result<()> {
+    let (id, mut transaction) = (find(pool, admin, id).await?, pool.begin().await?);
+    let removed = sqlx::query!("delete from webhooks where id = $1 returning team_id, url", id.0);
+    let removed = removed.fetch_one(&mut *transaction).await?;
+    let subject = describe(id, &removed.url);
+    admin.actor().record(&mut transaction, removed.team_id.into(), AuditAction::RemovedWebhook, &subject).await?;
+    Ok(transaction.commit().await?)
+}
+
+/// The rest of a webhook's URL is often a secret.
+fn describe(id: WebhookId, url: &str) -> String {
+    format!("{} ({id})", Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default())
 }
 
 pub async fn test(pool: &PgPool, id: WebhookId, by: &str) -> Result<DeliveryId> {
@@ -122,7 +137,7 @@ pub async fn send(
         body.as_bytes(),
     );
 
-    let request = app.outbound.post(&webhook.url.parse()?)?.header("content-type", "application/json");
+    let request = app.outbound.request(Method::POST, &webhook.url.parse()?)?.header("content-type", "application/json");
     let request = request.header("webhook-id", message_id).header("webhook-timestamp", timestamp);
     let response = request
         .header("webhook-signature", signed.unwrap_or_default())

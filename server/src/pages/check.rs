@@ -2,6 +2,7 @@ use std::collections::HashMap;
 
 use axum::response::{Html, Redirect};
 use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::limits::LIVE_MATRIX_HASHES;
 use samebits_model::report::Report;
 use samebits_model::text::readable;
 use samebits_planner::REPORTED_ROWS;
@@ -9,14 +10,14 @@ use samebits_web::check::{CheckPage, TaskPage};
 
 use super::{PageRequest, render};
 use crate::app::App;
-use crate::auth::{Reader, Submitter};
-use crate::checks::{self, Check, list, logs, outlines, read};
+use crate::auth::{Admin, Reader, Submitter};
+use crate::checks::{self, Check, list, logs, matrix, read};
 use crate::driver::{self, start};
 use crate::error::{Error, Result};
 use crate::extract::Path;
-use crate::history;
 use crate::inspect::map;
 use crate::paging::Paging;
+use crate::{deletion, history};
 
 const STUDIES: u16 = 10;
 const LOG_BYTES: usize = 256 * 1024;
@@ -27,7 +28,7 @@ pub async fn show(page_request: PageRequest, Reader(caller): Reader, Path(id): P
     let is_study = report.experiment.is_some() || report.bisection.is_some();
     if !report.state.has_ended() && !is_study {
         report.sections =
-            outlines::matrix(&mut *page_request.pool.acquire().await?, check.team, &report.runs, REPORTED_ROWS).await?;
+            matrix::load(&page_request, check.team, &report.runs, REPORTED_ROWS, LIVE_MATRIX_HASHES).await?;
     }
     let studied = sqlx::query_scalar!("select studied_check_id from checks where id = $1", id.0);
     render(&CheckPage {
@@ -74,6 +75,13 @@ pub async fn cancel(
 ) -> Result<Redirect> {
     driver::cancel(&page_request, checks::find(&page_request.pool, &caller, id).await?, &caller.name).await?;
     Ok(Redirect::to(&format!("/checks/{id}")))
+}
+
+pub async fn delete(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<CheckId>) -> Result<Redirect> {
+    let check = checks::find(&page_request.pool, &caller, id).await?;
+    let project = list::summary(&page_request.pool, id).await?.project_id;
+    deletion::check(&page_request, check, caller.actor()).await?;
+    Ok(Redirect::to(&format!("/projects/{project}/checks")))
 }
 
 pub async fn rerun(

@@ -29,7 +29,7 @@ pub async fn level(
     render(&LevelPage {
         viewer: page_request.viewer(&caller, check.team).await?,
         check: list::summary(&page_request.pool, id).await?,
-        level: levels::load(&page_request.pool, check.team, &report, &level).await?,
+        level: levels::load(&page_request, check.team, &report, &level).await?,
         first: level.first_row(),
         within: level.within.unwrap_or_default(),
         report,
@@ -46,7 +46,7 @@ pub async fn pair(
     render(&PairPage {
         viewer: page_request.viewer(&caller, check.team).await?,
         check: list::summary(&page_request.pool, id).await?,
-        pair: pair::load(&page_request.pool, check, &read::stored(&page_request.pool, check).await?, &choice).await?,
+        pair: pair::load(&page_request, check, &read::stored(&page_request.pool, check).await?, &choice).await?,
     })
 }
 

@@ -10,6 +10,7 @@ mod settings;
 mod sign_in;
 mod studies;
 mod submit;
+mod team;
 mod tokens;
 mod waivers;
 mod webhooks;
@@ -29,7 +30,7 @@ use samebits_model::ids::TeamId;
 use samebits_web::{ErrorPage, Viewer};
 
 use crate::app::App;
-use crate::auth::Caller;
+use crate::auth::{Caller, oidc};
 use crate::error::{Error, Result};
 use crate::extract::{Path, header};
 use crate::teams;
@@ -59,6 +60,7 @@ pub fn routes() -> Router<App> {
         .route("/checks/{id}/tasks/{task}", get(check::task))
         .route("/checks/{id}/cancel", post(check::cancel))
         .route("/checks/{id}/rerun", post(check::rerun))
+        .route("/checks/{id}/delete", post(check::delete))
         .route("/checks/{id}/matrix", get(inspection::level))
         .route("/checks/{id}/pair", get(inspection::pair))
         .route("/checks/{id}/differences", get(inspection::differences))
@@ -77,6 +79,7 @@ pub fn routes() -> Router<App> {
         .route("/projects/{id}/waivers", get(waivers::list).post(waivers::add))
         .route("/projects/{id}/waivers/{waiver}/remove", post(waivers::remove))
         .route("/projects/{id}/settings", get(settings::show).post(settings::save))
+        .route("/projects/{id}/delete", post(settings::delete))
         .route("/projects/{id}/hook", post(secrets::renew_hook))
         .route("/projects/{id}/secrets", get(secrets::list).post(secrets::set))
         .route("/projects/{id}/secrets/{name}/remove", post(secrets::remove))
@@ -91,6 +94,10 @@ pub fn routes() -> Router<App> {
         .route("/webhooks/{id}/test", post(webhooks::test))
         .route("/webhooks/{id}/remove", post(webhooks::remove))
         .route("/deliveries/{id}/resend", post(webhooks::resend))
+        .route("/audit-log", get(team::audit_log))
+        .route("/usage", get(team::usage))
+        .route("/oidc/start", get(sign_in::go_to_provider))
+        .route(oidc::CALLBACK, get(sign_in::with_provider))
         .route("/sign-in", get(sign_in::form).post(sign_in::with_token))
         .route("/sign-in/{code}", get(sign_in::with_link))
         .route("/sign-out", post(sign_in::sign_out))

@@ -16,7 +16,9 @@ pub async fn list(page_request: PageRequest, Managed(project): Managed) -> Resul
 }
 
 pub async fn set(page_request: PageRequest, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
-    match secrets::set(&page_request, project.id, form.get("name").trim(), form.get("value")).await {
+    match secrets::set(&page_request, project.id, form.get("name").trim(), form.get("value"), project.caller.actor())
+        .await
+    {
         Ok(()) => Ok(back(project.id).into_response()),
         Err(error) => page(&page_request, &project, None, forms::refused(form, error)?).await,
     }
@@ -27,7 +29,7 @@ pub async fn remove(
     Managed(project): Managed,
     Path((_, name)): Path<(ProjectId, String)>,
 ) -> Result<Redirect> {
-    secrets::remove(&page_request.pool, project.id, &name).await.map(|()| back(project.id))
+    secrets::remove(&page_request.pool, project.id, &name, project.caller.actor()).await.map(|()| back(project.id))
 }
 
 pub async fn renew_hook(
@@ -35,8 +37,13 @@ pub async fn renew_hook(
     Managed(project): Managed,
     Entered(form): Entered,
 ) -> Result<Response> {
-    match settings::renew_hook(&page_request, &page_request.pool, project.id, form.filled("secret").map(String::from))
-        .await
+    match settings::renew_hook(
+        &page_request,
+        project.id,
+        form.filled("secret").map(String::from),
+        project.caller.actor(),
+    )
+    .await
     {
         Ok(hook) => page(&page_request, &project, Some(hook), Form::default()).await,
         Err(error) => page(&page_request, &project, None, forms::refused(form, error)?).await,

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::forms::{self, Entered};
 use super::{PageRequest, project, secrets};
 use crate::auth::{Admin, Caller};
+use crate::deletion;
 use crate::error::Result;
 use crate::projects::access::{Access, Managed, Readable};
 use crate::projects::{self, settings};
@@ -18,11 +19,20 @@ pub async fn show(page_request: PageRequest, Readable(project): Readable) -> Res
 }
 
 pub async fn save(page_request: PageRequest, Managed(project): Managed, Entered(form): Entered) -> Result<Response> {
-    match async { settings::save(&mut *page_request.pool.acquire().await?, project.id, &from_form(&form)?).await }.await
+    match async {
+        settings::save(&mut *page_request.pool.acquire().await?, project.id, &from_form(&form)?, project.caller.actor())
+            .await
+    }
+    .await
     {
         Ok(()) => Ok(Redirect::to(&format!("/projects/{}/settings?saved=yes", project.id)).into_response()),
         Err(error) => page(&page_request, &project, forms::refused(form, error)?).await,
     }
+}
+
+pub async fn delete(page_request: PageRequest, Managed(project): Managed) -> Result<Redirect> {
+    deletion::project(&page_request, project.team, project.id, project.caller.actor()).await?;
+    Ok(Redirect::to(&page_request.viewer(&project.caller, project.team).await?.to("/projects")))
 }
 
 pub async fn connect_form(page_request: PageRequest, Admin(caller): Admin) -> Result<Response> {
@@ -32,7 +42,7 @@ pub async fn connect_form(page_request: PageRequest, Admin(caller): Admin) -> Re
 pub async fn connect(page_request: PageRequest, Admin(caller): Admin, Entered(form): Entered) -> Result<Response> {
     let connected = async {
         let wanted = NewProject { name: form.get("name").trim().into(), settings: from_form(&form)? };
-        projects::connect(&page_request, caller.team, &wanted).await
+        projects::connect(&page_request, &caller, &wanted).await
     };
     match connected.await {
         Ok(created) => {
@@ -71,10 +81,13 @@ fn from_form(form: &Form) -> Result<Settings> {
             "branches": globs("repository.branches"),
             "tags": globs("repository.tags"),
             "forks": form.filled("repository.forks").is_some(),
+            "comments": form.filled("repository.comments").is_some(),
             "recipe_path": form.filled("repository.recipe_path").unwrap_or(FILE_NAME),
         })
     });
+    let trusted_ci = form.has_any("trusted_ci.").then(|| json!({ "issuer": form.get("trusted_ci.issuer").trim(), "repository": form.get("trusted_ci.repository").trim() }));
     let settings = forms::body(json!({
+        "trusted_ci": trusted_ci,
         "repository": repository,
         "default_branch": form.get("default_branch").trim(),
         "schedule": form.filled("schedule"),
@@ -89,6 +102,8 @@ fn to_form(settings: &Settings) -> Result<Form> {
     let blank = || forms::body::<Repository>(json!({ "forge": "github", "url": "" }));
     let repository = settings.repository.clone().map_or_else(blank, Ok)?;
     let recipe = settings.recipe.as_ref().map(toml::to_string).transpose().context("cannot write the recipe")?;
+    let (issuer, trusted_repository) =
+        settings.trusted_ci.clone().map(|trusted| (trusted.issuer, trusted.repository)).unwrap_or_default();
     let tick = |is_set| if is_set { "yes".into() } else { String::new() };
     Ok(Form::new([
         ("repository.forge", json!(repository.forge).as_str().unwrap_or_default().into()),
@@ -98,6 +113,9 @@ fn to_form(settings: &Settings) -> Result<Form> {
         ("repository.branches", repository.branches.join(" ")),
         ("repository.tags", repository.tags.join(" ")),
         ("repository.forks", tick(repository.forks)),
+        ("repository.comments", tick(repository.comments)),
+        ("trusted_ci.issuer", issuer),
+        ("trusted_ci.repository", trusted_repository),
         ("repository.recipe_path", repository.recipe_path),
         ("default_branch", settings.default_branch.clone()),
         ("schedule", settings.schedule.map(|every| every.to_string()).unwrap_or_default()),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::render;
 use crate::app::App;
-use crate::auth::{sessions, tokens};
+use crate::auth::{oidc, sessions, tokens};
 use crate::error::{Error, Result};
 use crate::extract::{Form, Path, Query};
 
@@ -25,8 +25,8 @@ pub struct Credentials {
     next: String,
 }
 
-pub async fn form(Query(Destination { next }): Query<Destination>) -> Result<Html<String>> {
-    render(&SignInPage { next: &next, complaint: None })
+pub async fn form(State(app): State<App>, Query(Destination { next }): Query<Destination>) -> Result<Html<String>> {
+    render(&SignInPage { next: &next, complaint: None, has_provider: app.config.oidc.is_some() })
 }
 
 pub async fn with_token(
@@ -42,6 +42,26 @@ pub async fn with_link(State(app): State<App>, Path(code): Path<String>) -> Resu
     admit(&app, sessions::redeem_link(&app, &code).await, "/").await
 }
 
+pub async fn go_to_provider(
+    State(app): State<App>,
+    Query(Destination { next }): Query<Destination>,
+) -> Result<(CookieJar, Redirect)> {
+    let (url, jar) = oidc::begin(&app, own_page(&next)).await?;
+    Ok((jar, Redirect::to(url.as_str())))
+}
+
+pub async fn with_provider(
+    State(app): State<App>,
+    jar: CookieJar,
+    Query(answer): Query<oidc::Answer>,
+) -> Result<(CookieJar, Response)> {
+    let response = match oidc::finish(&app, &jar, answer).await {
+        Ok((token, next)) => admit(&app, Ok(token), &next).await?,
+        Err(error) => admit(&app, Err(error), "/").await?,
+    };
+    Ok((oidc::without_attempt(jar), response))
+}
+
 pub async fn sign_out(State(app): State<App>, headers: HeaderMap, jar: CookieJar) -> Result<(CookieJar, Redirect)> {
     sessions::refuse_other_sites(&app, &headers)?;
     Ok((sessions::end(&app, jar).await?, Redirect::to("/sign-in")))
@@ -50,10 +70,11 @@ pub async fn sign_out(State(app): State<App>, headers: HeaderMap, jar: CookieJar
 async fn admit(app: &App, token: Result<TokenId>, next: &str) -> Result<Response> {
     match token {
         Ok(token) => Ok((sessions::begin(app, token).await?, Redirect::to(own_page(next))).into_response()),
-        Err(Error::Refused(problem)) => {
-            Ok((StatusCode::UNAUTHORIZED, render(&SignInPage { next, complaint: Some(&problem.detail) }))
-                .into_response())
-        }
+        Err(Error::Refused(problem)) => Ok((
+            StatusCode::UNAUTHORIZED,
+            render(&SignInPage { next, complaint: Some(&problem.detail), has_provider: app.config.oidc.is_some() }),
+        )
+            .into_response()),
         Err(trouble) => Err(trouble),
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::PageRequest;
 use super::forms::{self, Entered};
-use crate::auth::{Admin, Caller, sessions, tokens};
+use crate::auth::{Admin, Caller, tokens};
 use crate::error::Result;
 use crate::extract::{Path, Query};
 use crate::paging::Paging;
@@ -16,7 +16,7 @@ pub async fn list(page_request: PageRequest, Admin(caller): Admin, Query(paging)
 }
 
 pub async fn issue(page_request: PageRequest, Admin(caller): Admin, Entered(form): Entered) -> Result<Response> {
-    let wanted = json!({ "name": form.get("name").trim(), "role": form.get("role"), "all_teams": form.filled("all_teams").is_some() });
+    let wanted = json!({ "name": form.get("name").trim(), "role": form.get("role"), "all_teams": form.filled("all_teams").is_some(), "expires_in": form.filled("expires_in") });
     let (form, news) = match async { tokens::issue(&page_request.pool, &caller, &forms::body(wanted)?).await }.await {
         Ok(issued) => (Form::default(), Some(TokenNews::Token(issued))),
         Err(error) => (forms::refused(form, error)?, None),
@@ -25,10 +25,8 @@ pub async fn issue(page_request: PageRequest, Admin(caller): Admin, Entered(form
 }
 
 pub async fn issue_link(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<TokenId>) -> Result<Response> {
-    let news = TokenNews::Link(
-        tokens::get(&page_request.pool, &caller, id).await?,
-        sessions::issue_link(&page_request, id).await?,
-    );
+    let (token, link) = tokens::issue_link(&page_request, &caller, id).await?;
+    let news = TokenNews::Link(token, link);
     page(&page_request, &caller, &Paging::default(), Form::default(), Some(news)).await
 }
 

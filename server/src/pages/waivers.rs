@@ -30,7 +30,7 @@ pub async fn add(page_request: PageRequest, Managed(project): Managed, Entered(f
             "until": form.filled("until").ok_or_else(|| Error::invalid("until", "give the last day on which it holds"))?,
         }))?;
         let owner = form.filled("owner").unwrap_or(&project.caller.name);
-        waivers::add(&page_request.pool, project.id, wanted.waiver(), owner.into()).await
+        waivers::add(&page_request, project.id, wanted.waiver(), owner.into(), project.caller.actor()).await
     };
     match added.await {
         Ok(_) => Ok(back(project.id).into_response()),
@@ -43,7 +43,7 @@ pub async fn remove(
     Managed(project): Managed,
     Path((_, waiver)): Path<(ProjectId, WaiverId)>,
 ) -> Result<Redirect> {
-    waivers::remove(&page_request.pool, project.id, waiver).await.map(|()| back(project.id))
+    waivers::remove(&page_request, project.id, waiver, project.caller.actor()).await.map(|()| back(project.id))
 }
 
 async fn page(page_request: &PageRequest, project: &Access, form: Form) -> Result<Response> {

@@ -58,7 +58,7 @@ pub async fn test(page_request: PageRequest, Admin(caller): Admin, Path(id): Pat
 }
 
 pub async fn remove(page_request: PageRequest, Admin(caller): Admin, Path(id): Path<WebhookId>) -> Result<Redirect> {
-    webhooks::remove(&page_request.pool, webhooks::find(&page_request.pool, &caller, id).await?).await?;
+    webhooks::remove(&page_request.pool, &caller, id).await?;
     page_request.back_to(&caller, "/webhooks").await
 }
 

@@ -7,6 +7,7 @@ pub mod secrets;
 pub mod settings;
 pub mod waivers;
 
+use samebits_model::audit::AuditAction;
 use samebits_model::ids::{ProjectId, TeamId};
 use samebits_model::project::{CreatedProject, NewProject};
 use samebits_model::recipe::check_name;
@@ -17,13 +18,15 @@ use crate::auth::Caller;
 use crate::error::{Error, Result};
 
 /// Makes a project, with a hook for its forge.
-pub async fn connect(app: &App, team: TeamId, wanted: &NewProject) -> Result<CreatedProject> {
+pub async fn connect(app: &App, admin: &Caller, wanted: &NewProject) -> Result<CreatedProject> {
+    let team = admin.team;
     check_name(&wanted.name).map_err(|message| Error::invalid("name", message))?;
     let mut transaction = app.pool.begin().await?;
     let taken = || Error::conflict("there is already a project of this name; change its settings instead");
     let id = create(&mut transaction, team, &wanted.name).await?.ok_or_else(taken)?;
-    settings::save(&mut transaction, id, &wanted.settings).await?;
-    let hook = settings::renew_hook(app, &mut *transaction, id, None).await?;
+    admin.actor().record_in(&mut transaction, id, AuditAction::CreatedProject, &id.to_string()).await?;
+    settings::save(&mut transaction, id, &wanted.settings, admin.actor()).await?;
+    let hook = settings::set_hook(app, &mut *transaction, id, None).await?;
     transaction.commit().await?;
     Ok(CreatedProject { project: list::get(&app.pool, team, id).await?.project, hook })
 }
@@ -43,6 +46,17 @@ pub async fn find_or_create(connection: &mut PgConnection, team: TeamId, name: &
     create(connection, team, name).await?;
     let id = sqlx::query_scalar!("select id from projects where team_id = $1 and name = $2", team.0, name);
     Ok(id.fetch_one(connection).await?.into())
+}
+
+/// A CI job's token may submit only its own project.
+pub async fn refuse_other_project(pool: &PgPool, caller: &Caller, name: &str) -> Result<()> {
+    let Some(project) = caller.project else { return Ok(()) };
+    let own = sqlx::query_scalar!("select name from projects where id = $1", project.0).fetch_one(pool).await?;
+    if own == name {
+        Ok(())
+    } else {
+        Err(Error::forbidden(format!("this token is for the project {own}, so the recipe's `name` must be that")))
+    }
 }
 
 /// The project's team, if the caller may see it.

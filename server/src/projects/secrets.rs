@@ -1,5 +1,6 @@
 //! A project's secrets. They can be set and removed, but no route reads one back.
 
+use samebits_model::audit::AuditAction;
 use samebits_model::factor::Factor;
 use samebits_model::ids::{ProjectId, TaskId};
 use samebits_model::project::{FORGE_TOKEN, SecretName};
@@ -7,13 +8,14 @@ use samebits_model::recipe::{Variables, pinning_variable};
 use sqlx::{PgExecutor, PgPool};
 
 use crate::app::App;
+use crate::audit::Actor;
 use crate::error::{Error, Result};
 
 const MOST: usize = 64;
 /// A shorter one would be found, and masked, all over an innocent log.
 const VALUE_BYTES: std::ops::RangeInclusive<usize> = 8..=16_384;
 
-pub async fn set(app: &App, project: ProjectId, name: &str, value: &str) -> Result<()> {
+pub async fn set(app: &App, project: ProjectId, name: &str, value: &str, by: Actor<'_>) -> Result<()> {
     let is_variable = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !name.starts_with(|c: char| c.is_ascii_digit());
     if !is_variable || !(1..=100).contains(&name.len()) {
@@ -33,6 +35,7 @@ pub async fn set(app: &App, project: ProjectId, name: &str, value: &str) -> Resu
     if names(&app.pool, project).await?.iter().filter(|known| known.name != name).count() >= MOST {
         return Err(Error::conflict(format!("a project may have {MOST} secrets")));
     }
+    let mut transaction = app.pool.begin().await?;
     sqlx::query!(
         "insert into secrets (project_id, name, sealed_value) values ($1, $2, $3)
          on conflict (project_id, name) do update set sealed_value = excluded.sealed_value, updated_at = now()",
@@ -40,15 +43,20 @@ pub async fn set(app: &App, project: ProjectId, name: &str, value: &str) -> Resu
         name,
         app.vault.seal(&owner(project, name), value)?
     )
-    .execute(&app.pool)
+    .execute(&mut *transaction)
     .await?;
-    Ok(())
+    by.record_in(&mut transaction, project, AuditAction::SetSecret, name).await?;
+    Ok(transaction.commit().await?)
 }
 
-pub async fn remove(pool: &PgPool, project: ProjectId, name: &str) -> Result<()> {
-    let removed =
-        sqlx::query!("delete from secrets where project_id = $1 and name = $2", project.0, name).execute(pool).await?;
-    if removed.rows_affected() == 0 { Err(Error::not_found("secret")) } else { Ok(()) }
+pub async fn remove(pool: &PgPool, project: ProjectId, name: &str, by: Actor<'_>) -> Result<()> {
+    let mut transaction = pool.begin().await?;
+    let removed = sqlx::query!("delete from secrets where project_id = $1 and name = $2", project.0, name);
+    if removed.execute(&mut *transaction).await?.rows_affected() == 0 {
+        return Err(Error::not_found("secret"));
+    }
+    by.record_in(&mut transaction, project, AuditAction::RemovedSecret, name).await?;
+    Ok(transaction.commit().await?)
 }
 
 pub async fn names(executor: impl PgExecutor<'_>, project: ProjectId) -> Result<Vec<SecretName>> {

@@ -1,27 +1,31 @@
 //! Waivers that were added on the server. They join the recipe's own in every check of the project.
 
 use chrono::Utc;
+use samebits_model::audit::AuditAction;
 use samebits_model::ids::{ProjectId, WaiverId};
 use samebits_model::project::StoredWaiver;
 use samebits_model::recipe::{Waiver, check_name};
+use sqlx::PgExecutor;
 use sqlx::types::Json;
-use sqlx::{PgExecutor, PgPool};
 
+use crate::app::App;
+use crate::audit::Actor;
+use crate::driver::late_waivers;
 use crate::error::{Error, Result};
 
 const MOST: usize = 500;
 
-pub async fn add(pool: &PgPool, project: ProjectId, waiver: Waiver, owner: String) -> Result<StoredWaiver> {
+pub async fn add(app: &App, project: ProjectId, waiver: Waiver, owner: String, by: Actor<'_>) -> Result<StoredWaiver> {
     waiver.check().map_err(|(field, message)| Error::invalid(field, message))?;
     check_name(&owner).map_err(|message| Error::invalid("owner", message))?;
     let created_at = Utc::now();
     if !waiver.holds_on(created_at.date_naive()) {
         return Err(Error::invalid("until", "this day has passed"));
     }
-    if list(pool, project).await?.len() >= MOST {
+    if list(&app.pool, project).await?.len() >= MOST {
         return Err(Error::conflict(format!("a project may have {MOST} waivers; remove those that have expired")));
     }
-    let id = WaiverId::generate();
+    let (id, mut transaction) = (WaiverId::generate(), app.pool.begin().await?);
     sqlx::query!(
         "insert into waivers (id, project_id, waiver, owner, created_at) values ($1, $2, $3, $4, $5)",
         id.0,
@@ -30,8 +34,11 @@ pub async fn add(pool: &PgPool, project: ProjectId, waiver: Waiver, owner: Strin
         owner,
         created_at
     )
-    .execute(pool)
+    .execute(&mut *transaction)
     .await?;
+    by.record_in(&mut transaction, project, AuditAction::AddedWaiver, &describe(&waiver)).await?;
+    late_waivers::renew_statuses(app, &mut transaction, project, &waiver).await?;
+    transaction.commit().await?;
     Ok(StoredWaiver { id, waiver, owner, created_at })
 }
 
@@ -51,9 +58,19 @@ pub async fn list(executor: impl PgExecutor<'_>, project: ProjectId) -> Result<V
         .collect())
 }
 
-pub async fn remove(pool: &PgPool, project: ProjectId, waiver: WaiverId) -> Result<()> {
-    let removed = sqlx::query!("delete from waivers where project_id = $1 and id = $2", project.0, waiver.0)
-        .execute(pool)
-        .await?;
-    if removed.rows_affected() == 0 { Err(Error::not_found("waiver")) } else { Ok(()) }
+pub async fn remove(app: &App, project: ProjectId, id: WaiverId, by: Actor<'_>) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let removed = sqlx::query_scalar!(
+        r#"delete from waivers where project_id = $1 and id = $2 returning waiver as "waiver: Json<Waiver>""#,
+        project.0,
+        id.0
+    );
+    let Json(waiver) = removed.fetch_optional(&mut *transaction).await?.ok_or_else(|| Error::not_found("waiver"))?;
+    by.record_in(&mut transaction, project, AuditAction::RemovedWaiver, &describe(&waiver)).await?;
+    late_waivers::renew_statuses(app, &mut transaction, project, &waiver).await?;
+    Ok(transaction.commit().await?)
+}
+
+fn describe(waiver: &Waiver) -> String {
+    format!("{} ({})", waiver.location.join(" › "), waiver.reason)
 }

@@ -57,5 +57,12 @@ async fn claim(app: &App, worker: WorkerId) -> Result<Option<Lease>> {
     let secrets = if work.takes_secrets() { secrets::for_task(app, task).await? } else { Default::default() };
     app.metrics.leases.inc();
     tracing::debug!(%task, %worker, "leased");
-    Ok(Some(Lease { id, task, seconds: app.config.lease.as_secs() as u32, work, secrets }))
+    Ok(Some(Lease {
+        id,
+        task,
+        seconds: app.config.lease.as_secs() as u32,
+        work,
+        secrets,
+        has_bucket: app.blobs.has_bucket(),
+    }))
 }

@@ -125,6 +125,8 @@ async fn give_up_stalled(app: &App) -> Result<()> {
 }
 
 async fn forget_the_old(app: &App) -> Result<()> {
+    app.rate_limiter.forget_idle();
+    sqlx::query!("delete from tokens where kind <> 'issued' and expires_at < now()").execute(&app.pool).await?;
     sqlx::query!(
         "with expired as (delete from sessions where expires_at < now()),
               receipts as (delete from hook_receipts where received_at < now() - interval '30 days')

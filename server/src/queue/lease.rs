@@ -40,11 +40,37 @@ pub async fn hold(executor: impl PgExecutor<'_>, caller: &Caller, id: LeaseId) -
     Ok(ValidLease { id, task: row.id.into(), worker: row.worker.into(), check, analysis: row.analysis })
 }
 
+/// Renews those of the leases that the caller holds, and returns the others.
+pub async fn renew(app: &App, caller: &Caller, leases: &[LeaseId]) -> Result<Vec<LeaseId>> {
+    // A locked task waits for the next renewal. One that a crash loses does no harm, so the commit waits for no disk.
+    let ended = sqlx::query_scalar!(
+        r#"with held as (
+               select tasks.id, lease_id, worker_id from unnest((select $1::uuid[])) wanted,
+                   lateral (select * from tasks where lease_id = wanted offset 0) tasks
+               where lease_expires_at is not null and (select token_id from workers where id = worker_id) = $2
+           ), renewed as (
+               update tasks set lease_expires_at = now() + make_interval(secs => $3) where id = any(array(
+                   select id from tasks where id = any(array(select id from held)) and lease_id = any((select $1::uuid[])::uuid[])
+                                          and lease_expires_at is not null for no key update skip locked
+               ))
+           ), seen as (
+               update workers set last_seen_at = now(), reported_lost = false, online_until = now() + make_interval(secs => $3)
+               where id = any(array(select worker_id from held)) and last_seen_at < now() - make_interval(secs => $3::float8 / 10)
+           )
+           select array(select unnest((select $1::uuid[])) except select lease_id from held) as "ended!"
+           from set_config('synchronous_commit', 'off', true)"#,
+        &leases.iter().map(|lease| lease.0).collect::<Vec<_>>(),
+        caller.token.0,
+        app.lease_seconds()
+    );
+    Ok(ended.fetch_one(&app.pool).await?.into_iter().map(LeaseId).collect())
+}
+
 impl ValidLease {
-    pub async fn may_read(&self, executor: impl PgExecutor<'_>, blob: Digest) -> Result<bool> {
+    pub async fn require_input(&self, executor: impl PgExecutor<'_>, blob: Digest) -> Result<()> {
         let found =
             sqlx::query!("select id from tasks where id = $1 and $2 = any(inputs)", self.task.0, blob.to_string());
-        Ok(found.fetch_optional(executor).await?.is_some())
+        found.fetch_optional(executor).await?.map(drop).ok_or_else(|| Error::not_found("input of this task"))
     }
 
     /// Renews the lease and adds to the log. A chunk that is sent again, perhaps longer, replaces the first.
@@ -75,7 +101,7 @@ impl ValidLease {
 
     pub async fn complete(&self, app: &App, mut completion: Completion) -> Result<()> {
         let work = self.vet(&mut *app.pool.acquire().await?, &completion).await?;
-        outlines::store(&app.pool, self.check.team, self.analysis, &completion.outlines).await?;
+        outlines::store(&app.pool, self.check.team, self.analysis, std::mem::take(&mut completion.outlines)).await?;
 
         let _turn = app.reporting.wait(self.check.id).await;
         let mut transaction = app.pool.begin().await?;
@@ -84,8 +110,8 @@ impl ValidLease {
         if let Work::Fetch { recipe: Some(lookup), .. } = &work {
             repo_recipe::adopt(&mut transaction, self.check, lookup, &mut completion.result.outcome).await?;
             // The check was admitted with a placeholder, which asked for two runs.
-            match start::refuse_if_over_cap(app, &mut transaction, self.check.team).await {
-                Err(Error::TooBusy { detail, .. }) => refusal = Some(format!("The queue is full: {detail}.")),
+            match start::admit(app, &mut transaction, self.check.team).await {
+                Err(Error::TooBusy { detail, .. }) => refusal = Some(format!("Not checked: {detail}.")),
                 admitted => admitted?,
             }
         }

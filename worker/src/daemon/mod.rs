@@ -2,6 +2,8 @@
 
 mod cache;
 mod lease;
+mod renewals;
+mod transfers;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -15,9 +17,12 @@ use samebits_executor::{Executor, resource_pressure};
 use samebits_model::protocol::{self, Lease, Registered, Registration};
 
 pub use self::cache::Cache;
+use self::renewals::Renewals;
+use self::transfers::Bucket;
 use crate::client::{Call, CallError, Client};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const SHORT_CALL: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(100);
 
 pub struct Daemon {
@@ -42,13 +47,22 @@ struct DaemonState<'a> {
     config: &'a DaemonConfig,
     busy: AtomicU32,
     is_over: AtomicBool,
+    renewals: Renewals,
+    bucket: Bucket,
 }
 
 impl Daemon {
     /// Returns once `stop` is set and the running tasks have drained, or when the server turns us away for good.
     pub fn run(self, config: &DaemonConfig) -> Result<()> {
         let Some(mut worker) = self.register()? else { return Ok(()) };
-        let state = DaemonState { daemon: &self, config, busy: AtomicU32::new(0), is_over: AtomicBool::new(false) };
+        let state = DaemonState {
+            daemon: &self,
+            config,
+            busy: AtomicU32::new(0),
+            is_over: AtomicBool::new(false),
+            renewals: Renewals::default(),
+            bucket: Bucket::new()?,
+        };
         let served = thread::scope(|scope| {
             let served = self.take_tasks(&mut worker, &state, scope);
             if served.is_ok() {

@@ -171,10 +171,12 @@ impl<'a> DebugInformation<'a> {
             } else if outcome.findings.is_empty() {
                 let (site, values) =
                     (containers.location_of(pair.map(Some)), sides.hex(&differing_core(sides.bytes())));
-                outcome.follow(
-                    RawDifference::new(Cause::Offset, &site, "Its offsets and addresses have shifted.", values),
-                    None,
-                );
+                let shifted =
+                    RawDifference::new(Cause::Offset, &site, "Its offsets and addresses have shifted.", values);
+                match in_program {
+                    Some(_) => outcome.findings.push(shifted.following(in_program)),
+                    None => outcome.follow(shifted, None),
+                }
             }
         }
     }

@@ -145,3 +145,27 @@ fn tokens_and_webhooks_are_managed() {
     eventually("it is removed", || (items(&webhooks()).count() == 1).then_some(()));
     assert_clean_console(&browser);
 }
+
+#[test]
+fn a_check_and_a_project_are_deleted_and_the_audit_log_and_the_usage_show() {
+    let service = Service::start();
+    let (check, browser) = (service.submit(&recipe("true", "source.files = {}")), Browser::signed_in(&service));
+    let delete = || {
+        browser.click("#delete");
+        browser.accept_question();
+    };
+    service.post(&format!("/api/v1/checks/{check}/cancel"), json!({}));
+    browser.visit(&format!("{}/checks/{check}", service.url));
+    delete();
+    browser.click(".tabs a[href$=settings]");
+    browser.wait_for("h2", "Delete");
+    delete();
+    browser.wait_for("h1", "Projects");
+    browser.visit(&format!("{}/audit-log", service.url));
+    browser.wait_for("#audit-log", &format!("admin deleted check sample: {check}"));
+    browser.wait_for("#audit-log", "admin deleted project sample");
+    browser.visit(&format!("{}/usage", service.url));
+    browser.wait_for("#quota", "has no quota");
+    assert_eq!(browser.texts("#usage td"), ["0.00"; 12]);
+    assert_clean_console(&browser);
+}

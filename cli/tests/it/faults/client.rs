@@ -12,9 +12,12 @@ use samebits_model::digest::Digest;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use super::Dice;
 use super::cluster::{ADMIN_TOKEN, SERVERS, TestCluster};
 use crate::support::service::{Answer, http_client};
 use crate::support::{eventually, folder, shell, text};
+
+pub const DOOMED: &str = "doomed";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -73,6 +76,21 @@ impl Client {
     }
 
     pub fn submit(&self, number: usize, kind: Kind) -> String {
+        self.submit_as(&format!("project-{number}"), &number.to_string(), number, kind)
+    }
+
+    /// Its blobs are those of the check `number`, which must not lose them. It is deleted at any stage, alone or with its project.
+    pub fn submit_and_delete(&self, number: usize, count: usize, dice: &mut Dice) {
+        let check = self.submit_as(DOOMED, &format!("{DOOMED}-{count}"), number, Kind::Steady);
+        self.get(&format!("checks/{check}?wait={}", dice.below(12)));
+        let project = self.get(&format!("projects?q={DOOMED}"))["items"][0]["id"].take();
+        let route = if dice.below(3) == 0 { format!("projects/{}", text(&project)) } else { format!("checks/{check}") };
+        // A server may die between its commit and its answer.
+        assert!(matches!(self.call(Method::DELETE, &route, |request| request).status, 204 | 404));
+        assert_eq!(self.call(Method::GET, &format!("checks/{check}"), |request| request).status, 404);
+    }
+
+    fn submit_as(&self, project: &str, key: &str, number: usize, kind: Kind) -> String {
         // It ignores a write that fails, so a full disk would pass for a difference if nothing guarded against that.
         let steady = "sleep 0.5; yes \"check $(cat in)\" | head -n 5000 > out || true";
         let build = match kind {
@@ -85,9 +103,9 @@ impl Client {
             _ => json!({ "files": { "in": number.to_string() } }),
         };
         // Using up process ids is most of the cost of so small a run.
-        let recipe = json!({ "name": format!("project-{number}"), "build": build, "artifacts": ["out"], "source": source, "vary": { "skip": ["pid"] } });
+        let recipe = json!({ "name": project, "build": build, "artifacts": ["out"], "source": source, "vary": { "skip": ["pid"] } });
         let accepted =
-            self.call(Method::POST, "checks", |request| request.header("idempotency-key", number).json(&recipe));
+            self.call(Method::POST, "checks", |request| request.header("idempotency-key", key).json(&recipe));
         text(&accepted.ok()["id"]).into()
     }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use samebits_model::digest::Digest;
 use serde_json::Value;
 
-use self::client::{Client, Kind};
+use self::client::{Client, DOOMED, Kind};
 use self::cluster::{SERVERS, TestCluster, WORKERS};
 use self::inject::{Fault, LINES};
 use crate::support::{eventually, factors_with, items, text};
@@ -75,6 +75,14 @@ fn nothing_is_lost_when_parts_die() {
             }
         };
         let users: Vec<_> = (0..CHECKS_AT_ONCE).map(|_| scope.spawn(work)).collect();
+        let deleter = scope.spawn(|| {
+            let (mut dice, mut count) = (dice("deletion"), 0);
+            while !is_over.load(Ordering::Relaxed) {
+                client.submit_and_delete(next.load(Ordering::Relaxed), count, &mut dice);
+                count += 1;
+            }
+            count
+        });
         for line in LINES {
             let (cluster, inflicted, is_over, mut dice) = (&cluster, &inflicted, &is_over, dice(&format!("{line:?}")));
             scope.spawn(move || {
@@ -101,6 +109,7 @@ fn nothing_is_lost_when_parts_die() {
         let outcomes: Vec<_> = users.into_iter().map(|user| user.join()).collect();
         is_over.store(true, Ordering::Relaxed);
         assert!(outcomes.iter().all(Result::is_ok));
+        println!("{} checks were deleted meanwhile", deleter.join().unwrap());
     });
     assert!(has_met_all());
 
@@ -149,7 +158,7 @@ fn verify_ledger(cluster: &TestCluster, ended: &[Ended]) {
         ids.join("\n")
     };
     let checks = sorted(ended.iter().map(|check| text(&check.report["id"])).collect());
-    assert!(cluster.sql("select id from checks order by id") == checks, "a check was lost, or made twice");
+    assert!(cluster.sql("select id from checks order by id") == checks, "a check was lost, made twice or not deleted");
     assert!(
         cluster.sql("select id from endings join checks using (id) order by id") == checks,
         "a check did not end once"
@@ -172,7 +181,7 @@ fn verify_alerts(cluster: &TestCluster, client: &Client, ended: &[Ended]) -> usi
     eventually("every alert arrives", || (cluster.sql(undelivered) == "0").then_some(()));
     let events: BTreeMap<_, _> = client.events.lock().unwrap().iter().cloned().collect();
     let mut told = BTreeMap::<_, Vec<_>>::new();
-    for event in events.values().filter(|event| event["type"] != "worker.lost") {
+    for event in events.values().filter(|event| event["data"]["project"].as_str().is_some_and(|name| name != DOOMED)) {
         told.entry(text(&event["data"]["check"])).or_default().push(text(&event["type"]));
     }
     for Ended { kind, report, .. } in ended {

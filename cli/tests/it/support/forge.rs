@@ -1,18 +1,17 @@
-//! A forge on loopback: a private repository, hooks signed in the forge's way, and a status API with its rules.
+//! A forge on loopback: a private repository, hooks signed in the forge's way, and the API of `forge_api`.
 
 use std::sync::{Arc, Mutex};
 
-use axum::extract::{Path, Request};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::Request;
+use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
-use axum::routing::post;
-use axum::{Json, Router};
 use base64::prelude::*;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::forge_api::{self, Told};
 use super::http_server::{HttpServer, folder_routes};
 use super::receiver::hmac;
 use super::service::{Answer, Service, answer};
@@ -21,22 +20,20 @@ use super::{eventually, folder, items, shell, text, write_files};
 pub const SOURCE_TOKEN: &str = "source-token-4417";
 pub const FORGE_TOKEN: &str = "forge-token-9921";
 
-type Statuses = Arc<Mutex<Vec<(String, Value)>>>;
-
 pub struct Forge<'s> {
     service: &'s Service,
     kind: &'static str,
     pub project: String,
     pub secret: String,
     pub settings: Value,
-    statuses: Statuses,
+    pub told: Arc<Mutex<Told>>,
     files: TempDir,
     _server: HttpServer,
 }
 
 impl<'s> Forge<'s> {
     pub fn connect(service: &'s Service, kind: &'static str, is_private: bool) -> Self {
-        let (files, statuses) = (folder(&[]), Statuses::default());
+        let (files, told) = (folder(&[]), Arc::<Mutex<Told>>::default());
         shell(files.path(), "git init -q -b main repo");
         let login = format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{SOURCE_TOKEN}")));
         let guard = move |request: Request, next: Next| {
@@ -51,7 +48,7 @@ impl<'s> Forge<'s> {
             }
         };
         let http_server = HttpServer::serve(
-            folder_routes(files.path()).layer(middleware::from_fn(guard)).merge(status_api(kind, statuses.clone())),
+            folder_routes(files.path()).layer(middleware::from_fn(guard)).merge(forge_api::routes(kind, told.clone())),
         );
         let settings = json!({ "repository": { "forge": kind, "url": format!("{}/git/repo", http_server.url), "tags": ["v*"], "branches": ["main", "topic/*"] } });
         let created = service.post("/api/v1/projects", json!({ "name": kind, "settings": settings }));
@@ -65,7 +62,7 @@ impl<'s> Forge<'s> {
             project,
             secret: text(&created["hook"]["secret"]).into(),
             settings,
-            statuses,
+            told,
             files,
             _server: http_server,
         }
@@ -98,7 +95,7 @@ impl<'s> Forge<'s> {
     pub fn pull_request(&self, number: u32, commit: &str, from_fork: bool) -> Answer {
         let head = if from_fork { 2 } else { 1 };
         let (event, payload) = if self.kind == "gitlab" {
-            let request = json!({ "action": "open", "iid": number, "last_commit": { "id": commit }, "target_branch": "main", "source_project_id": head, "target_project_id": 1 });
+            let request = json!({ "action": "open", "iid": number, "last_commit": { "id": commit }, "target_branch": "main", "source_branch": "proposal", "source_project_id": head, "target_project_id": 1 });
             ("Merge Request Hook", json!({ "object_attributes": request }))
         } else {
             let request = json!({ "head": { "sha": commit, "repo": { "id": head } }, "base": { "ref": "main", "repo": { "id": 1 } } });
@@ -108,7 +105,9 @@ impl<'s> Forge<'s> {
     }
 
     pub fn hook(&self, event: &str, body: &str, secret: &str) -> Answer {
-        let signature = hex::encode(hmac(secret.as_bytes(), body));
+        let in_form =
+            url::form_urlencoded::parse(body.as_bytes()).find(|(name, _)| name == "payload" && self.kind != "github");
+        let signature = hex::encode(hmac(secret.as_bytes(), in_form.as_ref().map_or(body, |(_, json)| json)));
         let mut request =
             self.service.anonymous(Method::POST, &format!("/hooks/{}", self.project)).body(body.to_owned());
         request = match self.kind {
@@ -128,15 +127,17 @@ impl<'s> Forge<'s> {
         let log = format!("/api/v1/projects/{}/statuses", self.project);
         let is_settled = |delivery: &Value| {
             assert!(
-                items(&delivery["attempts"]).all(|attempt| attempt["status"] == 201 || attempt["status"] == 400),
+                items(&delivery["attempts"])
+                    .all(|attempt| [200, 201, 400].map(Value::from).contains(&attempt["status"])),
                 "{delivery}"
             );
             delivery["state"] != "pending"
         };
         eventually("statuses settle", || items(&self.service.get(&log)["items"]).all(is_settled).then_some(()));
-        self.statuses
+        self.told
             .lock()
             .unwrap()
+            .statuses
             .iter()
             .rfind(|(sha, _)| sha == commit)
             .expect("the commit has no status")
@@ -148,33 +149,4 @@ impl<'s> Forge<'s> {
 pub fn started(answer: Answer) -> String {
     assert_eq!(answer.status, 202, "{}", answer.body);
     text(&answer.body["check"]["id"]).into()
-}
-
-fn status_api(kind: &'static str, statuses: Statuses) -> Router {
-    let (route, scheme, states) = match kind {
-        "github" => ("/api/v3/repos/git/repo/statuses/{sha}", "Bearer", "pending success failure error"),
-        "gitlab" => {
-            ("/api/v4/projects/git%2Frepo/statuses/{sha}", "Bearer", "pending running success failed canceled skipped")
-        }
-        _ => ("/api/v1/repos/git/repo/statuses/{sha}", "token", "pending success failure error"),
-    };
-    let set = async move |Path(sha): Path<String>, headers: HeaderMap, Json(status): Json<Value>| {
-        let (mut statuses, description) = (statuses.lock().unwrap(), text(&status["description"]));
-        let was_pending =
-            statuses.iter().rfind(|(other, _)| *other == sha).is_some_and(|(_, last)| last["state"] == "pending");
-        if headers["authorization"] != format!("{scheme} {FORGE_TOKEN}") || !headers.contains_key("user-agent") {
-            StatusCode::UNAUTHORIZED
-        } else if !states.split(' ').any(|state| status["state"] == state)
-            || description.chars().count() > 140
-            || description.contains(|c: char| c.len_utf8() > 3)
-        {
-            StatusCode::UNPROCESSABLE_ENTITY
-        } else if kind == "gitlab" && was_pending && status["state"] == "pending" {
-            StatusCode::BAD_REQUEST
-        } else {
-            statuses.push((sha, status));
-            StatusCode::CREATED
-        }
-    };
-    Router::new().route(route, post(set))
 }

@@ -5,7 +5,10 @@ pub mod database;
 pub mod engine;
 pub mod fake_worker;
 pub mod forge;
+pub mod forge_api;
+pub mod gitea;
 pub mod http_server;
+pub mod issuer;
 pub mod receiver;
 pub mod seaweed;
 pub mod service;
@@ -116,6 +119,10 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Whether any process has this word among its arguments.

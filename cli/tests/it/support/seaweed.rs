@@ -4,8 +4,16 @@
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
+use axum::response::IntoResponse;
+use base64::prelude::*;
+use samebits_model::digest::Digest;
 use tempfile::TempDir;
 
+use super::http_server::HttpServer;
 use super::service::http_client;
 use super::{Process, eventually, folder, samebits};
 
@@ -34,6 +42,23 @@ impl Seaweed {
         let (endpoint, http) = (format!("http://127.0.0.1:{}", ports[0]), http_client());
         eventually("SeaweedFS answers", || http.get(format!("{endpoint}/healthz")).send().ok());
         Self { endpoint, ports, process, _data: data }
+    }
+
+    /// The same store, behind a gateway that refuses a body which lacks its stated SHA-256.
+    /// Amazon's does that itself, and SeaweedFS 4.18 does not.
+    pub fn behind_checksums(&self) -> HttpServer {
+        let endpoint = self.endpoint.clone();
+        let forward = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
+            let is_right = |stated: &HeaderValue| *stated == BASE64_STANDARD.encode(Digest::of(&body).0);
+            if !headers.get("x-amz-checksum-sha256").is_none_or(is_right) {
+                return StatusCode::BAD_REQUEST.into_response();
+            }
+            let client = reqwest::Client::builder().no_proxy().build().unwrap();
+            let answer =
+                client.request(method, format!("{endpoint}{uri}")).headers(headers).body(body).send().await.unwrap();
+            (answer.status(), answer.headers().clone(), answer.bytes().await.unwrap()).into_response()
+        };
+        HttpServer::serve(Router::new().fallback(forward).layer(DefaultBodyLimit::disable()))
     }
 
     /// Our program, set to keep blobs here. SeaweedFS makes the bucket on the first write.

@@ -120,6 +120,11 @@ impl Service {
         answer(self.request(Method::PUT, path).json(&body)).ok()
     }
 
+    /// Returns the status.
+    pub fn delete(&self, path: &str) -> u16 {
+        answer(self.request(Method::DELETE, path)).status
+    }
+
     pub fn submit(&self, recipe: &str) -> String {
         let accepted = answer(self.request(Method::POST, "/api/v1/checks").body(recipe.to_owned()));
         assert_eq!(accepted.status, 202, "{}", accepted.body);

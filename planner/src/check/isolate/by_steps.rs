@@ -143,7 +143,11 @@ fn show_differences<'e>(
         build.differing.iter().find(|diff| !is_shown(diff)).cloned()
     };
     for build in initial {
-        if missing(build, &shown).is_some() {
+        // Factors that no earlier run varied may move the same bytes.
+        let has_other_factors = !build.differing.is_empty()
+            && !build.set.is_empty()
+            && shown.iter().all(|seen| seen.set.is_disjoint(&build.set));
+        if has_other_factors || missing(build, &shown).is_some() {
             shown.push(Observation::of(tasks, pair.held, slice::repeat_until_different(tasks, sliced, build.run)?)?);
         }
         if let Some(diff) = missing(build, &shown) {

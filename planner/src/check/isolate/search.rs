@@ -164,10 +164,13 @@ impl<'l, 'e> Search<'l, 'e> {
     }
 
     fn try_further_seeds(&mut self, differing_run: &Observation) -> Result<(), Pending> {
+        // Also those that the run held, since the factors that it did vary may only have moved them.
         let entropy: FactorSet =
-            differing_run.set.iter().copied().filter(|factor| factor.traits().is_entropy).collect();
+            Factor::planned().filter(|factor| factor.traits().is_entropy && self.runner.can_vary(*factor)).collect();
         // A stress run has tried each of them alone already.
-        if entropy.is_empty() || differing_run.run.round() >= FIRST_STRESS_ROUND {
+        let is_of_stress_seeds =
+            differing_run.run.round() >= FIRST_STRESS_ROUND && differing_run.set.is_subset(&entropy);
+        if entropy.is_empty() || is_of_stress_seeds {
             return Ok(());
         }
         for diff in &(&differing_run.differing - &self.evident) {

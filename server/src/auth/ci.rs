@@ -1,0 +1,105 @@
+//! Exchanges the identity token of a CI job for a token of ours, which serves one project for a few hours.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::http::{Method, StatusCode};
+use chrono::Utc;
+use openidconnect::core::{CoreIdTokenVerifier, CoreJsonWebKeySet};
+use openidconnect::{ClientId, IssuerUrl, Nonce};
+use samebits_model::api::{CiToken, Role};
+use samebits_model::ids::ProjectId;
+use samebits_model::project::Settings;
+use samebits_model::recipe::check_name;
+use serde::Deserialize;
+use sqlx::types::Json;
+use url::Url;
+
+use super::tokens::{PREFIX, TokenKind, TokenRow};
+use super::{Teams, id_token, new_secret, unauthorized};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::notify::outbound::read_json;
+
+/// The longest that a job on GitHub's own runners may take.
+const LIFE: Duration = Duration::from_hours(6);
+/// The route is open, so it must not make us call an issuer for every request.
+const KEYS_LIFE: Duration = Duration::from_mins(1);
+/// GitHub's names, then GitLab's.
+const REPOSITORY_CLAIMS: [&str; 4] = ["repository", "repository_id", "project_path", "project_id"];
+/// All that `samebits submit` calls.
+const ROUTES: [(Method, &str); 5] = [
+    (Method::GET, "/api/v1/uploads/{sha256}"),
+    (Method::PUT, "/api/v1/uploads/{sha256}"),
+    (Method::POST, "/api/v1/checks"),
+    (Method::GET, "/api/v1/checks/{id}"),
+    (Method::POST, "/api/v1/checks/{id}/cancel"),
+];
+
+/// By issuer, with the time at which they were fetched.
+#[derive(Default)]
+pub struct IssuerKeys(Mutex<HashMap<String, (Instant, CoreJsonWebKeySet)>>);
+
+/// GitHub's document lacks keys that a provider for people must have, so only this one is read.
+#[derive(Deserialize)]
+struct Discovery {
+    jwks_uri: Url,
+}
+
+pub async fn exchange(app: &App, project: ProjectId, identity: &str) -> Result<CiToken> {
+    let row = sqlx::query!(
+        r#"select team_id, settings as "settings: Json<Settings>" from projects where id = $1"#,
+        project.0
+    );
+    let trust = row.fetch_optional(&app.pool).await?.and_then(|row| Some((row.team_id, row.settings.0.trusted_ci?)));
+    let (team, trusted) =
+        trust.ok_or_else(|| unauthorized("no project with this id has `trusted_ci` in its settings"))?;
+    let issuer = trusted.issuer.trim_end_matches('/');
+    let keys = app.issuer_keys.of(app, issuer).await.map_err(|error| {
+        Error::new(StatusCode::BAD_GATEWAY, format!("cannot get the keys of the project's issuer: {error:#}"))
+    })?;
+    let issuer = IssuerUrl::new(issuer.into()).map_err(anyhow::Error::from)?;
+    let verifier = CoreIdTokenVerifier::new_public_client(ClientId::new(app.link("")), issuer, keys);
+    let claims = id_token::verify(identity, &verifier, |_: Option<&Nonce>| Ok(()))?;
+
+    let names: Vec<_> = REPOSITORY_CLAIMS.iter().flat_map(|claim| claims.additional_claims().texts(claim)).collect();
+    if !names.iter().any(|name| name.eq_ignore_ascii_case(&trusted.repository)) {
+        return Err(unauthorized(&format!(
+            "the project does not trust the repository {}",
+            names.first().unwrap_or(&"of this job")
+        )));
+    }
+    let name = Some(format!("CI of {}", names[0])).filter(|name| check_name(name).is_ok()).unwrap_or("CI".into());
+    let row = TokenRow::new(&name, Role::Submit, Teams(Some(vec![team])));
+    let token = new_secret(PREFIX);
+    TokenRow { kind: TokenKind::Ci, life: Some(LIFE), project: Some(project), ..row }.store(&app.pool, &token).await?;
+    Ok(CiToken { token, expires_at: Utc::now() + LIFE })
+}
+
+pub fn refuse_other_routes(method: &Method, route: &str) -> Result<()> {
+    if ROUTES.contains(&(method.clone(), route)) {
+        return Ok(());
+    }
+    Err(Error::forbidden("a CI job's token can only submit, follow and cancel the checks of its project"))
+}
+
+impl IssuerKeys {
+    async fn of(&self, app: &App, issuer: &str) -> anyhow::Result<CoreJsonWebKeySet> {
+        let known = || {
+            let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            known.retain(|_, (fetched_at, _)| fetched_at.elapsed() < KEYS_LIFE);
+            known
+        };
+        if let Some((_, keys)) = known().get(issuer) {
+            return Ok(keys.clone());
+        }
+        let get =
+            async |url: Url| anyhow::Ok(app.outbound.request(Method::GET, &url)?.send().await?.error_for_status()?);
+        let discovery: Discovery =
+            read_json(&mut get(format!("{issuer}/.well-known/openid-configuration").parse()?).await?).await?;
+        let keys: CoreJsonWebKeySet = read_json(&mut get(discovery.jwks_uri).await?).await?;
+        known().insert(issuer.into(), (Instant::now(), keys.clone()));
+        Ok(keys)
+    }
+}
