@@ -6,8 +6,9 @@ alter table tokens
     add kind text not null default 'issued' check (kind in ('issued', 'sign-in', 'ci')),
     -- For a person, the role in each of `team_ids`, the highest first. Null where `role` holds in all.
     add team_roles text[],
-    -- A CI job's token is for one project.
-    add project_id uuid references projects on delete cascade;
+    -- A CI job's token is for one project, and for the branch or tag that the job runs on.
+    add project_id uuid references projects on delete cascade,
+    add ref text;
 create index tokens_by_expiry on tokens (expires_at) where kind <> 'issued';
 create index tokens_by_project on tokens (project_id) where project_id is not null;
 
@@ -61,7 +62,7 @@ begin
 end $$;
 select pg_temp.on_delete(child, key, parent, action) from (values
     ('tasks', 'check_id', 'checks', 'cascade'), ('pins', 'check_id', 'checks', 'cascade'),
-    ('checks', 'rerun_of', 'checks', 'set null'), ('checks', 'studied_check_id', 'checks', 'set null'),
+    ('checks', 'studied_check_id', 'checks', 'set null'),
     ('artifacts', 'run_id', 'tasks', 'cascade'), ('differences', 'comparison_id', 'tasks', 'cascade'),
     ('sections', 'outline_id', 'outlines', 'cascade'),
     ('secrets', 'project_id', 'projects', 'cascade'), ('waivers', 'project_id', 'projects', 'cascade'),
@@ -71,12 +72,16 @@ select pg_temp.on_delete(child, key, parent, action) from (values
     ('sessions', 'token_id', 'tokens', 'cascade'), ('workers', 'token_id', 'tokens', 'cascade')
 ) keys (child, key, parent, action);
 drop function pg_temp.on_delete;
-create index checks_by_original on checks (rerun_of) where rerun_of is not null;
+-- A rerun keeps its place in the history when the check that it repeats is deleted.
+alter table checks drop constraint checks_rerun_of_fkey;
 create index studies_by_project on checks (studied_project_id) where studied_project_id is not null;
 
--- An event or a comment quotes its check, and so is deleted with it.
+-- A delivery quotes its check, and so is deleted with it.
 alter table deliveries
-    add check_id uuid generated always as (coalesce(payload #>> '{data,check}', payload ->> 'check')::uuid) stored;
+    add check_id uuid generated always as (coalesce(payload #>> '{data,check}', payload ->> 'check')::uuid) stored,
+    -- Its check is gone, so it goes as soon as it is no longer pending.
+    add is_orphan boolean not null default false;
+create index deliveries_orphaned on deliveries (id) where is_orphan;
 create index deliveries_by_check on deliveries (check_id) where check_id is not null;
 
 alter table teams add monthly_cpu_hours float8;

@@ -29,6 +29,7 @@ const SEEDS: u32 = 24;
 /// For the stages that only rule something out.
 const FEW_SEEDS: u32 = 6;
 
+/// Two runs may agree at the guilty pass by chance, so more are compared: up to this many, within this part of the time.
 const FURTHER_RUNS: usize = 8;
 const SHARE_FOR_FURTHER_RUNS: u32 = 10;
 

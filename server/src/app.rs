@@ -12,7 +12,7 @@ use samebits_model::ids::CheckId;
 use sqlx::migrate::Migrator;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, PgPool};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -22,6 +22,7 @@ use crate::auth::rate::RateLimiter;
 use crate::blobs::Blobs;
 use crate::blobs::retention::Retention;
 use crate::blobs::store::Storage;
+use crate::checks::matrix::MatrixTurns;
 use crate::metrics::Metrics;
 use crate::notify::outbound::Outbound;
 use crate::queue::completion_limiter::CompletionLimiter;
@@ -31,8 +32,6 @@ use crate::vault::Vault;
 use crate::{installation, teams};
 
 pub static MIGRATOR: Migrator = sqlx::migrate!();
-
-const LARGE_MATRICES_AT_ONCE: usize = 2;
 
 pub struct Config {
     pub database_url: String,
@@ -68,7 +67,7 @@ pub struct Shared {
     pub outbound: Outbound,
     pub rate_limiter: RateLimiter,
     pub reporting: CompletionLimiter,
-    pub large_matrices: Semaphore,
+    pub matrix_turns: MatrixTurns,
     pub issuer_keys: IssuerKeys,
     pub is_database_down: watch::Sender<bool>,
 }
@@ -86,7 +85,7 @@ impl App {
             outbound: Outbound::new(&config.outbound_allow)?,
             rate_limiter: RateLimiter::default(),
             reporting: CompletionLimiter::new(config.connections as usize / 2),
-            large_matrices: Semaphore::new(LARGE_MATRICES_AT_ONCE),
+            matrix_turns: MatrixTurns::default(),
             issuer_keys: IssuerKeys::default(),
             is_database_down: watch::Sender::default(),
             waiters: Waiters::default(),

@@ -20,6 +20,8 @@ use crate::error::{Error, Result};
 use crate::{driver, teams};
 
 const BATCH: i64 = 100;
+const STATUS_PAUSE: Duration = Duration::from_millis(200);
+const STATUS_PAUSES: u32 = 25;
 
 pub async fn check(app: &App, check: Check, by: Actor<'_>) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
@@ -45,9 +47,6 @@ pub async fn project(app: &App, team: TeamId, project: ProjectId, by: Actor<'_>)
             BATCH
         )
     };
-    let mut transaction = app.pool.begin().await?;
-    by.record_in(&mut transaction, project, AuditAction::DeletedProject, &project.to_string()).await?;
-    transaction.commit().await?;
     loop {
         let mut transaction = app.pool.begin().await?;
         // No check can be added while this lock is held.
@@ -56,6 +55,7 @@ pub async fn project(app: &App, team: TeamId, project: ProjectId, by: Actor<'_>)
             .await?;
         let left = checks().fetch_all(&mut *transaction).await?;
         if left.is_empty() {
+            by.record_in(&mut transaction, project, AuditAction::DeletedProject, &project.to_string()).await?;
             sqlx::query!(
                 "with gone as (delete from projects where id = $1 returning team_id, settings)
                  insert into released_blobs select team_id, jsonb_path_query(settings -> 'recipe', '$.*.upload') #>> '{}' from gone
@@ -69,6 +69,7 @@ pub async fn project(app: &App, team: TeamId, project: ProjectId, by: Actor<'_>)
         }
         transaction.rollback().await?;
         delete_checks(app, left.into_iter().map(|id| (id, team.0))).await?;
+        wait_for_statuses(app, team).await?;
     }
 }
 
@@ -77,13 +78,13 @@ pub async fn team(app: &App, team: TeamId, by: Actor<'_>) -> Result<()> {
     if name == DEFAULT_TEAM {
         return Err(Error::conflict(format!("the team {DEFAULT_TEAM} cannot be deleted; delete its projects instead")));
     }
-    by.record_for(&mut *app.pool.acquire().await?, None, AuditAction::DeletedTeam, &name).await?;
     loop {
         let mut transaction = app.pool.begin().await?;
         sqlx::query!("select id from teams where id = $1 for update", team.0).fetch_one(&mut *transaction).await?;
         let left = sqlx::query_scalar!("select id from checks where team_id = $1 limit $2", team.0, BATCH);
         let left = left.fetch_all(&mut *transaction).await?;
         if left.is_empty() {
+            by.record_for(&mut transaction, None, AuditAction::DeletedTeam, &name).await?;
             // A person signs in again, and so gets the roles that are left.
             sqlx::query!(
                 "with own as (delete from tokens where $1 = any(team_ids) and (team_ids <@ array[$1] or kind <> 'issued')), shared as (
@@ -99,12 +100,21 @@ pub async fn team(app: &App, team: TeamId, by: Actor<'_>) -> Result<()> {
         }
         transaction.rollback().await?;
         delete_checks(app, left.into_iter().map(|id| (id, team.0))).await?;
+        wait_for_statuses(app, team).await?;
     }
 }
 
 /// Checks that have ended lose it, as they do by retention.
 pub async fn upload(app: &App, team: TeamId, digest: Digest, by: Actor<'_>) -> Result<()> {
     let (mut transaction, name) = (app.pool.begin().await?, digest.to_string());
+    // Checks are locked before blobs, as everywhere.
+    sqlx::query!(
+        "select id from checks where id in (select check_id from pins where team_id = $1 and sha256 = $2) order by id for key share",
+        team.0,
+        name
+    )
+    .fetch_all(&mut *transaction)
+    .await?;
     let blob = sqlx::query!("select size from blobs where team_id = $1 and sha256 = $2 for update", team.0, name);
     blob.fetch_optional(&mut *transaction).await?.ok_or_else(|| Error::not_found("blob"))?;
     let user = sqlx::query_scalar!(
@@ -147,6 +157,22 @@ pub async fn checks_older_than(app: &App, age: Duration) -> Result<()> {
     }
 }
 
+/// Gives the statuses of cancelled checks a few seconds to reach the forge, since they go with their project.
+async fn wait_for_statuses(app: &App, team: TeamId) -> Result<()> {
+    for _ in 0..STATUS_PAUSES {
+        let unsent = sqlx::query!(
+            "select deliveries.id from deliveries join projects on projects.id = project_id
+             where team_id = $1 and is_orphan and state = 'pending' and failures = 0 limit 1",
+            team.0
+        );
+        if unsent.fetch_optional(&app.pool).await?.is_none() {
+            break;
+        }
+        tokio::time::sleep(STATUS_PAUSE).await;
+    }
+    Ok(())
+}
+
 /// Each is a check's id and its team's.
 async fn delete_checks(app: &App, checks: impl Iterator<Item = (Uuid, Uuid)>) -> Result<()> {
     for (id, team) in checks {
@@ -171,8 +197,10 @@ async fn delete_check(app: &App, transaction: &mut PgConnection, check: Check) -
              insert into released_blobs
              select team_id, sha256 from pins where check_id = $1 union select team_id, sha256 from blob_uses where check_id = $1
              order by sha256 on conflict (team_id, sha256) do update set sha256 = excluded.sha256
-         ), sent as (
-             delete from deliveries where check_id = $1 and state <> 'pending'
+         ), dropped as (
+             delete from deliveries where check_id = $1 and (state <> 'pending' or event like 'pull_request.%')
+         ), still_to_send as (
+             update deliveries set is_orphan = true where check_id = $1 and state = 'pending' and event not like 'pull_request.%'
          )
          delete from checks where id = $1",
         check.id.0

@@ -12,7 +12,7 @@ use samebits_model::text::list;
 
 use super::case::{Case, INPUTS, Manifest, OUTPUT, STEP, Side, TEST};
 use super::export::Exported;
-use super::simplify::{Simpler, llvm_tool, simpler};
+use super::simplify::{SimplerCommand, llvm_tool, simpler_commands};
 use super::trial::{MOST_TRIES, Trial};
 use crate::local::LocalRunner;
 use crate::terminal::{print_line, progress};
@@ -66,18 +66,18 @@ pub fn without_module_id(text: &[u8]) -> &[u8] {
 fn simplest_case(runner: &LocalRunner, case: &mut Case, exported: &Exported, step: &Step) -> Result<(Case, String)> {
     let (folder, held) = (case.folder.join(REDUCED), case.manifest.sides[0].clone());
     let shell_text = |words: &[String]| format!("{} >\"$root/{OUTPUT}\"\n", words.join(" "));
-    for Simpler { input, making, command, stands_alone } in
-        simpler(exported, step, case.manifest.input.as_deref().unwrap_or_default())
+    for SimplerCommand { input, input_command, command, stands_alone } in
+        simpler_commands(exported, step, case.manifest.input.as_deref().unwrap_or_default())
     {
         progress(format_args!("try {}", command.join(" ")));
-        let made =
-            Trial::new(runner, case, None)?.output(&format!("{}{}", exported.setup, shell_text(&making)), &held)?;
-        let Some(made) = made else { continue };
+        let new_input = Trial::new(runner, case, None)?
+            .output(&format!("{}{}", exported.setup, shell_text(&input_command)), &held)?;
+        let Some(new_input) = new_input else { continue };
         fs::create_dir_all(folder.join(INPUTS))?;
         if !stands_alone {
             case.copy_inputs(&folder.join(INPUTS))?;
         }
-        fs::write(folder.join(INPUTS).join(&input), without_module_id(&fs::read(runner.store.path(made))?))?;
+        fs::write(folder.join(INPUTS).join(&input), without_module_id(&fs::read(runner.store.path(new_input))?))?;
         fs::write(
             folder.join(STEP),
             format!("{}exec {}", if stands_alone { "root=$PWD\n" } else { &exported.setup }, shell_text(&command)),
@@ -87,11 +87,11 @@ fn simplest_case(runner: &LocalRunner, case: &mut Case, exported: &Exported, ste
         if !manifest.rounds.is_empty() {
             (manifest.rounds, manifest.tries) = (vec![FIRST_STRESS_ROUND], MOST_TRIES);
         }
-        let mut simpler = Case { folder: folder.clone(), manifest };
-        if Trial::new(runner, &mut simpler, None)?.differs()?
-            && !Trial::new(runner, &mut simpler, Some(b""))?.differs()?
+        let mut candidate = Case { folder: folder.clone(), manifest };
+        if Trial::new(runner, &mut candidate, None)?.differs()?
+            && !Trial::new(runner, &mut candidate, Some(b""))?.differs()?
         {
-            return Ok((simpler, command.join(" ").replace("\"$root\"/", "")));
+            return Ok((candidate, command.join(" ").replace("\"$root\"/", "")));
         }
         fs::remove_dir_all(&folder)?;
     }

@@ -11,9 +11,9 @@ use super::export::Exported;
 use crate::shell;
 
 /// A command on a new input, and the command that prints that input. All words are shell words.
-pub struct Simpler {
+pub struct SimplerCommand {
     pub input: String,
-    pub making: Vec<String>,
+    pub input_command: Vec<String>,
     /// It prints its output.
     pub command: Vec<String>,
     /// It needs neither the step's other inputs nor its variables.
@@ -21,11 +21,11 @@ pub struct Simpler {
 }
 
 /// `input` is the step's own, by its name among the inputs.
-pub fn simpler(exported: &Exported, step: &Step, input: &str) -> Vec<Simpler> {
+pub fn simpler_commands(exported: &Exported, step: &Step, input: &str) -> Vec<SimplerCommand> {
     let Some(compiler) = Compiler::of(&step.invocation.argv) else { return Vec::new() };
     let line = CommandLine { compiler, argv: exported.words.clone() };
     let name = input.rsplit('/').next().unwrap_or(input);
-    let on = |new: &str, making: CommandLine| {
+    let on = |new: &str, input_command: CommandLine| {
         let mut command = line.printing(&[]).argv;
         let place =
             command.iter().rposition(|word| !word.starts_with('-') && word.trim_end_matches('\'').ends_with(name))?;
@@ -34,19 +34,20 @@ pub fn simpler(exported: &Exported, step: &Step, input: &str) -> Vec<Simpler> {
         if let Some(language) = command.iter().position(|word| word == "-x") {
             command.drain(language..language + 2);
         }
-        Some(Simpler { input: new.into(), making: making.argv, command, stands_alone: false })
+        Some(SimplerCommand { input: new.into(), input_command: input_command.argv, command, stands_alone: false })
     };
     let pass = step.pass.as_ref().filter(|pass| pass.name != FRONT_END);
     let mut simpler = pass.map(|pass| pass_alone(exported, &line, pass)).unwrap_or_default();
-    simpler.extend(pass.and(line.printing_first_ir()).and_then(|making| on("reduced.ll", making)));
+    simpler.extend(pass.and(line.printing_first_ir()).and_then(|input_command| on("reduced.ll", input_command)));
     let preprocessed = if input.ends_with(".c") { "reduced.i" } else { "reduced.ii" };
-    let making = line.expanding().filter(|_| compiler != Compiler::Rustc).map(|making| making.with(&["-P"]));
-    simpler.extend(making.and_then(|making| on(preprocessed, making)));
+    let input_command =
+        line.expanding().filter(|_| compiler != Compiler::Rustc).map(|input_command| input_command.with(&["-P"]));
+    simpler.extend(input_command.and_then(|input_command| on(preprocessed, input_command)));
     simpler
 }
 
 /// `opt` with only this pass, on the IR that the pass was given.
-fn pass_alone(exported: &Exported, line: &CommandLine, pass: &Pass) -> Vec<Simpler> {
+fn pass_alone(exported: &Exported, line: &CommandLine, pass: &Pass) -> Vec<SimplerCommand> {
     let (Some(limit), Some(printing)) = (pass.limit, line.printing_ir()) else { return Vec::new() };
     let plugin =
         |word: &String| word.contains("pass-plugin=").then(|| word.replace("-fpass-plugin", "-load-pass-plugin"));
@@ -61,9 +62,9 @@ fn pass_alone(exported: &Exported, line: &CommandLine, pass: &Pass) -> Vec<Simpl
         if !plugins.is_empty() {
             command.last_mut().into_iter().for_each(|input| input.insert_str(0, "\"$root\"/"));
         }
-        Simpler {
+        SimplerCommand {
             input: "reduced.ll".into(),
-            making: printing.limited(limit).argv,
+            input_command: printing.limited(limit).argv,
             command,
             stands_alone: plugins.is_empty(),
         }

@@ -47,15 +47,18 @@ fn only_a_job_of_the_trusted_repository_gets_a_token_and_only_for_its_project() 
     );
 
     let (source, mut job) = (folder(&[("samebits.toml", &recipe("true", ""))]), service.command(""));
-    job.env("SAMEBITS_PROJECT", text(&project)).env("SAMEBITS_ID_TOKEN", signed(json!({ "repository": "acme/tally" })));
-    let output = job.args(["submit", "--wait", "--timeout", "1s"]).arg(source.path()).output().unwrap();
+    job.env("SAMEBITS_PROJECT", text(&project))
+        .env("SAMEBITS_ID_TOKEN", signed(json!({ "repository": "acme/tally", "ref": "refs/heads/topic" })));
+    let output =
+        job.args(["submit", "--wait", "--timeout", "1s", "--ref", "main"]).arg(source.path()).output().unwrap();
     assert!(
         output.status.code() == Some(2) && stderr(&output).contains("has not ended after 1s"),
         "{}",
         stderr(&output)
     );
-    assert_eq!(service.get("/api/v1/checks")["items"][0]["submitted_by"], "CI of acme/tally");
+    let check = service.get("/api/v1/checks")["items"][0].take();
+    assert_eq!([&check["submitted_by"], &check["trigger"]["ref"]], ["CI of acme/tally", "refs/heads/topic"]);
 
-    service.sql("update tokens set expires_at = now() where kind = 'ci'");
+    service.put(&format!("/api/v1/projects/{}/settings", text(&project)), json!({}));
     assert_eq!(as_job(Method::GET, &foreign), 401);
 }

@@ -47,8 +47,10 @@ fn one_comment_follows_a_fault_a_waiver_and_a_recipe_that_hides_it() {
     let waiver = service.post(&waivers, json!({ "location": ["out"], "reason": "known", "until": "2999-01-01" }));
     assert_eq!(states(), ["success"; 2]);
     assert!(comment().contains("- Waived: hostname"), "{}", comment());
+    let while_waived = propose(&[]);
+    assert_eq!(forge.status(&while_waived)["state"], "success");
     assert_eq!(service.delete(&format!("{waivers}/{}", text(&waiver["id"]))), 204);
-    assert_eq!(states(), ["failure"; 2]);
+    assert_eq!([&base, &while_waived].map(|commit| forge.status(commit)["state"].take()), ["failure"; 2]);
 
     let status = forge.status(&propose(&[("samebits.toml", &recipe("touch out", ""))]));
     assert!(text(&status["description"]).starts_with("The recipe changed (build). Reproducible"), "{status}");
@@ -111,6 +113,15 @@ fn gitea_may_send_a_form_and_tells_of_a_deleted_branch_by_its_own_event() {
     assert_eq!(forge.hook("delete", &form, "wrong").status, 401);
     assert!(text(&forge.hook("delete", &form, &forge.secret).ok()["ignored"]).contains("deleted"));
     assert_eq!(service.sql("select count(*) from branch_alerts"), "0");
+}
+
+#[test]
+fn deleting_a_project_leaves_no_status_pending() {
+    let service = service("0");
+    let forge = Forge::connect(&service, "github", false);
+    forge.push("main", &forge.commit("main", &[]));
+    assert_eq!(service.delete(&format!("/api/v1/projects/{}", forge.project)), 204);
+    assert_eq!(forge.told.lock().unwrap().statuses.last().unwrap().1["description"], "The check was deleted.");
 }
 
 #[test]

@@ -19,12 +19,12 @@ use crate::app::App;
 use crate::auth::{Admin, Reader, Submitter};
 use crate::checks::list::{self, Filter, Owner};
 use crate::checks::{self, read};
+use crate::deletion;
 use crate::driver::start::Submission;
 use crate::driver::{self, start};
 use crate::error::{Error, Result};
 use crate::extract::{Path, Query, RawBody};
 use crate::paging::Paging;
-use crate::{deletion, projects};
 
 const LONGEST_WAIT_SECONDS: u64 = 3600;
 
@@ -63,14 +63,16 @@ async fn submit_check(
         .map(|key| key.ok_or_else(|| Error::invalid("Idempotency-Key", "must be 1 to 255 ASCII characters")))
         .transpose()?;
     let recipe = Recipe::parse(&body, Syntax::of(&body))?;
-    projects::refuse_other_project(&app.pool, &caller, &recipe.name).await?;
     origin.r#ref.as_deref().map_or(Ok(()), check_revision).map_err(|message| Error::invalid("ref", message))?;
     let full_ref = origin.r#ref.map(|name| if name.starts_with("refs/") { name } else { format!("refs/heads/{name}") });
-    let submission = Submission {
+    let mut submission = Submission {
         trigger: Trigger { r#ref: full_ref, ..Trigger::default() },
         idempotency_key: idempotency_key.map(String::from),
         ..Submission::new(recipe, &caller.name)
     };
+    if let Some(job) = &caller.ci_job {
+        job.confine(&app.pool, &mut submission).await?;
+    }
     Ok(accepted(&app, start::start(&app, caller.team, &submission).await?))
 }
 

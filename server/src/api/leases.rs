@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 use super::runs::Offset;
 use super::{Binary, Routes};
 use crate::app::App;
-use crate::auth::Labourer;
+use crate::auth::WorkerCaller;
 use crate::blobs;
 use crate::checks::outlines;
 use crate::error::{Error, Result};
@@ -50,7 +50,7 @@ impl FromRequestParts<App> for LeaseHolder {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Labourer(caller) = Labourer::from_request_parts(parts, app).await?;
+        let WorkerCaller(caller) = WorkerCaller::from_request_parts(parts, app).await?;
         let Path(LeasePath { id }) = Path::from_request_parts(parts, app).await?;
         let held = lease::hold(&app.pool, &caller, id).await?;
         Ok(Self(held))
@@ -61,7 +61,7 @@ impl FromRequestParts<App> for LeaseHolder {
 #[utoipa::path(post, path = "/leases/renewal", tag = "workers", request_body = Vec<LeaseId>, responses((status = OK, body = Vec<LeaseId>)))]
 async fn renew(
     State(app): State<App>,
-    Labourer(caller): Labourer,
+    WorkerCaller(caller): WorkerCaller,
     Input(leases): Input<Vec<LeaseId>>,
 ) -> Result<Json<Vec<LeaseId>>> {
     lease::renew(&app, &caller, &leases).await.map(Json)

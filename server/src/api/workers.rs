@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::app::App;
-use crate::auth::{Admin, Labourer, Reader};
+use crate::auth::{Admin, Reader, WorkerCaller};
 use crate::error::Result;
 use crate::extract::{Path, Query, RawBody, from_json};
 use crate::paging::Paging;
@@ -47,7 +47,7 @@ struct VersionProbe {
 #[utoipa::path(post, path = "/workers", tag = "workers", request_body = Registration, responses((status = CREATED, body = Registered)))]
 async fn register_worker(
     State(app): State<App>,
-    Labourer(caller): Labourer,
+    WorkerCaller(caller): WorkerCaller,
     RawBody(body): RawBody,
 ) -> Result<(StatusCode, Json<Registered>)> {
     let VersionProbe { protocol, version } = from_json(&body)?;
@@ -60,7 +60,7 @@ async fn register_worker(
 #[utoipa::path(post, path = "/workers/{id}/notice", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
 async fn give_notice(
     State(app): State<App>,
-    Labourer(caller): Labourer,
+    WorkerCaller(caller): WorkerCaller,
     Path(id): Path<WorkerId>,
 ) -> Result<StatusCode> {
     workers::take_notice(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
@@ -70,7 +70,7 @@ async fn give_notice(
 #[utoipa::path(delete, path = "/workers/{id}", tag = "workers", params(("id" = WorkerId, Path)), responses((status = NO_CONTENT)))]
 async fn remove_worker(
     State(app): State<App>,
-    Labourer(caller): Labourer,
+    WorkerCaller(caller): WorkerCaller,
     Path(id): Path<WorkerId>,
 ) -> Result<StatusCode> {
     workers::leave(&app.pool, &caller, id).await.map(|()| StatusCode::NO_CONTENT)
@@ -93,7 +93,11 @@ async fn resume_worker(State(app): State<App>, Admin(caller): Admin, Path(id): P
     post, path = "/workers/{id}/leases", tag = "workers", params(("id" = WorkerId, Path)),
     responses((status = OK, body = Lease), (status = NO_CONTENT, description = "None came; ask again"))
 )]
-async fn lease_task(State(app): State<App>, Labourer(caller): Labourer, Path(id): Path<WorkerId>) -> Result<Response> {
+async fn lease_task(
+    State(app): State<App>,
+    WorkerCaller(caller): WorkerCaller,
+    Path(id): Path<WorkerId>,
+) -> Result<Response> {
     Ok(match claim::wait_for_task(&app, &caller, id).await? {
         Some(lease) => Json(lease).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),

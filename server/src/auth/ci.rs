@@ -13,12 +13,14 @@ use samebits_model::ids::ProjectId;
 use samebits_model::project::Settings;
 use samebits_model::recipe::check_name;
 use serde::Deserialize;
+use sqlx::PgPool;
 use sqlx::types::Json;
 use url::Url;
 
 use super::tokens::{PREFIX, TokenKind, TokenRow};
 use super::{Teams, id_token, new_secret, unauthorized};
 use crate::app::App;
+use crate::driver::start::Submission;
 use crate::error::{Error, Result};
 use crate::notify::outbound::read_json;
 
@@ -28,6 +30,8 @@ const LIFE: Duration = Duration::from_hours(6);
 const KEYS_LIFE: Duration = Duration::from_mins(1);
 /// GitHub's names, then GitLab's.
 const REPOSITORY_CLAIMS: [&str; 4] = ["repository", "repository_id", "project_path", "project_id"];
+/// GitLab's name, then GitHub's. GitLab's own `ref` is the short name.
+const REF_CLAIMS: [&str; 2] = ["ref_path", "ref"];
 /// All that `samebits submit` calls.
 const ROUTES: [(Method, &str); 5] = [
     (Method::GET, "/api/v1/uploads/{sha256}"),
@@ -37,9 +41,18 @@ const ROUTES: [(Method, &str); 5] = [
     (Method::POST, "/api/v1/checks/{id}/cancel"),
 ];
 
-/// By issuer, with the time at which they were fetched.
+/// What a job's token is for.
+pub struct CiJob {
+    pub project: ProjectId,
+    pub full_ref: Option<String>,
+}
+
+/// By issuer.
 #[derive(Default)]
-pub struct IssuerKeys(Mutex<HashMap<String, (Instant, CoreJsonWebKeySet)>>);
+pub struct IssuerKeys(Mutex<HashMap<String, FetchedKeys>>);
+
+/// When they were fetched, and the keys or the error.
+type FetchedKeys = (Instant, Result<CoreJsonWebKeySet, String>);
 
 /// GitHub's document lacks keys that a provider for people must have, so only this one is read.
 #[derive(Deserialize)]
@@ -57,7 +70,7 @@ pub async fn exchange(app: &App, project: ProjectId, identity: &str) -> Result<C
         trust.ok_or_else(|| unauthorized("no project with this id has `trusted_ci` in its settings"))?;
     let issuer = trusted.issuer.trim_end_matches('/');
     let keys = app.issuer_keys.of(app, issuer).await.map_err(|error| {
-        Error::new(StatusCode::BAD_GATEWAY, format!("cannot get the keys of the project's issuer: {error:#}"))
+        Error::new(StatusCode::BAD_GATEWAY, format!("cannot get the keys of the project's issuer: {error}"))
     })?;
     let issuer = IssuerUrl::new(issuer.into()).map_err(anyhow::Error::from)?;
     let verifier = CoreIdTokenVerifier::new_public_client(ClientId::new(app.link("")), issuer, keys);
@@ -72,8 +85,9 @@ pub async fn exchange(app: &App, project: ProjectId, identity: &str) -> Result<C
     }
     let name = Some(format!("CI of {}", names[0])).filter(|name| check_name(name).is_ok()).unwrap_or("CI".into());
     let row = TokenRow::new(&name, Role::Submit, Teams(Some(vec![team])));
-    let token = new_secret(PREFIX);
-    TokenRow { kind: TokenKind::Ci, life: Some(LIFE), project: Some(project), ..row }.store(&app.pool, &token).await?;
+    let full_ref = REF_CLAIMS.iter().find_map(|claim| claims.additional_claims().texts(claim).first().copied());
+    let (job, token) = (CiJob { project, full_ref: full_ref.map(String::from) }, new_secret(PREFIX));
+    TokenRow { kind: TokenKind::Ci, life: Some(LIFE), ci_job: Some(job), ..row }.store(&app.pool, &token).await?;
     Ok(CiToken { token, expires_at: Utc::now() + LIFE })
 }
 
@@ -84,22 +98,42 @@ pub fn refuse_other_routes(method: &Method, route: &str) -> Result<()> {
     Err(Error::forbidden("a CI job's token can only submit, follow and cancel the checks of its project"))
 }
 
+impl CiJob {
+    /// Refuses another project's recipe. The check gets the job's own branch, or a job on any could rewrite the history of `main`.
+    pub async fn confine(&self, pool: &PgPool, submission: &mut Submission) -> Result<()> {
+        let own =
+            sqlx::query_scalar!("select name from projects where id = $1", self.project.0).fetch_one(pool).await?;
+        if own != submission.recipe.name {
+            return Err(Error::forbidden(format!(
+                "this token is for the project {own}, so the recipe's `name` must be that"
+            )));
+        }
+        if !submission.trigger.is_pull_request() {
+            submission.trigger.r#ref.clone_from(&self.full_ref);
+        }
+        Ok(())
+    }
+}
+
 impl IssuerKeys {
-    async fn of(&self, app: &App, issuer: &str) -> anyhow::Result<CoreJsonWebKeySet> {
+    async fn of(&self, app: &App, issuer: &str) -> Result<CoreJsonWebKeySet, String> {
         let known = || {
             let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             known.retain(|_, (fetched_at, _)| fetched_at.elapsed() < KEYS_LIFE);
             known
         };
         if let Some((_, keys)) = known().get(issuer) {
-            return Ok(keys.clone());
+            return keys.clone();
         }
-        let get =
-            async |url: Url| anyhow::Ok(app.outbound.request(Method::GET, &url)?.send().await?.error_for_status()?);
-        let discovery: Discovery =
-            read_json(&mut get(format!("{issuer}/.well-known/openid-configuration").parse()?).await?).await?;
-        let keys: CoreJsonWebKeySet = read_json(&mut get(discovery.jwks_uri).await?).await?;
+        let keys = fetch_keys(app, issuer).await.map_err(|error| format!("{error:#}"));
         known().insert(issuer.into(), (Instant::now(), keys.clone()));
-        Ok(keys)
+        keys
     }
+}
+
+async fn fetch_keys(app: &App, issuer: &str) -> anyhow::Result<CoreJsonWebKeySet> {
+    let get = async |url: Url| anyhow::Ok(app.outbound.request(Method::GET, &url)?.send().await?.error_for_status()?);
+    let discovery: Discovery =
+        read_json(&mut get(format!("{issuer}/.well-known/openid-configuration").parse()?).await?).await?;
+    read_json(&mut get(discovery.jwks_uri).await?).await
 }

@@ -13,10 +13,11 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use samebits_model::api::{DEFAULT_TEAM, Role, TEAM_HEADER};
 use samebits_model::digest::Digest;
-use samebits_model::ids::{ProjectId, TeamId, TokenId};
+use samebits_model::ids::{TeamId, TokenId};
 use serde::Deserialize;
 use uuid::Uuid;
 
+use self::ci::CiJob;
 use crate::app::App;
 use crate::audit::Actor;
 use crate::error::{Error, Result};
@@ -32,8 +33,7 @@ pub struct Caller {
     /// The team that lists and new things belong to.
     pub team: TeamId,
     names_team: bool,
-    /// The one project that a CI job's token is for.
-    pub project: Option<ProjectId>,
+    pub ci_job: Option<CiJob>,
 }
 
 /// The teams of a token; `None` for all.
@@ -64,7 +64,7 @@ impl Caller {
         let named = choice.team.as_deref().or(header(&parts.headers, TEAM_HEADER));
         // One statement, since every request of every worker begins with it.
         let row = sqlx::query!(
-            "select id, name, role, team_ids, team_roles, project_id, (select id from teams where name = $3) as named_team
+            "select id, name, role, team_ids, team_roles, project_id, ref, (select id from teams where name = $3) as named_team
              from tokens where (secret_hash = $1 or id = $2) and revoked_at is null and (expires_at > now()) is not false",
             secret_hash,
             session,
@@ -86,8 +86,8 @@ impl Caller {
                 .filter(|team| teams.includes(*team))
                 .ok_or_else(|| Error::not_found("team"))?,
         };
-        let project = row.project_id.map(ProjectId);
-        let caller = Self { token, name: row.name, role, teams, team, names_team: named.is_some(), project };
+        let ci_job = row.project_id.map(|project| CiJob { project: project.into(), full_ref: row.r#ref });
+        let caller = Self { token, name: row.name, role, teams, team, names_team: named.is_some(), ci_job };
         match row.team_roles {
             Some(roles) => caller.with_team_roles(&roles, needed),
             None => Ok(caller),
@@ -102,7 +102,9 @@ impl Caller {
             if team == self.team.0 {
                 self.role = role;
             }
-            sufficient.extend(role.includes(needed).then_some(team));
+            if role.includes(needed) {
+                sufficient.push(team);
+            }
         }
         require(self.role, needed)?;
         Ok(Self { teams: Teams(Some(sufficient)), ..self })
@@ -140,7 +142,7 @@ macro_rules! callers {
     )*};
 }
 
-callers!(Admin needs Admin, Submitter needs Submit, Reader needs Read, Labourer needs Worker);
+callers!(Admin needs Admin, Submitter needs Submit, Reader needs Read, WorkerCaller needs Worker);
 
 /// 256 random bits. A fast hash is enough to store something so hard to guess.
 pub fn new_secret(prefix: &str) -> String {

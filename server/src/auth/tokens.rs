@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use samebits_model::api::{IssuedToken, NewToken, Page, Role, SignInLink, Token};
 use samebits_model::audit::AuditAction;
-use samebits_model::ids::{ProjectId, TokenId};
+use samebits_model::ids::TokenId;
 use samebits_model::recipe::check_name;
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use strum::Display;
 
+use super::ci::CiJob;
 use super::{Caller, Teams, hash, new_secret, sessions, unauthorized};
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -26,7 +27,7 @@ pub struct TokenRow<'a> {
     pub kind: TokenKind,
     pub life: Option<Duration>,
     pub team_roles: Option<Vec<String>>,
-    pub project: Option<ProjectId>,
+    pub ci_job: Option<CiJob>,
 }
 
 #[derive(Display)]
@@ -80,15 +81,15 @@ pub async fn issue(pool: &PgPool, issuer: &Caller, wanted: &NewToken) -> Result<
 
 impl<'a> TokenRow<'a> {
     pub fn new(name: &'a str, role: Role, teams: Teams) -> Self {
-        Self { name, role, teams, kind: TokenKind::Issued, life: None, team_roles: None, project: None }
+        Self { name, role, teams, kind: TokenKind::Issued, life: None, team_roles: None, ci_job: None }
     }
 
     /// Storing a secret again changes nothing, and never brings a revoked one back.
     pub async fn store(&self, executor: impl PgExecutor<'_>, secret: &str) -> Result<TokenId> {
         let id = TokenId::generate();
         sqlx::query!(
-            "insert into tokens (id, name, role, secret_hash, team_ids, kind, expires_at, team_roles, project_id)
-             values ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7), $8, $9) on conflict do nothing",
+            "insert into tokens (id, name, role, secret_hash, team_ids, kind, expires_at, team_roles, project_id, ref)
+             values ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7), $8, $9, $10) on conflict do nothing",
             id.0,
             self.name,
             self.role.to_string(),
@@ -97,7 +98,8 @@ impl<'a> TokenRow<'a> {
             self.kind.to_string(),
             self.life.map(|life| life.as_secs_f64()),
             self.team_roles.as_deref(),
-            self.project.map(|project| project.0)
+            self.ci_job.as_ref().map(|job| job.project.0),
+            self.ci_job.as_ref().and_then(|job| job.full_ref.as_deref())
         )
         .execute(executor)
         .await?;

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::http::{HeaderName, Method};
+use axum::http::{HeaderName, Method, StatusCode};
 use base64::prelude::*;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -40,7 +40,7 @@ impl Blobs {
     /// `None` if the bucket cannot be trusted to verify it.
     pub async fn sign_upload(&self, team: TeamId, digest: Digest) -> Result<Option<SignedTransfer>> {
         let Some(signer) = self.signer.as_deref() else { return Ok(None) };
-        if !*self.checks_uploads.get_or_try_init(|| self.try_wrong_upload(signer)).await? {
+        if !*self.checks_uploads.get_or_try_init(|| self.try_uploads(signer)).await? {
             return Ok(None);
         }
         self.signed_put(signer, new_path(team, digest), digest).await.map(Some)
@@ -82,16 +82,21 @@ impl Blobs {
         })
     }
 
-    /// Whether the bucket refuses wrong bytes. Some stores ignore the checksum.
-    async fn try_wrong_upload(&self, signer: &dyn Signer) -> Result<bool> {
+    /// Whether the bucket refuses wrong bytes and takes the right ones. Some stores ignore the checksum.
+    async fn try_uploads(&self, signer: &dyn Signer) -> Result<bool> {
         let signed = self.signed_put(signer, incoming_path(), Digest::of("right")).await?;
-        let request = reqwest::Client::new().put(signed.url).timeout(Duration::from_secs(30)).body("wrong");
-        let request = signed.headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-        let status =
-            request.send().await.map_err(reqwest::Error::without_url).context("cannot reach the bucket")?.status();
-        if !status.is_client_error() {
-            tracing::warn!(%status, "the bucket does not check SHA-256 sums, so uploads go through the server");
+        let put = |body: &'static str| {
+            let request = reqwest::Client::new().put(&signed.url).timeout(Duration::from_secs(30)).body(body);
+            signed.headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send()
+        };
+        let unusable =
+            |error: reqwest::Error| anyhow::Error::from(error.without_url()).context("cannot use the bucket");
+        let wrong = put("wrong").await.map_err(unusable)?.status();
+        let right = put("right").await.map_err(unusable)?.status();
+        let checks_sums = wrong == StatusCode::BAD_REQUEST && right.is_success();
+        if !checks_sums {
+            tracing::warn!(%wrong, %right, "the bucket does not check SHA-256 sums, so uploads go through the server");
         }
-        Ok(status.is_client_error())
+        Ok(checks_sums)
     }
 }

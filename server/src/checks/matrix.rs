@@ -13,11 +13,19 @@ use samebits_model::section::{Place, Section};
 use samebits_model::task::Purpose;
 use sqlx::PgExecutor;
 use sqlx::types::Json;
-use tokio::sync::SemaphorePermit;
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::app::App;
 use crate::blobs::as_text;
 use crate::error::Result;
+
+/// One large matrix of each kind is in memory at once. An ending check holds a connection as it waits, so it must not wait
+/// for a reader, who may need one.
+#[derive(Default)]
+pub struct MatrixTurns {
+    reading: Mutex<()>,
+    pub ending: Mutex<()>,
+}
 
 /// The outlines that a matrix will read. An artifact that has none among them is one row.
 pub struct Selection {
@@ -28,7 +36,7 @@ pub struct Selection {
 
 pub async fn load(app: &App, team: TeamId, runs: &[Run], rows: Range<usize>, most_hashes: usize) -> Result<Matrix> {
     let selection = select(&app.pool, team, runs, most_hashes).await?;
-    let _turn = selection.wait_for_turn(app).await;
+    let _turn = selection.wait_for_turn(&app.matrix_turns.reading).await;
     selection.load(&app.pool, rows).await
 }
 
@@ -71,9 +79,8 @@ pub async fn select(
 }
 
 impl Selection {
-    /// Only a few large matrices are in memory at once.
-    pub async fn wait_for_turn<'a>(&self, app: &'a App) -> Option<SemaphorePermit<'a>> {
-        if self.hashes > limits::LIVE_MATRIX_HASHES { app.large_matrices.acquire().await.ok() } else { None }
+    pub async fn wait_for_turn<'a>(&self, turn: &'a Mutex<()>) -> Option<MutexGuard<'a, ()>> {
+        if self.hashes > limits::LIVE_MATRIX_HASHES { Some(turn.lock().await) } else { None }
     }
 
     pub async fn load(self, executor: impl PgExecutor<'_>, rows: Range<usize>) -> Result<Matrix> {

@@ -26,7 +26,7 @@ pub async fn find(pool: &PgPool, caller: &Caller, id: CheckId) -> Result<Check> 
     let team = sqlx::query_scalar!(
         "select team_id from checks where id = $1 and files is null and ($2::uuid is null or project_id = $2)",
         id.0,
-        caller.project.map(|project| project.0)
+        caller.ci_job.as_ref().map(|job| job.project.0)
     );
     let team = team
         .fetch_optional(pool)

@@ -4,11 +4,12 @@ use samebits_model::difference::Difference;
 use samebits_model::ids::{CheckId, ProjectId};
 use samebits_model::project::Trigger;
 use samebits_model::recipe::Waiver;
+use samebits_model::report::Verdict;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
 use crate::app::App;
-use crate::checks::{Check, read};
+use crate::checks::Check;
 use crate::error::Result;
 use crate::notify::forge;
 
@@ -39,8 +40,10 @@ pub async fn renew_statuses(
         let check = Check { id: CheckId(row.id), team: row.team_id.into() };
         // One root of a report may stand for several places, so only the planner can say that all are covered.
         let replayed = super::plan(transaction, check).await?.report;
-        let shown = if replayed.passes() { replayed } else { read::stored(&mut *transaction, check).await? };
-        forge::announce(app, transaction, project, check.id, &row.trigger, Some(&shown)).await?;
+        // The tasks of an older release give no verdict.
+        if replayed.verdict == Some(Verdict::Nondeterministic) {
+            forge::announce(app, transaction, project, check.id, &row.trigger, Some(&replayed)).await?;
+        }
     }
     Ok(())
 }

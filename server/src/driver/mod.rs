@@ -147,7 +147,7 @@ async fn end(app: &App, connection: &mut PgConnection, check: Check, mut report:
     .execute(&mut *connection)
     .await?;
     let selection = matrix::select(&mut *connection, check.team, &report.runs, limits::MATRIX_HASHES).await?;
-    let turn = selection.wait_for_turn(app).await;
+    let turn = selection.wait_for_turn(&app.matrix_turns.ending).await;
     report.sections = selection.load(&mut *connection, samebits_planner::REPORTED_ROWS).await?;
     drop(turn);
     save(connection, check, &report, 0).await?;

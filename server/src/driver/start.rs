@@ -25,6 +25,8 @@ pub struct Submission {
     /// A second submission with this key gives the first one's check.
     pub idempotency_key: Option<String>,
     pub rerun_of: Option<CheckId>,
+    /// For a rerun of a pull request's check.
+    pub changed_recipe_keys: Vec<String>,
 }
 
 impl Submission {
@@ -36,6 +38,7 @@ impl Submission {
             lookup: None,
             idempotency_key: None,
             rerun_of: None,
+            changed_recipe_keys: Vec::new(),
         }
     }
 }
@@ -70,7 +73,7 @@ pub async fn start_in(
     let inserted = sqlx::query!(
         "insert into checks (id, team_id, project_id, recipe, submitted_by, idempotency_key, created_at, trigger, recipe_lookup,
                              rerun_of, planned_runs, changed_recipe_keys)
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, coalesce((select changed_recipe_keys from checks where id = $10), '{}'))
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
          on conflict (team_id, idempotency_key) do nothing",
         id.0,
         team.0,
@@ -82,7 +85,8 @@ pub async fn start_in(
         Json(&submission.trigger) as _,
         submission.lookup.as_ref().map(Json) as _,
         submission.rerun_of.map(|check| check.0),
-        recipe.planned_runs() as i32
+        recipe.planned_runs() as i32,
+        &submission.changed_recipe_keys
     );
     if inserted.execute(&mut *transaction).await?.rows_affected() == 0 {
         return earlier(transaction, team, submission).await;
@@ -106,15 +110,25 @@ pub async fn rerun(app: &App, check: Check, by: &str) -> Result<CheckId> {
     }
     let row = sqlx::query!(
         r#"select recipe as "recipe!: Json<Recipe>", commit, trigger as "trigger: Json<Trigger>",
-                  recipe_lookup as "lookup: Json<RecipeLookup>", coalesce(rerun_of, id) as original
+                  recipe_lookup as "lookup: Json<RecipeLookup>", coalesce(rerun_of, id) as original, changed_recipe_keys
            from checks where id = $1"#,
         check.id.0
     );
     let row = row.fetch_one(&app.pool).await?;
     let recipe = row.recipe.0.at_commit(row.commit);
     let (lookup, rerun_of) = (row.lookup.map(|lookup| lookup.0), row.original.map(CheckId));
-    start(app, check.team, &Submission { trigger: row.trigger.0, lookup, rerun_of, ..Submission::new(recipe, by) })
-        .await
+    start(
+        app,
+        check.team,
+        &Submission {
+            trigger: row.trigger.0,
+            lookup,
+            rerun_of,
+            changed_recipe_keys: row.changed_recipe_keys,
+            ..Submission::new(recipe, by)
+        },
+    )
+    .await
 }
 
 /// Refuses the check that this transaction has just added, if its team is past a limit.

@@ -15,7 +15,7 @@ use crate::auth::Caller;
 use crate::checks::{self, Check};
 use crate::error::{Error, Result};
 use crate::projects::settings;
-use crate::{blobs, projects};
+use crate::{blobs, projects, quota};
 
 /// What is studied.
 struct Subject {
@@ -48,7 +48,7 @@ pub async fn start(app: &App, caller: &Caller, wanted: NewStudy) -> Result<Check
     Ok(id)
 }
 
-/// For a check that has regressed, if its project wants that. It is not held to the queue's cap, which must not keep that check from ending.
+/// For a check that has regressed, if its project wants that and the quota allows. It is not held to the queue's cap, which must not keep that check from ending.
 pub async fn bisect_regression(
     app: &App,
     transaction: &mut PgConnection,
@@ -59,6 +59,10 @@ pub async fn bisect_regression(
 ) -> Result<Option<CheckId>> {
     if !settings::load(&mut *transaction, project).await?.bisect_regressions {
         return Ok(None);
+    }
+    match quota::refuse_if_used_up(transaction, check.team).await {
+        Err(Error::TooBusy { .. }) => return Ok(None),
+        admitted => admitted?,
     }
     if let Some(rate) = report.rates.iter().find(|rate| rate.differing > 0) {
         bisection.toolchain = Some(rate.toolchain.clone());

@@ -48,17 +48,6 @@ pub async fn find_or_create(connection: &mut PgConnection, team: TeamId, name: &
     Ok(id.fetch_one(connection).await?.into())
 }
 
-/// A CI job's token may submit only its own project.
-pub async fn refuse_other_project(pool: &PgPool, caller: &Caller, name: &str) -> Result<()> {
-    let Some(project) = caller.project else { return Ok(()) };
-    let own = sqlx::query_scalar!("select name from projects where id = $1", project.0).fetch_one(pool).await?;
-    if own == name {
-        Ok(())
-    } else {
-        Err(Error::forbidden(format!("this token is for the project {own}, so the recipe's `name` must be that")))
-    }
-}
-
 /// The project's team, if the caller may see it.
 pub async fn team_of(pool: &PgPool, caller: &Caller, project: ProjectId) -> Result<TeamId> {
     let team =

@@ -42,6 +42,9 @@ pub async fn save(connection: &mut PgConnection, project: ProjectId, settings: &
     if settings.default_ref() != old.default_ref() {
         record::follow_new_default(&mut transaction, project, &settings.default_ref()).await?;
     }
+    if settings.trusted_ci != old.trusted_ci {
+        sqlx::query!("delete from tokens where project_id = $1", project.0).execute(&mut *transaction).await?;
+    }
     let changed = changed_keys(&serde_json::to_value(&old)?, &serde_json::to_value(settings)?);
     if !changed.is_empty() {
         by.record_in(&mut transaction, project, AuditAction::ChangedSettings, &changed.join(", ")).await?;

@@ -129,6 +129,7 @@ async fn forget_the_old(app: &App) -> Result<()> {
     sqlx::query!("delete from tokens where kind <> 'issued' and expires_at < now()").execute(&app.pool).await?;
     sqlx::query!(
         "with expired as (delete from sessions where expires_at < now()),
+              sent as (delete from deliveries where is_orphan and state <> 'pending'),
               receipts as (delete from hook_receipts where received_at < now() - interval '30 days')
          delete from workers where online_until < (select beat_at from installation) - interval '1 day'"
     )

@@ -39,8 +39,8 @@ pub async fn queue(transaction: &mut PgConnection, subject: &Subject<'_>, forge:
         r#"select exists (select from comments where project_id = $1 and pull_request = $2)
                   or exists (select from deliveries where lane = $3 and state = 'pending') as "has_comment!",
                   exists (
-                      select from checks where project_id = $1 and trigger ->> 'ref' = $4 and rerun_of is null and state <> 'cancelled'
-                        and id > (select coalesce(rerun_of, id) from checks where id = $5)
+                      select from checks where project_id = $1 and trigger ->> 'ref' = $4 and trigger ? 'commit' and rerun_of is null
+                        and state <> 'cancelled' and id > (select coalesce(rerun_of, id) from checks where id = $5)
                   ) as "is_outdated!",
                   (select jsonb_path_query_array(report, '$.differences[*] ? (@.role == "root")') from checks
                    where project_id = $1 and trigger ->> 'ref' = 'refs/heads/' || $6 and state = 'finished'

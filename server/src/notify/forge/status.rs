@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use reqwest::{Method, StatusCode};
+use samebits_model::ids::CheckId;
 use samebits_model::project::Trigger;
 use samebits_model::report::{Report, State};
 use samebits_model::text::clip;
@@ -21,6 +22,8 @@ const MOST_PIPELINES: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
+    #[serde(default)]
+    check: Option<CheckId>,
     commit: String,
     context: String,
     state: StatusState,
@@ -63,6 +66,7 @@ pub async fn queue(transaction: &mut PgConnection, subject: &Subject<'_>, ended:
         keys => format!("The recipe changed ({keys}). {summary}"),
     };
     let status = Status {
+        check: Some(subject.check),
         commit: subject.commit.into(),
         context: without_wide_characters(&format!("samebits/{}{}", subject.project_name, base.unwrap_or_default())),
         state,
