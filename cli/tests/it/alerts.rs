@@ -79,6 +79,7 @@ fn loopback_is_refused_when_a_webhook_is_made_and_again_when_it_is_called() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_waiver_spares_the_alert_but_not_for_its_neighbour_and_slack_gets_plain_text() {
     let service = service("2");
     let (receiver, slack) =

@@ -61,6 +61,7 @@ fn what_is_stamped_only_in_a_checkout_is_found_and_fixed_in_a_subfolder() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn worktrees_submodules_and_other_kinds_of_clone_work() {
     let top = folder(&[("lib/word", "sub\n"), ("app/a/word", "one\n"), ("app/b/word", "two\n")]);
     shell(

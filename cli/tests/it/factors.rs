@@ -34,6 +34,7 @@ const HEAP_PROBE: &str =
     "#include <stdio.h>\n#include <stdlib.h>\nint main(void) { printf(\"%d\", ((volatile char *)malloc(999))[500]); }";
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn every_probe_moves_with_its_own_factor_and_no_other() {
     // Each check has a budget of runs, so the probes go in a few groups.
     for group in PROBES.chunks(3) {
@@ -122,6 +123,7 @@ fn temporary_names_and_the_kernels_ids_follow_the_seed() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_duration_on_the_monotonic_clock_is_a_matter_of_time() {
     let script = "import time; start = time.perf_counter(); sum(range(100000)); print(time.perf_counter() - start)";
     let report = check(&recipe(&format!("python3 -c '{script}' > out"), "")).report;

@@ -21,6 +21,7 @@ fn added_lines(fix: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn several_faults_get_one_patch_that_only_the_fix_command_applies() {
     let makefile = "out:\n\tmkdir out\n\tgzip -c words > out/words.gz\n\tsort words > out/sorted\n\
                     \tar rcU out/words.a words\n\tzip -qr out/parts.zip parts\n\tfind parts -type f > out/list\n";
@@ -133,6 +134,7 @@ fn a_budget_too_small_for_the_proof_leaves_a_fix_unverified() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_temporary_name_is_made_from_the_arguments() {
     let script = "set -e\nraw=$(mktemp)\nunit=$(mktemp --suffix=.c)\necho 'int kept;' >> $raw\ncat $raw > $unit\ncc -c -o out $unit\n";
     let report = check_folder(folder(&[("samebits.toml", &recipe("sh cc.sh", "")), ("cc.sh", script)]).path()).report;

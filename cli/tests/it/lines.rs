@@ -23,6 +23,7 @@ fn added(report: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn of_two_listings_the_one_that_reaches_the_artifact_is_proved_and_sorted() {
     let script = "import os\ncount = len(os.listdir('parts'))\nprint(count, os.listdir('parts'))\n";
     let report = check_files("python3 gen.py > out", &[("gen.py", script), ("parts/a", ""), ("parts/b", "")]);
@@ -81,6 +82,7 @@ fn a_missing_prerequisite_is_added_to_its_rule() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn perl_and_m4_get_their_line_and_a_patch() {
     let script = "my %codes = map { $_ => 1 } 'a' .. 'z';\n\nprint \"$_\\n\" for keys %codes;\n";
     let report = check_files("perl gen.pl > out", &[("gen.pl", script)]);

@@ -64,6 +64,7 @@ fn a_race_that_reaches_no_artifact_and_a_declared_dependency_cost_no_further_bui
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn what_moves_with_nothing_in_parallel_is_unexplained() {
     let program = "#include <stdio.h>\n#include <x86intrin.h>\nint main(void) { printf(\"%llu\", __rdtsc()); }";
     let build = "true & cc -o tick tick.c; wait; ./tick > out";

@@ -29,6 +29,7 @@ fn refusal(mut command: Command, first: &Service) -> String {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn on_s3_replicas_share_one_postgres_and_one_bucket() {
     let seaweed = Seaweed::start();
     let first = Service::start_in(folder(&[]), seaweed.samebits(), &["--workers", "0"]);

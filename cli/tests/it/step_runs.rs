@@ -44,6 +44,7 @@ fn of_many_steps_that_differ_alike_a_few_are_studied_and_the_odd_one_is_found() 
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn what_differs_in_a_step_and_reaches_no_artifact_is_not_blamed() {
     let source = program("-g", "char made[] = __TIMESTAMP__;", "strip --strip-debug -R .note.gnu.build-id $@");
     let report = check_folder(source.path()).report;
@@ -169,6 +170,7 @@ fn a_factor_that_another_masks_is_not_cleared() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn factors_that_matter_together_are_blamed_only_for_their_own_file() {
     let report = check(&recipe("mkdir out; sh -c pwd > out/a; sh -c 'echo $PWD/$(umask)' > out/b", "")).report;
     assert_eq!(report["differences"][0]["factors"], json!(["build-path"]));

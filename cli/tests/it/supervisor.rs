@@ -297,6 +297,7 @@ fn a_stamp_by_a_program_that_waited_is_blamed_on_time() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_pyc_is_stale_once_its_module_is_edited() {
     let build = "show() { python3 -E -c 'import m; print(m.x)' >> out; }
         echo x=1 > m.py; show; sleep 1.1; echo x=2 > m.py; show; sleep 1.1; sed -i s/2/3/ m.py; show; ls __pycache__/*";

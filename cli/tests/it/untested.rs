@@ -176,6 +176,7 @@ fn an_interrupted_check_prints_what_it_knows() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
 fn a_build_with_the_network_can_check_certificates_and_time_is_still_varied() {
     let server = "import http.server as h, ssl
 s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler); c = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
