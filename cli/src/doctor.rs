@@ -45,6 +45,11 @@ pub fn run(options: &Options) -> Result<()> {
     let listed = |items: &[String]| if items.is_empty() { "none".into() } else { items.join(", ") };
     print_line(format_args!("Limits of a build: {}", listed(&limits)))?;
     print_line(format_args!("Images that it allows as a worker: {}", listed(&machine.images)))?;
+    let dockerfiles = machine
+        .dockerfile_obstacle
+        .as_ref()
+        .map_or("can be built".into(), |obstacle| format!("CANNOT be built: {obstacle}"));
+    print_line(format_args!("Dockerfiles {dockerfiles}"))?;
     print_line(format_args!(
         "As a worker it {} give fetches and `prepare` the network.",
         if machine.network { "can" } else { "CANNOT" }

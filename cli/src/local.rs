@@ -11,6 +11,7 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 use samebits_executor::{Executor, FolderBlobStore};
 use samebits_model::ids::{CheckId, TaskId};
+use samebits_model::image_build;
 use samebits_model::recipe::{Recipe, Timeout};
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::Study;
@@ -101,6 +102,13 @@ impl LocalRunner {
             }
             if is_wanted(&task.work) {
                 return Ok(ControlFlow::Break(task.work));
+            }
+            if let Some(obstacle) = machine
+                .dockerfile_obstacle
+                .as_ref()
+                .filter(|_| task.needs.labels.iter().any(|label| label == image_build::LABEL))
+            {
+                bail!("this machine cannot build a Dockerfile: {obstacle}");
             }
             if let Some(missing) = task.needs.unmet_by(slice::from_ref(machine)) {
                 bail!("this machine cannot {}; that takes {missing}", task.work);

@@ -79,7 +79,9 @@ impl RecipeArgs {
     pub fn load(&self) -> Result<Loaded> {
         let loaded = match &self.command[..] {
             [] => Loaded::read(if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() })?,
-            words => Loaded::unwritten(&self.path, &shell::command(words), &self.artifact)?,
+            words => {
+                Loaded::unwritten(&self.path, json!({ "build": shell::command(words), "artifacts": self.artifact }))?
+            }
         };
         let mut recipe = loaded.recipe;
         recipe.runs =
@@ -116,12 +118,12 @@ impl Loaded {
     }
 
     /// A recipe for a folder that has none, named after it.
-    pub fn unwritten(folder: &Path, build: &str, artifacts: &[String]) -> Result<Self> {
+    pub fn unwritten(folder: &Path, mut keys: serde_json::Value) -> Result<Self> {
         ensure!(folder.is_dir(), "{} is not a folder", folder.display());
         let folder = folder.canonicalize()?;
         let name =
             folder.file_name().map_or("root".into(), |name| name.to_string_lossy().replace(char::is_control, " "));
-        let keys = json!({ "name": clip(&name, limits::NAME_CHARACTERS), "build": build, "artifacts": artifacts });
+        keys["name"] = clip(&name, limits::NAME_CHARACTERS).into();
         let recipe = Recipe::parse(keys.to_string().as_bytes(), Syntax::Json)
             .map_err(|error| RecipeError { line: None, ..error })?;
         Ok(Self { recipe, file: None, folder, given: None })

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, System};
+use samebits_model::image_build;
 use samebits_model::machine::Machine;
 use samebits_model::plan::{LOCALES, Supervision, TIMEZONES};
 use samebits_model::task::Failure;
@@ -23,6 +24,9 @@ const CANNOT_ISOLATE: &str = "this machine cannot isolate builds. It needs bubbl
     namespaces; docs/operations.md has what containers and Ubuntu need. To build without isolation, pass --no-isolation";
 
 const NO_OTHER_SHELL: &str = "/bin/sh cannot be replaced, which takes /bin/bash, /bin/dash and nested user namespaces";
+
+const NO_ID_RANGE: &str = "a build cannot have 65,536 users of its own. For an ordinary user that takes newuidmap (Debian: `apt install uidmap`), \
+    a range in /etc/subuid and /etc/subgid, and util-linux 2.38";
 
 /// An image's tools could print any number of lines.
 const MOST_TOOLS: usize = 64;
@@ -58,13 +62,17 @@ pub fn examine(sandbox: &mut Sandbox, settings: &Settings, images: &[String]) ->
     });
     let system = nix::sys::utsname::uname()?;
     let architecture = system.machine().to_string_lossy().into_owned();
+    let dockerfile_obstacle = try_image_build(sandbox, settings, &contents).err().map(|error| format!("{error:#}"));
+    let abilities = [(image::LABEL, !images.is_empty()), (image_build::LABEL, dockerfile_obstacle.is_none())];
+    let abilities = abilities.into_iter().filter(|(_, is_able)| *is_able).map(|(label, _)| label.into());
     let labels = settings.labels.iter().chain(contents.tools.keys()).chain([&architecture]);
     Ok(Machine {
         host: settings.host.clone().unwrap_or_else(|| host_name(&system.nodename().to_string_lossy())),
         kernel: system.release().to_string_lossy().into(),
         cpus: sandbox.cpu_count(),
         path: sandbox.path().into(),
-        labels: labels.cloned().chain((!images.is_empty()).then(|| image::LABEL.into())).collect(),
+        labels: labels.cloned().chain(abilities).collect(),
+        dockerfile_obstacle,
         untestable: untestable(sandbox, settings, &contents, supervisor),
         varies_anyway: (has_aslr() && !sandbox.can_hold_aslr).then_some(Factor::Aslr).into_iter().collect(),
         images: images.into(),
@@ -136,6 +144,13 @@ fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
     let (held, told) = (job.plan.time(), try_job(sandbox, &settings.scratch, job).map_err(TaskError::into_anyhow)?);
     ensure!(told.trim() == held.to_string(), "it does not hold the clock");
     Ok(())
+}
+
+fn try_image_build(sandbox: &Sandbox, settings: &Settings, contents: &Contents) -> Result<()> {
+    ensure!(settings.isolate, "builds run without isolation here (leave out --no-isolation)");
+    ensure!(contents.tools.contains_key("buildah"), "buildah is not installed (Debian: `apt install buildah`)");
+    let job = Job { base_images: Some(Vec::new()), ..Job::shell("true", Duration::from_secs(60)) };
+    try_job(sandbox, &settings.scratch, job).map(drop).map_err(TaskError::into_anyhow).context(NO_ID_RANGE)
 }
 
 fn can_swap_shell(sandbox: &Sandbox, settings: &Settings) -> bool {

@@ -11,7 +11,7 @@ report() {
     fi
 }
 
-for tool in cc c++ gcc g++ clang clang++ ld ar make cmake ninja rustc cargo go javac python3 node git tar xz; do
+for tool in cc c++ gcc g++ clang clang++ ld ar make cmake ninja rustc cargo go javac python3 node git tar xz buildah; do
     case $1-$tool in
     names-*) ! command -v "$tool" >/dev/null || echo "tool $tool installed" ;;
     *-go) report go go version & ;;

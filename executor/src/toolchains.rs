@@ -25,9 +25,13 @@ impl Toolchains {
     }
 
     /// It also tries the image, so that an unusable one fails the check here and not as a build.
-    pub fn resolve(&self, context: &Context, name: &str) -> Result<Image> {
+    pub fn resolve(&self, context: &Context, name: &str, is_base: bool) -> Result<Image> {
         let image = self.images.resolve(name, context.task_io)?;
-        self.enter(context, &image)?;
+        if is_base {
+            self.images.save(&image, context.sandbox, context.task_io)?;
+        } else {
+            self.enter(context, &image)?;
+        }
         Ok(image)
     }
 

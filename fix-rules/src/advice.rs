@@ -4,6 +4,9 @@ use samebits_model::factor::Factor;
 use samebits_model::step::Step;
 
 pub fn advice(step: &Step) -> String {
+    if let Some(advice) = crate::dockerfile::advice(step) {
+        return advice;
+    }
     let source = step.fed_by.first().unwrap_or(&step.invocation);
     let who = match &source.ran_by {
         Some(caller) => format!("{} ({})", source.program, caller.place()),

@@ -107,7 +107,7 @@ impl<'a> RuleContext<'a> {
                     script.split_inclusive('\n').take_while(|line| line.starts_with('#') || line.starts_with("set -"));
                 (preamble.map(str::len).sum(), format!("{shell}\n"))
             }
-            Language::M4 | Language::Cmake | Language::Meson => return None,
+            Language::M4 | Language::Cmake | Language::Meson | Language::Dockerfile => return None,
         };
         if script.lines().any(|line| line.trim() == text.trim()) {
             return None;
@@ -177,7 +177,7 @@ pub fn in_recipe(name: &str, value: &str) -> Change {
 /// Shell text as it must stand in this language.
 fn escape(shell: &str, language: Language) -> String {
     match language {
-        Language::Shell | Language::M4 | Language::Cmake | Language::Meson => shell.into(),
+        Language::Shell | Language::M4 | Language::Cmake | Language::Meson | Language::Dockerfile => shell.into(),
         Language::Make => {
             let own = [
                 ("$$PWD", "$(CURDIR)"),

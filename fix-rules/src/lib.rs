@@ -5,6 +5,7 @@
 
 mod advice;
 mod context;
+mod dockerfile;
 mod patch;
 mod rules;
 
@@ -54,7 +55,11 @@ enum Edit {
 pub fn changes(project: &Project, step: &Step, factor: Factor, causes: &BTreeSet<Cause>) -> Vec<Change> {
     let context = RuleContext { project, step, factor, causes };
     let mut changes = Vec::new();
-    for change in rules::ALL.iter().filter_map(|rule| rule(&context)).flatten() {
+    let mut proposed: Vec<_> = rules::ALL.iter().filter_map(|rule| rule(&context)).flatten().collect();
+    if project.recipe.dockerfile.is_some() {
+        proposed = dockerfile::changes(&context, proposed).unwrap_or_default();
+    }
+    for change in proposed {
         if !change.edits.is_empty() && !changes.contains(&change) {
             changes.push(change);
         }

@@ -36,7 +36,11 @@ pub fn candidate_patch(project: &Project, changes: &[&Change]) -> CandidatePatch
     let reads_date =
         taken.iter().any(|edit| matches!(edit, Edit::Splice { text, .. } if text.contains(SOURCE_DATE_EPOCH)));
     let date = in_recipe(SOURCE_DATE_EPOCH, COMMIT_DATE);
-    if reads_date && !project.recipe.sets_source_date() && !taken.contains(&&date.edits[0]) {
+    if reads_date
+        && project.recipe.dockerfile.is_none()
+        && !project.recipe.sets_source_date()
+        && !taken.contains(&&date.edits[0])
+    {
         taken.extend(&date.edits);
         summaries.push(&date.summary);
     }

@@ -1,6 +1,6 @@
 //! The parts of a build that a run did not test.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,9 @@ pub struct Coverage {
     /// The command line of the step that made a traced build fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_step: Option<String>,
+    /// For a Dockerfile, the versions of each package that its steps downloaded.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub packages: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// A part of a build that was not tested.

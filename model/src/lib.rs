@@ -13,6 +13,7 @@ pub mod fix;
 pub mod history;
 pub mod ids;
 pub mod image;
+pub mod image_build;
 pub mod inspection;
 pub mod limits;
 pub mod line;

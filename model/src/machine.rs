@@ -30,6 +30,9 @@ pub struct Machine {
     /// The patterns of the images that it builds in.
     #[serde(default)]
     pub images: Vec<String>,
+    /// Why it cannot build a Dockerfile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dockerfile_obstacle: Option<String>,
 }
 
 impl Machine {

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::difference::Difference;
 use crate::factor::Factor;
 use crate::ids::TaskId;
+use crate::image_build::InImage;
 use crate::line::{Candidate, CodeFile};
 use crate::pass::Pass;
 
@@ -38,6 +39,9 @@ pub struct Step {
     /// For a compiler, the first pass after which its runs differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pass: Option<Pass>,
+    /// For a step of a Dockerfile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<InImage>,
     /// The files to look for `candidates` in. Both are for the planner, and empty in a report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code_files: Vec<CodeFile>,
@@ -80,6 +84,8 @@ pub enum Language {
     M4,
     Cmake,
     Meson,
+    /// The shell text of a `RUN`.
+    Dockerfile,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -151,6 +157,20 @@ impl Step {
     /// Whether what it wrote went into the artifact in which this lies.
     pub fn reaches(&self, difference: &Difference) -> bool {
         difference.location.first().is_some_and(|artifact| self.artifacts.contains(&artifact.name))
+    }
+
+    /// The differences that it accounts for. In an image, where those of its own files are listed, just these.
+    pub fn reached<'d>(&self, differences: impl Iterator<Item = &'d Difference>) -> Vec<&'d Difference> {
+        let in_artifacts: Vec<_> = differences.filter(|difference| self.reaches(difference)).collect();
+        let is_own = |name: &str| {
+            self.image.iter().flat_map(|image| &image.files).any(|file| file == name.trim_end_matches('/'))
+        };
+        let own: Vec<_> = in_artifacts
+            .iter()
+            .copied()
+            .filter(|it| it.location.get(1).is_some_and(|member| is_own(&member.name)))
+            .collect();
+        if own.is_empty() { in_artifacts } else { own }
     }
 
     /// The processes that fed it, and then itself.

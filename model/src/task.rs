@@ -15,6 +15,7 @@ use crate::difference::Comparison;
 use crate::digest::Digest;
 use crate::factor::Clue;
 use crate::image::{Image, System};
+use crate::image_build::ImageBuild;
 use crate::limits;
 use crate::machine::Machine;
 use crate::pass::Pass;
@@ -63,6 +64,14 @@ pub enum Work {
     /// Finds what an image's name stands for now, so that all of a check's tasks build in the same one.
     Resolve {
         image: String,
+        /// It is a Dockerfile's base, so it needs no shell.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_base: bool,
+    },
+    /// Gives the text of one file of a snapshot's source.
+    ReadFile {
+        snapshot: Digest,
+        path: String,
     },
     /// Turns a snapshot into the one that a toolchain's runs start from.
     Prepare {
@@ -87,6 +96,14 @@ pub enum Work {
         /// Programs that the build made are meant to differ, as they do between toolchains.
         #[serde(default)]
         ignores_programs: bool,
+    },
+    /// Follows the differing files of two images back to a Dockerfile's instructions.
+    RetraceImage {
+        #[serde(flatten)]
+        pair: TracedPair,
+        build: ImageBuild,
+        /// The parts of each image that differ.
+        parts: [Vec<Artifact>; 2],
     },
     /// Cuts the steps that lead to these artifacts out of the first run.
     Slice {
@@ -219,6 +236,9 @@ pub struct Script {
     pub toolchain: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// Set if the command builds a Dockerfile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_images: Option<Vec<Image>>,
     pub snapshot: Digest,
     pub subdir: Option<String>,
     pub env: Variables,
@@ -304,6 +324,9 @@ pub struct TaskResult {
 pub enum Outcome {
     Snapshot(Snapshot),
     Resolved(Image),
+    Read {
+        text: String,
+    },
     Built {
         artifacts: Vec<Artifact>,
     },
@@ -443,10 +466,13 @@ impl Work {
                 matches!(self, Self::Build { .. } | Self::Receive { .. }) && artifacts.len() <= limits::ARTIFACTS
             }
             Outcome::Resolved(Image { name, digest }) => {
-                matches!(self, Self::Resolve { image } if image == name) && crate::image::is_digest(digest)
+                matches!(self, Self::Resolve { image, .. } if image == name) && crate::image::is_digest(digest)
             }
             Outcome::Compared(_) => matches!(self, Self::Compare { .. }),
-            Outcome::Retraced(_) => matches!(self, Self::Retrace { .. }),
+            Outcome::Retraced(_) => matches!(self, Self::Retrace { .. } | Self::RetraceImage { .. }),
+            Outcome::Read { text } => {
+                matches!(self, Self::ReadFile { .. }) && text.len() as u64 <= limits::SCRIPT_BYTES
+            }
             Outcome::Sliced(_) => matches!(self, Self::Slice { .. }),
             Outcome::Reran { artifacts, tally } => {
                 matches!(self, Self::Rerun { rerun, .. } if rerun.artifacts.len() == artifacts.len())
@@ -475,6 +501,9 @@ impl Work {
             }
             Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
             Self::Retrace { pair, .. } => vec![pair.traces[0], pair.traces[1], pair.source],
+            Self::RetraceImage { pair, parts, .. } => {
+                [contents(parts.iter().flatten()), vec![pair.traces[0], pair.traces[1], pair.source]].concat()
+            }
             Self::Slice { pair, inputs, .. } => vec![pair.traces[0], pair.traces[1], pair.source, *inputs],
             Self::Rerun { script, rerun, .. } => vec![script.snapshot, rerun.archive],
             Self::FindRaces { pair, .. } => pair.traces.into(),
@@ -482,7 +511,7 @@ impl Work {
             Self::Stress { script, archive, .. } | Self::FindPass { script, archive, .. } => {
                 vec![script.snapshot, *archive]
             }
-            Self::Patch { snapshot, .. } => vec![*snapshot],
+            Self::Patch { snapshot, .. } | Self::ReadFile { snapshot, .. } => vec![*snapshot],
             Self::Resolve { .. } => Vec::new(),
             Self::Audit { originals, patched } => {
                 let runs = || originals.iter().chain([patched]);
@@ -536,10 +565,11 @@ impl fmt::Display for Work {
         match self {
             Self::Fetch { .. } => f.write_str("fetch the source"),
             Self::Receive { .. } => f.write_str("take in the files to match"),
-            Self::Resolve { image } => write!(f, "get the image {image}"),
+            Self::Resolve { image, .. } => write!(f, "get the image {image}"),
+            Self::ReadFile { path, .. } => write!(f, "read {path}"),
             Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
             Self::Compare { .. } => f.write_str("compare two results"),
-            Self::Retrace { .. } => f.write_str("match the traces of two runs"),
+            Self::Retrace { .. } | Self::RetraceImage { .. } => f.write_str("match the traces of two runs"),
             Self::Slice { .. } => f.write_str("cut the differing steps out of the build"),
             Self::FindRaces { .. } => f.write_str("look for races in two traces"),
             Self::ChooseSteps { .. } => f.write_str("choose steps to repeat"),

@@ -50,7 +50,7 @@ pub struct Folders {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
     pub folders: Folders,
-    /// The recipe's shell first, and a parent before its children.
+    /// The recipe's shell first, and a parent before its children. Of a Dockerfile's build, only the `RUN`s, each with no parent.
     pub processes: Vec<Process>,
     /// Each `NAME=value` that any process had.
     pub variables: Vec<String>,
@@ -217,7 +217,7 @@ impl Trace {
 
     /// The process that made the build fail: the last child that failed, then that one's, and so on.
     pub fn failed_step(&self) -> Option<usize> {
-        let mut current = 0;
+        let mut current = self.processes.iter().rposition(|process| process.parent.is_none())?;
         loop {
             let process = self.processes.get(current).filter(|process| process.failed)?;
             // make goes on to end its other jobs. A script that goes on has put up with the failure.

@@ -19,7 +19,7 @@ const WRAPPERS: [&str; 4] = ["command", "env", "exec", "time"];
 /// Each runs from a program's name to its last argument, without redirections. They are in the order of the file.
 pub fn commands(script: &str, language: Language) -> Vec<Range<usize>> {
     let mut found = match language {
-        Language::Shell => in_shell(script, 0, false),
+        Language::Shell | Language::Dockerfile => in_shell(script, 0, false),
         Language::Make => logical_lines(script).flat_map(|(start, line)| in_make(line, start)).collect(),
         Language::M4 => {
             logical_lines(script).flat_map(|(start, line)| in_shell(&without_m4(line), start, false)).collect()

@@ -7,6 +7,7 @@ use chrono::DateTime;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Factor;
 use samebits_model::image::{self, Image};
+use samebits_model::image_build;
 use samebits_model::plan::{FORCED_ORDER_ROUND, Plan, Supervision};
 use samebits_model::recipe::{
     COMMIT_DATE, LocalFolder, Origin, Recipe, SOURCE_DATE_EPOCH, Source, Timeout, Toolchain, pinning_variable,
@@ -15,6 +16,7 @@ use samebits_model::slice::{Repeats, Rerun, Slice};
 use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
 
 use crate::check_state::CompletedTask;
+use crate::image_build::ReadDockerfile;
 use crate::task_cache::{Pending, TaskCache};
 use crate::task_key;
 
@@ -35,7 +37,9 @@ pub struct BuildSpec<'e> {
     pub leftovers: Leftovers,
     /// The toolchain's, once this is [prepared](Self::prepared).
     pub image: Option<Image>,
-    /// The hosts that allow that image, if some do not.
+    /// The recipe's, once this is prepared.
+    pub dockerfile: Option<ReadDockerfile>,
+    /// The hosts that allow its images, if some do not.
     pub allowing_hosts: Vec<String>,
     /// If set, a run is a step run, and no full build.
     pub steps: Option<SliceRun<'e>>,
@@ -108,6 +112,7 @@ impl<'e> BuildSpec<'e> {
             tracing: Tracing::Off,
             leftovers: Leftovers::Suspected(leftovers),
             image: None,
+            dockerfile: None,
             allowing_hosts: Vec::new(),
             steps: None,
             delayed_jobs: Vec::new(),
@@ -122,9 +127,17 @@ impl<'e> BuildSpec<'e> {
         Ok(Self { snapshot: snapshot_of(done)?, ..self })
     }
 
-    /// Specs that differ only in their command share one `prepare`.
     pub fn prepared(mut self, tasks: &TaskCache<'e>) -> Result<Self, BuildStop> {
         self.resolve_image(tasks).map_err(|stop| self.named_in(stop))?;
+        let prepared = self.after_prepare(tasks)?;
+        match prepared.recipe.image_build() {
+            Some(build) => prepared.with_dockerfile(tasks, &build),
+            None => Ok(prepared),
+        }
+    }
+
+    /// Specs that differ only in their command share one `prepare`.
+    fn after_prepare(self, tasks: &TaskCache<'e>) -> Result<Self, BuildStop> {
         let Some(command) = &self.recipe.prepare else { return Ok(self) };
         let Toolchain { name, env, .. } = &self.toolchain;
         let done = tasks.request(
@@ -144,24 +157,32 @@ impl<'e> BuildSpec<'e> {
         Ok(Self { snapshot: snapshot_of(done).map_err(|stop| self.named_in(stop))?, ..self })
     }
 
-    /// A name is resolved once, however many toolchains, fixes or commits use it.
     fn resolve_image(&mut self, tasks: &TaskCache<'e>) -> Result<(), BuildStop> {
         let Some(name) = &self.toolchain.image else { return Ok(()) };
         let name = image::full_name(name).map_err(|message| BuildStop::Failed(Failure::new(message)))?;
-        let with_images = || tasks.state.fleet.iter().filter(|machine| !machine.images.is_empty());
-        // If none allows it, any takes the task and says so.
-        if with_images().any(|machine| !image::is_allowed(&name, &machine.images)) {
-            let allowing = with_images().filter(|machine| image::is_allowed(&name, &machine.images));
-            self.allowing_hosts = allowing.map(|machine| machine.host.clone()).collect();
-        }
-        let done = tasks.request(format!("image/{name}"), || {
-            (Needs { network: false, ..self.needs() }, Work::Resolve { image: name })
-        })?;
-        let Outcome::Resolved(image) = &done.result.outcome else {
-            return Err(BuildStop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker found no image"))));
-        };
-        self.image = Some(image.clone());
+        self.keep_to_hosts_allowing(tasks, std::slice::from_ref(&name));
+        self.image = Some(self.resolve(tasks, name, false)?);
         Ok(())
+    }
+
+    /// If none allows them, any takes the task and says so.
+    pub(crate) fn keep_to_hosts_allowing(&mut self, tasks: &TaskCache<'e>, images: &[String]) {
+        let with_images = tasks.state.fleet.iter().filter(|machine| !machine.images.is_empty());
+        let (allowing, others): (Vec<_>, Vec<_>) =
+            with_images.partition(|machine| images.iter().all(|name| image::is_allowed(name, &machine.images)));
+        if !others.is_empty() {
+            self.allowing_hosts = allowing.iter().map(|machine| machine.host.clone()).collect();
+        }
+    }
+
+    /// A name is resolved once, however many toolchains, fixes or commits use it.
+    pub(crate) fn resolve(&self, tasks: &TaskCache<'e>, name: String, is_base: bool) -> Result<Image, BuildStop> {
+        let work = || (Needs { network: false, ..self.needs() }, Work::Resolve { image: name.clone(), is_base });
+        let done = tasks.request(format!("image/{name}"), work)?;
+        match &done.result.outcome {
+            Outcome::Resolved(image) => Ok(image.clone()),
+            _ => Err(BuildStop::Failed(done.failure().unwrap_or_else(|| Failure::new("the worker found no image")))),
+        }
     }
 
     /// Returns the spec for the further runs too, which need not find out again what the baseline did.
@@ -245,7 +266,16 @@ impl<'e> BuildSpec<'e> {
     }
 
     pub fn needs(&self) -> Needs {
-        Needs { labels: self.toolchain.labels(), hosts: self.allowing_hosts.clone(), network: self.recipe.network }
+        let mut labels = self.toolchain.labels();
+        if let Some(dockerfile) = &self.dockerfile {
+            labels.push(image_build::LABEL.into());
+            labels.extend(dockerfile.has_bases.then(|| image::LABEL.into()));
+        }
+        Needs { labels, hosts: self.allowing_hosts.clone(), network: self.has_network() }
+    }
+
+    fn has_network(&self) -> bool {
+        self.recipe.network || self.dockerfile.as_ref().is_some_and(|dockerfile| dockerfile.needs_network)
     }
 
     /// On these hosts, if any of them will do.
@@ -273,8 +303,9 @@ impl<'e> BuildSpec<'e> {
             env: self.toolchain.env.clone(),
             plan,
             timeout: self.recipe.timeout,
-            network: self.recipe.network,
-            tracing: self.tracing,
+            base_images: self.dockerfile.as_ref().map(|dockerfile| dockerfile.bases.clone()),
+            network: self.has_network(),
+            tracing: self.usable_tracing(),
             leftovers: self.leftovers.clone(),
             compiled_by_prepare: match self.tracing {
                 Tracing::Off => Vec::new(),

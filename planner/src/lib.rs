@@ -11,6 +11,7 @@ mod clues;
 mod compare;
 mod coverage;
 mod diff_key;
+mod image_build;
 mod job;
 mod placement;
 pub mod rates;

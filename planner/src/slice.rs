@@ -125,6 +125,9 @@ pub fn shown_by(steps: &SliceRun, run: &CompletedTask) -> Vec<Step> {
 }
 
 pub fn cut<'e>(tasks: &TaskCache<'e>, pair: Pair<'e>, names: &[StepName]) -> Result<SliceRun<'e>, SliceStop> {
+    if tasks.recipe.dockerfile.is_some() {
+        return Err(SliceStop::Unusable("a Dockerfile's steps cannot run alone".into()));
+    }
     let (Some(traced), Some(inputs)) = (pair.traced(tasks), pair.held.result.inputs) else {
         return Err(SliceStop::Unusable("the build could not be traced".into()));
     };

@@ -7,6 +7,7 @@
 mod caller;
 mod code;
 mod flags;
+pub mod image;
 mod inputs;
 mod line;
 mod matching;

@@ -24,11 +24,22 @@ pub struct Scripts<'a> {
     build: Rc<Script>,
     read: &'a dyn Fn(&str) -> Option<String>,
     parsed: HashMap<(String, Language), Option<Rc<Script>>>,
+    /// For a Dockerfile, the script of each `RUN`, by the identity of its process.
+    runs: HashMap<u64, Named>,
 }
 
 impl<'a> Scripts<'a> {
     pub fn new(build: &str, read: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self { build: Script::parse(build.into(), Language::Shell).into(), read, parsed: HashMap::new() }
+        Self {
+            build: Script::parse(build.into(), Language::Shell).into(),
+            read,
+            parsed: HashMap::new(),
+            runs: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn add_run(&mut self, process: &Process, file: &str, text: String) {
+        self.runs.insert(process.identity, (Some(file.into()), Script::parse(text, Language::Dockerfile).into()));
     }
 
     /// The scripts that these steps name, less any that the build generates, which no patch may change.
@@ -42,7 +53,7 @@ impl<'a> Scripts<'a> {
     pub(crate) fn of(&mut self, trace: &Trace, runner: &Process) -> Vec<Named> {
         let names = files_run_by(trace, runner);
         if names.is_empty() {
-            return vec![(None, self.build.clone())];
+            return vec![self.runs.get(&runner.identity).cloned().unwrap_or((None, self.build.clone()))];
         }
         let forms = names.iter().take(MOST_SCRIPTS).flat_map(|name| editable_forms(trace, name));
         let mut scripts: Vec<_> = forms.filter_map(|name| self.parse(name, language_of(runner))).collect();

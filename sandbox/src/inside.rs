@@ -25,6 +25,8 @@ use nix::unistd::{Gid, Pid, Uid, setgid, setgroups, setuid};
 use samebits_model::recipe::Variables;
 use serde::{Deserialize, Serialize};
 
+use super::id_range::IdRange;
+pub use super::id_range::{MAP_IDS, map_ids};
 pub use super::rerun::{SUPERVISE, supervise};
 use super::{process, rerun, shell, terminal};
 use crate::SUBPROCESS_COMMAND;
@@ -47,6 +49,8 @@ pub(super) struct Launch {
     pub rerun: Option<rerun::Settings>,
     pub input: Input,
     pub identity: Option<Identity>,
+    /// For the build of a Dockerfile.
+    pub id_range: Option<IdRange>,
 }
 
 /// What the job reads.
@@ -122,7 +126,9 @@ pub fn enter() -> Result<ExitCode> {
     let launch = read_launch()?;
     // When memory runs out, the kernel then ends a process of the job before the worker.
     fs::write("/proc/self/oom_score_adj", "1000").context("cannot set oom_score_adj")?;
-    if let Some(identity) = &launch.identity {
+    if let Some(range) = launch.id_range {
+        range.enter().context("cannot make a user namespace with a range of ids")?;
+    } else if let Some(identity) = &launch.identity {
         give_up_root(identity).context("cannot give up root")?;
     } else if launch.swaps_shell {
         let id = Uid::current().as_raw();

@@ -4,6 +4,7 @@
 
 mod allowlist;
 mod environment;
+mod id_range;
 mod image;
 pub mod inside;
 mod job_dirs;
@@ -38,7 +39,8 @@ use samebits_model::recipe::Variables;
 use samebits_model::task::Tracing;
 
 use self::allowlist::MountAllowlist;
-pub use self::image::{ImagePolicy, Images, Root};
+use self::id_range::IdRange;
+pub use self::image::{ImagePolicy, Images, Root, SavedImage};
 use self::inside::{Input, Launch};
 pub use self::job_dirs::JobDirs;
 pub use self::limits::Limits;
@@ -88,6 +90,8 @@ pub struct Job {
     pub rerun: Option<Rerun>,
     /// Its system, in place of this machine's.
     pub image: Option<Arc<Root>>,
+    /// Set if it builds a Dockerfile. It is then root in a user namespace, and can read these images.
+    pub base_images: Option<Vec<SavedImage>>,
     /// The operator's limits apply. Our own subprocesses have limits of their own.
     pub is_limited: bool,
 }
@@ -117,13 +121,16 @@ impl Sandbox {
     pub fn run(&self, dirs: &JobDirs, job: &Job, task_io: &TaskIo) -> Result<Exit> {
         let cpus = &self.cpus[..job.plan.cpus(self.cpu_count()) as usize];
         let limits = if job.is_limited { self.limits } else { Limits::default() };
+        let builds_image = job.base_images.is_some();
+        let needs_subordinate_ids = builds_image && self.run_as.is_none();
         let network = match &self.network {
-            NetworkPolicy::Public { allowed } if job.network && self.isolate => Some(Network::open(allowed)?),
+            NetworkPolicy::Public { allowed } if job.network && self.isolate => {
+                Some(Network::open(allowed, needs_subordinate_ids)?)
+            }
             _ => None,
         };
         let mut command = if self.isolate {
-            let mut command =
-                network.as_ref().map_or_else(|| Command::new("bwrap"), |network| network.command("bwrap"));
+            let mut command = bubblewrap(network.as_ref(), needs_subordinate_ids);
             command.args(mounts::arguments(self, dirs, job, cpus)?);
             command.args(job.image.iter().flat_map(|image| &image.runtime.launcher)).arg(PROGRAM_INSIDE);
             command
@@ -152,9 +159,20 @@ impl Sandbox {
             input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
             swaps_shell: job.plan.varies(Factor::Shell),
             hold_aslr: self.can_hold_aslr && !job.plan.has_random_addresses(),
+            id_range: builds_image.then(|| IdRange::new(self.run_as)),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };
-        process::run_and_watch(command, &launch, job.timeout, |root| Watch::start(&limits, root, dirs.root()), task_io)
+        let exit = process::run_and_watch(
+            command,
+            &launch,
+            job.timeout,
+            |root| Watch::start(&limits, root, dirs.root()),
+            task_io,
+        );
+        if needs_subordinate_ids {
+            id_range::take_back(dirs.root())?;
+        }
+        exit
     }
 
     pub fn subprocess_job(&self, timeout: Duration) -> Job {
@@ -182,6 +200,18 @@ impl Sandbox {
     }
 }
 
+fn bubblewrap(network: Option<&Network>, needs_subordinate_ids: bool) -> Command {
+    match network {
+        Some(network) => network.command("bwrap"),
+        None if needs_subordinate_ids => {
+            let mut unshare = Command::new("unshare");
+            unshare.args(id_range::UNSHARE_OPTIONS).arg("bwrap");
+            unshare
+        }
+        None => Command::new("bwrap"),
+    }
+}
+
 impl Job {
     /// A shell command with no network and no supervisor.
     pub fn shell(command: &str, timeout: Duration) -> Self {
@@ -195,6 +225,7 @@ impl Job {
             tracing: Tracing::Off,
             rerun: None,
             image: None,
+            base_images: None,
             is_limited: true,
             timeout,
         }

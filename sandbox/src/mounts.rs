@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use samebits_model::factor::Factor;
+use samebits_model::image_build::BASE_FOLDER;
 use samebits_model::plan::{LOCALES, Plan, SOURCE_IN_HOME, Supervision, User};
 use samebits_supervisor::heap;
 
@@ -44,7 +45,14 @@ pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -
         arguments.file(&path, text)?;
     }
     arguments.file(GIT_SETTINGS, format!("[core]\n\tabbrev = {}\n", job.plan.short_hash_digits()))?;
-    if job.plan.varies(Factor::Heap) && job.plan.supervision != Supervision::Off {
+    if let Some(bases) = &job.base_images {
+        arguments.file(heap::LIBRARY_IN_IMAGE, heap::LIBRARY)?;
+        for (index, base) in bases.iter().enumerate() {
+            arguments.mount("--ro-bind", base.file(), format!("{BASE_FOLDER}/{index}.tar"));
+        }
+        // buildah mounts it into every step.
+        arguments.push(["--dir", "/sys"]);
+    } else if job.plan.varies(Factor::Heap) && job.plan.supervision != Supervision::Off {
         arguments.file(HEAP_LIBRARY, heap::LIBRARY)?;
         arguments.file(heap::PRELOAD_FILE, HEAP_LIBRARY)?;
     }
@@ -74,6 +82,10 @@ impl Arguments<'_> {
         }
         let id = job.plan.user().id.to_string();
         match sandbox.run_as {
+            // The kernel asks for the last of these before it maps an outer namespace's root.
+            None if job.base_images.is_some() => {
+                self.push(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETFCAP"])
+            }
             Some(_) => self.push(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]),
             None => self.push(["--unshare-user", "--uid", &id, "--gid", &id]),
         }

@@ -36,8 +36,9 @@ pub struct Network {
 struct Ended(Child);
 
 impl Network {
-    pub fn open(allowed: &[Ipv4Net]) -> Result<Self> {
+    pub fn open(allowed: &[Ipv4Net], has_subordinate_ids: bool) -> Result<Self> {
         let mut unshare = Command::new("unshare");
+        unshare.args(has_subordinate_ids.then_some("--map-auto"));
         unshare.args((!Uid::effective().is_root()).then_some("--map-root-user")).args([
             "--net",
             "sh",

@@ -14,6 +14,8 @@ use crate::syscall::Syscall;
 
 /// Built from `preload/shuffle_malloc.rs`.
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libshuffle_malloc.so"));
+/// A Dockerfile's steps see nothing of the sandbox but `/dev`, `/proc` and `/sys`.
+pub const LIBRARY_IN_IMAGE: &str = "/dev/.libshuffle_malloc.so";
 pub const PRELOAD_FILE: &str = "/etc/ld.so.preload";
 
 const SEED_FLAGS: u64 = 0x5342_0000;

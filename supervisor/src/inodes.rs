@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags, open, statx};
 
 use crate::Settings;
 use crate::call::Call;
+use crate::image_step::root_of;
 use crate::mtimes::Stat;
 use crate::random::mix;
 use crate::syscall::{Layout, Syscall};
@@ -53,6 +54,12 @@ impl<'s> Inodes<'s> {
         Self { settings, real_device, known: HashMap::new(), taken: HashSet::new(), uses: HashMap::new() }
     }
 
+    /// From now on, the build's device is that of a Dockerfile's step. Each step has its own copy of the files.
+    pub fn enter_image(&mut self, device: u64) {
+        self.real_device = Some(device);
+        self.known.clear();
+    }
+
     /// Amends an answer that the kernel has given, before its times are amended.
     pub fn amend(&mut self, call: &Call, stat: &Stat) -> io::Result<()> {
         let (inode_at, changed_at, device_at) = match call.layout {
@@ -73,7 +80,11 @@ impl<'s> Inodes<'s> {
         if Some(real_device) != self.real_device {
             return Ok(());
         }
-        let path = || Some(call.path_from(stat.folder, &stat.read_path(call).ok()?));
+        let path = || {
+            let path = stat.read_path(call).ok()?;
+            let in_image = path.strip_prefix("/").ok().filter(|_| self.settings.builds_image);
+            Some(in_image.map_or_else(|| call.path_from(stat.folder, &path), |path| root_of(call.thread()).join(path)))
+        };
         let number = self.number(word(inode_at), Some([word(changed_at), word(changed_at + 8)]), path);
         answer[inode_at..][..8].copy_from_slice(&number.to_le_bytes());
         answer[device_at..][..8].copy_from_slice(&device.to_le_bytes());
@@ -112,13 +123,19 @@ impl<'s> Inodes<'s> {
                 break number;
             }
         };
-        self.known.insert(inode, Known { number, born, changed, is_of_system: own.is_none() && path.has_root() });
+        let is_of_system = own.is_none() && path.has_root() && !self.settings.builds_image;
+        self.known.insert(inode, Known { number, born, changed, is_of_system });
         number
     }
 
     /// The path without what other factors put into it: the folder's own name, and a temporary name just below it.
     fn in_own_folder(&self, path: &Path) -> Option<PathBuf> {
         let folders = &self.settings.folders;
+        if let Some((_, in_image)) =
+            path.to_str().filter(|_| self.settings.builds_image).and_then(|path| path.split_once("/rootfs"))
+        {
+            return Some(in_image.into());
+        }
         let own = [(&*folders.source, "source", 0), (&folders.home, "home", 0), (&folders.tmpdir, "temporary", 1)];
         own.into_iter().chain([("/tmp", "temporary", 1), ("/var/tmp", "temporary", 1)]).find_map(
             |(folder, name, skipped)| {

@@ -14,6 +14,7 @@ mod clock;
 mod cpu_model;
 mod gaps;
 pub mod heap;
+mod image_step;
 mod inodes;
 mod kernel;
 mod listing;
@@ -70,6 +71,8 @@ pub struct Settings {
     pub cpu_model: Option<String>,
     /// Further programs that must see which of two new files is the newer.
     pub mtime_comparers: Vec<String>,
+    /// The command builds a Dockerfile, so the steps are the processes that have another root folder.
+    pub builds_image: bool,
     /// Where the coverage goes when the command has ended.
     pub coverage_file: PathBuf,
     pub trace: Option<TraceSettings>,

@@ -12,6 +12,10 @@ use samebits_model::text::{clip, escape};
 use crate::monotonic::MonotonicClock;
 
 const NAME_BYTES: usize = 100;
+const APT_PROGRAMS: [&str; 4] = ["apt", "apt-get", "gpgv", "sqv"];
+/// `https` is the program that fetches for apt.
+const INSTALLERS: [&str; 12] =
+    ["https", "pip", "pip3", "uv", "npm", "yarn", "pnpm", "apk", "dnf", "microdnf", "yum", "gem"];
 
 #[derive(Default)]
 pub struct Program {
@@ -24,6 +28,10 @@ pub struct Program {
     pub children: Rc<Children>,
     /// Its parent's children.
     pub siblings: Rc<Children>,
+    /// It belongs to the builder of a Dockerfile, and to none of its steps.
+    pub is_builder: bool,
+    /// It is a package manager with a network, or checks signatures for one.
+    pub installs_packages: bool,
     pub has_connected: Cell<bool>,
     pub has_certificates: Cell<bool>,
     pub monotonic_clock: MonotonicClock,
@@ -43,7 +51,12 @@ pub struct Children {
 impl Program {
     /// Certificates are not valid at the varied date, so such a program must see the real one.
     pub fn checks_certificates(&self) -> bool {
-        self.has_connected.get() && self.has_certificates.get()
+        self.is_apt() || (self.has_connected.get() && self.has_certificates.get())
+    }
+
+    /// It leaves its connections to other processes, and then checks the dates of what they fetched.
+    fn is_apt(&self) -> bool {
+        self.installs_packages && APT_PROGRAMS.contains(&self.name.as_str())
     }
 }
 
@@ -63,4 +76,10 @@ pub fn name_of_living(thread: pid_t) -> Option<String> {
         return None;
     }
     Some(name(fs::read(format!("/proc/{thread}/comm")).ok()?.trim_ascii_end()))
+}
+
+/// Also as `python3 -m pip`, or behind a script's interpreter.
+pub fn is_installer(command_line: &[u8]) -> bool {
+    let mut words = command_line.split(|byte| *byte == 0).take(3).map(name);
+    words.any(|word| INSTALLERS.contains(&word.as_str()) || APT_PROGRAMS.contains(&word.as_str()))
 }

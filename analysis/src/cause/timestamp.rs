@@ -79,7 +79,7 @@ pub(super) fn classify_word(change: &Change) -> Option<Cause> {
         };
         are_planned(times, change.clues) || (are_build_times(times, change.clues) && is_called_time())
     });
-    (are_years || are_seconds).then_some(Cause::Timestamp)
+    (are_years || are_seconds || !shown_as_days(numbers, change.clues).is_empty()).then_some(Cause::Timestamp)
 }
 
 /// One in five random words is a plausible time, so a number that nothing calls a time must be near those of a plan.
@@ -108,7 +108,18 @@ pub fn shown_as_years(numbers: Both<i64>, clues: &[Clue]) -> Vec<Factor> {
     planned(clues).filter(are_its_years).map(|(factor, _)| factor).collect()
 }
 
+/// `/etc/shadow` counts days since 1970.
+fn shown_as_days(numbers: Both<i64>, clues: &[Clue]) -> Vec<Factor> {
+    let are_its_days = |(_, times): &(Factor, Both<i64>)| !numbers.same() && times.map(|time| time / DAY) == numbers;
+    planned(clues).filter(are_its_days).map(|(factor, _)| factor).collect()
+}
+
 pub(super) fn shown_in_text(change: &Change) -> Vec<Factor> {
+    if let Some(factors) =
+        change.numbers().map(|days| shown_as_days(days, change.clues)).filter(|shown| !shown.is_empty())
+    {
+        return factors;
+    }
     if let Some(times) = change.numbers().and_then(|numbers| numbers.map(seconds).complete()) {
         return shown(times, change.clues);
     }

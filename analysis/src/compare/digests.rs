@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use foldhash::{HashMap, HashMapExt};
 use regex::bytes::Regex;
-use samebits_model::difference::{Cause, Difference};
+use samebits_model::difference::{Cause, Difference, Value};
 use sha2::Digest;
 
 use crate::both::Both;
@@ -68,6 +68,32 @@ pub fn attribute(findings: &mut [RawDifference], files: Vec<Digests>) {
         found.difference.cause = cause;
         found.difference.summary =
             format!("It is the {} of another file that differs.", cause.to_string().replace('-', " "));
+    }
+    attribute_history(findings);
+}
+
+/// An image's history names what was copied, and the image before each step, by hashes that only the builder can compute.
+fn attribute_history(findings: &mut [RawDifference]) {
+    fn key_of(found: &RawDifference) -> &str {
+        found.difference.location.last().map_or("", |place| &place.name)
+    }
+    let of_layer =
+        findings.iter().filter(|found| key_of(found).starts_with("rootfs.diff_ids[")).find_map(|found| found.follows);
+    static EARLIER_IMAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^comment:\x20FROM\x20[0-9a-f]{12}$"));
+    let names_image = |value: &Value| value.text.as_ref().is_some_and(|text| EARLIER_IMAGE.is_match(text.as_bytes()));
+    let is_hash = |found: &RawDifference| {
+        found.words.as_ref().is_some_and(|words| words.a.len() == 64)
+            || (names_image(&found.difference.a) && names_image(&found.difference.b))
+    };
+    for found in findings
+        .iter_mut()
+        .filter(|found| of_layer.is_some() && found.is_root() && key_of(found).starts_with("history["))
+    {
+        if is_hash(found) {
+            found.follow(of_layer);
+            found.difference.cause = Cause::Checksum;
+            found.difference.summary = "It is the builder's hash of a layer that differs.".into();
+        }
     }
 }
 

@@ -18,6 +18,8 @@ pub enum Products {
     Below(String),
     /// The same, but not in its subfolders.
     In(&'static str),
+    /// The image of this Dockerfile. `build` is then empty.
+    Image(&'static str),
 }
 
 /// The best first. A later one is for when that does not build, or makes nothing.
@@ -40,16 +42,28 @@ const MARKS: [(&str, Guesser); 14] = [
     ("Makefile", |folder| make(folder, "")),
     ("makefile", |folder| make(folder, "")),
 ];
+const DOCKERFILES: [&str; 2] = ["Dockerfile", "Containerfile"];
 const MAKEFILES: [&str; 5] = ["GNUmakefile", "Makefile", "makefile", "Makefile.in", "Makefile.am"];
 
 /// A mark that is source comes before one that a build may have generated, such as an untracked `configure`.
-pub fn guesses(folder: &Path, source: &Listing) -> Option<Vec<Guess>> {
+pub fn guesses(folder: &Path, source: &Listing, can_build_images: bool) -> Vec<Guess> {
     let present = || MARKS.iter().filter(|(mark, _)| folder.join(mark).is_file());
-    present().find(|(mark, _)| source.has(mark)).or_else(|| present().next()).map(|(_, guess)| guess(folder))
+    let best = present().find(|(mark, _)| source.has(mark)).or_else(|| present().next());
+    let mut guesses = best.map(|(_, guess)| guess(folder)).unwrap_or_default();
+    // An image packs what the others build.
+    if let Some(file) = DOCKERFILES.into_iter().find(|file| folder.join(file).is_file())
+        && (can_build_images || guesses.is_empty())
+    {
+        guesses.insert(
+            0,
+            Guess { kind: "container", prepare: None, build: String::new(), products: Products::Image(file) },
+        );
+    }
+    guesses
 }
 
 pub fn marks() -> String {
-    MARKS.map(|(mark, _)| mark).join(", ")
+    [&DOCKERFILES[..], &MARKS.map(|(mark, _)| mark)].concat().join(", ")
 }
 
 /// dpkg-buildpackage writes beside the source, where a build may not.

@@ -11,9 +11,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use samebits_executor::BlobStore;
 use samebits_executor::subprocess::read_trace;
+use samebits_model::image_build;
 use samebits_model::recipe::{COMMIT_DATE, FILE_NAME, Recipe, SOURCE_DATE_EPOCH};
 use samebits_model::task::{Failure, Outcome, Work};
 use samebits_model::text::list;
+use serde_json::json;
 
 use self::kinds::{Guess, Products};
 use crate::local::LocalRunner;
@@ -48,13 +50,11 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
     let file = folder.join(FILE_NAME);
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
     ensure!(file.symlink_metadata().is_err(), "{} already exists", file.display());
+    let runner = LocalRunner::open(sandbox)?;
     let guesses = match &command[..] {
-        [] => kinds::guesses(folder, &Listing::of(folder, &[])?).with_context(|| {
-            let (folder, marks) = (folder.display(), kinds::marks());
-            format!(
-                "{folder} has none of {marks}; say how it is built, as in `samebits init --artifact out -- ./build.sh`"
-            )
-        })?,
+        [] => {
+            kinds::guesses(folder, &Listing::of(folder, &[])?, runner.executor.machine().dockerfile_obstacle.is_none())
+        }
         words => vec![Guess {
             kind: "custom",
             prepare: None,
@@ -62,7 +62,12 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
             products: Products::Globs(artifact.clone()),
         }],
     };
-    let runner = LocalRunner::open(sandbox)?;
+    ensure!(
+        !guesses.is_empty(),
+        "{} has none of {}; say how it is built, as in `samebits init --artifact out -- ./build.sh`",
+        folder.display(),
+        kinds::marks()
+    );
     let (mut recipe, mut failure) = try_guess(&runner, folder, &guesses[0])?;
     for guess in &guesses[1..] {
         if failure.is_some() {
@@ -83,12 +88,19 @@ pub fn run(Options { folder, command, artifact, sandbox }: &Options) -> Result<S
 
 /// The recipe for a guess, and why it does not build.
 fn try_guess(runner: &LocalRunner, folder: &Path, guess: &Guess) -> Result<(Recipe, Option<Failure>)> {
-    let known = if let Products::Globs(globs) = &guess.products { globs.clone() } else { vec![UNKNOWN.into()] };
-    let mut loaded = Loaded::unwritten(folder, &guess.build, &known)?;
-    loaded.recipe.prepare.clone_from(&guess.prepare);
-    loaded.recipe.env.insert(SOURCE_DATE_EPOCH.into(), COMMIT_DATE.into());
+    let keys = match &guess.products {
+        Products::Image(file) => json!({ "dockerfile": file }),
+        products => json!({
+            "prepare": guess.prepare,
+            "build": guess.build,
+            "artifacts": if let Products::Globs(globs) = products { globs.clone() } else { vec![UNKNOWN.into()] },
+            "env": { SOURCE_DATE_EPOCH: COMMIT_DATE },
+        }),
+    };
+    let mut loaded = Loaded::unwritten(folder, keys)?;
+    let (known, how) = (loaded.recipe.artifacts.clone(), loaded.recipe.dockerfile.as_ref().unwrap_or(&guess.build));
 
-    progress(format_args!("building this {} project with `{}`", guess.kind, guess.build.replace('\n', "; ")));
+    progress(format_args!("building this {} project with `{}`", guess.kind, how.replace('\n', "; ")));
     let mut tried = try_it(runner, loaded.clone(), guess)?;
     for _ in 0..MOST_ADDITIONS {
         let Err(failure) = &tried else { break };
@@ -119,6 +131,7 @@ fn try_it(runner: &LocalRunner, loaded: Loaded, guess: &Guess) -> Result<Result<
     let found = match (result.outcome, &guess.products, result.trace) {
         (Outcome::Failed(failure), ..) => return Ok(Err(Failure { log_tail: result.log_tail, ..failure })),
         (Outcome::Built { artifacts }, Products::Globs(globs), _) if !artifacts.is_empty() => globs.clone(),
+        (_, Products::Image(_), _) => vec![image_build::FOLDER.into()],
         (_, products, Some(trace)) => products::find(&read_trace(&runner.store.path(trace))?, &subdir, products),
         _ => Vec::new(),
     };
@@ -129,13 +142,15 @@ fn try_it(runner: &LocalRunner, loaded: Loaded, guess: &Guess) -> Result<Result<
 fn to_toml(recipe: &Recipe) -> String {
     // A quote just before the three that end a long string would look like a mistake.
     let value = |text: &str| toml::Value::from(if text.contains('\n') { format!("{text}\n") } else { text.into() });
+    let has_command = recipe.dockerfile.is_none();
     let keys = [
         ("name", Some(value(&recipe.name))),
         ("prepare", recipe.prepare.as_deref().map(value)),
-        ("build", Some(value(&recipe.build))),
-        ("artifacts", Some(recipe.artifacts.clone().into())),
+        ("dockerfile", recipe.dockerfile.as_deref().map(value)),
+        ("build", has_command.then(|| value(&recipe.build))),
+        ("artifacts", has_command.then(|| recipe.artifacts.clone().into())),
         ("include", (!recipe.include.is_empty()).then(|| recipe.include.clone().into())),
     ];
     let top: String = keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?))).collect();
-    format!("{top}env.{SOURCE_DATE_EPOCH} = \"{COMMIT_DATE}\"\n")
+    if has_command { format!("{top}env.{SOURCE_DATE_EPOCH} = \"{COMMIT_DATE}\"\n") } else { top }
 }

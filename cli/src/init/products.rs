@@ -31,7 +31,7 @@ pub fn find(trace: &Trace, subdir: &str, products: &Products) -> Vec<String> {
                     && (is_library || !read.contains(file))
                     && !is_from_configuring(trace, **file)
             }
-            Products::Globs(_) => false,
+            Products::Globs(_) | Products::Image(_) => false,
         };
         is_wanted && !is_hidden && !BY_PRODUCTS.contains(&extension)
     };

@@ -26,6 +26,23 @@ const PLAIN_RUNS: u32 = 100;
 /// These settings of glibc's change the order of a program's allocations.
 const HEAP_SETTINGS: &str =
     "GLIBC_TUNABLES=glibc.malloc.tcache_count=$((run % 8)):glibc.malloc.mmap_threshold=$((run * 48)) ";
+/// Builds a library that has `malloc` choose among four blocks, for a fault that those settings do not show.
+const SHUFFLED_MALLOC: &str = r#"cc -shared -fPIC -o shuffle.so -x c - <<'END'
+#include <stdlib.h>
+#include <unistd.h>
+void *__libc_malloc(size_t);
+void *malloc(size_t size) {
+    static unsigned seed;
+    if (size > 4096) return __libc_malloc(size);
+    if (!seed) seed = getpid();
+    void *blocks[4];
+    int chosen = rand_r(&seed) % 4;
+    for (int i = 0; i < 4; i++) blocks[i] = __libc_malloc(size);
+    for (int i = 0; i < 4; i++) if (i != chosen) free(blocks[i]);
+    return blocks[chosen];
+}
+END
+"#;
 
 /// `words` are the options for the new test.
 pub fn reduce(runner: &LocalRunner, case: &mut Case, exported: &Exported, step: &Step, words: &[String]) -> Result<()> {
@@ -83,21 +100,31 @@ fn simplest_case(runner: &LocalRunner, case: &mut Case, exported: &Exported, ste
             format!("{}exec {}", if stands_alone { "root=$PWD\n" } else { &exported.setup }, shell_text(&command)),
         )?;
 
-        let mut manifest = Manifest { input: Some(input), ..case.manifest.clone() };
-        if !manifest.rounds.is_empty() {
-            (manifest.rounds, manifest.tries) = (vec![FIRST_STRESS_ROUND], MOST_TRIES);
-        }
-        let mut candidate = Case { folder: folder.clone(), manifest };
-        if Trial::new(runner, &mut candidate, None)?.differs()?
-            && !Trial::new(runner, &mut candidate, Some(b""))?.differs()?
-        {
-            return Ok((candidate, command.join(" ").replace("\"$root\"/", "")));
+        for manifest in manifests_to_try(&case.manifest, input) {
+            let mut candidate = Case { folder: folder.clone(), manifest };
+            if Trial::new(runner, &mut candidate, None)?.differs()?
+                && !Trial::new(runner, &mut candidate, Some(b""))?.differs()?
+            {
+                return Ok((candidate, command.join(" ").replace("\"$root\"/", "")));
+            }
         }
         fs::remove_dir_all(&folder)?;
     }
     case.copy_inputs(&folder.join(INPUTS))?;
     fs::copy(case.folder.join(STEP), folder.join(STEP))?;
     Ok((Case { folder, manifest: case.manifest.clone() }, exported.words.join(" ")))
+}
+
+/// A simpler command allocates less, so addresses alone may no longer change the order of its pointers. A shuffled heap still does.
+fn manifests_to_try(original: &Manifest, input: String) -> Vec<Manifest> {
+    let manifest = Manifest { input: Some(input), ..original.clone() };
+    if manifest.rounds.is_empty() {
+        return vec![manifest];
+    }
+    let afresh = Manifest { rounds: vec![FIRST_STRESS_ROUND], tries: MOST_TRIES, ..manifest };
+    let mut shuffled = afresh.clone();
+    let is_new = shuffled.sides[1].plan.varied.insert(Factor::Heap);
+    [afresh].into_iter().chain(is_new.then_some(shuffled)).collect()
 }
 
 /// The reducer works on a copy, which replaces the input when it has ended.
@@ -136,9 +163,9 @@ fn plain_outputs(runner: &LocalRunner, case: &mut Case) -> Result<usize> {
     let (step, held) = (case.step()?, case.manifest.sides[0].clone());
     let plain =
         Side { plan: Plan { supervision: Supervision::Off, varied: [Factor::Aslr].into(), ..held.plan }, ..held };
-    for settings in ["", HEAP_SETTINGS] {
+    for (set_up, settings) in [("", ""), ("", HEAP_SETTINGS), (SHUFFLED_MALLOC, "LD_PRELOAD=$PWD/shuffle.so ")] {
         let runs = format!(
-            "for run in $(seq {PLAIN_RUNS}); do\n    {settings}sh -ec \"$step\"\n    cksum <{OUTPUT}\ndone | sort | uniq -c"
+            "{set_up}for run in $(seq {PLAIN_RUNS}); do\n    {settings}sh -ec \"$step\"\n    cksum <{OUTPUT}\ndone | sort | uniq -c"
         );
         let command = format!("step={}\n{runs} >counts\nmv counts {OUTPUT}", crate::shell::quoted(&step));
         let Some(counts) = Trial::new(runner, case, None)?.output(&command, &plain)? else { continue };

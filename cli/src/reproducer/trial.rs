@@ -106,6 +106,7 @@ impl<'a> Trial<'a> {
 
     fn script(&self, command: &str, Side { plan, env }: &Side) -> Script {
         Script {
+            base_images: None,
             leftovers: Leftovers::default(),
             compiled_by_prepare: Vec::new(),
             command: command.into(),

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use samebits_dockerfile::leftovers;
+use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
+use samebits_model::image_build::FOLDER;
 use samebits_model::task::Yield;
 
 use super::{map_file, read_trace};
@@ -13,6 +16,11 @@ const LOSSES: usize = 5;
 
 /// Names that already differed between the originals, such as temporary ones, may change. All blobs lie in the working folder.
 pub fn audit(originals: &[Yield; 2], patched: &Yield) -> Result<Vec<String>> {
+    let is_unchanged =
+        |artifact: &Artifact| originals.iter().chain([patched]).all(|run| run.artifacts.contains(artifact));
+    let names = |run: &Yield| {
+        names(run.artifacts.iter().filter(|artifact| !artifact.path.starts_with(FOLDER) || !is_unchanged(artifact)))
+    };
     let (a, b, patched_names) = (names(&originals[0])?, names(&originals[1])?, names(patched)?);
     let steady = &a & &b;
     let mut losses: Vec<_> = steady.difference(&patched_names).map(|name| format!("it loses {name}")).collect();
@@ -31,9 +39,9 @@ pub fn audit(originals: &[Yield; 2], patched: &Yield) -> Result<Vec<String>> {
     Ok(losses)
 }
 
-fn names(run: &Yield) -> Result<BTreeSet<String>> {
+fn names<'a>(artifacts: impl Iterator<Item = &'a Artifact>) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
-    for artifact in &run.artifacts {
+    for artifact in artifacts {
         names.insert(artifact.path.clone());
         names.extend((artifact.size > 0).then(|| format!("the contents of {}", artifact.path)));
         if artifact.link.is_none() {
@@ -43,5 +51,13 @@ fn names(run: &Yield) -> Result<BTreeSet<String>> {
             ));
         }
     }
+    names.retain(|name| !is_dispensable(name));
     Ok(names)
+}
+
+/// In an image, a patch may remove leftovers, and with them the entries of the folders above.
+fn is_dispensable(name: &str) -> bool {
+    let mut places = name.split(" › ");
+    let is_in_image = places.next().is_some_and(|artifact| artifact.contains(FOLDER));
+    is_in_image && places.next().is_some_and(|entry| entry.ends_with('/') || leftovers::is_dispensable(entry))
 }

@@ -4,6 +4,8 @@ mod archive;
 mod artifacts;
 mod audit;
 mod download;
+mod image_parts;
+mod image_steps;
 mod libllvm;
 mod lines;
 mod slice;
@@ -14,11 +16,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{Resource, setrlimit};
 use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::factor::Clue;
+use samebits_model::image_build::ImageBuild;
 use samebits_model::limits;
 use samebits_model::slice::StepName;
 use samebits_model::task::{TracedPair, Yield};
@@ -61,6 +64,18 @@ pub(crate) enum Request {
         artifacts: Vec<String>,
         ignores_programs: bool,
     },
+    /// The parts lie in HOME.
+    RetraceImage {
+        pair: TracedPair,
+        build: ImageBuild,
+        parts: [Vec<Artifact>; 2],
+    },
+    NameImageParts {
+        subdir: Option<String>,
+    },
+    ReadFile {
+        path: String,
+    },
     /// It leaves the slice's archive in HOME, as [`ARCHIVE_FILE`].
     Slice {
         pair: TracedPair,
@@ -95,6 +110,7 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
         [step, pid_offset] if step == inside::INIT => inside::init(pid_offset.parse()?),
         [step] if step == inside::ENTER => inside::enter(),
         [step, file] if step == inside::SUPERVISE => inside::supervise(file.as_ref()),
+        [step, map] if step == inside::MAP_IDS => inside::map_ids(map),
         [step, library] if step == libllvm::STEP => libllvm::print_here(library),
         [] => serve().map(|()| ExitCode::SUCCESS),
         _ => bail!("{COMMAND} is for samebits' own use"),
@@ -115,6 +131,9 @@ fn serve() -> Result<()> {
         Request::Retrace { pair, artifacts, ignores_programs } => {
             to_json(traces::retrace(&home, &pair, &artifacts, ignores_programs))
         }
+        Request::RetraceImage { pair, build, parts } => to_json(image_steps::retrace(&home, &pair, &build, &parts)),
+        Request::NameImageParts { subdir } => to_json(image_parts::name(subdir.unwrap_or_default().as_ref())),
+        Request::ReadFile { path } => to_json(read_file(&path)),
         Request::Slice { pair, inputs, artifacts, steps } => {
             to_json(slice::cut(&home, &pair, inputs, &artifacts, &steps))
         }
@@ -129,6 +148,12 @@ fn serve() -> Result<()> {
         }
     };
     Ok(fs::write(home.join(ANSWER_FILE), answer?)?)
+}
+
+fn read_file(path: &str) -> Result<String> {
+    let size = fs::metadata(path).with_context(|| format!("the source has no {path}"))?.len();
+    ensure!(size <= limits::SCRIPT_BYTES, "{path} is over the limit of {}", limits::size(limits::SCRIPT_BYTES));
+    Ok(String::from_utf8_lossy(&fs::read(path).with_context(|| format!("cannot read {path}"))?).replace('\0', " "))
 }
 
 fn to_json(answer: Result<impl Serialize>) -> serde_json::Result<Vec<u8>> {

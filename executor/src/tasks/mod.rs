@@ -6,6 +6,7 @@ mod build;
 mod existing;
 mod fetch;
 mod generated;
+mod image_build;
 mod patch;
 mod prepare;
 mod receive;
@@ -70,7 +71,14 @@ pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
         Work::Receive { origin, timeout, name } => {
             Outcome::Built { artifacts: receive::receive(context, origin, name.as_deref(), timeout.0)? }
         }
-        Work::Resolve { image } => Outcome::Resolved(context.toolchains.resolve(context, image)?),
+        Work::Resolve { image, is_base } => Outcome::Resolved(context.toolchains.resolve(context, image, *is_base)?),
+        Work::ReadFile { snapshot, path } => {
+            let request = Request::ReadFile { path: path.clone() };
+            Outcome::Read { text: context.ask_subprocess(&context.dirs_with(*snapshot)?, &request, analyse::TIMEOUT)? }
+        }
+        Work::RetraceImage { pair, build, parts } => {
+            Outcome::Retraced(image_build::retrace(context, pair, build, parts)?)
+        }
         Work::Prepare { script } => Outcome::Snapshot(prepare::prepare(context, script)?),
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
         Work::Build { script, artifacts, .. } => return build::build(context, script, artifacts),

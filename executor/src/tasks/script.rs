@@ -7,7 +7,7 @@ use samebits_model::task::{Script, Tracing};
 use samebits_model::task_error::{Result, TaskError};
 use samebits_sandbox::{Job, JobDirs};
 
-use super::Context;
+use super::{Context, image_build};
 use crate::snapshot;
 
 pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {
@@ -18,7 +18,15 @@ pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {
 
 pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
     working_folder(dirs, script)?;
-    Ok(context.sandbox.run(dirs, &Job { tracing, ..job(context, script) }, context.task_io)?.ensure_success(what)?)
+    let base_images = script.base_images.as_ref().map(|bases| image_build::save_bases(context, bases)).transpose()?;
+    context
+        .sandbox
+        .run(dirs, &Job { tracing, base_images, ..job(context, script) }, context.task_io)?
+        .ensure_success(what)?;
+    match script.base_images {
+        Some(_) if !context.task_io.is_interactive() => image_build::name_parts(context, dirs, script.subdir.clone()),
+        _ => Ok(()),
+    }
 }
 
 pub fn job(context: &Context, script: &Script) -> Job {

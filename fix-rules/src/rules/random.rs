@@ -14,8 +14,9 @@ pub fn temporary_name(context: &RuleContext) -> Proposals {
         word == "--directory" || (!word.starts_with("--") && word.starts_with('-') && word.contains('d'))
     };
     let mktemp = context.program(&["mktemp"]).filter(|mktemp| !mktemp.argv.iter().any(is_folder))?;
-    let command =
-        context.command_of(mktemp, &["mktemp"]).filter(|command| command.caller.language == Language::Shell)?;
+    let command = context
+        .command_of(mktemp, &["mktemp"])
+        .filter(|command| matches!(command.caller.language, Language::Shell | Language::Dockerfile))?;
     let may_repeat = |line: &str| {
         ["for ", "while ", "until "].iter().any(|word| line.trim_start().starts_with(word)) || line.contains("()")
     };

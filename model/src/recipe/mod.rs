@@ -21,6 +21,7 @@ pub use self::source::{LocalFolder, Origin, Source, check_git_url, check_http_ur
 pub use self::validate::{check_inner_path, check_name};
 pub use self::waiver::Waiver;
 use crate::factor::Factor;
+use crate::image_build::ImageBuild;
 
 pub const FILE_NAME: &str = "samebits.toml";
 
@@ -39,9 +40,23 @@ pub struct Recipe {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prepare: Option<String>,
     /// Runs under `sh -ec`, in a fresh copy of the source.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub build: String,
     /// Globs or folders.
+    #[serde(default)]
     pub artifacts: Vec<String>,
+    /// Builds this file's image, in place of `build` and `artifacts`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dockerfile: Option<String>,
+    /// The folder that the Dockerfile copies from. Left out, the build's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// The Dockerfile's stage to build. Left out, its last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// Values for the Dockerfile's `ARG`s.
+    #[serde(default, skip_serializing_if = "Variables::is_empty")]
+    pub build_args: Variables,
     /// Globs or folders that are source although git does not track them. One that begins with `/` starts at the top of
     /// the checkout.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -137,8 +152,19 @@ impl Recipe {
         self
     }
 
+    pub fn image_build(&self) -> Option<ImageBuild> {
+        Some(ImageBuild {
+            dockerfile: self.dockerfile.clone()?,
+            context: self.context.clone().unwrap_or_else(|| ".".into()),
+            target: self.target.clone(),
+            build_args: self.build_args.clone(),
+        })
+    }
+
+    /// A Dockerfile's steps get no variable of the recipe's.
     pub fn sets_source_date(&self) -> bool {
-        self.effective_toolchains().iter().all(|toolchain| toolchain.env.contains_key(SOURCE_DATE_EPOCH))
+        self.dockerfile.is_none()
+            && self.effective_toolchains().iter().all(|toolchain| toolchain.env.contains_key(SOURCE_DATE_EPOCH))
     }
 
     pub fn diagnosis_runs(&self) -> u32 {

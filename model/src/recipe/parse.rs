@@ -8,8 +8,10 @@ use serde_path_to_error::Segment;
 use super::Recipe;
 use super::locate::{Key, line_at, line_of};
 use super::validate::Place;
-use crate::limits;
 use crate::text::escape;
+use crate::{image_build, limits};
+
+const REQUIRED: &str = "this key is required";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -57,10 +59,18 @@ impl Recipe {
         if !document.is_object() {
             return Err(syntax_error(None, "a recipe is an object with the keys `name`, `build` and `artifacts`"));
         }
-        let recipe: Self = serde_path_to_error::deserialize(document).map_err(|error| {
+        let has = |key: &str| document.get(key).is_some();
+        let missing = ["build", "artifacts"].into_iter().find(|key| !has(key) && !has("dockerfile"));
+        let mut recipe: Self = serde_path_to_error::deserialize(document).map_err(|error| {
             let (key, message) = explain(&error);
             located(key, message)
         })?;
+        if let Some(key) = missing {
+            return Err(located(Key::top(key), REQUIRED.into()));
+        }
+        if recipe.dockerfile.is_some() && recipe.artifacts.is_empty() {
+            recipe.artifacts.push(image_build::FOLDER.into());
+        }
         recipe.validate(place).map_err(|(key, message)| located(key, message))?;
         Ok(recipe)
     }
@@ -114,7 +124,7 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> (Key, Strin
     });
     let message = error.inner().to_string();
     if let Some(name) = message.strip_prefix("missing field `") {
-        return (key.field(name.trim_end_matches('`')), "this key is required".into());
+        return (key.field(name.trim_end_matches('`')), REQUIRED.into());
     }
     let unknown = [("unknown field `", "key"), ("unknown variant `", "value")]
         .into_iter()

@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use super::locate::Key;
 use super::{Recipe, Toolchain, Variables};
 use crate::artifact::artifact_glob;
-use crate::limits;
+use crate::{image_build, limits};
 
 pub(super) type Checked = Result<(), (Key, String)>;
 
@@ -20,7 +20,7 @@ pub(super) enum Place {
 impl Recipe {
     pub(super) fn validate(&self, place: Place) -> Checked {
         at(Key::top("name"), check_name(&self.name))?;
-        at(Key::top("build"), check_command(&self.build))?;
+        self.validate_build()?;
         at(Key::top("prepare"), self.prepare.as_deref().map_or(Ok(()), check_command))?;
         self.validate_artifacts()?;
         let include = Key::top("include");
@@ -62,6 +62,32 @@ impl Recipe {
         }
         self.against.as_ref().map_or(Ok(()), |against| against.validate(&Key::top("against")))?;
         self.source.as_ref().map_or(Ok(()), |source| source.validate(&Key::top("source"), place))
+    }
+
+    fn validate_build(&self) -> Checked {
+        let Some(dockerfile) = &self.dockerfile else {
+            let keys = [
+                ("context", self.context.is_some()),
+                ("target", self.target.is_some()),
+                ("build_args", !self.build_args.is_empty()),
+            ];
+            keys.into_iter().try_for_each(|(key, is_set)| require(!is_set, Key::top(key), "needs `dockerfile`"))?;
+            return at(Key::top("build"), check_command(&self.build));
+        };
+        at(Key::top("dockerfile"), check_inner_path(dockerfile))?;
+        let replaced = "`dockerfile` stands in for this key";
+        require(self.build.is_empty(), Key::top("build"), replaced)?;
+        require(
+            self.artifacts.iter().all(|glob| glob.starts_with(image_build::FOLDER)),
+            Key::top("artifacts"),
+            replaced,
+        )?;
+        let has_image = self.toolchains.iter().any(|toolchain| toolchain.image.is_some());
+        require(!has_image, Key::top("toolchain"), "a Dockerfile names its own images, so a toolchain cannot")?;
+        let context = self.context.as_deref().filter(|context| !matches!(*context, "." | "./"));
+        at(Key::top("context"), context.map_or(Ok(()), check_inner_path))?;
+        at(Key::top("target"), self.target.as_deref().map_or(Ok(()), check_name))?;
+        validate_env(&self.build_args, &Key::top("build_args"))
     }
 
     fn validate_artifacts(&self) -> Checked {

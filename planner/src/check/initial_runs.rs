@@ -14,6 +14,7 @@ use crate::check::isolate::{Clearing, Diagnosis, diagnose, without_experiments};
 use crate::check::reference;
 use crate::check::stress::{self, Stressed};
 use crate::check_state::CompletedTask;
+use crate::image_build::upstream_change;
 use crate::placement::Hosts;
 use crate::slice::Pair;
 use crate::task_cache::{Compared, Pending, TaskCache, request_all};
@@ -100,7 +101,7 @@ fn make_runs<'e>(
         recipe.against.as_ref().and_then(|against| reference::compare(tasks, against, &initial_runs.toolchains).ok());
     for toolchain_runs in &mut initial_runs.toolchains {
         toolchain_runs.stress(tasks, source);
-        toolchain_runs.diagnosis = if recipe.verdict_only || toolchain_runs.uses_daemon() {
+        toolchain_runs.diagnosis = if recipe.verdict_only || !toolchain_runs.allows_experiments(tasks) {
             without_experiments(tasks, toolchain_runs.baseline, &toolchain_runs.varied)
         } else {
             diagnose(tasks, &toolchain_runs.spec, source, toolchain_runs.baseline, &toolchain_runs.varied, clearing)
@@ -177,8 +178,17 @@ impl<'e> ToolchainRuns<'e> {
         }
     }
 
-    /// A daemon keeps state between runs, such as a cache. So no experiment shows what a factor does, and no fix can be proved.
-    pub fn uses_daemon(&self) -> bool {
+    /// A daemon keeps state between runs, such as a cache, and a new package changes the input. Then no experiment shows what a factor
+    /// does, and no fix can be proved.
+    pub fn allows_experiments(&self, tasks: &TaskCache) -> bool {
+        !self.uses_daemon() && self.upstream_change(tasks).is_none()
+    }
+
+    pub fn upstream_change(&self, tasks: &TaskCache) -> Option<String> {
+        tasks.runs_of(&self.spec.toolchain.name).find_map(|run| upstream_change(self.baseline, run))
+    }
+
+    fn uses_daemon(&self) -> bool {
         self.initial().any(|run| run.result.coverage.daemon().is_some())
     }
 

@@ -33,8 +33,9 @@ pub fn list(located: &LocatedSteps, proved: Vec<SourceLine>) -> Vec<SourceLine> 
         let open: Vec<_> = step.factors.iter().copied().filter(|factor| !cured.contains(factor)).collect();
         guesses(located, step, &open).into_iter().filter(|line| !line.factors.is_empty()).take(GUESSES_PER_STEP)
     });
+    let instructions = located.steps.iter().filter_map(|(step, _)| instruction_of(located, step));
     let mut lines: Vec<SourceLine> = Vec::new();
-    for line in proved.into_iter().chain(guesses) {
+    for line in proved.into_iter().chain(guesses).chain(instructions) {
         match lines.iter_mut().find(|known| known.file == line.file && known.line == line.line) {
             Some(known) => {
                 known.factors = BTreeSet::from_iter(known.factors.drain(..).chain(line.factors)).into_iter().collect()
@@ -44,6 +45,19 @@ pub fn list(located: &LocatedSteps, proved: Vec<SourceLine>) -> Vec<SourceLine> 
     }
     lines.truncate(MOST_LINES);
     lines
+}
+
+/// For a step of a Dockerfile whose own line lies in another file, or that no factor was shown to move.
+fn instruction_of(located: &LocatedSteps, step: &Step) -> Option<SourceLine> {
+    let image = step.image.as_ref()?;
+    let is_elsewhere =
+        step.invocation.ran_by.as_ref().is_some_and(|caller| caller.file.as_ref() != Some(&image.dockerfile));
+    let line = SourceLine::at(&image.dockerfile, located.scripts.get(&image.dockerfile)?, image.line?);
+    (is_elsewhere || step.factors.is_empty()).then(|| SourceLine {
+        factors: step.factors.clone(),
+        advice: step.advice.trim_end_matches('.').into(),
+        ..line
+    })
 }
 
 /// The step's own code, then the commands that fed it and asked about a factor, and last the line that ran it.

@@ -94,6 +94,12 @@ pub fn origins(tasks: &TaskCache, compared: &Compared, source: &Snapshot) -> Res
     let [a, b] = compared.runs;
     let Some(pair) = (Pair { held: a, varied: b, source }).traced(tasks) else { return Ok(Origins::default()) };
     let done = tasks.request(format!("retrace/{}/{}", pair.traces[0], pair.traces[1]), || {
+        if let Some(build) = tasks.recipe.image_build() {
+            let [a, b] = compared.runs.map(|run| run.artifacts().unwrap_or_default());
+            let parts =
+                [(a, b), (b, a)].map(|(own, other)| own.iter().filter(|part| !other.contains(part)).cloned().collect());
+            return (Needs::default(), Work::RetraceImage { pair, build, parts });
+        }
         let contents = |run: &CompletedTask| -> BTreeSet<_> {
             run.artifacts()
                 .unwrap_or_default()
@@ -161,7 +167,7 @@ impl LocatedSteps {
             for invocation in step.fed_by.iter_mut().chain([&mut step.invocation]) {
                 invocation.asked.retain(|question| varied.iter().any(|factor| question.depends_on(*factor)));
             }
-            let reached: Vec<_> = compared.comparison.roots().filter(|root| step.reaches(root)).collect();
+            let reached = step.reached(compared.comparison.roots());
             (step.factors, step.runs) =
                 (factors(&reached).into_iter().collect(), compared.runs.map(|run| run.id).into());
             lines::rank(&mut step.candidates, &reached);
@@ -189,6 +195,10 @@ fn merge(known: &mut Step, step: Step) {
     known.candidates.extend(further);
     join(&mut known.factors, step.factors);
     join(&mut known.artifacts, step.artifacts);
+    if let Some((known, image)) = known.image.as_mut().zip(step.image) {
+        join(&mut known.files, image.files);
+        known.modes.extend(image.modes);
+    }
     join(&mut known.invocation.asked, step.invocation.asked);
     for feeder in step.fed_by {
         match known.fed_by.iter_mut().find(|other| other.is_like(&feeder)) {

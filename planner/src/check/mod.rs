@@ -26,7 +26,6 @@ use samebits_model::step::Step;
 use samebits_model::text::list;
 
 use self::fix::FixSearch;
-use self::initial_runs::ToolchainRuns;
 use self::isolate::Clearing;
 use crate::task_cache::TaskCache;
 
@@ -49,7 +48,10 @@ fn run_stages(tasks: &TaskCache, clearing: Clearing) -> (Report, FirstPatch) {
     let runs = initial_runs::initial_runs(tasks, clearing);
     let (mut report, mut first_patch) = (crate::report::report(tasks, &runs, tasks.is_idle()), FirstPatch::Unverified);
     let Some(source) = runs.source else { return (report, first_patch) };
-    if !tasks.is_idle() || tasks.recipe.verdict_only || runs.toolchains.iter().any(ToolchainRuns::uses_daemon) {
+    if !tasks.is_idle()
+        || tasks.recipe.verdict_only
+        || !runs.toolchains.iter().all(|runs| runs.allows_experiments(tasks))
+    {
         return (report, first_patch);
     }
     let Ok(races) = races::to_report(tasks, &runs, source, &report) else {

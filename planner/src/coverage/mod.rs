@@ -11,6 +11,7 @@ use samebits_model::task::Purpose;
 use samebits_model::text::list;
 
 use crate::check::initial_runs::{InitialRuns, ToolchainRuns};
+use crate::image_build::upstream_change;
 use crate::task_cache::TaskCache;
 
 /// It rests on the hashes alone, whatever the analysis made of them. `None` while it is not known.
@@ -22,7 +23,9 @@ pub fn verdict(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, h
         let across_toolchains =
             tasks.recipe.expect.is_some() && tasks.differ(initial_runs.toolchains[0].baseline, baseline);
         across_toolchains
-            || tasks.runs_of(&spec.toolchain.name).any(|run| !run.is_step_run() && tasks.differ(baseline, run))
+            || tasks.runs_of(&spec.toolchain.name).any(|run| {
+                !run.is_step_run() && tasks.differ(baseline, run) && upstream_change(baseline, run).is_none()
+            })
     };
     if (has_ended || initial_runs.has_every_artifact) && initial_runs.toolchains.iter().any(differs) {
         Some(Verdict::Nondeterministic)
@@ -48,6 +51,9 @@ pub fn shortfall(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report)
             names if names.is_empty() => format!("in one run {failure}{step}"),
             names => format!("with {names} varied, {failure}{step}"),
         });
+    }
+    if let Some(change) = initial_runs.toolchains.iter().find_map(|runs| runs.upstream_change(tasks)) {
+        return Some(format!("{change}. That is no fault of the build: pin the package, or check again"));
     }
     if let Some(artifact) = initial_runs.toolchains.iter().find_map(|runs| runs.stressed.unconfirmed.as_ref()) {
         return Some(format!(

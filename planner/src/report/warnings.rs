@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
+use samebits_dockerfile::builder_note;
 use samebits_model::artifact::{Artifact, ArtifactGlobs};
 use samebits_model::plan::Supervision;
 use samebits_model::task::Purpose;
@@ -68,6 +69,14 @@ pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
                 "Run alone, {} once gave another {}. A full build under the same plan gave the usual artifacts.",
                 step.program, step.wrote
             ));
+        }
+        if let Some(dockerfile) = &toolchain_runs.spec.dockerfile {
+            warnings.insert(builder_note(toolchain_runs.baseline.machine.tools.get("buildah").map(String::as_str)));
+            let unpinned = dockerfile.unpinned.join("; ");
+            warnings.extend(
+                (!unpinned.is_empty())
+                    .then(|| format!("These are not pinned, so a later build may get other bytes: {unpinned}.")),
+            );
         }
         warnings.extend(compiled_inputs(toolchain_runs));
         warnings.extend(removed_leftovers(toolchain_runs));

@@ -19,7 +19,9 @@ pub struct HostRotation {
 impl HostRotation {
     pub fn new<'t>(tasks: &TaskCache, toolchains: impl IntoIterator<Item = &'t Toolchain>) -> Self {
         let (recipe, fleet) = (tasks.recipe, &tasks.state.fleet);
-        let labels = toolchains.into_iter().flat_map(Toolchain::labels).collect();
+        let labels = toolchains.into_iter().flat_map(Toolchain::labels);
+        let labels =
+            labels.chain(recipe.dockerfile.as_ref().map(|_| samebits_model::image_build::LABEL.into())).collect();
         let needs = Needs { labels, hosts: Vec::new(), network: recipe.network };
         let fit = || fleet.iter().filter(|machine| needs.met_by(machine));
         // Once a run has been made, its host is the measure, whoever comes and goes.

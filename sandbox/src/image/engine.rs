@@ -127,6 +127,11 @@ impl Engine<'_> {
         exported.map(drop)
     }
 
+    /// Writes the image as one archive, with its layers and settings.
+    pub fn save(&self, image: &LocalImage, archive: &Path) -> Result<()> {
+        self.must([OsStr::new("save"), "--output".as_ref(), archive.as_ref(), image.id.as_ref()]).map(drop)
+    }
+
     fn inspect(&self, name: &str) -> Result<Option<LocalImage>> {
         let Ok(json) = self.ask(["image", "inspect", name])? else { return Ok(None) };
         Ok(serde_json::from_str::<Vec<LocalImage>>(&json)

@@ -20,7 +20,7 @@ use samebits_model::task::Failure;
 use samebits_model::task_error::TaskError;
 
 use self::cache::{ImageCache, ImageGuard};
-use self::engine::Engine;
+use self::engine::{Engine, LocalImage};
 use self::runtime::Runtime;
 use super::allowlist::SYSTEM_PATH;
 use super::{Job, Sandbox};
@@ -29,6 +29,7 @@ use crate::tree::Scratch;
 
 /// Those that would overrule a factor, or send a tool's cache into the read-only image.
 const IGNORED_VARIABLES: [&str; 4] = ["LANGUAGE", "GLIBC_TUNABLES", "CARGO_HOME", "GOPATH"];
+const ARCHIVE: &str = "image.tar";
 const UNPACK: &str = r#"tar --extract --file "$HOME/image.tar" --preserve-permissions --anchored --exclude 'dev/*'"#;
 const UNPACK_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -55,6 +56,15 @@ pub struct Root {
     _guard: ImageGuard,
 }
 
+/// An image as one archive, for a Dockerfile to start from.
+pub struct SavedImage(ImageGuard);
+
+impl SavedImage {
+    pub(super) fn file(&self) -> PathBuf {
+        self.0.folder.join(ARCHIVE)
+    }
+}
+
 impl Images {
     pub fn new(policy: &ImagePolicy, cache: &Path, is_isolated: bool) -> Result<Self> {
         let images = Self {
@@ -76,11 +86,7 @@ impl Images {
     }
 
     pub fn open(&self, image: &Image, sandbox: &Sandbox, task_io: &TaskIo) -> Result<Root, TaskError> {
-        if !sandbox.isolate {
-            return Err(TaskError::failed("an image needs the sandbox that --no-isolation turns off"));
-        }
-        image::full_name(&image.to_string()).ok().with_context(|| format!("{image} is not an image's name"))?;
-        self.ensure_allowed(&image.name)?;
+        self.ensure_usable(image, sandbox)?;
         let guard = self.cache.lend(&image.reference(), |draft| self.unpack(image, draft, sandbox, task_io))?;
         let declared: Vec<String> = serde_json::from_slice(&fs::read(guard.folder.join("variables"))?)?;
         let pairs = declared.iter().filter_map(|variable| variable.split_once('='));
@@ -93,20 +99,25 @@ impl Images {
         })
     }
 
+    pub fn save(&self, image: &Image, sandbox: &Sandbox, task_io: &TaskIo) -> Result<SavedImage, TaskError> {
+        self.ensure_usable(image, sandbox)?;
+        let fill = |draft: &Path| {
+            let (engine, file) = (self.engine(task_io), draft.join(ARCHIVE));
+            engine.save(&self.obtain(&engine, image)?, &file)?;
+            crate::tree::grant(&file, &file.metadata()?, 0o444)?;
+            Ok(file.metadata()?.len())
+        };
+        self.cache.lend(&format!("saved {}", image.reference()), fill).map(SavedImage)
+    }
+
     pub fn drop_idle(&self) -> io::Result<()> {
         self.cache.shrink_to(0)
     }
 
     fn unpack(&self, image: &Image, draft: &Path, sandbox: &Sandbox, task_io: &TaskIo) -> Result<u64, TaskError> {
         let (engine, scratch) = (self.engine(task_io), Scratch::inside(draft)?);
-        let (held, dirs) = (engine.obtain(image)?, sandbox.dirs(scratch.path())?);
-        if held.size > self.cache.most_bytes {
-            let [size, most] = [held.size, self.cache.most_bytes].map(limits::size);
-            let message = format!("the image {} takes {size}, and this worker keeps {most} of images", image.name);
-            return Err(TaskError::failed(message));
-        }
-
-        let archive = dirs.home().join("image.tar");
+        let (held, dirs) = (self.obtain(&engine, image)?, sandbox.dirs(scratch.path())?);
+        let archive = dirs.home().join(ARCHIVE);
         engine.export(&held, &archive)?;
         dirs.give_to_job(&archive)?;
         let job = Job { is_limited: false, ..Job::shell(UNPACK, UNPACK_TIMEOUT) };
@@ -119,6 +130,24 @@ impl Images {
         fs::rename(dirs.source(), draft.join("root"))?;
         fs::write(draft.join("variables"), serde_json::to_vec(held.variables())?)?;
         Ok(archive.metadata()?.len())
+    }
+
+    fn obtain(&self, engine: &Engine, image: &Image) -> Result<LocalImage, TaskError> {
+        let held = engine.obtain(image)?;
+        if held.size > self.cache.most_bytes {
+            let [size, most] = [held.size, self.cache.most_bytes].map(limits::size);
+            let message = format!("the image {} takes {size}, and this worker keeps {most} of images", image.name);
+            return Err(TaskError::failed(message));
+        }
+        Ok(held)
+    }
+
+    fn ensure_usable(&self, image: &Image, sandbox: &Sandbox) -> Result<(), TaskError> {
+        if !sandbox.isolate {
+            return Err(TaskError::failed("an image needs the sandbox that --no-isolation turns off"));
+        }
+        image::full_name(&image.to_string()).ok().with_context(|| format!("{image} is not an image's name"))?;
+        Ok(self.ensure_allowed(&image.name)?)
     }
 
     fn ensure_allowed(&self, name: &str) -> Result<(), Failure> {

@@ -13,7 +13,7 @@ use samebits_model::trace::{FileState, Read, WriteEvent};
 use sha2::{Digest as _, Sha256};
 
 use super::streams::Share;
-use super::{Inode, Tracer, descriptor, inode, is_pipe, target};
+use super::{Inode, Tracer, descriptor, inode, is_pipe};
 
 /// A shell opens a command's input just before it starts the command.
 const RECENT_READS: usize = 4;
@@ -22,7 +22,7 @@ const REPEATED_WRITERS: usize = 8;
 
 #[derive(Default)]
 pub struct Written {
-    opened_as: Option<String>,
+    pub opened_as: Option<String>,
     /// The version that holds the writers before `shares`.
     continues: Option<usize>,
     pub shares: Vec<Share>,
@@ -41,7 +41,7 @@ impl Tracer<'_> {
         if is_pipe(&metadata) && reads_only {
             self.pipes.entry(inode(&metadata)).or_default().readers.push(process);
         }
-        let path = if metadata.is_file() { target(link)? } else { return Ok(()) };
+        let path = if metadata.is_file() { self.target(link)? } else { return Ok(()) };
         if !self.is_writable(path.as_bytes()) || is_git_index(&path) {
             return Ok(());
         }
@@ -85,7 +85,7 @@ impl Tracer<'_> {
             self.pipes.entry(inode(&metadata)).or_default().readers.push(process);
         }
         let version =
-            if metadata.is_file() { self.read(process, &link, &target(&link)?, &metadata, true) } else { None };
+            if metadata.is_file() { self.read(process, &link, &self.target(&link)?, &metadata, true) } else { None };
         // A shell that opened it for `command < file` has read none of it.
         if let Some((version, parent)) = version.zip(self.trace.processes[process].parent)
             && fs::read_to_string(format!("/proc/{thread}/fdinfo/0"))?.starts_with("pos:\t0\n")
@@ -140,7 +140,12 @@ impl Tracer<'_> {
         Some(file)
     }
 
-    fn version(&mut self, path: &str, metadata: &Metadata, hash: impl Fn(&Self) -> Option<Digest>) -> Option<usize> {
+    pub(super) fn version(
+        &mut self,
+        path: &str,
+        metadata: &Metadata,
+        hash: impl Fn(&Self) -> Option<Digest>,
+    ) -> Option<usize> {
         let status = self.status(metadata);
         let state = (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
         let file = self.files.entry(inode(metadata)).or_default();
@@ -163,6 +168,10 @@ impl Tracer<'_> {
             return None;
         };
         let sha256 = unchanged.map_or_else(|| hash(self), |version| self.trace.files[version].sha256);
+        let of_earlier_step = || {
+            self.image.as_ref().filter(|_| writers.is_empty() && metadata.len() > 0)?.by_content.get(&sha256?).copied()
+        };
+        let continues = continues.or_else(of_earlier_step);
         self.trace.files.push(FileState {
             path: path.into(),
             written_as,
@@ -176,8 +185,8 @@ impl Tracer<'_> {
         Some(self.trace.files.len() - 1)
     }
 
-    fn hash(&self, link: &str) -> io::Result<Digest> {
-        let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(link)?), Sha256::new());
+    pub(super) fn hash(&self, link: impl AsRef<Path>) -> io::Result<Digest> {
+        let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(&link)?), Sha256::new());
         while let chunk @ [_, ..] = reader.fill_buf()? {
             hasher.update(chunk);
             let length = chunk.len();

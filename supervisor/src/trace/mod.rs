@@ -6,6 +6,7 @@
 
 mod entries;
 mod files;
+mod image;
 mod inputs;
 mod misses;
 mod questions;
@@ -25,6 +26,7 @@ use samebits_model::text::{clip, escape};
 use samebits_model::trace::{FILE_NAME, FileStatus, MISSED_GIT, Process, Seq, Trace, TraceSettings};
 
 use self::files::Written;
+use self::image::ImageFiles;
 use self::inputs::KeptInputs;
 use self::misses::Misses;
 use self::streams::{Pipe, Source};
@@ -62,6 +64,8 @@ pub struct Tracer<'s> {
     listings: HashSet<(usize, Inode)>,
     inputs: Option<KeptInputs>,
     misses: Misses,
+    /// Set from the first step of a Dockerfile on.
+    image: Option<ImageFiles>,
     variables: HashMap<Vec<u8>, usize>,
     environments: HashMap<Vec<usize>, usize>,
 }
@@ -106,6 +110,7 @@ impl<'s> Tracer<'s> {
             listings: HashSet::new(),
             inputs: KeptInputs::open(settings),
             misses: Misses::default(),
+            image: None,
             variables: HashMap::new(),
             environments: HashMap::new(),
         })
@@ -120,14 +125,14 @@ impl<'s> Tracer<'s> {
         identity: u64,
     ) -> Option<usize> {
         let started = self.tick()?;
-        let link = |name: &str| target(&format!("/proc/{thread}/{name}")).unwrap_or_default();
+        let link = |name: &str| self.target(&format!("/proc/{thread}/{name}")).unwrap_or_default();
         let (index, executable) = (self.trace.processes.len(), link("exe"));
         let is_built = self.is_writable(executable.as_bytes());
-        let environment = self.environment(thread);
         let argv = words(command_line).map(escape).collect();
         let streams = [0, 1, 2].map(|number| fs::metadata(descriptor(thread, number)).ok().as_ref().map(inode));
         let output_file = streams[1].is_some_and(|output| self.files.contains_key(&output)).then(|| link("fd/1"));
         let (folder, umask) = (link("cwd"), umask(thread).unwrap_or_default());
+        let environment = self.environment(thread);
         let process = Process {
             parent,
             started,
@@ -235,7 +240,21 @@ impl<'s> Tracer<'s> {
         (self.entries <= limits::TRACE_ENTRIES).then_some(self.now)
     }
 
+    /// The path that a link in `/proc` stands for.
+    fn target(&self, link: &str) -> io::Result<String> {
+        let path = fs::read_link(link)?;
+        let path = path.as_os_str().as_bytes();
+        let path = escape(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        Ok(match &self.image {
+            Some(image) => image.inner_path(path),
+            None => path,
+        })
+    }
+
     fn is_writable(&self, path: &[u8]) -> bool {
+        if self.image.is_some() && image::is_image_file(path) {
+            return true;
+        }
         let folders = &self.settings.folders;
         let own = [&folders.source, &folders.home, &folders.tmpdir].map(String::as_str);
         own.into_iter().chain(WRITABLE).any(|folder| path.starts_with(folder.as_bytes()))
@@ -268,13 +287,6 @@ impl<'s> Tracer<'s> {
 /// Each ends with a NUL.
 fn words(block: &[u8]) -> impl Iterator<Item = &[u8]> {
     block.split_inclusive(|byte| *byte == 0).map(|word| word.strip_suffix(&[0]).unwrap_or(word))
-}
-
-/// The path that a link in `/proc` stands for.
-fn target(link: &str) -> io::Result<String> {
-    let path = fs::read_link(link)?;
-    let path = path.as_os_str().as_bytes();
-    Ok(escape(path.strip_suffix(b" (deleted)").unwrap_or(path)))
 }
 
 fn inode(metadata: &Metadata) -> Inode {

@@ -97,6 +97,9 @@ impl Supervisor<'_> {
             return self.begin_open(stop, &program, &open);
         }
         if let Some(stat) = Stat::of(call) {
+            if program.is_builder {
+                return Ok(None);
+            }
             if call.syscall == Syscall::Statx {
                 // Every time is shown as the mtime, which the kernel leaves out unless it is asked for.
                 stop.change(3, call.arguments[3] | u64::from(libc::STATX_MTIME))?;
@@ -194,7 +197,7 @@ impl Supervisor<'_> {
             let woke_at = self.thread(id)?.woke_at;
             self.waits.note_read(program, id, woke_at);
         }
-        if program.checks_certificates() && !sockets::is_downloader(&program.name) {
+        if program.checks_certificates() && !program.installs_packages && !sockets::is_downloader(&program.name) {
             self.coverage.lock().add(Gap::Certificates { program: program.name.clone() });
         }
         let reading = self.clock_of(program);
@@ -249,7 +252,8 @@ impl Supervisor<'_> {
 
     /// The position lives in the kernel, so the call becomes a seek.
     fn list(&mut self, stop: &Stop) -> io::Result<Option<Unfinished>> {
-        let served = self.listings.serve(&stop.call, self.settings.order, Some(&mut self.inodes))?;
+        let inodes = (!self.thread(stop.call.thread())?.program.is_builder).then_some(&mut self.inodes);
+        let served = self.listings.serve(&stop.call, self.settings.order, inodes)?;
         let Some(position) = served.position else { return stop.answer(served.result).map(|()| None) };
         stop.replace(Syscall::Lseek, &[stop.call.arguments[0], position, libc::SEEK_SET as u64])?;
         Ok(Some(Unfinished::Answer(served.result)))

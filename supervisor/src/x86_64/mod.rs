@@ -36,6 +36,7 @@ use self::stop::Stop;
 use self::sys::{Event, Request};
 use crate::call::status_field;
 use crate::gaps::SharedCoverage;
+use crate::image_step::{self, ImageStep};
 use crate::inodes::Inodes;
 use crate::listing::Listings;
 use crate::monotonic::MonotonicClock;
@@ -64,6 +65,7 @@ struct Supervisor<'s> {
     waits: Waits,
     seeder: Seeder<'s>,
     inodes: Inodes<'s>,
+    image_step: Option<ImageStep>,
     scheduler: Scheduler<'s>,
     /// The stopped threads that the scheduler delays, each with how it goes on.
     delayed: HashMap<pid_t, Resume>,
@@ -125,6 +127,7 @@ pub fn run(mut command: Command, settings: &Settings) -> io::Result<i32> {
         waits: Waits::default(),
         seeder: Seeder::new(settings),
         inodes: Inodes::new(settings),
+        image_step: None,
         scheduler: Scheduler::new(settings.seeds.schedule.as_ref().filter(|_| settings.holds), root),
         delayed: HashMap::new(),
         listings: Listings::default(),
@@ -246,7 +249,12 @@ impl Supervisor<'_> {
         let command_line = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
         let mut seed = self.seeder.for_program(&before.random, process, &command_line);
         let executable = program::executable(process);
-        let traps_counter = self.settings.holds && self.is_built(&executable) && counter::is_go_program(process);
+        let is_builder = self.settings.builds_image && !image_step::is_in_image(process);
+        if before.program.is_builder && !is_builder {
+            self.begin_image_step(process)?;
+        }
+        let traps_counter =
+            self.settings.holds && !is_builder && self.is_built(&executable) && counter::is_go_program(process);
         let startup = Startup {
             holds_addresses: self.holds_addresses,
             address_seed: self.settings.seeds.addresses,
@@ -261,6 +269,9 @@ impl Supervisor<'_> {
             // A 32-bit program has no startup code, so it goes on as its parent did.
             traps_counter: if matches!(vdso, Ok(Some(_))) { traps_counter } else { before.program.traps_counter },
             vdso_address: vdso.as_ref().ok().copied().flatten(),
+            is_builder,
+            // A Dockerfile cannot move its downloads to `prepare`.
+            installs_packages: self.settings.builds_image && program::is_installer(&command_line),
             siblings: before.program.children.clone(),
             ..Program::default()
         };
@@ -278,6 +289,7 @@ impl Supervisor<'_> {
         let traced = self
             .tracer
             .as_mut()
+            .filter(|_| !is_builder)
             .and_then(|tracer| tracer.executed(process, before.process, &command_line, seed.random.identity));
         self.delayed.remove(&process);
         self.scheduler.executed(process, seed.random.identity as u32);
@@ -285,13 +297,29 @@ impl Supervisor<'_> {
         vdso.map(|_| Resume::Continue)
     }
 
+    fn begin_image_step(&mut self, process: pid_t) -> io::Result<()> {
+        let step = self.image_step.insert(ImageStep::begin(process)?);
+        self.inodes.enter_image(step.device()?);
+        if step.has_own_preload_file() {
+            let (program, error) = ("RUN".into(), "the image has its own /etc/ld.so.preload".into());
+            self.coverage.lock().add(Gap::Unsupervised { factor: Factor::Heap, program, error });
+        }
+        self.tracer.as_mut().map_or(Ok(()), |tracer| tracer.begin_image_step(process))
+    }
+
     fn is_built(&self, executable: &Path) -> bool {
+        if self.settings.builds_image {
+            return !executable.ends_with("bin/go") && !executable.to_string_lossy().contains("/pkg/tool/");
+        }
         let folders = &self.settings.folders;
         [&*folders.source, &folders.home, &folders.tmpdir, "/tmp"].iter().any(|folder| executable.starts_with(folder))
     }
 
     /// A parent that is killed in the middle of a fork never claims its child.
     fn ended(&mut self, thread: pid_t) {
+        if let (Some(step), Some(tracer)) = (self.image_step.take_if(|step| step.process == thread), &mut self.tracer) {
+            tracer.end_image_step(&step.root());
+        }
         self.threads.remove(&thread);
         self.unclaimed.remove(&thread);
         self.delayed.remove(&thread);
@@ -314,6 +342,7 @@ impl Supervisor<'_> {
         let mut coverage = mem::take(&mut *self.coverage.lock());
         coverage.ran_in_parallel = self.scheduler.has_run_in_parallel;
         coverage.failed_step = self.tracer.as_ref().and_then(Tracer::failed_step);
+        coverage.packages = self.tracer.as_ref().map(Tracer::packages).unwrap_or_default();
         match self.tracer.map(Tracer::finish) {
             Some(Ok(asked)) if !self.coverage.is_trace_partial() => coverage.asked = asked,
             Some(Err(error)) => eprintln!("samebits: cannot write the trace: {error}"),

@@ -1,0 +1,65 @@
+//! One `RUN` of a Dockerfile, from the exec of its command to the end of that process.
+//!
+//! The builder itself is no step. It only moves files between layers, so it is not traced, and it sees their real status.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use libc::pid_t;
+
+use crate::heap;
+
+pub struct ImageStep {
+    pub process: pid_t,
+    /// Keeps the files within reach after the process has ended.
+    root: File,
+    has_preload_file: bool,
+}
+
+impl ImageStep {
+    /// The file for the loader is there in every run, so that the layers do not depend on the plan.
+    pub fn begin(process: pid_t) -> io::Result<Self> {
+        let mut step = Self { process, root: File::open(root_of(process))?, has_preload_file: false };
+        let written = File::create_new(step.preload_file())
+            .and_then(|mut file| file.write_all(heap::LIBRARY_IN_IMAGE.as_bytes()));
+        step.has_preload_file = written.is_ok();
+        Ok(step)
+    }
+
+    pub fn root(&self) -> PathBuf {
+        format!("/proc/self/fd/{}/", self.root.as_raw_fd()).into()
+    }
+
+    pub fn device(&self) -> io::Result<u64> {
+        Ok(self.root.metadata()?.dev())
+    }
+
+    /// Whether the image has a file of its own in the place of ours.
+    pub fn has_own_preload_file(&self) -> bool {
+        !self.has_preload_file && self.preload_file().exists()
+    }
+
+    fn preload_file(&self) -> PathBuf {
+        self.root().join(heap::PRELOAD_FILE.trim_start_matches('/'))
+    }
+}
+
+impl Drop for ImageStep {
+    fn drop(&mut self) {
+        if self.has_preload_file {
+            let _ = fs::remove_file(self.preload_file());
+        }
+    }
+}
+
+pub fn root_of(process: pid_t) -> PathBuf {
+    format!("/proc/{process}/root").into()
+}
+
+pub fn is_in_image(process: pid_t) -> bool {
+    let identity = |folder: &Path| fs::metadata(folder).map(|folder| (folder.dev(), folder.ino())).ok();
+    identity(&root_of(process)) != identity("/".as_ref())
+}
