@@ -1,13 +1,13 @@
 //! A Dockerfile's text in; its stages, base images and the command that builds it out.
 
 mod command;
-pub mod leftovers;
+pub mod by_products;
 mod parse;
 mod unpinned;
 
 use std::ops::Range;
 
-pub use self::command::{build_command, builder_note};
+pub use self::command::{build_command, builder_note, export_command, import_command};
 pub use self::unpinned::unpinned;
 
 pub struct Dockerfile {

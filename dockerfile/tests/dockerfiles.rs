@@ -1,4 +1,4 @@
-use samebits_dockerfile::{Dockerfile, leftovers, unpinned};
+use samebits_dockerfile::{Dockerfile, by_products, unpinned};
 
 const STAGES: &str = "\
 ARG RELEASE=bookworm
@@ -77,11 +77,11 @@ fn what_has_no_exact_version_is_named() {
 }
 
 #[test]
-fn a_patch_may_remove_only_leftovers_that_nothing_needs() {
+fn a_patch_may_remove_only_by_products_that_nothing_needs() {
     for entry in ["var/log/apt/term.log", "var/log/.wh.dpkg.log", "root/.cache/pip", "srv/.git/index", "srv/.git/"] {
-        assert!(leftovers::is_dispensable(entry), "{entry}");
+        assert!(by_products::is_dispensable(entry), "{entry}");
     }
     for entry in ["etc/shadow", "app/a.pyc", "var/lib/rpm/rpmdb.sqlite", "var/lib/dpkg/status", "srv/.gitignore"] {
-        assert!(!leftovers::is_dispensable(entry), "{entry}");
+        assert!(!by_products::is_dispensable(entry), "{entry}");
     }
 }

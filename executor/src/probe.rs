@@ -17,7 +17,7 @@ use samebits_model::task::Failure;
 use samebits_model::task_error::TaskError;
 use samebits_model::text::readable;
 use samebits_sandbox::tree::Scratch;
-use samebits_sandbox::{Job, NetworkPolicy, Root, Sandbox, Settings, TaskIo, locales};
+use samebits_sandbox::{ImageJob, Job, NetworkPolicy, Root, Sandbox, Settings, TaskIo, locales};
 
 const SCRIPT: &str = include_str!("probe.sh");
 const CANNOT_ISOLATE: &str = "this machine cannot isolate builds. It needs bubblewrap (Debian: `apt install bubblewrap`) and user \
@@ -149,7 +149,7 @@ fn try_supervisor(sandbox: &Sandbox, settings: &Settings) -> Result<()> {
 fn try_image_build(sandbox: &Sandbox, settings: &Settings, contents: &Contents) -> Result<()> {
     ensure!(settings.isolate, "builds run without isolation here (leave out --no-isolation)");
     ensure!(contents.tools.contains_key("buildah"), "buildah is not installed (Debian: `apt install buildah`)");
-    let job = Job { base_images: Some(Vec::new()), ..Job::shell("true", Duration::from_secs(60)) };
+    let job = Job { image_build: Some(ImageJob::default()), ..Job::shell("true", Duration::from_secs(60)) };
     try_job(sandbox, &settings.scratch, job).map(drop).map_err(TaskError::into_anyhow).context(NO_ID_RANGE)
 }
 

@@ -1,6 +1,6 @@
 //! Changes to a Dockerfile: for what tools leave in a layer, for the modes of copied files, and for what other rules would put in the recipe.
 
-use samebits_dockerfile::leftovers::{self, Leftover, Remedy};
+use samebits_dockerfile::by_products::{self, ByProduct, Remedy};
 use samebits_dockerfile::{Dockerfile, Instruction, Kind, Stage};
 use samebits_model::factor::Factor;
 use samebits_model::image_build::InImage;
@@ -26,8 +26,8 @@ pub fn changes(context: &RuleContext, proposed: Vec<Change>) -> Option<Vec<Chang
     let (stage, instruction) = dockerfile.at_line(image.line?)?;
     let place = Place { image, text, stage, instruction };
 
-    let remedies = leftovers_of(image).into_iter().filter_map(|leftover| match leftover.remedy {
-        Remedy::Remove(paths) => place.remove(leftover.name, paths),
+    let remedies = by_products_of(image).into_iter().filter_map(|by_product| match by_product.remedy {
+        Remedy::Remove(paths) => place.remove(by_product.name, paths),
         Remedy::SourceDate => place.declare(SOURCE_DATE_EPOCH, None),
         Remedy::Ignore(pattern) => place.ignore(context, pattern),
     });
@@ -37,7 +37,7 @@ pub fn changes(context: &RuleContext, proposed: Vec<Change>) -> Option<Vec<Chang
 
 pub fn advice(step: &Step) -> Option<String> {
     let image = step.image.as_ref()?;
-    let mut advice: Vec<_> = leftovers_of(image).into_iter().map(Leftover::advice).collect();
+    let mut advice: Vec<_> = by_products_of(image).into_iter().map(ByProduct::advice).collect();
     if step.factors.contains(&Factor::Umask) && !image.modes.is_empty() {
         advice
             .push("Copied files keep the modes that the checkout's umask gave them. Set theirs with `--chmod`.".into());
@@ -45,10 +45,10 @@ pub fn advice(step: &Step) -> Option<String> {
     (!advice.is_empty()).then(|| advice.join(" "))
 }
 
-fn leftovers_of(image: &InImage) -> Vec<&'static Leftover> {
-    let mut found: Vec<_> = image.files.iter().filter_map(|file| leftovers::at(file)).collect();
-    found.sort_by_key(|leftover| leftover.name);
-    found.dedup_by_key(|leftover| leftover.name);
+fn by_products_of(image: &InImage) -> Vec<&'static ByProduct> {
+    let mut found: Vec<_> = image.files.iter().filter_map(|file| by_products::at(file)).collect();
+    found.sort_by_key(|by_product| by_product.name);
+    found.dedup_by_key(|by_product| by_product.name);
     found
 }
 

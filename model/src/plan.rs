@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Datelike, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -171,7 +171,10 @@ impl Plan {
         let lead = (self.mtime_shift_days() + 3) * DAY;
         let is_recent = self.source_date.is_some_and(|date| (now - lead..now + 3 * DAY).contains(&date.timestamp()));
         let earliest = if is_recent { now + lead } else { now };
-        earliest + (HELD_TIME_OF_DAY - earliest).rem_euclid(DAY)
+        let first = earliest + (HELD_TIME_OF_DAY - earliest).rem_euclid(DAY);
+        // At the edge of a month, a zone would also move a month or a year, and be blamed on those days only.
+        let month = |time| DateTime::from_timestamp(time, 0).map(|date| date.month());
+        (0..3).map(|days| first + days * DAY).find(|time| month(time - DAY) == month(time + DAY)).unwrap_or(first)
     }
 
     fn mtime_shift_days(&self) -> i64 {

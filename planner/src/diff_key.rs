@@ -59,12 +59,12 @@ pub fn is_evidence_for(difference: &Difference, factor: Factor) -> bool {
         difference.cause,
         Cause::Ordering | Cause::Content | Cause::Code | Cause::Compression | Cause::RandomBytes
     );
-    difference.shows.contains(&factor) || (!chance_can_make && usual_factors(difference.cause).contains(&factor))
+    difference.shows.contains(&factor) || (!chance_can_make && usual_factors(difference).contains(&factor))
 }
 
 /// The factors worth trying first. This is a guess: it orders the experiments and is never reported.
 pub fn suspects(difference: &Difference) -> &[Factor] {
-    if difference.shows.is_empty() { usual_factors(difference.cause) } else { &difference.shows }
+    if difference.shows.is_empty() { usual_factors(difference) } else { &difference.shows }
 }
 
 /// The suspects of several roots. Vague ones count only if nothing else differs.
@@ -85,8 +85,10 @@ pub fn file_of(root: &Difference) -> &[Place] {
     &root.location[..root.location.iter().take_while(is_file).count()]
 }
 
-fn usual_factors(cause: Cause) -> &'static [Factor] {
-    match cause {
+fn usual_factors(difference: &Difference) -> &'static [Factor] {
+    let is_inode = difference.location.last().is_some_and(|place| matches!(&*place.name, "inode" | "device"));
+    match difference.cause {
+        Cause::SystemInfo if is_inode => &[Factor::Inode],
         Cause::Timestamp => &[Factor::Time, Factor::Timezone, Factor::FileMtime],
         Cause::Path => &[Factor::BuildPath],
         Cause::TempName => &[Factor::Random, Factor::Pid],

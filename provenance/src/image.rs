@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use samebits_dockerfile::{Dockerfile, Instruction, Kind, leftovers};
+use samebits_dockerfile::{Dockerfile, Instruction, Kind, by_products};
 use samebits_model::digest::Digest;
 use samebits_model::image_build::InImage;
 use samebits_model::line::SourceLine;
@@ -61,9 +61,9 @@ pub fn origins(
     };
     let versions: Vec<_> = files.iter().map(|file| [0, 1].map(|side| version(side, file))).collect();
 
-    // A leftover needs no history, and the instruction that left it is the one to change.
+    // A by-product needs no history, and the instruction that left it is the one to change.
     let mut followed = BTreeMap::new();
-    for (index, file) in files.iter().enumerate().filter(|(_, file)| leftovers::at(&file.path).is_none()) {
+    for (index, file) in files.iter().enumerate().filter(|(_, file)| by_products::at(&file.path).is_none()) {
         let key = format!("{}/{}", file.layer, file.path);
         for (trace, version) in traces.iter_mut().zip(versions[index]) {
             trace.left.extend(version.map(|version| (key.clone(), version)));
@@ -148,8 +148,8 @@ impl Steps<'_> {
             if !step.artifacts.contains(&file.layer) {
                 step.artifacts.push(file.layer.clone());
             }
-            let leftover = |path: &str| leftovers::at(path).map(|leftover| leftover.name);
-            let is_new_kind = image.files.iter().all(|known| leftover(known) != leftover(&file.path));
+            let by_product = |path: &str| by_products::at(path).map(|by_product| by_product.name);
+            let is_new_kind = image.files.iter().all(|known| by_product(known) != by_product(&file.path));
             if is_new_kind || (image.files.len() < ARTIFACTS && !image.files.contains(&file.path)) {
                 image.files.push(file.path.clone());
             }

@@ -49,8 +49,15 @@ pub(super) struct Launch {
     pub rerun: Option<rerun::Settings>,
     pub input: Input,
     pub identity: Option<Identity>,
-    /// For the build of a Dockerfile.
-    pub id_range: Option<IdRange>,
+    pub image_build: Option<ImageLaunch>,
+}
+
+/// The commands are those of an `ImageJob`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ImageLaunch {
+    pub ids: IdRange,
+    pub import: String,
+    pub export: String,
 }
 
 /// What the job reads.
@@ -126,8 +133,8 @@ pub fn enter() -> Result<ExitCode> {
     let launch = read_launch()?;
     // When memory runs out, the kernel then ends a process of the job before the worker.
     fs::write("/proc/self/oom_score_adj", "1000").context("cannot set oom_score_adj")?;
-    if let Some(range) = launch.id_range {
-        range.enter().context("cannot make a user namespace with a range of ids")?;
+    if let Some(build) = &launch.image_build {
+        build.ids.enter().context("cannot make a user namespace with a range of ids")?;
     } else if let Some(identity) = &launch.identity {
         give_up_root(identity).context("cannot give up root")?;
     } else if launch.swaps_shell {
@@ -164,12 +171,28 @@ pub fn enter() -> Result<ExitCode> {
         Input::Terminal => terminal::give_to(&mut command).context("cannot take the terminal")?,
     }
     io::stdout().write_all(REACHED)?;
-    match &launch.supervision {
-        Some(settings) => {
-            Ok(ExitCode::from(samebits_supervisor::run(command, settings).context("the supervisor failed")? as u8))
-        }
-        None => Err(command.exec()).with_context(|| format!("cannot start {program}")),
+    let run_supervised =
+        |command, settings| samebits_supervisor::run(command, settings).context("the supervisor failed");
+    let Some(ImageLaunch { import, export, .. }) = &launch.image_build else {
+        return match &launch.supervision {
+            Some(settings) => Ok(ExitCode::from(run_supervised(command, settings)? as u8)),
+            None => Err(command.exec()).with_context(|| format!("cannot start {program}")),
+        };
+    };
+    let run_plainly = |command: &mut Command| Ok::<_, io::Error>(command.status()?.code().unwrap_or(1));
+    let run_script = |script| {
+        run_plainly(
+            Command::new("/bin/sh").args(["-ec", script]).envs(&launch.env).stdin(Stdio::null()).stdout(io::stderr()),
+        )
+    };
+    let mut status = run_script(import)?;
+    if status == 0 {
+        status = match &launch.supervision {
+            Some(settings) => run_supervised(command, settings)?,
+            None => run_plainly(&mut command)?,
+        };
     }
+    Ok(ExitCode::from(if status == 0 { run_script(export)? } else { status } as u8))
 }
 
 /// Its length comes first, so that we read none of what follows for an interactive job.

@@ -90,10 +90,18 @@ pub struct Job {
     pub rerun: Option<Rerun>,
     /// Its system, in place of this machine's.
     pub image: Option<Arc<Root>>,
-    /// Set if it builds a Dockerfile. It is then root in a user namespace, and can read these images.
-    pub base_images: Option<Vec<SavedImage>>,
+    /// Set if it builds a Dockerfile. It is then root in a user namespace.
+    pub image_build: Option<ImageJob>,
     /// The operator's limits apply. Our own subprocesses have limits of their own.
     pub is_limited: bool,
+}
+
+#[derive(Default)]
+pub struct ImageJob {
+    pub bases: Vec<SavedImage>,
+    /// Shell commands for before and after the job. They only move layers, so they are spared the supervisor's cost.
+    pub import: String,
+    pub export: String,
 }
 
 impl Sandbox {
@@ -121,8 +129,7 @@ impl Sandbox {
     pub fn run(&self, dirs: &JobDirs, job: &Job, task_io: &TaskIo) -> Result<Exit> {
         let cpus = &self.cpus[..job.plan.cpus(self.cpu_count()) as usize];
         let limits = if job.is_limited { self.limits } else { Limits::default() };
-        let builds_image = job.base_images.is_some();
-        let needs_subordinate_ids = builds_image && self.run_as.is_none();
+        let needs_subordinate_ids = job.image_build.is_some() && self.run_as.is_none();
         let network = match &self.network {
             NetworkPolicy::Public { allowed } if job.network && self.isolate => {
                 Some(Network::open(allowed, needs_subordinate_ids)?)
@@ -159,7 +166,11 @@ impl Sandbox {
             input: if job.is_interactive { Input::of_user() } else { Input::Nothing },
             swaps_shell: job.plan.varies(Factor::Shell),
             hold_aslr: self.can_hold_aslr && !job.plan.has_random_addresses(),
-            id_range: builds_image.then(|| IdRange::new(self.run_as)),
+            image_build: job.image_build.as_ref().map(|build| inside::ImageLaunch {
+                ids: IdRange::new(self.run_as),
+                import: build.import.clone(),
+                export: build.export.clone(),
+            }),
             identity: self.run_as.map(|real| inside::Identity { real, shown: job.plan.user().id }),
         };
         let exit = process::run_and_watch(
@@ -225,7 +236,7 @@ impl Job {
             tracing: Tracing::Off,
             rerun: None,
             image: None,
-            base_images: None,
+            image_build: None,
             is_limited: true,
             timeout,
         }

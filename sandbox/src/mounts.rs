@@ -14,7 +14,7 @@ use samebits_supervisor::heap;
 
 use super::image::rootfs_mounts::{self, RootfsMounts};
 use super::locales::Locales;
-use super::{Job, JobDirs, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, locales, network, processors};
+use super::{ImageJob, Job, JobDirs, NetworkPolicy, PROGRAM_INSIDE, Root, Sandbox, locales, network, processors};
 
 const HEAP_LIBRARY: &str = "/.samebits/libshuffle_malloc.so";
 pub const GIT_SETTINGS: &str = "/.samebits/gitconfig";
@@ -45,7 +45,7 @@ pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -
         arguments.file(&path, text)?;
     }
     arguments.file(GIT_SETTINGS, format!("[core]\n\tabbrev = {}\n", job.plan.short_hash_digits()))?;
-    if let Some(bases) = &job.base_images {
+    if let Some(ImageJob { bases, .. }) = &job.image_build {
         arguments.file(heap::LIBRARY_IN_IMAGE, heap::LIBRARY)?;
         for (index, base) in bases.iter().enumerate() {
             arguments.mount("--ro-bind", base.file(), format!("{BASE_FOLDER}/{index}.tar"));
@@ -83,7 +83,7 @@ impl Arguments<'_> {
         let id = job.plan.user().id.to_string();
         match sandbox.run_as {
             // The kernel asks for the last of these before it maps an outer namespace's root.
-            None if job.base_images.is_some() => {
+            None if job.image_build.is_some() => {
                 self.push(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETFCAP"])
             }
             Some(_) => self.push(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]),

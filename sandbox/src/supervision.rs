@@ -66,7 +66,7 @@ pub fn settings(job: &Job, folders: &Folders, limits: Limits, cpus: &[usize]) ->
             .flat_map(|names| names.split_whitespace())
             .map(String::from)
             .collect(),
-        builds_image: job.base_images.is_some(),
+        builds_image: job.image_build.is_some(),
         trace,
     })
 }

@@ -7,10 +7,15 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use libc::pid_t;
 
 use crate::heap;
+
+/// The program of buildah's that starts each step.
+pub const STARTER: &str = "buildah-chroot-exec";
+const PID_STRIDE: u32 = 1024;
 
 pub struct ImageStep {
     pub process: pid_t,
@@ -62,4 +67,11 @@ pub fn root_of(process: pid_t) -> PathBuf {
 pub fn is_in_image(process: pid_t) -> bool {
     let identity = |folder: &Path| fs::metadata(folder).map(|folder| (folder.dev(), folder.ino())).ok();
     identity(&root_of(process)) != identity("/".as_ref())
+}
+
+/// The builder starts another number of threads in each run. So ids are used up until the next one depends on the plan alone,
+/// which has set our own.
+pub fn level_process_ids() {
+    let next_id = || thread::spawn(|| nix::unistd::gettid().as_raw() as u32).join().unwrap_or_default();
+    let _ = (0..2 * PID_STRIDE).any(|_| next_id() % PID_STRIDE == std::process::id() % PID_STRIDE);
 }

@@ -4,6 +4,7 @@
 
 mod android;
 mod file_systems;
+mod ldconfig;
 mod pdb;
 mod pdf;
 mod png;
@@ -26,11 +27,12 @@ pub struct Format {
     write: fn(&[u8], &mut Decoded) -> Result<()>,
 }
 
-pub const FORMATS: [Format; 9] = [
+pub const FORMATS: [Format; 10] = [
     file_systems::SQUASHFS,
     file_systems::EXT4,
     file_systems::FAT,
     android::FORMAT,
+    ldconfig::FORMAT,
     pdb::FORMAT,
     pdf::FORMAT,
     png::FORMAT,

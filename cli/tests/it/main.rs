@@ -12,6 +12,7 @@ mod ci_job;
 mod dashboard;
 mod deletion;
 mod diff;
+mod dockerfiles;
 mod factors;
 mod faults;
 mod first_minutes;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use samebits_dockerfile::leftovers;
+use samebits_dockerfile::by_products;
 use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::image_build::FOLDER;
@@ -55,9 +55,9 @@ fn names<'a>(artifacts: impl Iterator<Item = &'a Artifact>) -> Result<BTreeSet<S
     Ok(names)
 }
 
-/// In an image, a patch may remove leftovers, and with them the entries of the folders above.
+/// In an image, a patch may remove by-products, and with them the entries of the folders above.
 fn is_dispensable(name: &str) -> bool {
     let mut places = name.split(" › ");
     let is_in_image = places.next().is_some_and(|artifact| artifact.contains(FOLDER));
-    is_in_image && places.next().is_some_and(|entry| entry.ends_with('/') || leftovers::is_dispensable(entry))
+    is_in_image && places.next().is_some_and(|entry| entry.ends_with('/') || by_products::is_dispensable(entry))
 }

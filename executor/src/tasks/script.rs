@@ -18,10 +18,10 @@ pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {
 
 pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
     working_folder(dirs, script)?;
-    let base_images = script.base_images.as_ref().map(|bases| image_build::save_bases(context, bases)).transpose()?;
+    let image_build = script.base_images.as_ref().map(|bases| image_build::job(context, bases)).transpose()?;
     context
         .sandbox
-        .run(dirs, &Job { tracing, base_images, ..job(context, script) }, context.task_io)?
+        .run(dirs, &Job { tracing, image_build, ..job(context, script) }, context.task_io)?
         .ensure_success(what)?;
     match script.base_images {
         Some(_) if !context.task_io.is_interactive() => image_build::name_parts(context, dirs, script.subdir.clone()),

@@ -18,7 +18,7 @@ use crate::open::Open;
 use crate::program::Program;
 use crate::sockets::{self, Address};
 use crate::syscall::Syscall;
-use crate::{heap, kernel, monotonic, processors, waits};
+use crate::{heap, image_step, kernel, monotonic, processors, waits};
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
@@ -86,6 +86,11 @@ impl Supervisor<'_> {
     fn answer(&mut self, stop: &Stop, open: Option<Open>) -> io::Result<Option<Unfinished>> {
         let call = &stop.call;
         if call.syscall == Syscall::Clone {
+            if call.arguments[0] & libc::CLONE_THREAD as u64 == 0
+                && self.thread(call.thread())?.program.name == image_step::STARTER
+            {
+                image_step::level_process_ids();
+            }
             // LeakSanitizer's helper asks not to be traced, and all its stopped calls would then fail.
             return stop.change(0, call.arguments[0] & !(libc::CLONE_UNTRACED as u64)).map(|()| None);
         }

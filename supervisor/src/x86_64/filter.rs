@@ -145,6 +145,9 @@ fn stops(settings: &Settings) -> Vec<Rule> {
     if settings.holds {
         rules.extend([ANSWERED, OPENING].concat());
     }
+    if settings.builds_image {
+        rules.push((Syscall::Clone, &[NoBit(0, libc::CLONE_THREAD)]));
+    }
     if settings.shown_cpus.is_some() {
         rules.push((Syscall::SchedGetaffinity, &[]));
     }

@@ -1,6 +1,6 @@
 //! The files that package managers and system tools leave in a layer, and that differ in every build.
 
-pub struct Leftover {
+pub struct ByProduct {
     pub name: &'static str,
     /// A path from the image's root. One `*` stands for anything.
     patterns: &'static [&'static str],
@@ -20,7 +20,7 @@ pub enum Remedy {
 const APT_LOGS: &str = "/var/log/apt/* /var/log/dpkg.log /var/log/alternatives.log";
 
 /// The first that matches counts.
-static ALL: [Leftover; 14] = [
+static ALL: [ByProduct; 14] = [
     removed("the logs of apt and dpkg", &["var/log/apt/*", "var/log/dpkg.log", "var/log/alternatives.log"], APT_LOGS),
     removed("apt's package lists", &["var/lib/apt/lists/*"], "/var/lib/apt/lists/*"),
     removed("apt's cache", &["var/cache/apt/*.bin"], "/var/cache/apt/*.bin"),
@@ -39,33 +39,33 @@ static ALL: [Leftover; 14] = [
         "/var/log/dnf* /var/log/hawkey.log /var/cache/dnf/* /var/lib/dnf/history*",
     ),
     removed("the rpm database's shared memory", &["*/rpmdb.sqlite-shm"], "$(rpm --eval %_dbpath)/rpmdb.sqlite-shm"),
-    Leftover { name: "the times in the rpm database", patterns: &["*/rpmdb.sqlite"], remedy: Remedy::SourceDate },
-    Leftover { name: "the day in /etc/shadow", patterns: &["etc/shadow", "etc/shadow-"], remedy: Remedy::SourceDate },
-    Leftover { name: "the times in .pyc files", patterns: &["*.pyc"], remedy: Remedy::SourceDate },
-    Leftover { name: "the checkout's .git", patterns: &[".git/*", "*/.git/*"], remedy: Remedy::Ignore(".git") },
+    ByProduct { name: "the times in the rpm database", patterns: &["*/rpmdb.sqlite"], remedy: Remedy::SourceDate },
+    ByProduct { name: "the day in /etc/shadow", patterns: &["etc/shadow", "etc/shadow-"], remedy: Remedy::SourceDate },
+    ByProduct { name: "the times in .pyc files", patterns: &["*.pyc"], remedy: Remedy::SourceDate },
+    ByProduct { name: "the checkout's .git", patterns: &[".git/*", "*/.git/*"], remedy: Remedy::Ignore(".git") },
 ];
 
-const fn removed(name: &'static str, patterns: &'static [&'static str], paths: &'static str) -> Leftover {
-    Leftover { name, patterns, remedy: Remedy::Remove(paths) }
+const fn removed(name: &'static str, patterns: &'static [&'static str], paths: &'static str) -> ByProduct {
+    ByProduct { name, patterns, remedy: Remedy::Remove(paths) }
 }
 
-pub fn at(path: &str) -> Option<&'static Leftover> {
+pub fn at(path: &str) -> Option<&'static ByProduct> {
     let matches = |pattern: &&str| match Vec::from_iter(pattern.split('*'))[..] {
         [start, end] => path.starts_with(start) && path.ends_with(end),
         [_, middle, _] => path.contains(middle),
         _ => path == *pattern,
     };
-    ALL.iter().find(|leftover| leftover.patterns.iter().any(matches))
+    ALL.iter().find(|by_product| by_product.patterns.iter().any(matches))
 }
 
 /// Whether a patch may take this entry out of a layer, or put it in. A layer records a removal as `.wh.NAME`.
 pub fn is_dispensable(entry: &str) -> bool {
     let entry = entry.replace(".wh.", "");
-    let is_unneeded = |path: &str| at(path).is_some_and(|leftover| leftover.remedy != Remedy::SourceDate);
+    let is_unneeded = |path: &str| at(path).is_some_and(|by_product| by_product.remedy != Remedy::SourceDate);
     is_unneeded(&entry) || is_unneeded(&format!("{entry}/"))
 }
 
-impl Leftover {
+impl ByProduct {
     pub fn advice(&self) -> String {
         match self.remedy {
             Remedy::Remove(paths) => format!("Remove {} in the same RUN: `rm -rf {paths}`.", self.name),
