@@ -13,8 +13,8 @@ pub enum Remedy {
     Remove(&'static str),
     /// Its writer obeys `SOURCE_DATE_EPOCH`.
     SourceDate,
-    /// It belongs in `.dockerignore`.
-    Ignore(&'static str),
+    /// It is a repository's `.git`, which no build should copy or keep.
+    DropGit,
 }
 
 const APT_LOGS: &str = "/var/log/apt/* /var/log/dpkg.log /var/log/alternatives.log";
@@ -42,7 +42,7 @@ static ALL: [ByProduct; 14] = [
     ByProduct { name: "the times in the rpm database", patterns: &["*/rpmdb.sqlite"], remedy: Remedy::SourceDate },
     ByProduct { name: "the day in /etc/shadow", patterns: &["etc/shadow", "etc/shadow-"], remedy: Remedy::SourceDate },
     ByProduct { name: "the times in .pyc files", patterns: &["*.pyc"], remedy: Remedy::SourceDate },
-    ByProduct { name: "the checkout's .git", patterns: &[".git/*", "*/.git/*"], remedy: Remedy::Ignore(".git") },
+    ByProduct { name: ".git", patterns: &[".git/*", "*/.git/*"], remedy: Remedy::DropGit },
 ];
 
 const fn removed(name: &'static str, patterns: &'static [&'static str], paths: &'static str) -> ByProduct {
@@ -70,7 +70,7 @@ impl ByProduct {
         match self.remedy {
             Remedy::Remove(paths) => format!("Remove {} in the same RUN: `rm -rf {paths}`.", self.name),
             Remedy::SourceDate => format!("Declare `ARG SOURCE_DATE_EPOCH` in this stage, which fixes {}.", self.name),
-            Remedy::Ignore(pattern) => format!("Leave {} out, with `{pattern}` in .dockerignore.", self.name),
+            Remedy::DropGit => "Add `**/.git` to .dockerignore, or remove .git in the RUN that clones it.".into(),
         }
     }
 }

@@ -45,9 +45,17 @@ pub fn export_command() -> String {
 /// `date` is the time of every file and layer of the image, in Unix seconds.
 pub fn build_command(build: &ImageBuild, dockerfile: &Dockerfile, date: i64) -> String {
     let mut options = format!("{OPTIONS} {date} --build-arg {SOURCE_DATE_EPOCH}={date}");
+    let mut tags = String::new();
     for (index, base) in dockerfile.bases.iter().enumerate() {
-        options +=
-            &format!(" --build-context {}", word(&format!("{}=docker-image://{}", base.spelling, base_name(index))));
+        // A context would take the place of the stage too.
+        if base.is_stage_name {
+            tags += &format!("builder tag {} {}\n", base_name(index), word(&format!("localhost/{}", base.spelling)));
+        } else {
+            options += &format!(
+                " --build-context {}",
+                word(&format!("{}=docker-image://{}", base.spelling, base_name(index)))
+            );
+        }
     }
     for (name, value) in &build.build_args {
         options += &format!(" --build-arg {}", word(&format!("{name}={value}")));
@@ -57,7 +65,7 @@ pub fn build_command(build: &ImageBuild, dockerfile: &Dockerfile, date: i64) -> 
     }
     let [file, context] = [&build.dockerfile, &build.context].map(|path| word(&format!("./{path}")));
     let fixed = "--isolation chroot --uts host --pull-never --format oci --tag localhost/built";
-    format!("{SET_UP}builder build \"$policy\" {fixed} {options} --file {file} {context}\n")
+    format!("{SET_UP}{tags}builder build \"$policy\" {fixed} {options} --file {file} {context}\n")
 }
 
 /// Which builder a verdict is about, and how a team gets the same from its own.

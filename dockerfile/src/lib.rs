@@ -1,7 +1,7 @@
 //! A Dockerfile's text in; its stages, base images and the command that builds it out.
 
-mod command;
 pub mod by_products;
+mod command;
 mod parse;
 mod unpinned;
 
@@ -9,6 +9,9 @@ use std::ops::Range;
 
 pub use self::command::{build_command, builder_note, export_command, import_command};
 pub use self::unpinned::unpinned;
+
+/// In the context. buildah reads the first that is there.
+pub const IGNORE_FILES: [&str; 2] = [".containerignore", ".dockerignore"];
 
 pub struct Dockerfile {
     pub text: String,
@@ -34,6 +37,8 @@ pub struct Base {
     /// With the build arguments filled in.
     pub name: String,
     pub line: u32,
+    /// A stage has the same spelling, as in `FROM node AS node`.
+    pub is_stage_name: bool,
 }
 
 pub struct Instruction {
@@ -46,7 +51,7 @@ pub struct Instruction {
     pub options: Vec<String>,
     /// Where a `RUN` has its text for the shell.
     pub shell_text: Option<Range<usize>>,
-    /// The words that a `RUN` runs, split at white space.
+    /// The words that a `RUN` runs, split at white space. A here-document has none.
     words: Vec<String>,
 }
 
@@ -75,7 +80,10 @@ impl Dockerfile {
         let mut left: Vec<_> = self.instructions().filter(|instruction| instruction.kind == Kind::Run).collect();
         let run_of = |argv: &[String]| {
             let words: Vec<_> = argv.iter().flat_map(|word| word.split_whitespace()).collect();
-            let index = left.iter().position(|run| run.is_end_of(&words))?;
+            let index = left
+                .iter()
+                .position(|run| run.is_end_of(&words))
+                .or(left.first().filter(|run| run.words.is_empty()).map(|_| 0))?;
             left.drain(..=index).next_back()
         };
         commands.map(run_of).collect()
@@ -99,7 +107,7 @@ impl Dockerfile {
         let own = run.shell_text.clone().unwrap_or_default();
         let blank = |text: &str| text.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect::<String>();
         let continued = |line: &str| match line.strip_suffix('\n') {
-            Some(comment) if comment.trim_start().starts_with('#') => blank(&comment[1..]) + "\\\n",
+            Some(comment) if comment.trim_start().starts_with('#') => blank(comment)[1..].to_owned() + "\\\n",
             _ => line.replace("\\\r\n", " \\\n"),
         };
         let lines: String = self.text[own.clone()].split_inclusive('\n').map(continued).collect();
@@ -110,7 +118,8 @@ impl Dockerfile {
 impl Instruction {
     /// The shell, or a script's interpreter, stands before its own words.
     fn is_end_of(&self, words: &[&str]) -> bool {
-        words.len() >= self.words.len() && words.iter().rev().zip(self.words.iter().rev()).all(|(a, b)| a == b)
+        (1..=words.len()).contains(&self.words.len())
+            && words.iter().rev().zip(self.words.iter().rev()).all(|(a, b)| a == b)
     }
 }
 

@@ -5,13 +5,17 @@ use std::sync::LazyLock;
 
 use parse_dockerfile::{self as syntax, Command, Flag};
 use regex_lite::{Captures, Regex};
-use samebits_model::line::line_number;
 use samebits_model::recipe::Variables;
 use samebits_model::text::escape;
 
 use crate::{Base, Dockerfile, Instruction, Kind, Stage};
 
 const MOST_BASES: usize = 16;
+const MOST_INSTRUCTIONS: usize = 1000;
+/// Of an image's name or a global argument, with its variables filled in.
+const VALUE_BYTES: usize = 4096;
+/// Every builder defines these. The supervisor, without which nothing passes, runs on x86-64 only.
+const PLATFORM: [(&str, &str); 3] = [("PLATFORM", "linux/amd64"), ("OS", "linux"), ("ARCH", "amd64")];
 
 /// What a stage begins with, copies from or mounts.
 enum Input {
@@ -22,7 +26,19 @@ enum Input {
 impl Dockerfile {
     /// The error names the line, where there is one.
     pub fn parse(text: &str, target: Option<&str>, build_args: &Variables) -> Result<Self, String> {
-        let file = syntax::parse(text).map_err(|error| error.to_string())?;
+        // The parser would leave a byte order mark out of its offsets.
+        let unmarked = text.strip_prefix('\u{feff}').map_or(text.into(), |rest| format!("   {rest}"));
+        let file = syntax::parse(&unmarked).map_err(|error| error.to_string())?;
+        if file.instructions.len() > MOST_INSTRUCTIONS {
+            return Err(format!(
+                "it has {} instructions, and the limit is {MOST_INSTRUCTIONS}",
+                file.instructions.len()
+            ));
+        } else if file.parser_directives.escape.as_ref().is_some_and(|escape| escape.value.value != '\\') {
+            return Err("its `escape` directive is for Windows images, which cannot be built".into());
+        }
+        let line_ends: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let line_at = |offset| 1 + line_ends.partition_point(|end| *end < offset) as u32;
         let (all, arguments) = (Vec::from_iter(file.stages()), global_arguments(&file, build_args));
         let named = |name: &str, before: usize| {
             let is_named = |stage: &syntax::Stage| {
@@ -33,7 +49,12 @@ impl Dockerfile {
         let input = |spelling: &str, offset, stage| {
             let name = expand(spelling, &arguments);
             let image = || {
-                Input::Image(Base { spelling: spelling.into(), name: name.clone(), line: line_number(text, offset) })
+                Input::Image(Base {
+                    spelling: spelling.into(),
+                    name: name.clone(),
+                    line: line_at(offset),
+                    is_stage_name: named(spelling, all.len()).is_some(),
+                })
             };
             (name != "scratch").then(|| named(&name, stage).map_or_else(image, Input::Stage))
         };
@@ -70,7 +91,7 @@ impl Dockerfile {
             Stage {
                 parent: needed.iter().position(|index| Some(*index) == parent),
                 body_start: text[end..].find('\n').map_or(text.len(), |length| end + length + 1),
-                instructions: instructions.iter().filter_map(|found| instruction(text, found)).collect(),
+                instructions: instructions.iter().filter_map(|found| instruction(found, line_at)).collect(),
             }
         };
         Ok(Self { text: text.into(), stages: needed.iter().map(stage).collect(), bases })
@@ -96,9 +117,11 @@ fn inputs_of<'a>(stage: &'a syntax::Stage) -> Vec<(&'a str, usize)> {
     [(&*stage.from.image.value, stage.from.image.span.start)].into_iter().chain(named).collect()
 }
 
-fn instruction(text: &str, found: &syntax::Instruction) -> Option<Instruction> {
+fn instruction(found: &syntax::Instruction, line_at: impl Fn(usize) -> u32) -> Option<Instruction> {
     let (kind, keyword, options, command) = match found {
-        syntax::Instruction::Run(run) => (Kind::Run, &run.run, &run.options, Some(&run.arguments)),
+        syntax::Instruction::Run(run) => {
+            (Kind::Run, &run.run, &run.options, Some(&run.arguments).filter(|_| run.here_docs.is_empty()))
+        }
         syntax::Instruction::Copy(copy) => (Kind::Copy, &copy.copy, &copy.options, None),
         syntax::Instruction::Add(add) => (Kind::Add, &add.add, &add.options, None),
         _ => return None,
@@ -110,7 +133,7 @@ fn instruction(text: &str, found: &syntax::Instruction) -> Option<Instruction> {
     };
     Some(Instruction {
         kind,
-        line: line_number(text, keyword.span.start),
+        line: line_at(keyword.span.start),
         keyword: keyword.span.clone(),
         options: options.iter().map(|option| option.name.value.to_string()).collect(),
         shell_text,
@@ -125,11 +148,12 @@ pub(crate) fn without_continuations(text: &str) -> String {
 }
 
 fn global_arguments(file: &syntax::Dockerfile, build_args: &Variables) -> Variables {
-    let mut arguments = Variables::new();
+    let platform = |side| PLATFORM.map(|(name, value)| (format!("{side}{name}"), value.to_owned()));
+    let mut arguments: Variables = ["BUILD", "TARGET"].into_iter().flat_map(platform).collect();
     for declared in file.global_args().flat_map(|arg| shlex::split(&arg.arguments.value).unwrap_or_default()) {
-        let (name, default) = declared.split_once('=').unwrap_or((&declared, ""));
-        let value = build_args.get(name).cloned().unwrap_or_else(|| expand(default, &arguments));
-        arguments.insert(name.into(), value);
+        let (name, default) = declared.split_once('=').map_or((&*declared, None), |(name, value)| (name, Some(value)));
+        let value = build_args.get(name).cloned().or_else(|| Some(expand(default?, &arguments)));
+        arguments.extend(value.map(|value| (name.into(), value)));
     }
     arguments
 }
@@ -138,13 +162,15 @@ fn global_arguments(file: &syntax::Dockerfile, build_args: &Variables) -> Variab
 fn expand(text: &str, arguments: &Variables) -> String {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$(?:(\w+)|\{(\w+)(?::([-+])([^}]*))?\})").expect("the pattern is valid"));
+    // What is cut off here is no image's name anyway.
+    let mut room = VALUE_BYTES;
     let fill = |found: &Captures| {
         let part = |index| found.get(index).map_or("", |part| part.as_str());
-        let value = arguments.get(&format!("{}{}", part(1), part(2))).cloned().unwrap_or_default();
-        match (part(3), value.is_empty()) {
-            ("-", true) | ("+", false) => part(4).into(),
-            _ => value,
-        }
+        let value = arguments.get(&format!("{}{}", part(1), part(2))).map_or("", String::as_str);
+        let value = if matches!((part(3), value.is_empty()), ("-", true) | ("+", false)) { part(4) } else { value };
+        let kept = &value[..value.floor_char_boundary(room)];
+        room -= kept.len();
+        kept.to_owned()
     };
     VARIABLE.replace_all(text.trim_matches('"'), fill).into_owned()
 }

@@ -85,3 +85,18 @@ fn a_patch_may_remove_only_by_products_that_nothing_needs() {
         assert!(!by_products::is_dispensable(entry), "{entry}");
     }
 }
+
+#[test]
+fn platforms_are_filled_in_and_odd_files_cost_little() {
+    let stages = "FROM a AS build-amd64\nFROM b AS build-arm64\nFROM build-${TARGETARCH}\n";
+    assert_eq!(bases(&parse(&format!("ARG TARGETARCH\n{stages}"))), ["a"]);
+    assert!(parse("FROM node AS node\nFROM node\n").bases.iter().map(|base| base.is_stage_name).eq([true]));
+
+    let doubled = format!("ARG A=é\n{}FROM $A\n", "ARG A=$A$A\n".repeat(100));
+    assert!(bases(&parse(&doubled))[0].len() <= 4096);
+    let long = format!("FROM a\n{}", "RUN a\n".repeat(1000));
+    assert!(Dockerfile::parse(&long, None, &Default::default()).is_err_and(|error| error.contains("limit")));
+
+    let spaced = parse("\u{feff}FROM a\nRUN é12 \\\n\u{a0}# x \\\n b\n");
+    assert_eq!(spaced.as_script(spaced.instructions().next().unwrap()).len(), spaced.text.len());
+}

@@ -1,7 +1,7 @@
 //! Changes to a Dockerfile: for what tools leave in a layer, for the modes of copied files, and for what other rules would put in the recipe.
 
 use samebits_dockerfile::by_products::{self, ByProduct, Remedy};
-use samebits_dockerfile::{Dockerfile, Instruction, Kind, Stage};
+use samebits_dockerfile::{Dockerfile, IGNORE_FILES, Instruction, Kind, Stage};
 use samebits_model::factor::Factor;
 use samebits_model::image_build::InImage;
 use samebits_model::recipe::SOURCE_DATE_EPOCH;
@@ -29,7 +29,8 @@ pub fn changes(context: &RuleContext, proposed: Vec<Change>) -> Option<Vec<Chang
     let remedies = by_products_of(image).into_iter().filter_map(|by_product| match by_product.remedy {
         Remedy::Remove(paths) => place.remove(by_product.name, paths),
         Remedy::SourceDate => place.declare(SOURCE_DATE_EPOCH, None),
-        Remedy::Ignore(pattern) => place.ignore(context, pattern),
+        Remedy::DropGit if instruction.kind == Kind::Run => place.remove_git(),
+        Remedy::DropGit => place.ignore(context, "**/.git"),
     });
     let own = remedies.chain((context.factor == Factor::Umask).then(|| place.set_mode()).flatten()).reduce(Change::and);
     Some(own.into_iter().chain(proposed.into_iter().filter_map(|change| place.adapt(change))).collect())
@@ -57,8 +58,19 @@ impl Place<'_> {
     fn remove(&self, what: &str, paths: &str) -> Option<Change> {
         let range = self.instruction.shell_text.clone()?;
         let command = self.text[range.clone()].trim_end();
+        // It would become part of a comment.
+        if command.lines().last()?.contains(" #") {
+            return None;
+        }
         let end = range.start + command.strip_suffix(';').filter(|rest| !rest.ends_with('\\')).unwrap_or(command).len();
         Some(self.insert(format!("remove {what}"), end, &format!(" \\\n    && rm -rf {paths}")))
+    }
+
+    fn remove_git(&self) -> Option<Change> {
+        let folder =
+            self.image.files.iter().find_map(|file| Some(format!("/{file}").split_once("/.git/")?.0.to_owned()))?;
+        let needs_no_quotes = folder.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte));
+        self.remove(".git", &format!("{folder}/.git")).filter(|_| needs_no_quotes)
     }
 
     /// An `ARG` is a variable of the stage's `RUN`s, and stays out of the image. Without a value, it takes the builder's.
@@ -69,7 +81,8 @@ impl Place<'_> {
     }
 
     fn ignore(&self, context: &RuleContext, pattern: &str) -> Option<Change> {
-        let (file, text) = context.project.scripts.iter().find(|(file, _)| file.ends_with(".dockerignore"))?;
+        let (file, text) =
+            context.project.scripts.iter().find(|(file, _)| IGNORE_FILES.iter().any(|name| file.ends_with(name)))?;
         let line = format!("{}{pattern}\n", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
         let edits = vec![Edit::Splice { file: Some(file.clone()), range: text.len()..text.len(), text: line }];
         Some(Change { summary: format!("add {pattern} to {file}"), edits, lines: self.lines(), ..Change::default() })

@@ -10,6 +10,7 @@ use samebits_model::text::list;
 
 use crate::build_spec::{BuildSpec, BuildStop, DATE_WITHOUT_COMMIT};
 use crate::check_state::CompletedTask;
+use crate::job::Job;
 use crate::task_cache::{TaskCache, request_all};
 use crate::task_key;
 
@@ -50,7 +51,11 @@ impl<'e> BuildSpec<'e> {
         self.keep_to_hosts_allowing(tasks, &full_names);
         let bases = request_all(full_names.into_iter().map(|name| self.resolve(tasks, name, true)))?;
 
-        let date = self.held.printed_date.map_or(DATE_WITHOUT_COMMIT, |date| date.timestamp());
+        // A study compares commits, whose dates would change every layer.
+        let date = match tasks.state.job {
+            Job::Check { .. } => self.held.printed_date.map_or(DATE_WITHOUT_COMMIT, |date| date.timestamp()),
+            _ => DATE_WITHOUT_COMMIT,
+        };
         Ok(Self {
             command: build_command(build, &dockerfile, date),
             dockerfile: Some(ReadDockerfile { bases, ..read }),

@@ -28,8 +28,8 @@ impl ImageStep {
     /// The file for the loader is there in every run, so that the layers do not depend on the plan.
     pub fn begin(process: pid_t) -> io::Result<Self> {
         let mut step = Self { process, root: File::open(root_of(process))?, has_preload_file: false };
-        let written = File::create_new(step.preload_file())
-            .and_then(|mut file| file.write_all(heap::LIBRARY_IN_IMAGE.as_bytes()));
+        let written =
+            File::create_new(step.preload_file()).and_then(|mut file| file.write_all(preload_line().as_bytes()));
         step.has_preload_file = written.is_ok();
         Ok(step)
     }
@@ -54,10 +54,19 @@ impl ImageStep {
 
 impl Drop for ImageStep {
     fn drop(&mut self) {
-        if self.has_preload_file {
-            let _ = fs::remove_file(self.preload_file());
-        }
+        let file = self.preload_file();
+        let is_ours = self.has_preload_file && file.symlink_metadata().is_ok_and(|found| found.is_file());
+        // The step may have added libraries of its own.
+        let _ = match is_ours.then(|| fs::read_to_string(&file)).and_then(Result::ok) {
+            Some(text) if text == preload_line() => fs::remove_file(file),
+            Some(text) => fs::write(file, text.replace(&preload_line(), "")),
+            None => Ok(()),
+        };
     }
+}
+
+fn preload_line() -> String {
+    format!("{}\n", heap::LIBRARY_IN_IMAGE)
 }
 
 pub fn root_of(process: pid_t) -> PathBuf {

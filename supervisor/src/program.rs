@@ -80,6 +80,12 @@ pub fn name_of_living(thread: pid_t) -> Option<String> {
 
 /// Also as `python3 -m pip`, or behind a script's interpreter.
 pub fn is_installer(command_line: &[u8]) -> bool {
-    let mut words = command_line.split(|byte| *byte == 0).take(3).map(name);
-    words.any(|word| INSTALLERS.contains(&word.as_str()) || APT_PROGRAMS.contains(&word.as_str()))
+    let words: Vec<_> = command_line.split(|byte| *byte == 0).take(3).collect();
+    let behind_interpreter = match words[..] {
+        [_, b"-m", module] => Some(module),
+        [_, script, ..] if script.starts_with(b"/") => Some(script),
+        _ => None,
+    };
+    let mut names = words.first().copied().into_iter().chain(behind_interpreter).map(name);
+    names.any(|name| INSTALLERS.contains(&name.as_str()) || APT_PROGRAMS.contains(&name.as_str()))
 }

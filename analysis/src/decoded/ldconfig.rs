@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Decoded, Format};
 use crate::format::reader::{string_at, within};
-use crate::format::{Endian, FieldKind, Reader};
+use crate::format::{Endian, FieldKind, PartKind, Reader};
 
 pub const FORMAT: Format = Format { name: "ldconfig's cache", recognises: |bytes| bytes.starts_with(MAGIC), write };
 
@@ -21,6 +21,7 @@ fn write(bytes: &[u8], out: &mut Decoded) -> Result<()> {
         let (_flags, name, _unused) = (reader.read(4)?, reader.read(4)?, reader.read(8)?);
         libraries.push((&bytes[string_at(bytes, &strings, name)], size, changed, inode, device));
     }
+    let order: Vec<_> = libraries.iter().flat_map(|(name, ..)| [*name, b"\n"]).collect();
     libraries.sort_unstable();
     for (name, size, changed, inode, device) in libraries {
         out.number("size", size, FieldKind::Other);
@@ -29,5 +30,6 @@ fn write(bytes: &[u8], out: &mut Decoded) -> Result<()> {
         out.number("device", device, FieldKind::System);
         out.text("library", name, FieldKind::Other);
     }
-    Ok(())
+    out.end_header();
+    out.section("order", PartKind::Metadata, &order.concat()[..])
 }

@@ -112,6 +112,17 @@ fn a_package_that_changes_upstream_is_no_fault_of_the_build() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --all"]
+fn a_stage_may_have_the_name_of_its_base_and_a_preload_file_of_its_own() {
+    let engine = engine();
+    let dockerfile = "FROM busybox AS busybox\nRUN uname -r >/kernel; echo /a.so >>/etc/ld.so.preload\n\
+                      FROM busybox\nRUN [ $(cat /etc/ld.so.preload) = /a.so ]\n";
+    engine.shell(&format!("engine tag {BASE} docker.io/library/busybox"));
+    let report = check(&engine, project(dockerfile, "verdict_only = true").path());
+    assert_eq!(report["verdict"], "nondeterministic", "{report:#}");
+}
+
+#[test]
 fn init_writes_the_recipe_and_bad_files_are_named() {
     let project = folder(&[("Dockerfile", "FROM scratch\nCOPY Dockerfile /\n")]);
     let output = samebits().arg("init").arg(project.path()).output().unwrap();

@@ -7,7 +7,7 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use samebits_dockerfile::Dockerfile;
+use samebits_dockerfile::{Dockerfile, IGNORE_FILES};
 use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
 use samebits_model::image_build::{CONFIG_FILE, FOLDER, ImageBuild, layer_name};
@@ -71,7 +71,8 @@ pub fn retrace(home: &Path, pair: &TracedPair, build: &ImageBuild, parts: &[Vec<
     name_source_files(&mut traces);
     let mut origins = samebits_provenance::image::origins(&mut traces, &files, &name, &dockerfile, scripts(pair));
     super::lines::add_candidates(&mut origins);
-    let ignore_file = plain(Path::new(&build.context).join(".dockerignore"));
+    let [preferred, usual] = IGNORE_FILES.map(|name| plain(Path::new(&build.context).join(name)));
+    let ignore_file = if Path::new(&preferred).exists() { preferred } else { usual };
     origins.scripts.insert(ignore_file.clone(), script(&ignore_file).unwrap_or_default());
     origins.scripts.insert(name, text);
     Ok(origins)

@@ -17,12 +17,14 @@ const KERNEL_FOLDERS: [&str; 3] = ["/proc/", "/sys/", "/dev/"];
 const MOST_PACKAGES: usize = 5000;
 
 /// Where package managers keep their downloads, the files' extension, and what stands before a version.
-const DOWNLOADS: [(&str, &str, &str); 6] = [
+const DOWNLOADS: [(&str, &str, &str); 8] = [
     ("/var/cache/apt/archives/", ".deb", "_"),
     ("/pip-unpack-", ".whl", "-"),
     ("/pip-unpack-", ".tar.gz", "-"),
     ("/registry/cache/", ".crate", "-"),
-    ("/var/cache/", ".rpm", "-"),
+    ("/var/cache/dnf/", ".rpm", "-"),
+    ("/var/cache/libdnf5/", ".rpm", "-"),
+    ("/var/cache/yum/", ".rpm", "-"),
     ("/cache/download/", ".zip", "/@v/"),
 ];
 
