@@ -62,8 +62,10 @@ impl Place<'_> {
         if command.lines().last()?.contains(" #") {
             return None;
         }
+        let last_line = command.lines().skip(1).last().unwrap_or("    ");
+        let indent = &last_line[..last_line.len() - last_line.trim_start().len()];
         let end = range.start + command.strip_suffix(';').filter(|rest| !rest.ends_with('\\')).unwrap_or(command).len();
-        Some(self.insert(format!("remove {what}"), end, &format!(" \\\n    && rm -rf {paths}")))
+        Some(self.insert(format!("remove {what}"), end, &format!(" \\\n{indent}&& rm -rf {paths}")))
     }
 
     fn remove_git(&self) -> Option<Change> {

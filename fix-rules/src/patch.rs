@@ -30,7 +30,11 @@ pub fn candidate_patch(project: &Project, changes: &[&Change]) -> CandidatePatch
         let is_clear = |index: usize| !taken.iter().chain(&new[..index]).any(|earlier| overlap(new[index], earlier));
         if !new.is_empty() && (0..new.len()).all(is_clear) && new.iter().all(|edit| fits(project, edit)) {
             taken.extend(new);
-            summaries.push(change.summary.as_str());
+            for part in change.summary.split("; ") {
+                if !summaries.contains(&part) {
+                    summaries.push(part);
+                }
+            }
         }
     }
     let reads_date =

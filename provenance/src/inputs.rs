@@ -162,7 +162,8 @@ impl<'t> Inspector<'t> {
                 let via = [&[*parent], via].concat();
                 inputs.files.extend(self.files_read(*parent, started).map(|file| (file, via.clone())));
                 inputs.feeders.push(ArgSource { process: *parent, printed: Vec::new(), pipeline: None });
-                return self.piped_in(*parent);
+                // It may have made them from its own arguments, as go does a build id.
+                return [self.piped_in(*parent), self.behind_arguments(*parent, &via, inputs)].concat();
             }
         }
         Vec::new()

@@ -78,7 +78,7 @@ fn attribute_history(findings: &mut [RawDifference]) {
         found.difference.location.last().map_or("", |place| &place.name)
     }
     let of_layer =
-        findings.iter().filter(|found| key_of(found).starts_with("rootfs.diff_ids[")).find_map(|found| found.follows);
+        findings.iter().filter(|found| key_of(found).starts_with("rootfs.diff_ids")).find_map(|found| found.follows);
     static EARLIER_IMAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^comment:\x20FROM\x20[0-9a-f]{12}$"));
     let names_image = |value: &Value| value.text.as_ref().is_some_and(|text| EARLIER_IMAGE.is_match(text.as_bytes()));
     let is_hash = |found: &RawDifference| {

@@ -53,7 +53,7 @@ fn a_by_product_gets_its_layer_its_line_and_a_patch_in_the_same_run() {
 
     assert!(engine.given_to(samebits()).arg("fix").arg(project.path()).status().unwrap().success());
     let patched = fs::read_to_string(project.path().join("Dockerfile")).unwrap();
-    assert!(patched.contains(">/var/log/dpkg.log \\\r\n    && rm -rf /var/log/apt/* /var/log/dpkg.log"), "{patched}");
+    assert!(patched.contains(">/var/log/dpkg.log \\\r\n && rm -rf /var/log/apt/* /var/log/dpkg.log"), "{patched}");
 }
 
 #[test]
