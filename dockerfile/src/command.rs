@@ -75,7 +75,7 @@ pub fn builder_note(version: Option<&str>) -> String {
     let version =
         version.and_then(|line| line.split(' ').nth(2)).map(|number| format!(" {number}")).unwrap_or_default();
     format!(
-        "The verdict is about buildah{version}, with one date for every file. For the same, set {SOURCE_DATE_EPOCH} to the commit's date and run \
+        "The verdict is about buildah{version}, with one date for every file. For the same, set {SOURCE_DATE_EPOCH} to a fixed date, such as the commit's, and run \
          `buildah build {OPTIONS} {date} --build-arg {SOURCE_DATE_EPOCH}`. Docker was not tested; with BuildKit 0.13 or later, it needs \
          `docker buildx build --no-cache --provenance=false --build-arg {SOURCE_DATE_EPOCH} --output type=image,rewrite-timestamp=true`."
     )

@@ -10,7 +10,7 @@ use std::ops::Range;
 pub use self::command::{build_command, builder_note, export_command, import_command};
 pub use self::unpinned::unpinned;
 
-/// In the context. buildah reads the first that is there.
+/// buildah reads the first that is there: after the Dockerfile's own name, or else in the context.
 pub const IGNORE_FILES: [&str; 2] = [".containerignore", ".dockerignore"];
 
 pub struct Dockerfile {
@@ -73,6 +73,18 @@ impl Dockerfile {
 
     pub fn needs_network(&self) -> bool {
         self.instructions().any(|instruction| instruction.kind != Kind::Copy)
+    }
+
+    /// The `RUN` that a builder's error quotes, unless several would fit.
+    pub fn quoted_in(&self, error: &str) -> Option<&Instruction> {
+        let (quoted, _) = error.split_once("at STEP \"RUN ")?.1.rsplit_once("\": ")?;
+        let words: Vec<_> = quoted.split_whitespace().collect();
+        let mut fitting = self.instructions().filter(|run| run.is_end_of(&words));
+        fitting.next().filter(|_| fitting.next().is_none())
+    }
+
+    pub fn first_here_document(&self) -> Option<&Instruction> {
+        self.instructions().find(|run| run.kind == Kind::Run && run.words.is_empty())
     }
 
     /// The `RUN` behind each of the commands that a builder started, in their order. A base image's `ONBUILD` has none.

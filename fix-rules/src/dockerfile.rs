@@ -79,7 +79,8 @@ impl Place<'_> {
     fn declare(&self, name: &str, value: Option<&str>) -> Option<Change> {
         let line = value.map_or(format!("ARG {name}"), |value| format!("ARG {name}={value}"));
         let is_declared = self.text[self.stage.body_start..self.instruction.keyword.start].contains(&line);
-        (!is_declared).then(|| self.insert(format!("declare {line}"), self.stage.body_start, &format!("{line}\n")))
+        (!is_declared && self.instruction.kind == Kind::Run)
+            .then(|| self.insert(format!("declare {line}"), self.stage.body_start, &format!("{line}\n")))
     }
 
     fn ignore(&self, context: &RuleContext, pattern: &str) -> Option<Change> {

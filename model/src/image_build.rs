@@ -1,6 +1,7 @@
 //! A build whose product is the OCI image of a Dockerfile.
 
 use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -41,4 +42,18 @@ pub struct InImage {
 /// Layers count from 1, with those of the base image.
 pub fn layer_name(number: usize) -> String {
     format!("layer-{number}.tar")
+}
+
+/// The path from the source folder, for one from the build's folder. `None` if it leads out of the source.
+pub fn in_source(subdir: Option<&str>, path: &Path) -> Option<String> {
+    let mut plain = PathBuf::new();
+    for part in Path::new(subdir.unwrap_or_default()).join(path).components() {
+        match part {
+            Component::Normal(name) => plain.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if plain.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(plain.to_string_lossy().into_owned())
 }

@@ -193,6 +193,7 @@ impl<'e> BuildSpec<'e> {
     ) -> Result<(Self, &'e CompletedTask), BuildStop> {
         let (held, run) = self.first_that_builds(tasks, &hosts)?;
         if let Some(failure) = run.failure() {
+            let failure = self.dockerfile.iter().fold(failure, |failure, dockerfile| dockerfile.locate(failure));
             return Err(self.named_in(BuildStop::Failed(failure)));
         }
         self.held = held;
@@ -269,13 +270,13 @@ impl<'e> BuildSpec<'e> {
         let mut labels = self.toolchain.labels();
         if let Some(dockerfile) = &self.dockerfile {
             labels.push(image_build::LABEL.into());
-            labels.extend(dockerfile.has_bases.then(|| image::LABEL.into()));
+            labels.extend((!dockerfile.parsed.bases.is_empty()).then(|| image::LABEL.into()));
         }
         Needs { labels, hosts: self.allowing_hosts.clone(), network: self.has_network() }
     }
 
     fn has_network(&self) -> bool {
-        self.recipe.network || self.dockerfile.as_ref().is_some_and(|dockerfile| dockerfile.needs_network)
+        self.recipe.network || self.dockerfile.as_ref().is_some_and(|dockerfile| dockerfile.parsed.needs_network())
     }
 
     /// On these hosts, if any of them will do.

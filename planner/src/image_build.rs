@@ -1,10 +1,10 @@
 //! Gets a Dockerfile ready to build: reads it, and resolves its base images.
 
-use std::path::Path;
+use std::rc::Rc;
 
 use samebits_dockerfile::{Dockerfile, build_command, unpinned};
 use samebits_model::image::{self, Image};
-use samebits_model::image_build::ImageBuild;
+use samebits_model::image_build::{ImageBuild, in_source};
 use samebits_model::task::{Failure, Needs, Outcome, Tracing, Work};
 use samebits_model::text::list;
 
@@ -14,20 +14,44 @@ use crate::job::Job;
 use crate::task_cache::{TaskCache, request_all};
 use crate::task_key;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct ReadDockerfile {
-    pub has_bases: bool,
+    /// Its path in the source.
+    name: String,
+    pub parsed: Rc<Dockerfile>,
     pub bases: Vec<Image>,
-    pub needs_network: bool,
-    /// Each in words, with its place.
-    pub unpinned: Vec<String>,
+}
+
+impl ReadDockerfile {
+    pub fn unpinned_note(&self) -> Option<String> {
+        let found: Vec<_> =
+            unpinned(&self.parsed).iter().map(|(line, what)| format!("{what} ({}:{line})", self.name)).collect();
+        (!found.is_empty())
+            .then(|| format!("These are not pinned, so a later build may get other bytes: {}.", found.join("; ")))
+    }
+
+    /// Adds the line, where the builder's last words tell it.
+    pub fn locate(&self, failure: Failure) -> Failure {
+        let last_words = failure.log_tail.trim_end().lines().last().unwrap_or_default();
+        let place = match (self.parsed.quoted_in(last_words), self.parsed.first_here_document()) {
+            (Some(run), _) => format!(", at {}:{}", self.name, run.line),
+            (None, Some(run)) => format!("; {}:{} has a here-document, which takes buildah 1.33", self.name, run.line),
+            (None, None) => String::new(),
+        };
+        Failure { message: format!("{}{place}", failure.message), ..failure }
+    }
 }
 
 impl<'e> BuildSpec<'e> {
     pub(crate) fn with_dockerfile(mut self, tasks: &TaskCache<'e>, build: &ImageBuild) -> Result<Self, BuildStop> {
         let failed = |message| BuildStop::Failed(Failure::new(message));
-        let (name, snapshot) = (&build.dockerfile, self.snapshot.sha256);
-        let path = Path::new(self.subdir.as_deref().unwrap_or_default()).join(name).to_string_lossy().into_owned();
+        let inside = |key: &str, path: &str| {
+            in_source(self.subdir.as_deref(), path.as_ref())
+                .ok_or_else(|| failed(format!("`{key}` names {path:?}, which lies outside the source")))
+        };
+        inside("context", &build.context)?;
+        let (name, snapshot) = (inside("dockerfile", &build.dockerfile)?, self.snapshot.sha256);
+        let path = name.clone();
         let key = format!("read/{snapshot}/{}", task_key::quoted(&path));
         let done = tasks.request(key, || (Needs::default(), Work::ReadFile { snapshot, path }))?;
         let Outcome::Read { text } = &done.result.outcome else {
@@ -41,12 +65,7 @@ impl<'e> BuildSpec<'e> {
             .iter()
             .map(|base| image::full_name(&base.name).map_err(|error| failed(format!("{name}:{}: {error}", base.line))));
         let full_names = full_names.collect::<Result<Vec<_>, _>>()?;
-        let read = ReadDockerfile {
-            has_bases: !full_names.is_empty(),
-            bases: Vec::new(),
-            needs_network: dockerfile.needs_network(),
-            unpinned: unpinned(&dockerfile).into_iter().map(|(line, what)| format!("{what} ({name}:{line})")).collect(),
-        };
+        let read = ReadDockerfile { name, parsed: dockerfile.into(), bases: Vec::new() };
         self.dockerfile = Some(read.clone());
         self.keep_to_hosts_allowing(tasks, &full_names);
         let bases = request_all(full_names.into_iter().map(|name| self.resolve(tasks, name, true)))?;
@@ -57,7 +76,7 @@ impl<'e> BuildSpec<'e> {
             _ => DATE_WITHOUT_COMMIT,
         };
         Ok(Self {
-            command: build_command(build, &dockerfile, date),
+            command: build_command(build, &read.parsed, date),
             dockerfile: Some(ReadDockerfile { bases, ..read }),
             ..self
         })

@@ -47,6 +47,13 @@ impl ImageStep {
         !self.has_preload_file && self.preload_file().exists()
     }
 
+    /// buildah mounts a file of its own there, so this changes no layer.
+    pub fn fill_hostname_file(&self, hostname: &str) -> io::Result<()> {
+        let file = self.root().join("etc/hostname");
+        let is_empty = file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= 1);
+        if is_empty { fs::write(file, format!("{hostname}\n")) } else { Ok(()) }
+    }
+
     fn preload_file(&self) -> PathBuf {
         self.root().join(heap::PRELOAD_FILE.trim_start_matches('/'))
     }

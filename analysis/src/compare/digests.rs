@@ -87,7 +87,7 @@ fn attribute_history(findings: &mut [RawDifference]) {
     };
     for found in findings
         .iter_mut()
-        .filter(|found| of_layer.is_some() && found.is_root() && key_of(found).starts_with("history["))
+        .filter(|found| of_layer.is_some() && found.is_root() && key_of(found).starts_with("history"))
     {
         if is_hash(found) {
             found.follow(of_layer);

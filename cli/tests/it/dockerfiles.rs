@@ -123,6 +123,18 @@ fn a_stage_may_have_the_name_of_its_base_and_a_preload_file_of_its_own() {
 }
 
 #[test]
+fn every_way_to_the_hostname_varies_and_a_failing_run_gets_its_line() {
+    let (engine, run) = (engine(), "RUN echo $HOSTNAME >/a; cat /etc/hostname >/b; hostname >/c");
+    let report = check(&engine, project(&format!("FROM {BASE}\n{run}\n"), "verdict_only = true").path());
+    let roots = items(&report["differences"]).filter(|found| found["follows"].is_null());
+    let causes = roots.map(|root| format!("{} {}", text(&root["location"][1]["name"]), text(&root["cause"])));
+    assert_eq!(Vec::from_iter(causes), ["a hostname", "b hostname", "c hostname"], "{report:#}");
+
+    let report = check(&engine, project(&format!("FROM {BASE}\nUSER 7\nRUN echo \"x\" \\\n >/a\n"), "").path());
+    assert!(text(&report["failure"]["message"]).ends_with("at Dockerfile:3"), "{}", report["failure"]);
+}
+
+#[test]
 fn init_writes_the_recipe_and_bad_files_are_named() {
     let project = folder(&[("Dockerfile", "FROM scratch\nCOPY Dockerfile /\n")]);
     let output = samebits().arg("init").arg(project.path()).output().unwrap();

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use samebits_dockerfile::{Dockerfile, IGNORE_FILES};
 use samebits_model::artifact::Artifact;
 use samebits_model::digest::Digest;
-use samebits_model::image_build::{CONFIG_FILE, FOLDER, ImageBuild, layer_name};
+use samebits_model::image_build::{CONFIG_FILE, FOLDER, ImageBuild, in_source, layer_name};
 use samebits_model::step::Origins;
 use samebits_model::task::TracedPair;
 use samebits_model::text::escape_path;
@@ -19,7 +19,7 @@ use samebits_provenance::image::{DifferingFile, Entry};
 use serde::Deserialize;
 use sha2::{Digest as _, Sha256};
 
-use super::traces::{in_source, read_pair, script, scripts};
+use super::traces::{read_pair, script, scripts};
 use crate::hash_file;
 
 #[derive(Deserialize)]
@@ -37,10 +37,8 @@ struct History {
 
 /// The traces and the parts lie in `home`, and the working folder is the source.
 pub fn retrace(home: &Path, pair: &TracedPair, build: &ImageBuild, parts: &[Vec<Artifact>; 2]) -> Result<Origins> {
-    let plain = |path: PathBuf| {
-        in_source(pair, &path.iter().filter(|part| *part != ".").collect::<PathBuf>().to_string_lossy())
-    };
-    let name = plain(build.dockerfile.clone().into());
+    let plain = |path: &Path| in_source(pair.subdir.as_deref(), path).unwrap_or_default();
+    let name = plain(build.dockerfile.as_ref());
     let text = super::read_file(&name)?;
     let dockerfile =
         Dockerfile::parse(&text, build.target.as_deref(), &build.build_args).map_err(|error| anyhow!(error))?;
@@ -71,8 +69,9 @@ pub fn retrace(home: &Path, pair: &TracedPair, build: &ImageBuild, parts: &[Vec<
     name_source_files(&mut traces);
     let mut origins = samebits_provenance::image::origins(&mut traces, &files, &name, &dockerfile, scripts(pair));
     super::lines::add_candidates(&mut origins);
-    let [preferred, usual] = IGNORE_FILES.map(|name| plain(Path::new(&build.context).join(name)));
-    let ignore_file = if Path::new(&preferred).exists() { preferred } else { usual };
+    let [other, usual] = IGNORE_FILES.map(|file| plain(&Path::new(&build.context).join(file)));
+    let mut preferred = IGNORE_FILES.map(|file| format!("{name}{file}")).into_iter().chain([other]);
+    let ignore_file = preferred.find(|file| Path::new(file).exists()).unwrap_or(usual);
     origins.scripts.insert(ignore_file.clone(), script(&ignore_file).unwrap_or_default());
     origins.scripts.insert(name, text);
     Ok(origins)

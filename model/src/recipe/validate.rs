@@ -74,7 +74,7 @@ impl Recipe {
             keys.into_iter().try_for_each(|(key, is_set)| require(!is_set, Key::top(key), "needs `dockerfile`"))?;
             return at(Key::top("build"), check_command(&self.build));
         };
-        at(Key::top("dockerfile"), check_inner_path(dockerfile))?;
+        at(Key::top("dockerfile"), check_command(dockerfile).map_err(|_| "must name a file".into()))?;
         let replaced = "`dockerfile` stands in for this key";
         require(self.build.is_empty(), Key::top("build"), replaced)?;
         require(
@@ -84,8 +84,7 @@ impl Recipe {
         )?;
         let has_image = self.toolchains.iter().any(|toolchain| toolchain.image.is_some());
         require(!has_image, Key::top("toolchain"), "a Dockerfile names its own images, so a toolchain cannot")?;
-        let context = self.context.as_deref().filter(|context| !matches!(*context, "." | "./"));
-        at(Key::top("context"), context.map_or(Ok(()), check_inner_path))?;
+        at(Key::top("context"), self.context.as_deref().map_or(Ok(()), check_argument))?;
         at(Key::top("target"), self.target.as_deref().map_or(Ok(()), check_name))?;
         validate_env(&self.build_args, &Key::top("build_args"))
     }

@@ -72,11 +72,7 @@ pub fn of(tasks: &TaskCache, initial_runs: &InitialRuns) -> BTreeSet<String> {
         }
         if let Some(dockerfile) = &toolchain_runs.spec.dockerfile {
             warnings.insert(builder_note(toolchain_runs.baseline.machine.tools.get("buildah").map(String::as_str)));
-            let unpinned = dockerfile.unpinned.join("; ");
-            warnings.extend(
-                (!unpinned.is_empty())
-                    .then(|| format!("These are not pinned, so a later build may get other bytes: {unpinned}.")),
-            );
+            warnings.extend(dockerfile.unpinned_note());
         }
         warnings.extend(compiled_inputs(toolchain_runs));
         warnings.extend(removed_leftovers(toolchain_runs));

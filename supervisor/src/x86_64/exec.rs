@@ -68,6 +68,28 @@ pub fn prepare(process: pid_t, random: &mut Stream, startup: &Startup) -> io::Re
     }
 }
 
+/// Gives a variable that is there, but empty, this value. The pointers move down the stack to make room for it.
+pub fn fill_variable(process: pid_t, name: &str, value: &str) -> io::Result<()> {
+    let (registers, memory) = (sys::registers(process)?, Memory(process));
+    let layout = Abi::of_code(&registers).pointer_layout();
+    let mut words = StackWords { memory, layout, address: registers.rsp, ahead: Vec::new().into_iter() };
+    words.next()?;
+    while words.next()? != 0 {}
+    let (empty, mut place) = (format!("{name}=\0"), None);
+    while let (address, pointer @ 1..) = (words.address, words.next()?) {
+        place = place.or((memory.read_some(pointer, empty.len())? == empty.as_bytes()).then_some(address));
+    }
+    let Some(place) = place else { return Ok(()) };
+    while [words.next()?, words.next()?][0] != libc::AT_NULL {}
+
+    let variable = format!("{name}={value}\0");
+    let room = variable.len().next_multiple_of(16) as u64;
+    memory.write(place, &layout.encode(&[(words.address - room) as i64]))?;
+    let pointers = memory.read(registers.rsp, (words.address - registers.rsp) as usize)?;
+    memory.force_write(registers.rsp - room, &[&pointers, variable.as_bytes()].concat())?;
+    sys::set_registers(process, &user_regs_struct { rsp: registers.rsp - room, ..registers })
+}
+
 impl Startup {
     /// Has the program begin in our vDSO, which makes the calls that it finds on the stack. That takes no further stop.
     fn arrange(&self, process: pid_t, registers: user_regs_struct, pointers_end: u64, vdso: Vdso) -> io::Result<()> {

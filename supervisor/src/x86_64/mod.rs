@@ -300,6 +300,10 @@ impl Supervisor<'_> {
     fn begin_image_step(&mut self, process: pid_t) -> io::Result<()> {
         let step = self.image_step.insert(ImageStep::begin(process)?);
         self.inodes.enter_image(step.device()?);
+        // buildah leaves these two empty when a step shares our hostname.
+        let hostname = nix::sys::utsname::uname()?.nodename().to_string_lossy().into_owned();
+        step.fill_hostname_file(&hostname)?;
+        exec::fill_variable(process, "HOSTNAME", &hostname)?;
         if step.has_own_preload_file() {
             let (program, error) = ("RUN".into(), "the image has its own /etc/ld.so.preload".into());
             self.coverage.lock().add(Gap::Unsupervised { factor: Factor::Heap, program, error });

@@ -224,7 +224,8 @@ impl FixTarget {
             Some(SourceLine { factors: vec![self.factor], proved: true, advice: "Apply the fix".into(), ..line })
         };
         // A change that overlaps another is left out of the patch.
-        let is_applied = change.summary.to_lowercase().split("; ").all(|part| patch.summary.to_lowercase().contains(part));
+        let is_applied =
+            change.summary.to_lowercase().split("; ").all(|part| patch.summary.to_lowercase().contains(part));
         change.lines.iter().filter(|_| is_applied).filter_map(proved).collect()
     }
 
