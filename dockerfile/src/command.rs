@@ -13,12 +13,13 @@ const SET_UP: &str = r#"export TMPDIR=/var/tmp/buildah _CONTAINERS_USERNS_CONFIG
 policy="--signature-policy=$TMPDIR/policy.json"
 builder() {
     read -r driver <"$TMPDIR/driver"
-    buildah --root "$TMPDIR/$driver" --runroot "$TMPDIR/run" --storage-driver "$driver" "$@"
+    buildah --root "$TMPDIR/$driver" --runroot "$TMPDIR/run" --storage-driver "$driver" \
+        --registries-conf /dev/null --registries-conf-dir "$TMPDIR/registries" "$@"
 }
 "#;
 
 /// overlay does not work on every file system.
-const MAKE_STORE: &str = r#"mkdir "$TMPDIR"
+const MAKE_STORE: &str = r#"mkdir -p "$TMPDIR/registries"
 echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$TMPDIR/policy.json"
 echo overlay >"$TMPDIR/driver"
 builder images >/dev/null 2>&1 || echo vfs >"$TMPDIR/driver"

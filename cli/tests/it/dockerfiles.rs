@@ -51,7 +51,8 @@ fn a_by_product_gets_its_layer_its_line_and_a_patch_in_the_same_run() {
     assert_eq!(lines(&report), json!([[2, ["time"], true]]), "{report:#}");
     assert!(items(&report["warnings"]).any(|note| text(note).contains("the image localhost/busybox (Dockerfile:1)")));
 
-    assert!(engine.given_to(samebits()).arg("fix").arg(project.path()).status().unwrap().success());
+    let fixed = engine.given_to(samebits()).arg("fix").arg(project.path()).output().unwrap();
+    assert!(fixed.status.success(), "{}", stderr(&fixed));
     let patched = fs::read_to_string(project.path().join("Dockerfile")).unwrap();
     assert!(patched.contains(">/var/log/dpkg.log \\\r\n && rm -rf /var/log/apt/* /var/log/dpkg.log"), "{patched}");
 }
