@@ -50,8 +50,8 @@ pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -
         for (index, base) in bases.iter().enumerate() {
             arguments.mount("--ro-bind", base.file(), format!("{BASE_FOLDER}/{index}.tar"));
         }
-        // buildah mounts it into every step.
-        arguments.push(["--dir", "/sys"]);
+        // buildah mounts the first into every step, and needs a lock in the second to look up a short name.
+        arguments.push(["--dir", "/sys", "--dir", "/var/cache", "--perms", "1777", "--tmpfs", "/var/cache/containers"]);
     } else if job.plan.varies(Factor::Heap) && job.plan.supervision != Supervision::Off {
         arguments.file(HEAP_LIBRARY, heap::LIBRARY)?;
         arguments.file(heap::PRELOAD_FILE, HEAP_LIBRARY)?;
