@@ -105,10 +105,8 @@ fn the_schema_completions_and_man_pages_are_whole() {
     let generated = |arguments: &[&str]| samebits().arg("generate").args(arguments).output().unwrap().stdout;
     let schema_text = String::from_utf8(generated(&["schema"])).unwrap();
     let schema: Value = serde_json::from_str(&schema_text).unwrap();
-    assert_eq!(
-        (&schema["required"], &schema["additionalProperties"]),
-        (&json!(["name", "build", "artifacts"]), &json!(false))
-    );
+    // A recipe for a Dockerfile has neither `build` nor `artifacts`.
+    assert_eq!((&schema["required"], &schema["additionalProperties"]), (&json!(["name"]), &json!(false)));
     for reference in schema_text.split("\"$ref\": \"#").skip(1) {
         assert!(schema.pointer(reference.split('"').next().unwrap()).is_some(), "{reference}");
     }
