@@ -13,12 +13,13 @@ use super::vdso::{Clock, Vdso};
 use super::{Resume, Supervisor};
 use crate::call::Call;
 use crate::clock::{self, Deadline, Reading, SECOND, monotonic_now};
+use crate::image_step::{self, ImageStep};
 use crate::mtimes::Stat;
 use crate::open::Open;
 use crate::program::Program;
 use crate::sockets::{self, Address};
 use crate::syscall::Syscall;
-use crate::{heap, image_step, kernel, monotonic, processors, waits};
+use crate::{heap, kernel, monotonic, processors, waits};
 
 /// What is left to do once the kernel has made the call.
 pub enum Unfinished {
@@ -144,10 +145,12 @@ impl Supervisor<'_> {
     fn begin_open(&mut self, stop: &Stop, program: &Program, open: &Open) -> io::Result<Option<Unfinished>> {
         let (id, seeds) = (stop.call.thread(), &self.settings.seeds);
         let is_shuffled = || seeds.heap.is_some() && stop.abi == Abi::X86_64 && heap::is_worth_shuffling(&program.name);
-        if heap::is_preload_file(&open.path) && !is_shuffled() {
+        let is_read = open.flags & libc::O_ACCMODE == libc::O_RDONLY;
+        let is_the_images_own = || self.image_step.as_ref().is_some_and(ImageStep::has_own_preload_file);
+        if is_read && heap::is_preload_file(&open.path) && !is_shuffled() && !is_the_images_own() {
             return stop.answer((-libc::ENOENT).into()).map(|()| None);
         }
-        if open.path.as_os_str() == "/dev/null" && open.flags & libc::O_ACCMODE == libc::O_RDONLY {
+        if open.path.as_os_str() == "/dev/null" && is_read {
             self.scheduler.opened_null_for_input(id);
         }
         if self.settings.certificate_time.is_some() && sockets::holds_certificates(&open.path) {
