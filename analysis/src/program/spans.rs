@@ -120,7 +120,13 @@ impl Aligner<'_> {
             let (symbols, at) = span_of(entry);
             self.symbol(symbols, at);
         }
-        if let Some(Reordering { moved, first }) = reordering(pairing.pairs()) {
+        // A linker places a merged string by its hash, so a changed one may land anywhere.
+        let is_changed_string = |pair: &Both<usize>| {
+            let bytes = self.bytes.slice(&span_of(pair.map(Some)).1);
+            !self.is_code && !bytes.same() && bytes.all(|bytes| bytes.strip_suffix(b"\0").is_some_and(records::is_text))
+        };
+        let placed = pairing.pairs().filter(|pair| !is_changed_string(pair));
+        if let Some(Reordering { moved, first }) = reordering(placed) {
             let (symbols, at) = span_of(first.map(|first| Some(first[0])));
             self.matching.moved = Some((Span { at, kind: Kind::Symbol(symbols, Vec::new()) }, moved));
         }

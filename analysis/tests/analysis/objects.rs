@@ -76,6 +76,23 @@ fn a_build_path_in_debug_information_leaves_the_code_identical() {
 }
 
 #[test]
+fn a_changed_literal_may_move_among_the_others_and_stop_sharing_its_type() {
+    // "./one/a.c" is as long as "ten bytes".
+    let sources = r#"mkdir $V
+        echo 'int puts(const char *);
+            void say(void) { puts(__FILE__); puts("ten bytes"); puts("a"); puts("second"); puts("a third one"); }' >$V/a.c
+        echo 'void say(void); int main(void) { say(); say(); }' >main.c"#;
+    // ThinLTO gives the literals names, and a recent clang describes their types.
+    for compiler in ["clang -flto=thin -fuse-ld=lld", "clang-22"] {
+        let script = format!("{sources}; {compiler} -O2 -g -fdebug-compilation-dir=. ./$V/a.c main.c -o out");
+        for folder in ["a-third-place", "elsewhere"] {
+            let comparison = built(&script, "one", folder);
+            assert_eq!(causes(&comparison), [Path], "{compiler}\n{}", listing(&comparison));
+        }
+    }
+}
+
+#[test]
 fn a_go_programs_path_moves_its_tables() {
     let script =
         "mkdir $V; cd $V; printf 'package main\\nfunc main() { println(1) }\\n' >m.go; go build -o ../out m.go";

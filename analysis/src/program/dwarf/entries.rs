@@ -17,6 +17,7 @@ const MOST_CHANGES: usize = 2_000;
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 type Entry<'a> = DebuggingInformationEntry<Slice<'a>>;
+type TagAndName<'a> = (u16, Option<&'a [u8]>);
 
 pub struct Change {
     pub kind: ChangeKind,
@@ -162,7 +163,7 @@ impl<'a> Units<'a> {
                         } else if of_a.name() == gimli::DW_AT_name
                             && a.depth > 0
                             && std::mem::take(&mut may_be_reordered)
-                            && self.has_same_entries()?
+                            && same_items(self.list_entries()?.map(Vec::into_iter))
                         {
                             return self.note_other_entries(entries, note);
                         }
@@ -213,7 +214,17 @@ impl<'a> Units<'a> {
     }
 
     fn note_other_entries(&self, entries: Both<&Entry<'a>>, note: &mut Note) -> Result<()> {
-        let kind = if self.has_same_entries()? { ChangeKind::Order } else { ChangeKind::Entries };
+        let listed = self.list_entries()?;
+        // Literals of one length share a type, so a longer path may bring a type of its own.
+        let is_of_array = |tag| matches!(tag, gimli::DW_TAG_array_type | gimli::DW_TAG_subrange_type);
+        let others = listed.as_ref().map(|all| all.iter().filter(|(tag, _)| !is_of_array(gimli::DwTag(*tag))));
+        let kind = if entries.any(|entry| is_of_array(entry.tag)) && others.a.eq(others.b) {
+            ChangeKind::Value
+        } else if same_items(listed.map(Vec::into_iter)) {
+            ChangeKind::Order
+        } else {
+            ChangeKind::Entries
+        };
         let describe = |is_of_a, entry: &Entry<'a>| {
             format!("{} {}", entry.tag, self.name_of(is_of_a, entry).unwrap_or_default()).trim_end().into()
         };
@@ -222,8 +233,7 @@ impl<'a> Units<'a> {
         Ok(())
     }
 
-    /// By their tags and names, in any order.
-    fn has_same_entries(&self) -> Result<bool> {
+    fn list_entries(&self) -> Result<Both<Vec<TagAndName<'a>>>> {
         let listed = self.dwarfs.with(self.units.as_ref(), |dwarf, unit| {
             let (mut cursor, mut all) = (unit.entries(), Vec::new());
             while let Some(entry) = cursor.next_dfs()? {
@@ -233,9 +243,9 @@ impl<'a> Units<'a> {
                     .and_then(|name| dwarf.attr_string(unit, name).ok());
                 all.push((entry.tag.0, name.map(|name| name.slice())));
             }
-            Ok::<_, gimli::Error>(all.into_iter())
+            Ok::<_, gimli::Error>(all)
         });
-        Ok(same_items(Both::new(listed.a?, listed.b?)))
+        Ok(Both::new(listed.a?, listed.b?))
     }
 
     fn strings(&self, values: Both<AttributeValue<Slice<'a>>>) -> Result<Both<Slice<'a>>> {
