@@ -37,7 +37,7 @@ pub fn prefix_map(context: &RuleContext) -> Proposals {
         lists.insert(what, lists.after_project()?, setting)
     } else if let Some(meson) = Description::named(context, "meson.build") {
         let setting =
-            "add_project_arguments('-ffile-prefix-map=' + meson.project_build_root() + '=.', language: ['c', 'cpp'])";
+            "add_project_arguments('-ffile-prefix-map=' + meson.current_build_dir() + '=.', language: ['c', 'cpp'])";
         meson.insert(what, meson.after_project()?, setting)
     } else {
         // It comes last, so that no test and no record of the flags sees it.
