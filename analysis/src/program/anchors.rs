@@ -27,7 +27,8 @@ struct Anchors {
     ties: Vec<Both<u64>>,
 }
 
-/// The matchings, with those of loaded data made anew. `None` for object files, whose code names no addresses.
+/// The matchings, with those of loaded data made anew. `None` for object files, whose code names no addresses, and where
+/// no reference has changed, since then no anchor has moved.
 pub fn line_up(
     containers: &Containers,
     images: Both<&Image>,
@@ -35,7 +36,11 @@ pub fn line_up(
     pairs: &[Both<usize>],
     mut matchings: Vec<Option<Matching>>,
 ) -> Option<Vec<Option<Matching>>> {
-    if images.any(|image| image.program.is_object) {
+    let has_new_references = |&pair: &Both<usize>| {
+        matches!(containers.parts(pair).a.kind, PartKind::Code | PartKind::Frames | PartKind::Relocations(_))
+            && !containers.is_unchanged(pair)
+    };
+    if images.any(|image| image.program.is_object) || !pairs.iter().any(has_new_references) {
         return None;
     }
     let anchors = Anchors::find(containers, images, symbols, pairs);
