@@ -34,7 +34,11 @@ fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Re
         Fidelity::BlindTo(factors[rng.usize(..3)]),
         Fidelity::NoisyWith(factors[5]),
     ];
-    let fidelity = fidelities[rng.usize(..fidelities.len())];
+    let fidelity = match fidelities[rng.usize(..fidelities.len())] {
+        // The path moves the step's own pointers, so the heap's order cannot reach them through its parent.
+        Fidelity::BlindTo(Factor::Heap) if kind == "pointers" => Fidelity::Faithful,
+        fidelity => fidelity,
+    };
     let check = |extra, build: &mut dyn FnMut(&Plan) -> Vec<u64>| {
         let state = state(extra, vec![machine("one")]);
         if !has_steps {
