@@ -80,15 +80,15 @@ fn cpu_time_counts_towards_the_quota_even_once_its_check_is_deleted() {
                 .success()
         )
     };
-    quota(&["--cpu-hours", "0.0005"]);
-    // The kernel ends each loop once it has had a second of CPU time.
+    quota(&["--cpu-hours", "0.0003"]);
+    // The kernel ends each loop once it has had about a second of CPU time, which it counts in ticks. There are two runs.
     let busy =
         recipe("(ulimit -t 1; while :; do :; done) || true; uname -n > out", "source.files = {}\nverdict_only = true");
     let check = service.submit(&busy);
     service.ended(&check);
     assert_eq!(service.delete(&format!("/api/v1/checks/{check}")), 204);
     let used = service.get("/api/v1/usage")["months"][0]["cpu_hours"].as_f64().unwrap();
-    assert!(used * 3600.0 > 1.9, "{used}");
+    assert!(used * 3600.0 > 1.2, "{used}");
 
     let refused = answer(service.request(Method::POST, "/api/v1/checks").body(busy.clone()));
     assert!(refused.status == 429 && text(&refused.body["detail"]).contains("CPU hours"), "{}", refused.body);

@@ -29,7 +29,7 @@ fn skip_line(checked: &Checked) -> &str {
 
 #[test]
 fn a_build_that_loses_the_supervisor_is_inconclusive_until_the_recipe_accepts_it() {
-    let build = "grep -q 'TracerPid:.0' /proc/self/status; date +%Y > out";
+    let build = "grep -q 'TracerPid:.0' /proc/self/status; date -u +%Y > out";
     let checked = check(&recipe(build, ""));
     assert_eq!(skip_line(&checked), r#"vary.skip = ["time", "kernel", "file-order", "random"]"#);
     assert!(text(&checked.report["summary"]).contains("fails under the supervisor"));
