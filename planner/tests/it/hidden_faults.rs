@@ -34,11 +34,7 @@ fn simulate(kind: &str, has_steps: bool, rng: &mut Rng) -> (BTreeSet<Factor>, Re
         Fidelity::BlindTo(factors[rng.usize(..3)]),
         Fidelity::NoisyWith(factors[5]),
     ];
-    let fidelity = match fidelities[rng.usize(..fidelities.len())] {
-        // The path moves the step's own pointers, so the heap's order cannot reach them through its parent.
-        Fidelity::BlindTo(Factor::Heap) if kind == "pointers" => Fidelity::Faithful,
-        fidelity => fidelity,
-    };
+    let fidelity = fidelities[rng.usize(..fidelities.len())];
     let check = |extra, build: &mut dyn FnMut(&Plan) -> Vec<u64>| {
         let state = state(extra, vec![machine("one")]);
         if !has_steps {
@@ -124,6 +120,15 @@ fn full_builds_blame_no_innocent_factor_for_a_steady_fault_and_seldom_one_for_a_
 #[test]
 fn step_runs_blame_as_rightly_even_where_the_steps_do_not_behave_like_the_build() {
     assert_right_blames(true);
+}
+
+#[test]
+fn the_path_is_not_blamed_for_pointers_whose_step_is_blind_to_the_heap() {
+    // These seeds draw such a step.
+    for seed in [831, 1202, 1391] {
+        let (guilty, report) = simulate("pointers", true, &mut Rng::with_seed(seed));
+        assert_eq!(BTreeSet::from_iter(report.factors_with(Effect::Matters)), guilty);
+    }
 }
 
 fn assert_right_blames(has_steps: bool) {

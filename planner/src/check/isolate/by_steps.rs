@@ -8,15 +8,16 @@ use std::collections::BTreeSet;
 
 use samebits_model::difference::Cause;
 use samebits_model::factor::Factor;
+use samebits_model::plan::FIRST_STRESS_ROUND;
 use samebits_model::section::{PlaceKind, breadcrumb};
 use samebits_model::task::Purpose;
 
 use super::blame::{Diagnosis, conclude};
 use super::runner::{FactorSet, IsolationRunner, Observation};
-use super::search::{Clearing, Search};
+use super::search::{Clearing, ROUNDS_BEFORE_BLAME, Search};
 use crate::build_spec::BuildSpec;
 use crate::check_state::CompletedTask;
-use crate::diff_key::{DiffKey, DiffKeys};
+use crate::diff_key::{DiffKey, DiffKeys, is_evidence_for};
 use crate::placement::Hosts;
 use crate::slice::{self, Pair, SliceStop};
 use crate::task_cache::TaskCache;
@@ -92,6 +93,9 @@ pub fn diagnose<'e>(
     if let Some(first) = varied.first().filter(|_| !is_sample && found.flaky.is_empty()) {
         ensure_no_factor_is_missed(tasks, spec, pair, first.run, &found)?;
     }
+    if blamed == [Factor::BuildPath].into() {
+        ensure_path_moved_no_pointers(tasks, spec, pair, initial)?;
+    }
     let of_initial = conclude(initial, DiffKeys::new(), &[]);
     found.comparisons.splice(..0, of_initial.comparisons);
     found.cleared.extend(of_initial.cleared);
@@ -113,15 +117,46 @@ fn ensure_no_factor_is_missed<'e>(
     }
     if !blamed.is_disjoint(&NOT_REPEATABLE.into()) {
         let others = &pair.varied.varied() - blamed;
-        let hosts = Hosts::new(tasks.state, &spec.needs(), &pair.held.machine).preferring(pair.held.host());
-        let run = spec.run(tasks, "unblamed", Purpose::Isolate, others, pair.varied.round(), hosts)?;
+        let moved = moved_in_full_build(tasks, spec, pair, "unblamed", others, pair.varied.round())?;
         // Almost any factor moves addresses, and with them whatever follows addresses.
         let follows_addresses = |diff| found.blamed.get(diff).is_some_and(|set| set.contains(&Factor::Aslr));
-        if Observation::of(tasks, pair.held, run)?.differing.iter().all(follows_addresses) {
+        if moved.iter().all(follows_addresses) {
             return Ok(());
         }
     }
     unusable("with the factors varied, the steps gave other bytes than the whole build")
+}
+
+/// A longer path also moves pointers. So where the bytes hold no path, full builds show whether their order is the real fault.
+fn ensure_path_moved_no_pointers<'e>(
+    tasks: &TaskCache<'e>,
+    spec: &BuildSpec<'e>,
+    pair: Pair<'e>,
+    initial: &[Observation<'e>],
+) -> Result<(), SliceStop> {
+    let holds_path = initial.iter().flat_map(Observation::roots).any(|root| is_evidence_for(root, Factor::BuildPath));
+    if holds_path || !spec.free_factors().contains(&Factor::Heap) {
+        return Ok(());
+    }
+    for round in (FIRST_STRESS_ROUND..).take(ROUNDS_BEFORE_BLAME.of_builds as usize) {
+        if !moved_in_full_build(tasks, spec, pair, &format!("heap/{round}"), [Factor::Heap].into(), round)?.is_empty() {
+            return unusable("the heap's order changes the whole build, but not the steps alone");
+        }
+    }
+    Ok(())
+}
+
+fn moved_in_full_build<'e>(
+    tasks: &TaskCache<'e>,
+    spec: &BuildSpec<'e>,
+    pair: Pair<'e>,
+    name: &str,
+    varied: FactorSet,
+    round: u32,
+) -> Result<DiffKeys, SliceStop> {
+    let hosts = Hosts::new(tasks.state, &spec.needs(), &pair.held.machine).preferring(pair.held.host());
+    let run = spec.run(tasks, name, Purpose::Isolate, varied, round, hosts)?;
+    Ok(Observation::of(tasks, pair.held, run)?.differing)
 }
 
 /// Runs the slice under the plans of the full runs, until it has shown all their differences.

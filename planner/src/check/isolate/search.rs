@@ -47,11 +47,11 @@ const SIGNIFICANCE: f64 = 0.004;
 const FIRST_SEQUENTIAL_ATTEMPT: u32 = 1000;
 
 /// The further rounds of the entropy factors: before another factor is blamed, and to find a rare fault.
-const ROUNDS_BEFORE_BLAME: Rounds = Rounds { of_builds: 3, of_steps: 10 };
+pub const ROUNDS_BEFORE_BLAME: Rounds = Rounds { of_builds: 3, of_steps: 10 };
 const ROUNDS_FOR_RARE_FAULT: Rounds = Rounds { of_builds: 6, of_steps: 32 };
 
-struct Rounds {
-    of_builds: u32,
+pub struct Rounds {
+    pub of_builds: u32,
     of_steps: u32,
 }
 
