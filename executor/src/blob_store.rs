@@ -69,7 +69,11 @@ impl BlobStore for FolderBlobStore {
 
 pub fn hash_file(path: &Path) -> Result<Digest> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut reader, mut hasher) = (BufReader::with_capacity(1 << 18, file), Sha256::new());
+    hash(BufReader::with_capacity(1 << 18, file))
+}
+
+pub(crate) fn hash(mut reader: impl BufRead) -> Result<Digest> {
+    let mut hasher = Sha256::new();
     loop {
         let chunk = reader.fill_buf()?;
         if chunk.is_empty() {

@@ -77,23 +77,20 @@ fn attribute_history(findings: &mut [RawDifference]) {
     fn key_of(found: &RawDifference) -> &str {
         found.difference.location.last().map_or("", |place| &place.name)
     }
-    let of_layer =
-        findings.iter().filter(|found| key_of(found).starts_with("rootfs.diff_ids")).find_map(|found| found.follows);
+    let mut layers = findings.iter().filter(|found| key_of(found).starts_with("rootfs.diff_ids"));
+    let Some(of_layer) = layers.find_map(|found| found.follows) else { return };
     static EARLIER_IMAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^comment:\x20FROM\x20[0-9a-f]{12}$"));
     let names_image = |value: &Value| value.text.as_ref().is_some_and(|text| EARLIER_IMAGE.is_match(text.as_bytes()));
     let is_hash = |found: &RawDifference| {
         found.words.as_ref().is_some_and(|words| words.a.len() == 64)
             || (names_image(&found.difference.a) && names_image(&found.difference.b))
     };
-    for found in findings
-        .iter_mut()
-        .filter(|found| of_layer.is_some() && found.is_root() && key_of(found).starts_with("history"))
+    for found in
+        findings.iter_mut().filter(|found| found.is_root() && key_of(found).starts_with("history") && is_hash(found))
     {
-        if is_hash(found) {
-            found.follow(of_layer);
-            found.difference.cause = Cause::Checksum;
-            found.difference.summary = "It is the builder's hash of a layer that differs.".into();
-        }
+        found.follow(Some(of_layer));
+        found.difference.cause = Cause::Checksum;
+        found.difference.summary = "It is the builder's hash of a layer that differs.".into();
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
@@ -17,10 +17,9 @@ use samebits_model::text::escape_path;
 use samebits_model::trace::Trace;
 use samebits_provenance::image::{DifferingFile, Entry};
 use serde::Deserialize;
-use sha2::{Digest as _, Sha256};
 
 use super::traces::{read_pair, script, scripts};
-use crate::hash_file;
+use crate::blob_store::{hash, hash_file};
 
 #[derive(Deserialize)]
 struct Config {
@@ -80,13 +79,11 @@ pub fn retrace(home: &Path, pair: &TracedPair, build: &ImageBuild, parts: &[Vec<
 fn entries(layer: &Path) -> Result<BTreeMap<String, Entry>> {
     let mut entries = BTreeMap::new();
     for entry in tar::Archive::new(BufReader::new(File::open(layer)?)).entries()? {
-        let (mut entry, mut hasher, mut chunk) = (entry?, Sha256::new(), [0; 1 << 13]);
-        while let length @ 1.. = entry.read(&mut chunk)? {
-            hasher.update(&chunk[..length]);
-        }
+        let mut entry = entry?;
+        let sha256 = hash(BufReader::new(&mut entry))?;
         let header = entry.header();
         let described = Entry {
-            sha256: hasher.into(),
+            sha256,
             mode: header.mode()? & 0o7777,
             owner: [header.uid()?, header.gid()?],
             link: entry.link_name()?.map(|target| escape_path(&target)),

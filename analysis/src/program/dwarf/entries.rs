@@ -17,7 +17,7 @@ const MOST_CHANGES: usize = 2_000;
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 type Entry<'a> = DebuggingInformationEntry<Slice<'a>>;
-type TagAndName<'a> = (u16, Option<&'a [u8]>);
+type TagAndName<'a> = (gimli::DwTag, Option<&'a [u8]>);
 
 pub struct Change {
     pub kind: ChangeKind,
@@ -217,7 +217,7 @@ impl<'a> Units<'a> {
         let listed = self.list_entries()?;
         // Literals of one length share a type, so a longer path may bring a type of its own.
         let is_of_array = |tag| matches!(tag, gimli::DW_TAG_array_type | gimli::DW_TAG_subrange_type);
-        let others = listed.as_ref().map(|all| all.iter().filter(|(tag, _)| !is_of_array(gimli::DwTag(*tag))));
+        let others = listed.as_ref().map(|all| all.iter().filter(|(tag, _)| !is_of_array(*tag)));
         let kind = if entries.any(|entry| is_of_array(entry.tag)) && others.a.eq(others.b) {
             ChangeKind::Value
         } else if same_items(listed.map(Vec::into_iter)) {
@@ -241,7 +241,7 @@ impl<'a> Units<'a> {
                     .attr_value_raw(gimli::DW_AT_name)
                     .filter(|_| entry.depth > 0)
                     .and_then(|name| dwarf.attr_string(unit, name).ok());
-                all.push((entry.tag.0, name.map(|name| name.slice())));
+                all.push((entry.tag, name.map(|name| name.slice())));
             }
             Ok::<_, gimli::Error>(all)
         });
