@@ -3,12 +3,13 @@
 //! `format` cuts bytes into named parts and fields, and `decoded` does so for formats whose parts do not lie in one piece. `walk` goes through two such layouts and opens only what differs. It hands
 //! object files to `program`, which can tell a shifted address from a change, LLVM IR to `llvm`, and all else to `compare`.
 //! `passes` compares the dumps that a compiler prints after each pass. `align` lines up two sequences, `cause` recognises what differing bytes are, and `report` folds the findings into a few
-//! differences.
+//! differences. `contents` decides, strictly, whether two archives hold the same.
 
 mod align;
 mod both;
 mod cause;
 mod compare;
+mod contents;
 mod decoded;
 mod disassembler;
 mod finding;
@@ -27,6 +28,7 @@ use samebits_model::factor::Clue;
 use samebits_model::section::{Hashing, Section};
 
 use crate::both::Both;
+pub use crate::contents::compare_contents;
 pub use crate::disassembler::{Disassembler, Listing, no_disassembler};
 pub use crate::format::thin_members;
 pub use crate::inventory::inventory;

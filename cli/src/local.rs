@@ -31,6 +31,8 @@ pub struct LocalRunner {
     pub executor: Executor,
     pub store: FolderBlobStore,
     pub stop: Arc<AtomicBool>,
+    /// Whether it prints a line for each task.
+    pub tells_tasks: bool,
     scratch: Scratch,
 }
 
@@ -39,7 +41,14 @@ impl LocalRunner {
         let (stop, scratch) = (stop_flag()?, Scratch::inside(&std::env::temp_dir())?);
         let settings = Settings { reports_versions: false, ..sandbox.settings(scratch.path(), NetworkPolicy::Host) };
         let executor = Executor::start(settings)?;
-        Ok(Self { executor, store: FolderBlobStore::new(scratch.path().into()), stop, scratch })
+        Ok(Self { executor, store: FolderBlobStore::new(scratch.path().into()), stop, tells_tasks: true, scratch })
+    }
+
+    /// The blobs from now on go when the result is dropped.
+    pub fn use_new_store(&mut self) -> Result<Scratch> {
+        let folder = Scratch::inside(self.scratch())?;
+        self.store = FolderBlobStore::new(folder.path().into());
+        Ok(folder)
     }
 
     pub fn scratch(&self) -> &Path {
@@ -96,7 +105,7 @@ impl LocalRunner {
             let Some(task) = tasks.into_iter().next() else {
                 return Ok(ControlFlow::Continue(self.with_sections(report)));
             };
-            if report.verdict == Some(Verdict::Nondeterministic) && !has_told_verdict {
+            if report.verdict == Some(Verdict::Nondeterministic) && report.package.is_none() && !has_told_verdict {
                 progress("two runs differ, so the build is nondeterministic; Ctrl-C prints what is known so far");
                 has_told_verdict = true;
             }
@@ -113,7 +122,9 @@ impl LocalRunner {
             if let Some(missing) = task.needs.unmet_by(slice::from_ref(machine)) {
                 bail!("this machine cannot {}; that takes {missing}", task.work);
             }
-            progress(format_args!("{}{}", task.work, time_left(&report, wanted_runs).unwrap_or_default()));
+            if self.tells_tasks {
+                progress(format_args!("{}{}", task.work, time_left(&report, wanted_runs).unwrap_or_default()));
+            }
             let result = match self.perform(&task.work) {
                 Err(_) if self.stop.load(Ordering::Relaxed) => {
                     return Ok(ControlFlow::Continue(

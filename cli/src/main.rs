@@ -1,6 +1,7 @@
 //! The `samebits` program: every command, including the server and the worker.
 
 mod admin;
+mod attest;
 mod check;
 mod compare;
 mod daemon_options;
@@ -34,6 +35,7 @@ mod study;
 mod submit;
 mod terminal;
 mod up;
+mod verify;
 mod verify_blobs;
 mod work;
 
@@ -63,6 +65,8 @@ enum Command {
     Init(init::Options),
     /// Rebuild a recipe on this machine and explain what differs
     Check(check::Options),
+    /// Rebuild published wheels or crates from their source, and compare
+    Verify(verify::Options),
     /// Explain how two files or folders differ
     Diff(diff::Options),
     /// Check a recipe, and apply the fix that was proved
@@ -89,6 +93,8 @@ enum Command {
     Cancel(remote_commands::CancelOptions),
     /// Check the same recipe again, at the same commit
     Rerun(remote_commands::RerunOptions),
+    /// Print a finished check on a server as a signed in-toto statement
+    Attest(attest::Options),
     /// Run Postgres, the server and workers in one
     Up(up::Options),
     /// Run the server, on the Postgres that DATABASE_URL names
@@ -106,6 +112,9 @@ enum Command {
     /// Issue, list and revoke tokens
     #[command(subcommand)]
     Token(admin::TokenCommand),
+    /// Show, list and rotate the keys that sign attestations
+    #[command(subcommand)]
+    Key(attest::KeyCommand),
 }
 
 fn main() -> ExitCode {
@@ -137,6 +146,9 @@ fn run(command: Command) -> Result<Status> {
         Command::Init(options) => init::run(&options),
         Command::Generate(wanted) => generate::run(&wanted, Arguments::command()).map(done),
         Command::Check(options) => check::run(&options),
+        Command::Verify(options) => verify::run(&options),
+        Command::Attest(options) => attest::run(&options).map(done),
+        Command::Key(command) => attest::key(&command).map(done),
         Command::Diff(options) => diff::run(&options),
         Command::Fix(options) => fix::run(&options),
         Command::Experiment(options) => study::experiment::run(options),

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use samebits_executor::folder;
+use samebits_model::against::MatchResult;
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::recipe::{Against, FILE_NAME, Recipe, RecipeError, Syntax, check_http_url};
@@ -49,6 +51,9 @@ pub struct RecipeArgs {
     /// The hash of the file at that URL
     #[arg(long, value_name = "SHA256", requires = "against")]
     against_sha256: Option<Digest>,
+    /// The least result against those files that passes [default: identical]
+    #[arg(long, value_name = "RESULT", value_parser = accepted_result())]
+    accept: Option<MatchResult>,
 }
 
 #[derive(Clone)]
@@ -73,6 +78,7 @@ impl RecipeArgs {
             verdict_only: false,
             against: None,
             against_sha256: None,
+            accept: None,
         }
     }
 
@@ -95,13 +101,26 @@ impl RecipeArgs {
             url.is_some() == self.against_sha256.is_some(),
             "a URL in --against, and --against-sha256, go together"
         );
-        if let Some(url) = url {
+        if self.against.is_some() {
+            // These files take the place of the recipe's, under the same terms.
+            let Against { accept, inputs, .. } = recipe.against.take().unwrap_or_default();
+            recipe.against = Some(Against { accept, inputs, ..Against::default() });
+        }
+        if let Some(accept) = self.accept {
+            ensure!(recipe.against.is_some() || recipe.package.is_some(), "--accept needs --against, or [against]");
+            recipe.against.get_or_insert_default().accept = Some(accept);
+        }
+        if let Some((url, against)) = url.zip(recipe.against.as_mut()) {
             check_http_url(url).map_err(|message| anyhow!("--against: {message}"))?;
-            recipe.against = Some(Against { url: Some(url.into()), sha256: self.against_sha256, ..Against::default() });
+            (against.url, against.sha256) = (Some(url.into()), self.against_sha256);
         }
         let given = self.against.clone().filter(|_| url.is_none());
         Ok(Loaded { recipe, given, ..loaded })
     }
+}
+
+pub fn accepted_result() -> impl TypedValueParser<Value = MatchResult> {
+    PossibleValuesParser::new(["identical", "same-contents"]).try_map(|result| result.parse::<MatchResult>())
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -115,6 +134,11 @@ impl Loaded {
         read.with_context(|| format!("cannot read the recipe {} (`samebits init` writes one)", file.display()))?;
         let recipe = Recipe::parse_file(&bytes).map_err(|error| anyhow!("{}: {error}", file.display()))?;
         Ok(Self { recipe, folder: std::path::absolute(&file)?.with_file_name(""), file: Some(file), given: None })
+    }
+
+    /// For a recipe that names its source, and has no file.
+    pub fn of(recipe: Recipe) -> Self {
+        Self { recipe, file: None, folder: PathBuf::new(), given: None }
     }
 
     /// A recipe for a folder that has none, named after it.
@@ -147,9 +171,10 @@ impl Loaded {
                 folder::pack_whole(given, &file)
             };
             copied.with_context(|| format!("cannot read {}", given.display()))?;
-            recipe.against = Some(Against { upload: Some(keep(&file)?), name, ..Against::default() });
+            recipe.against = Some(Against { upload: Some(keep(&file)?), name, ..recipe.against.unwrap_or_default() });
         }
         let folder = match (&recipe.source, repository) {
+            (None, _) if recipe.package.is_some() => return Ok(recipe),
             (None, _) => self.folder,
             (Some(source), Some(repository)) => {
                 let clone = own.path().join("clone");
@@ -174,7 +199,7 @@ impl Loaded {
 
     /// The files of the recipe's folder that a build did not get, and those of them that its log misses.
     pub fn left_out(&self, log: &str) -> Result<LeftOut> {
-        if self.recipe.source.is_some() {
+        if self.recipe.source.is_some() || self.recipe.package.is_some() {
             return Ok(LeftOut::default());
         }
         Ok(LeftOut::find(&Listing::of(&self.folder, &self.recipe.include)?, &self.recipe, log))

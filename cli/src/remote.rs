@@ -21,7 +21,7 @@ use url::Url;
 use crate::terminal::progress;
 
 /// How long `--wait` bears with a server that does not answer.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
@@ -47,7 +47,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn client(&self) -> Result<Client> {
-        let server = self.server.as_ref().context("there is no server; set SAMEBITS_URL, or pass --server")?;
+        let server = self.server()?;
         // `up` has people export the file's name, and a token that they then give for one command must count.
         let exported = std::env::var_os("SAMEBITS_TOKEN_FILE").map(PathBuf::from);
         let has_token = self.token.as_ref().is_some_and(|token| !token.is_empty());
@@ -56,17 +56,26 @@ impl Connection {
                 fs::read_to_string(file).with_context(|| format!("cannot read the token in {}", file.display()))?
             }
             None if !has_token && let Some(project) = self.project.as_ref().filter(|id| !id.is_empty()) => {
-                self.exchange_identity(server, project)?
+                self.exchange_identity(project)?
             }
             None => self.token.clone().context("there is no token; set SAMEBITS_TOKEN, or pass --token-file")?,
         };
         Client::new(server, &token, self.team.as_deref())
     }
 
-    fn exchange_identity(&self, server: &Url, project: &str) -> Result<String> {
+    /// For the routes that take no token.
+    pub fn anonymous_client(&self) -> Result<Client> {
+        Client::new(self.server()?, "none", None)
+    }
+
+    fn server(&self) -> Result<&Url> {
+        self.server.as_ref().context("there is no server; set SAMEBITS_URL, or pass --server")
+    }
+
+    fn exchange_identity(&self, project: &str) -> Result<String> {
         let project: ProjectId = project.parse().ok().context("--project takes the project's id, and not its name")?;
         let id_token = self.id_token.clone().context("--project needs the job's identity in SAMEBITS_ID_TOKEN")?;
-        let request = Client::new(server, "none", None)?.post(&format!("projects/{project}/ci-tokens"));
+        let request = self.anonymous_client()?.post(&format!("projects/{project}/ci-tokens"));
         Ok(request.json(&CiIdentity { id_token }).call_for::<CiToken>()?.token)
     }
 }

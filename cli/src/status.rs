@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use samebits_model::report::{Report, Verdict};
+use samebits_model::package::{Verification, VerifiedPackage};
+use samebits_model::report::{Report, State, Verdict};
 use samebits_model::study::{BisectionAnswer, ExperimentAnswer};
 
 pub const HELP: &str =
@@ -18,6 +19,16 @@ pub enum Status {
 }
 
 impl Status {
+    pub fn of_verification(verification: &Verification) -> Self {
+        let differs =
+            |package: &VerifiedPackage| package.state == State::Finished && package.result.is_some() && !package.passes;
+        match verification.passes {
+            true => Self::Same,
+            false if verification.packages.iter().any(differs) => Self::Different,
+            false => Self::Inconclusive,
+        }
+    }
+
     pub fn of(report: &Report) -> Self {
         if let Some(answer) = report.experiment.as_ref().and_then(|experiment| experiment.answer) {
             return match answer {
@@ -35,10 +46,11 @@ impl Status {
                 BisectionAnswer::Failed => Self::BuildFailed,
             };
         }
-        let unmatched = report.against.as_ref().filter(|rebuild| !rebuild.matches);
+        let unmatched = report.against.as_ref().filter(|against| !against.passes());
         match report.verdict {
             _ if report.passes() => Self::Same,
-            _ if unmatched.is_some_and(|rebuild| rebuild.run.is_some()) => Self::Different,
+            _ if unmatched.is_some_and(|against| against.run.is_some()) => Self::Different,
+            Some(Verdict::Nondeterministic) if report.package.is_some() => Self::Inconclusive,
             // The given files could not be had, so nothing was compared with them.
             Some(Verdict::Reproducible) if unmatched.is_some() => Self::Inconclusive,
             Some(Verdict::Nondeterministic) if report.is_waived() && report.shortfall.is_some() => Self::Inconclusive,

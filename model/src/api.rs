@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
+use crate::against::MatchResult;
 use crate::difference::Difference;
 use crate::digest::Digest;
 use crate::ids::{CheckId, ProjectId, TaskId, TeamId, TokenId, WorkerId};
@@ -84,6 +85,9 @@ pub struct CheckSummary {
     pub project: String,
     pub state: State,
     pub verdict: Option<Verdict>,
+    /// `against.result`, for a package and for a reproducible build that does not match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub match_result: Option<MatchResult>,
     pub summary: String,
     pub commit: Option<String>,
     pub submitted_by: String,

@@ -38,6 +38,7 @@ pub enum AuditAction {
     ChangedSettings,
     CreatedTeam,
     SetQuota,
+    RotatedSigningKey,
     DeletedCheck,
     DeletedProject,
     DeletedUpload,

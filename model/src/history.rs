@@ -6,6 +6,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::against::MatchResult;
 use crate::api::Project;
 use crate::difference::Cause;
 use crate::factor::Factor;
@@ -22,6 +23,9 @@ pub struct Entry {
     /// A rerun that comes to the same verdict keeps the time of the first.
     pub ended_at: DateTime<Utc>,
     pub verdict: Verdict,
+    /// As in a check's summary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub match_result: Option<MatchResult>,
     /// Reproducible or with all that differs waived, and with nothing in `untested` or `lack`.
     pub passes: bool,
     /// Where it would pass otherwise: the factors of the fault before it that it could not test.

@@ -53,6 +53,8 @@ ids! {
     TaskId,
     TeamId,
     TokenId,
+    /// The checks of one list of packages.
+    VerificationId,
     WaiverId,
     WebhookId,
     WorkerId,

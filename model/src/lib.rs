@@ -1,8 +1,10 @@
 //! The words that every part of samebits shares. No I/O happens here.
 
 pub mod address;
+pub mod against;
 pub mod api;
 pub mod artifact;
+pub mod attestation;
 pub mod audit;
 pub mod coverage;
 pub mod difference;
@@ -18,6 +20,7 @@ pub mod inspection;
 pub mod limits;
 pub mod line;
 pub mod machine;
+pub mod package;
 pub mod pass;
 pub mod plan;
 pub mod programs;

@@ -53,6 +53,10 @@ pub const TRACE_ENTRIES: usize = 20_000_000;
 pub const KEPT_INPUT_BYTES: u64 = GIB;
 /// No line is looked for in a longer script or Makefile, and no fix changes one.
 pub const SCRIPT_BYTES: u64 = MIB;
+/// In one list to verify.
+pub const PACKAGES: usize = 2000;
+/// In one report's `against`.
+pub const MISMATCHES: usize = 1000;
 pub const HOSTS: u32 = 16;
 pub const TOOLCHAINS: usize = 8;
 pub const TIMEOUT: Duration = Duration::from_secs(24 * 3600);

@@ -14,7 +14,7 @@ use crate::section::Section;
 use crate::task::{TaskResult, Work};
 
 /// Raised when a worker and a server would disagree on what a task or a plan means.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The longest that the server holds a request for a lease.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(20);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
+use crate::against::{AgainstReport, MatchResult};
 use crate::artifact::Artifact;
 use crate::difference::Difference;
 use crate::digest::Digest;
@@ -16,6 +17,7 @@ use crate::ids::{CheckId, TaskId};
 use crate::image::Image;
 use crate::limits;
 use crate::line::SourceLine;
+use crate::package::PackageReport;
 use crate::plan::Plan;
 use crate::race::Race;
 use crate::section::Place;
@@ -81,7 +83,10 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// How the rebuild compares with files that were built elsewhere, if the recipe gave any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub against: Option<Rebuild>,
+    pub against: Option<AgainstReport>,
+    /// For a recipe with a `package`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<PackageReport>,
     /// The result of an experiment, which has no verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub experiment: Option<ExperimentReport>,
@@ -213,17 +218,6 @@ pub struct Waived {
     pub until: Option<NaiveDate>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Rebuild {
-    /// Whether one run gave every one of the files, byte for byte.
-    pub matches: bool,
-    pub summary: String,
-    /// The run that matches, or else the nearest.
-    pub run: Option<TaskId>,
-    /// Side `a` is our rebuild, and side `b` the files that were given.
-    pub differences: Vec<Difference>,
-}
-
 /// Sections against runs, with those that differ first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Matrix {
@@ -328,6 +322,7 @@ impl Report {
             sections: Matrix::default(),
             warnings: Vec::new(),
             against: None,
+            package: None,
             experiment: None,
             bisection: None,
             pending: Vec::new(),
@@ -336,10 +331,22 @@ impl Report {
 
     /// Whether a CI job should pass: the bytes are the same, or waivers cover all that is not.
     pub fn passes(&self) -> bool {
+        if self.package.is_some() {
+            // Whoever verifies a package asks where it came from. Its build need not be reproducible for that.
+            return self.state == State::Finished && self.against.as_ref().is_some_and(AgainstReport::passes);
+        }
         // An unfinished diagnosis may not have come to the difference that no waiver covers.
         let is_excused = self.state == State::Finished && self.is_waived() && self.shortfall.is_none();
         (self.verdict == Some(Verdict::Reproducible) || is_excused)
-            && self.against.as_ref().is_none_or(|rebuild| rebuild.matches)
+            && self.against.as_ref().is_none_or(AgainstReport::passes)
+    }
+
+    /// The result against the given files, where it says more than the verdict: for a package, and for a reproducible
+    /// build that does not match.
+    pub fn match_result(&self) -> Option<MatchResult> {
+        let against = self.against.as_ref()?;
+        let is_headline = self.package.is_some() || (self.verdict == Some(Verdict::Reproducible) && !against.matches);
+        against.result.filter(|_| is_headline)
     }
 
     /// Ends a check before its time. A verdict that was already known stands.
@@ -379,9 +386,10 @@ impl Report {
         self.differences.iter().filter(|difference| difference.is_root())
     }
 
-    /// The root differences between our rebuild and the files that were given.
+    /// The root differences from the given files that keep the check from passing.
     pub fn given_roots(&self) -> impl Iterator<Item = &Difference> {
-        self.against.iter().flat_map(|rebuild| &rebuild.differences).filter(|difference| difference.is_root())
+        let failing = self.against.iter().filter(|against| !against.passes());
+        failing.flat_map(|against| against.roots().filter(|root| against.waiver_of(root).is_none()))
     }
 
     /// An origin that reaches its artifact, and shares a factor with it or is the only one. Any other could be a wrong blame.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
+use crate::against::ContentsComparison;
 use crate::artifact::Artifact;
 use crate::coverage::Coverage;
 use crate::difference::Comparison;
@@ -18,6 +19,7 @@ use crate::image::{Image, System};
 use crate::image_build::ImageBuild;
 use crate::limits;
 use crate::machine::Machine;
+use crate::package::{Purl, Release};
 use crate::pass::Pass;
 use crate::plan::Plan;
 use crate::race::TracedRace;
@@ -61,6 +63,13 @@ pub enum Work {
         timeout: Timeout,
         name: Option<String>,
     },
+    /// Finds a package's file in its registry, and reads how it was made.
+    LookUpPackage {
+        #[schema(value_type = String)]
+        purl: Purl,
+        tag_search: TagSearch,
+        timeout: Timeout,
+    },
     /// Finds what an image's name stands for now, so that all of a check's tasks build in the same one.
     Resolve {
         image: String,
@@ -76,6 +85,8 @@ pub enum Work {
     /// Turns a snapshot into the one that a toolchain's runs start from.
     Prepare {
         script: Script,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        published: Option<ArchiveMembers>,
     },
     Build {
         script: Script,
@@ -87,6 +98,11 @@ pub enum Work {
         a: Vec<Artifact>,
         b: Vec<Artifact>,
         clues: Vec<Clue>,
+    },
+    /// Decides whether a rebuild's artifacts and the given files of the same paths have the same contents.
+    CompareContents {
+        rebuilt: Vec<Artifact>,
+        given: Vec<Artifact>,
     },
     /// Follows the differing artifacts of two traced runs back to where they began to differ.
     Retrace {
@@ -175,6 +191,25 @@ pub enum Work {
         bad: String,
         timeout: Timeout,
     },
+}
+
+/// Where to look for the tag of a package's version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TagSearch {
+    /// The revision is known, or the source is no repository.
+    Nowhere,
+    /// In the repository that a crate names, if it names no commit.
+    OwnRepository,
+    /// In this one, unless the package names a commit.
+    Repository(String),
+}
+
+/// A recipe's `against.inputs`, and the blob that they are members of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ArchiveMembers {
+    pub archive: Digest,
+    pub paths: Vec<String>,
 }
 
 /// A held run and a varied one.
@@ -324,6 +359,7 @@ pub struct TaskResult {
 pub enum Outcome {
     Snapshot(Snapshot),
     Resolved(Image),
+    FoundPackage(Box<Release>),
     Read {
         text: String,
     },
@@ -331,6 +367,7 @@ pub enum Outcome {
         artifacts: Vec<Artifact>,
     },
     Compared(Comparison),
+    ComparedContents(ContentsComparison),
     Retraced(Origins),
     Sliced(Slice),
     /// The artifacts are those of the first repeat that differed, if one did.
@@ -439,7 +476,7 @@ impl Work {
 
     pub fn image(&self) -> Option<&Image> {
         match self {
-            Self::Prepare { script } => script.image.as_ref(),
+            Self::Prepare { script, .. } => script.image.as_ref(),
             _ => self.build_script()?.image.as_ref(),
         }
     }
@@ -469,6 +506,8 @@ impl Work {
                 matches!(self, Self::Resolve { image, .. } if image == name) && crate::image::is_digest(digest)
             }
             Outcome::Compared(_) => matches!(self, Self::Compare { .. }),
+            Outcome::ComparedContents(_) => matches!(self, Self::CompareContents { .. }),
+            Outcome::FoundPackage(_) => matches!(self, Self::LookUpPackage { .. }),
             Outcome::Retraced(_) => matches!(self, Self::Retrace { .. } | Self::RetraceImage { .. }),
             Outcome::Read { text } => {
                 matches!(self, Self::ReadFile { .. }) && text.len() as u64 <= limits::SCRIPT_BYTES
@@ -496,10 +535,11 @@ impl Work {
                 Origin::Upload { sha256 } => vec![*sha256],
                 _ => Vec::new(),
             },
-            Self::Prepare { script } | Self::Build { script, .. } | Self::TryRounds { script, .. } => {
-                vec![script.snapshot]
+            Self::Prepare { script, published } => {
+                [script.snapshot].into_iter().chain(published.as_ref().map(|members| members.archive)).collect()
             }
-            Self::Compare { a, b, .. } => contents(a.iter().chain(b)),
+            Self::Build { script, .. } | Self::TryRounds { script, .. } => vec![script.snapshot],
+            Self::Compare { a, b, .. } | Self::CompareContents { rebuilt: a, given: b } => contents(a.iter().chain(b)),
             Self::Retrace { pair, .. } => vec![pair.traces[0], pair.traces[1], pair.source],
             Self::RetraceImage { pair, parts, .. } => {
                 [contents(parts.iter().flatten()), vec![pair.traces[0], pair.traces[1], pair.source]].concat()
@@ -512,7 +552,7 @@ impl Work {
                 vec![script.snapshot, *archive]
             }
             Self::Patch { snapshot, .. } | Self::ReadFile { snapshot, .. } => vec![*snapshot],
-            Self::Resolve { .. } => Vec::new(),
+            Self::Resolve { .. } | Self::LookUpPackage { .. } => Vec::new(),
             Self::Audit { originals, patched } => {
                 let runs = || originals.iter().chain([patched]);
                 let traces: BTreeSet<_> = runs().filter_map(|run| run.trace).collect();
@@ -567,7 +607,9 @@ impl fmt::Display for Work {
             Self::Receive { .. } => f.write_str("take in the files to match"),
             Self::Resolve { image, .. } => write!(f, "get the image {image}"),
             Self::ReadFile { path, .. } => write!(f, "read {path}"),
-            Self::Prepare { script } => write!(f, "prepare ({})", script.toolchain),
+            Self::LookUpPackage { purl, .. } => write!(f, "look up {}", purl.short()),
+            Self::Prepare { script, .. } => write!(f, "prepare ({})", script.toolchain),
+            Self::CompareContents { .. } => f.write_str("compare the contents of the rebuild and the given files"),
             Self::Compare { .. } => f.write_str("compare two results"),
             Self::Retrace { .. } | Self::RetraceImage { .. } => f.write_str("match the traces of two runs"),
             Self::Slice { .. } => f.write_str("cut the differing steps out of the build"),

@@ -15,6 +15,7 @@ use samebits_model::recipe::{
 use samebits_model::slice::{Repeats, Rerun, Slice};
 use samebits_model::task::{Failure, Leftovers, Needs, Outcome, Purpose, Script, Snapshot, Tracing, Work};
 
+use crate::check::reference;
 use crate::check_state::CompletedTask;
 use crate::image_build::ReadDockerfile;
 use crate::task_cache::{Pending, TaskCache};
@@ -140,6 +141,7 @@ impl<'e> BuildSpec<'e> {
     fn after_prepare(self, tasks: &TaskCache<'e>) -> Result<Self, BuildStop> {
         let Some(command) = &self.recipe.prepare else { return Ok(self) };
         let Toolchain { name, env, .. } = &self.toolchain;
+        let published = reference::inputs(tasks)?;
         let done = tasks.request(
             format!("prepare/{}/{}", task_key::quoted(name), task_key::digest(&(self.snapshot.sha256, env))),
             || {
@@ -151,7 +153,7 @@ impl<'e> BuildSpec<'e> {
                     leftovers: Leftovers::default(),
                     ..self.script(command, plan)
                 };
-                (Needs { network: true, ..self.needs() }, Work::Prepare { script })
+                (Needs { network: true, ..self.needs() }, Work::Prepare { script, published })
             },
         )?;
         Ok(Self { snapshot: snapshot_of(done).map_err(|stop| self.named_in(stop))?, ..self })

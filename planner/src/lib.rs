@@ -4,6 +4,7 @@
 //! not. So the same code serves one process and a fleet, and a restart loses nothing. Code that needs a task's result
 //! calls `TaskCache::request`, which gives the result or notes the task and returns `Pending`.
 
+pub mod attestation;
 mod build_spec;
 mod check;
 mod check_state;
@@ -13,6 +14,7 @@ mod coverage;
 mod diff_key;
 mod image_build;
 mod job;
+mod package;
 mod placement;
 pub mod rates;
 pub mod regressions;
@@ -48,6 +50,7 @@ pub fn advance(state: &CheckState) -> Next {
         Next { tasks: tasks.wanted(), report }
     };
     match &state.job {
+        Job::Check { recipe } if let Some(purl) = &recipe.package => package::advance(state, recipe, purl),
         Job::Check { recipe } => replay(recipe, &check::report),
         Job::Compare { files } => compare::advance(state, files),
         Job::Experiment { recipe, experiment, .. } => {

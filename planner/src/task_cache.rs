@@ -21,6 +21,8 @@ pub struct Pending;
 pub struct TaskCache<'e> {
     pub state: &'e CheckState,
     pub recipe: &'e Recipe,
+    /// Which of a package's recipes this is, counted from 0.
+    try_number: usize,
     completed: Vec<&'e CompletedTask>,
     by_key: HashMap<&'e str, &'e CompletedTask>,
     results: HashMap<TaskId, Digest>,
@@ -36,10 +38,19 @@ pub struct Compared<'e> {
 
 impl<'e> TaskCache<'e> {
     pub fn new(state: &'e CheckState, recipe: &'e Recipe) -> Self {
-        let completed: Vec<_> = state.done.iter().filter(|task| task.name().is_some()).collect();
+        Self::of_try(state, recipe, 0)
+    }
+
+    /// It sees none of the other tries' runs.
+    pub fn of_try(state: &'e CheckState, recipe: &'e Recipe, try_number: usize) -> Self {
+        let is_ours = |task: &&CompletedTask| {
+            task.name().is_some_and(|name| task.key == task_key::versioned(&task_key::in_try(try_number, name)))
+        };
+        let completed: Vec<_> = state.done.iter().filter(is_ours).collect();
         Self {
             state,
             recipe,
+            try_number,
             by_key: completed.iter().filter_map(|task| Some((task.name()?, *task))).collect(),
             results: completed.iter().filter_map(|run| Some((run.id, result_digest(run.artifacts()?)))).collect(),
             completed,
@@ -57,7 +68,7 @@ impl<'e> TaskCache<'e> {
         self.find(&key).ok_or_else(|| {
             self.wanted.borrow_mut().entry(key.clone()).or_insert_with(|| {
                 let (needs, work) = task();
-                Task { key: task_key::versioned(&key), needs, work }
+                Task { key: task_key::versioned(&task_key::in_try(self.try_number, &key)), needs, work }
             });
             Pending
         })

@@ -12,13 +12,23 @@ const PREFIX: &str = "v2/";
 /// It has no version, so that a check which starts again keeps its commit.
 pub const FETCH: &str = "fetch";
 
+/// How the keys begin that all the tries of a package share.
+const SHARED_BY_TRIES: [&str; 6] = [FETCH, "package", "read-file/", "receive", "image/", "prepare/"];
+
+/// Keeps each try after the first apart from the others.
+pub fn in_try(number: usize, name: &str) -> String {
+    let is_shared = SHARED_BY_TRIES.iter().any(|start| name.starts_with(start));
+    if number == 0 || is_shared { name.into() } else { format!("try-{number}/{name}") }
+}
+
 pub fn versioned(name: &str) -> String {
     if name == FETCH { name.into() } else { format!("{PREFIX}{name}") }
 }
 
-/// `None` for a key of another version.
+/// Without its version and its try. `None` for a key of another version.
 pub fn name_in(key: &str) -> Option<&str> {
-    if key == FETCH { Some(key) } else { key.strip_prefix(PREFIX) }
+    let name = if key == FETCH { key } else { key.strip_prefix(PREFIX)? };
+    Some(name.strip_prefix("try-").and_then(|rest| rest.split_once('/')).map_or(name, |(_, name)| name))
 }
 
 /// A part of a key for a user's text, which may hold slashes.

@@ -67,6 +67,9 @@ pub fn variables(sandbox: &Sandbox, job: &Job, folders: &Folders) -> Variables {
     if job.network && matches!(sandbox.network, NetworkPolicy::Host) {
         variables.extend(PROXY_VARIABLES.iter().filter_map(|name| Some((name.to_string(), env::var(name).ok()?))));
     }
+    if job.downloads {
+        variables.extend(sandbox.registries.variables.clone());
+    }
     variables.extend(job.env.clone());
     variables
 }

@@ -15,6 +15,7 @@ mod mounts;
 mod network;
 mod process;
 mod processors;
+mod registries;
 mod rerun;
 mod secrets;
 mod settings;
@@ -49,6 +50,8 @@ use self::locales::Locales;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
+pub use self::registries::CRATES_INDEX;
+use self::registries::Registries;
 pub use self::rerun::Rerun;
 pub use self::secrets::Secrets;
 pub use self::settings::Settings;
@@ -69,6 +72,7 @@ pub struct Sandbox {
     run_as: Option<u32>,
     allowlist: MountAllowlist,
     network: NetworkPolicy,
+    registries: Registries,
     limits: Limits,
     cpus: Vec<usize>,
     pub locales: Result<Locales, String>,
@@ -82,6 +86,8 @@ pub struct Job {
     pub subdir: Option<String>,
     pub plan: Plan,
     pub network: bool,
+    /// It gets this machine's mirrors and certificates. A build never does, since its trace is stored.
+    pub downloads: bool,
     pub timeout: Duration,
     /// It reads our standard input.
     pub is_interactive: bool,
@@ -115,6 +121,7 @@ impl Sandbox {
             run_as: (settings.isolate && Uid::effective().is_root()).then_some(UNPRIVILEGED_ID),
             allowlist: MountAllowlist::new(settings)?,
             network: settings.network.clone(),
+            registries: Registries::read(settings)?,
             limits: settings.limits.or(share),
             cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
             locales: Locales::new(&settings.cache).map_err(|error| format!("{error:#}")),
@@ -194,6 +201,11 @@ impl Sandbox {
         job
     }
 
+    /// The mirror and the registries that cargo is set to use here, as the text of a `config.toml`.
+    pub fn cargo_config(&self) -> Option<&str> {
+        self.registries.cargo_config.as_deref()
+    }
+
     pub fn exposed(&self) -> &[PathBuf] {
         &self.allowlist.toolchains
     }
@@ -232,6 +244,7 @@ impl Job {
             subdir: None,
             plan: Plan::held(Utc::now(), Supervision::Off),
             network: false,
+            downloads: false,
             is_interactive: false,
             tracing: Tracing::Off,
             rerun: None,

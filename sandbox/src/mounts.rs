@@ -41,6 +41,9 @@ pub fn arguments(sandbox: &Sandbox, dirs: &JobDirs, job: &Job, cpus: &[usize]) -
     arguments.mount("--ro-bind", &sandbox.program, PROGRAM_INSIDE);
     arguments.identity(job)?;
     arguments.name_service(sandbox, job)?;
+    for (outside, inside) in sandbox.registries.mounts.iter().filter(|_| job.downloads) {
+        arguments.mount("--ro-bind-try", outside, inside);
+    }
     for (path, text) in processors::files(cpus, job.plan.cpu_model())? {
         arguments.file(&path, text)?;
     }

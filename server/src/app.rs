@@ -29,7 +29,7 @@ use crate::queue::completion_limiter::CompletionLimiter;
 use crate::queue::waiters::Waiters;
 use crate::signals::Signals;
 use crate::vault::Vault;
-use crate::{installation, teams};
+use crate::{attestation, installation, teams};
 
 pub static MIGRATOR: Migrator = sqlx::migrate!();
 
@@ -80,6 +80,7 @@ impl App {
         let (blobs, vault) =
             (Blobs::open(&config.storage, pool.clone())?, Vault::with_key_in(&config.secret_key_file)?);
         installation::join(&pool, &vault, &blobs).await?;
+        attestation::keys::ensure_one(&pool, &vault).await?;
         Ok(Self(Arc::new(Shared {
             vault,
             outbound: Outbound::new(&config.outbound_allow)?,

@@ -17,7 +17,7 @@ use crate::audit::Actor;
 use crate::blobs::removal;
 use crate::checks::Check;
 use crate::error::{Error, Result};
-use crate::{driver, teams};
+use crate::{driver, teams, verifications};
 
 const BATCH: i64 = 100;
 const STATUS_PAUSE: Duration = Duration::from_millis(200);
@@ -186,7 +186,7 @@ async fn delete_checks(app: &App, checks: impl Iterator<Item = (Uuid, Uuid)>) ->
 /// Whether it was there.
 async fn delete_check(app: &App, transaction: &mut PgConnection, check: Check) -> Result<bool> {
     // This lock also keeps out new pins.
-    let row = sqlx::query!("select ended_at from checks where id = $1 for update", check.id.0);
+    let row = sqlx::query!("select ended_at, verification_id from checks where id = $1 for update", check.id.0);
     let Some(row) = row.fetch_optional(&mut *transaction).await? else { return Ok(false) };
     if row.ended_at.is_none() {
         // Its commit status must not stay pending.
@@ -205,7 +205,10 @@ async fn delete_check(app: &App, transaction: &mut PgConnection, check: Check) -
          delete from checks where id = $1",
         check.id.0
     )
-    .execute(transaction)
+    .execute(&mut *transaction)
     .await?;
+    if let Some(verification) = row.verification_id {
+        verifications::delete_if_empty(transaction, verification.into()).await?;
+    }
     Ok(true)
 }

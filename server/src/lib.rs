@@ -2,6 +2,7 @@
 
 mod api;
 mod app;
+mod attestation;
 mod audit;
 mod auth;
 mod availability;
@@ -29,6 +30,7 @@ mod signals;
 mod signature;
 mod teams;
 mod vault;
+mod verifications;
 mod workers;
 mod workload;
 

@@ -2,6 +2,7 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
+use samebits_model::against::MatchResult;
 use samebits_model::api::CheckSummary;
 use samebits_model::history::Entry;
 use samebits_model::report::{Effect, Stability, State, Verdict};
@@ -38,7 +39,20 @@ const WAIVED: Tone = Tone { class: "warn", sign: '≈' };
 
 impl Badge {
     pub fn of_check(check: &CheckSummary) -> Self {
-        check.verdict.as_ref().map_or_else(|| Self::of_state(&check.state), Self::of_verdict)
+        match (check.match_result, &check.verdict) {
+            (Some(result), _) if check.state == State::Finished => Self::of_match(result, false),
+            (_, Some(verdict)) => Self::of_verdict(verdict),
+            (_, None) => Self::of_state(&check.state),
+        }
+    }
+
+    pub fn of_match(result: MatchResult, passes: bool) -> Self {
+        match result {
+            MatchResult::Identical => Self::new(GOOD, result),
+            MatchResult::SameContents => Self::new(Tone { sign: '≈', ..GOOD }, result),
+            MatchResult::Different if passes => Self::new(WAIVED, "different, waived"),
+            MatchResult::Different => Self::new(BAD, result),
+        }
     }
 
     pub fn of_state(state: &State) -> Self {
@@ -63,6 +77,7 @@ impl Badge {
     pub fn of_entry(entry: &Entry) -> Self {
         match (entry.verdict, entry.passes) {
             _ if !entry.untested.is_empty() => Self::new(UNKNOWN, format!("{} not retested", entry.untested[0])),
+            _ if let Some(result) = entry.match_result => Self::of_match(result, entry.passes),
             (Verdict::Nondeterministic, true) => Self::new(WAIVED, "differs, waived"),
             (Verdict::Reproducible, false) => Self::new(BAD, "does not match"),
             _ => Self::of_verdict(&entry.verdict),

@@ -11,7 +11,7 @@ use samebits_model::history::Entry;
 use samebits_model::ids::{CheckId, TaskId};
 use samebits_model::inspection::ArtifactMap;
 use samebits_model::limits::size;
-use samebits_model::report::{Report, Run, SectionRow, Stability};
+use samebits_model::report::{Report, Run, SectionRow, Stability, State};
 use samebits_model::section::breadcrumb;
 use samebits_model::study::StudySummary;
 use samebits_model::task::Purpose;
@@ -25,6 +25,7 @@ use crate::words::{counted, short_commit, short_ref};
 use crate::{Badge, Viewer, evidence};
 
 const DIFFERENCES_SHOWN: usize = 8;
+const MISMATCHES_SHOWN: usize = 50;
 const STEPS_SHOWN: usize = 5;
 /// Of a step's feeders, carriers and artifacts.
 const LINKS_SHOWN: usize = 8;
@@ -82,7 +83,11 @@ impl CheckPage {
 
     /// The difference that the diagnosis tells of: the first that no waiver covers, if there is one.
     fn leading(&self) -> Option<&Difference> {
-        self.report.roots().min_by_key(|root| self.report.waiver_of(root).is_some())
+        // A package's page is about the published file.
+        self.report
+            .roots()
+            .filter(|_| self.report.package.is_none())
+            .min_by_key(|root| self.report.waiver_of(root).is_some())
     }
 
     fn values_tried(&self, factor: &Factor) -> &[String] {
@@ -99,8 +104,12 @@ impl CheckPage {
     }
 
     fn differences_from_given(&self) -> Option<Differences<'_>> {
-        let differences = &self.report.against.as_ref()?.differences;
-        (!differences.is_empty()).then(|| Differences::new(differences, &[]).only(0..DIFFERENCES_SHOWN))
+        let against = self.report.against.as_ref().filter(|against| !against.differences.is_empty())?;
+        Some(Differences::new(&against.differences, &against.waived).only(0..DIFFERENCES_SHOWN))
+    }
+
+    fn has_attestation(&self) -> bool {
+        self.report.state == State::Finished && self.report.verdict.is_some() && !self.built_runs().is_empty()
     }
 
     /// The rows that differ, and the others.

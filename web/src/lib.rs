@@ -15,6 +15,7 @@ pub mod project;
 mod readme_badge;
 pub mod study;
 pub mod team;
+pub mod verification;
 mod viewer;
 mod words;
 

@@ -170,9 +170,12 @@ impl Layout {
         unclaimed(claims.collect(), length).into_iter().map(|(range, _)| range).collect()
     }
 
-    /// Names what nothing has claimed, as a field of the part before it.
-    pub fn add_padding(&mut self, file: &[u8]) {
-        let length = file.len();
+    /// The bytes that belong to no part or field.
+    pub fn unclaimed(&self, file: &[u8]) -> Vec<Range<usize>> {
+        unclaimed(self.claims(file), file.len()).into_iter().map(|(range, _)| range).collect()
+    }
+
+    fn claims(&self, file: &[u8]) -> Vec<Claim> {
         let mut claims: Vec<_> = self.fields.iter().map(|field| (field.range.clone(), None)).collect();
         for (index, part) in self.parts.iter().enumerate() {
             let (fields, first) = (part.all_fields(file), claims.len());
@@ -183,7 +186,13 @@ impl Layout {
                 }
             }
         }
-        for (range, owner) in unclaimed(claims, length) {
+        claims
+    }
+
+    /// Names what nothing has claimed, as a field of the part before it.
+    pub fn add_padding(&mut self, file: &[u8]) {
+        let length = file.len();
+        for (range, owner) in unclaimed(self.claims(file), length) {
             let trails = range.end == length && (self.program.is_some() || owner.is_none());
             let field = Field::bytes(if trails { "trailing bytes" } else { "padding" }, range, FieldKind::Padding);
             match owner.filter(|_| !trails) {

@@ -35,7 +35,7 @@ pub fn write(file: &Path, report: &Report) -> Result<()> {
     let log = report.failure.iter().map(|failure| failure.log_tail.clone());
     let detail = log.chain(report.warnings.clone()).chain(report.url.clone()).collect::<Vec<_>>().join("\n");
     let mut cases = vec![Case { name: "verdict".into(), element, message: report.summary.clone(), detail }];
-    cases.extend(report.roots().map(|root| match report.waiver_of(root) {
+    cases.extend(report.roots().filter(|_| report.package.is_none()).map(|root| match report.waiver_of(root) {
         Some(waiver) => {
             Case { element: Some("skipped"), message: format!("Waived: {}", waiver.reason), ..case(root, "") }
         }

@@ -25,7 +25,7 @@ pub fn append(file: &Path, report: &Report) -> io::Result<()> {
         blocks.push(verbatim(&source.join("\n")));
     }
     let given = report.given_roots();
-    let own = report.roots().map(|root| (root, "", report.waiver_of(root)));
+    let own = report.roots().filter(|_| report.package.is_none()).map(|root| (root, "", report.waiver_of(root)));
     let roots: Vec<_> = given.map(|root| (root, "Against the given file: ", None)).chain(own).collect();
     blocks.extend(roots.iter().take(ROOTS_SHOWN).flat_map(|(root, prefix, waiver)| difference(root, prefix, *waiver)));
     blocks.extend((roots.len() > ROOTS_SHOWN).then(|| format!("And {} more.", roots.len() - ROOTS_SHOWN)));

@@ -33,14 +33,25 @@ pub fn write_comparison(out: &mut impl Write, comparison: &Comparison, verbose: 
 }
 
 pub fn write(out: &mut impl Write, differences: &[Difference], waived: &[Waived], verbose: bool) -> io::Result<()> {
-    let mut followers: HashMap<&str, Vec<&Difference>> = HashMap::new();
-    for difference in differences {
-        difference.follows.iter().for_each(|root| followers.entry(root).or_default().push(difference));
-    }
-    let mut roots: Vec<_> = differences.iter().filter(|difference| difference.is_root()).collect();
-    let mut seen = HashSet::new();
+    let (mut differences, mut seen) = (Vec::from_iter(differences), HashSet::new());
     if !verbose {
-        roots.sort_by_cached_key(|root| (!seen.insert(root.cause), std::cmp::Reverse(root.impact)));
+        differences.sort_by_cached_key(|found| {
+            found.is_root().then(|| (!seen.insert(found.cause), std::cmp::Reverse(found.impact)))
+        });
+    }
+    write_in_order(out, differences, waived, verbose)
+}
+
+pub fn write_in_order<'d>(
+    out: &mut impl Write,
+    differences: impl IntoIterator<Item = &'d Difference>,
+    waived: &[Waived],
+    verbose: bool,
+) -> io::Result<()> {
+    let (roots, derived): (Vec<_>, Vec<_>) = differences.into_iter().partition(|difference| difference.is_root());
+    let mut followers: HashMap<&str, Vec<&Difference>> = HashMap::new();
+    for difference in derived {
+        difference.follows.iter().for_each(|root| followers.entry(root).or_default().push(difference));
     }
 
     let (mut lines, mut advised) = (0, HashSet::new());

@@ -1,7 +1,9 @@
 //! Prints for people and for scripts. Reports go to standard output, and progress to standard error.
 
+mod against;
 pub mod differences;
 mod lines;
+mod package;
 mod report;
 mod steps;
 mod study;
@@ -14,6 +16,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use clap::Args;
 use samebits_model::difference::Difference;
+use samebits_model::package::Verification;
 use samebits_model::report::Report;
 use samebits_model::text::list;
 use serde::Serialize;
@@ -58,6 +61,15 @@ impl Output {
             export::markdown::append(file, report).with_context(|| format!("cannot write {}", file.display()))?;
         }
         Ok(Status::of(report))
+    }
+
+    pub fn verification(&self, verification: &Verification) -> Result<Status> {
+        if self.json {
+            print_json(verification)?;
+        } else {
+            package::write_table(&mut anstream::stdout().lock(), verification, self.verbose)?;
+        }
+        Ok(Status::of_verification(verification))
     }
 
     pub fn writes_files(&self) -> bool {

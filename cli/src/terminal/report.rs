@@ -6,12 +6,19 @@ use samebits_model::difference::impact_summary;
 use samebits_model::report::{Effect, Report, Verdict};
 use samebits_model::section::breadcrumb;
 
-use super::{BOLD, DIM, GREEN, RED, YELLOW, differences, lines, steps, study};
+use super::{BOLD, DIM, GREEN, RED, YELLOW, against, differences, lines, package, steps, study};
 
 const SECTIONS_SHOWN: usize = 6;
 
 pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result<()> {
     let colour = match report.verdict {
+        _ if report.match_result().is_some() => {
+            if report.passes() {
+                GREEN
+            } else {
+                RED
+            }
+        }
         Some(Verdict::Reproducible) => GREEN,
         Some(Verdict::Nondeterministic) => RED,
         _ => YELLOW,
@@ -21,15 +28,27 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
         writeln!(out, "\n{BOLD}The end of the log{BOLD:#}")?;
         failure.log_tail.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
+    report.against.iter().try_for_each(|against| against::write(out, against, verbose))?;
+    // A package's report is about the published file.
+    if report.package.is_none() || verbose {
+        own_runs(out, report, verbose)?;
+    }
+    for warning in &report.warnings {
+        writeln!(out, "\n{YELLOW}Note:{YELLOW:#} {warning}")?;
+    }
+    report.package.iter().try_for_each(|package| package::write_recipe(out, package))?;
+    report.url.iter().try_for_each(|url| writeln!(out, "\n{url}"))
+}
+
+fn own_runs(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result<()> {
+    if !report.differences.is_empty() && report.against.as_ref().is_some_and(|against| !against.matches) {
+        writeln!(out, "\n{BOLD}Our own runs against each other{BOLD:#}")?;
+    }
     lines::write(out, &report.lines, verbose)?;
     if !report.differences.is_empty() {
         writeln!(out, "{}", impact_summary(&report.differences))?;
     }
     differences::write(out, &report.differences, &report.waived, verbose)?;
-    if let Some(rebuild) = report.against.as_ref().filter(|rebuild| !rebuild.differences.is_empty()) {
-        writeln!(out, "\n{BOLD}Our rebuild (-) against the files that were given (+){BOLD:#}")?;
-        differences::write(out, &rebuild.differences, &[], verbose)?;
-    }
     steps::write(out, report, verbose)?;
     report.experiment.iter().try_for_each(|experiment| study::write_experiment(out, experiment, verbose))?;
     report.bisection.iter().try_for_each(|bisection| study::write_bisection(out, bisection))?;
@@ -37,13 +56,7 @@ pub fn write(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result
     if report.verdict != Some(Verdict::Failed) && !report.factors.is_empty() {
         factors(out, report, verbose)?;
     }
-    if verbose {
-        runs(out, report)?;
-    }
-    for warning in &report.warnings {
-        writeln!(out, "\n{YELLOW}Note:{YELLOW:#} {warning}")?;
-    }
-    report.url.iter().try_for_each(|url| writeln!(out, "\n{url}"))
+    if verbose { runs(out, report) } else { Ok(()) }
 }
 
 fn sections(out: &mut impl Write, report: &Report, verbose: bool) -> io::Result<()> {

@@ -39,6 +39,26 @@ pub fn lift_single_folder() -> Result<()> {
     Ok(())
 }
 
+/// Nothing else of the archive is left, so that no build can copy from it.
+pub fn unpack_members(archive: &Path, paths: &[String]) -> Result<()> {
+    unpack(archive)?;
+    let read = |path: &String| {
+        let is_file = Path::new(path).ancestors().all(|part| !part.is_symlink()) && Path::new(path).is_file();
+        ensure!(is_file, "`against.inputs` names {path}, which is no file in the given archive");
+        Ok(fs::read(path)?)
+    };
+    let contents = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
+    for entry in fs::read_dir(".")? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }?;
+    }
+    for (path, bytes) in paths.iter().zip(contents) {
+        make_way(Path::new(path))?;
+        fs::write(path, bytes)?;
+    }
+    Ok(())
+}
+
 fn unpack_tar(reader: impl Read) -> Result<()> {
     let mut bytes = 0u64;
     for (count, entry) in tar::Archive::new(reader).entries()?.enumerate() {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use memmap2::{Mmap, UncheckedAdvice};
 use samebits_analysis::Content;
+use samebits_model::against::ContentsComparison;
 use samebits_model::artifact::Artifact;
 use samebits_model::difference::Comparison;
 use samebits_model::digest::Digest;
@@ -34,6 +35,18 @@ pub fn outline(artifacts: &[Digest]) -> Result<Vec<Outline>> {
 }
 
 pub fn compare(a: &[Artifact], b: &[Artifact], clues: &[Clue]) -> Result<Comparison> {
+    with_files(a, b, |a, b| samebits_analysis::compare(a, b, clues, &print_bitcode))
+}
+
+pub fn compare_contents(rebuilt: &[Artifact], given: &[Artifact]) -> Result<ContentsComparison> {
+    with_files(rebuilt, given, samebits_analysis::compare_contents)
+}
+
+fn with_files<T>(
+    a: &[Artifact],
+    b: &[Artifact],
+    compare: impl Fn(&[samebits_analysis::File], &[samebits_analysis::File]) -> T,
+) -> Result<T> {
     let load = |artifact: &Artifact| -> Result<Box<dyn AsRef<[u8]>>> {
         Ok(match &artifact.link {
             Some(target) => Box::new(unescape(target)),
@@ -50,7 +63,7 @@ pub fn compare(a: &[Artifact], b: &[Artifact], clues: &[Clue]) -> Result<Compari
         samebits_analysis::File { path: &artifact.path, content }
     });
     let files: Vec<_> = files.collect();
-    Ok(samebits_analysis::compare(&files[..a.len()], &files[a.len()..], clues, &print_bitcode))
+    Ok(compare(&files[..a.len()], &files[a.len()..]))
 }
 
 /// The pages of a larger file are given back as it is read, or each that was ever touched would count as our memory.

@@ -8,6 +8,7 @@ mod image_parts;
 mod image_steps;
 mod libllvm;
 mod lines;
+mod package;
 mod slice;
 mod traces;
 
@@ -23,8 +24,9 @@ use samebits_model::digest::Digest;
 use samebits_model::factor::Clue;
 use samebits_model::image_build::ImageBuild;
 use samebits_model::limits;
+use samebits_model::package::Purl;
 use samebits_model::slice::StepName;
-use samebits_model::task::{TracedPair, Yield};
+use samebits_model::task::{TagSearch, TracedPair, Yield};
 pub use samebits_sandbox::SUBPROCESS_COMMAND as COMMAND;
 use samebits_sandbox::inside;
 use serde::{Deserialize, Serialize};
@@ -50,6 +52,18 @@ pub(crate) enum Request {
     Download {
         url: String,
         sha256: Digest,
+    },
+    LookUpPackage {
+        purl: Purl,
+        tag_search: TagSearch,
+    },
+    /// Unpacks the archive, and keeps only these files.
+    UnpackMembers {
+        paths: Vec<String>,
+    },
+    CompareContents {
+        rebuilt: Vec<Artifact>,
+        given: Vec<Artifact>,
     },
     Outline {
         artifacts: Vec<Digest>,
@@ -126,6 +140,9 @@ fn serve() -> Result<()> {
         Request::Unpack => to_json(archive::unpack(&archive)),
         Request::Download { url, sha256 } => to_json(download::download(&url, sha256, &archive)),
         Request::UnpackRelease => to_json(archive::unpack(&archive).and_then(|()| archive::lift_single_folder())),
+        Request::LookUpPackage { purl, tag_search } => to_json(package::look_up(&purl, &tag_search, &archive)),
+        Request::UnpackMembers { paths } => to_json(archive::unpack_members(&archive, &paths)),
+        Request::CompareContents { rebuilt, given } => to_json(artifacts::compare_contents(&rebuilt, &given)),
         Request::Outline { artifacts } => to_json(artifacts::outline(&artifacts)),
         Request::Compare { a, b, clues } => to_json(artifacts::compare(&a, &b, &clues)),
         Request::Retrace { pair, artifacts, ignores_programs } => {
@@ -161,10 +178,15 @@ fn to_json(answer: Result<impl Serialize>) -> serde_json::Result<Vec<u8>> {
 }
 
 impl Request {
+    pub fn downloads(&self) -> bool {
+        matches!(self, Self::Download { .. } | Self::LookUpPackage { .. })
+    }
+
     pub fn activity(&self) -> &'static str {
         match self {
             Self::Unpack | Self::UnpackRelease => "unpacking the source",
             Self::Download { .. } => "the download",
+            Self::LookUpPackage { .. } => "looking up the package",
             _ => "the analysis",
         }
     }

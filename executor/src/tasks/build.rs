@@ -172,7 +172,7 @@ impl Builder for Run<'_> {
             }
         };
         snapshot::remove_files(&dirs, removed, &self.plan)?;
-        if let Err(error) = script::run(context, &dirs, self.script, self.tracing(), "the build") {
+        if let Err(error) = script::run(context, &dirs, self.script, self.tracing()) {
             tree::remove(&dirs.shared())?;
             self.failed.set(Some(dirs));
             return Err(error);

@@ -95,6 +95,7 @@ fn run_git_once(
     // Even an upload may have submodules to fetch.
     let mut job = Job {
         network: context.machine.network,
+        downloads: true,
         env: context.task_io.secrets().for_source(),
         ..Job::shell(script, timeout)
     };

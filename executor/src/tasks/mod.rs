@@ -71,6 +71,11 @@ pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
         Work::Receive { origin, timeout, name } => {
             Outcome::Built { artifacts: receive::receive(context, origin, name.as_deref(), timeout.0)? }
         }
+        Work::LookUpPackage { purl, tag_search, timeout } => {
+            let request = Request::LookUpPackage { purl: purl.clone(), tag_search: tag_search.clone() };
+            let look_up = || context.ask_subprocess(&context.dirs()?, &request, timeout.0);
+            Outcome::FoundPackage(retrying(context.task_io, Download::Source, look_up)?)
+        }
         Work::Resolve { image, is_base } => Outcome::Resolved(context.toolchains.resolve(context, image, *is_base)?),
         Work::ReadFile { snapshot, path } => {
             let request = Request::ReadFile { path: path.clone() };
@@ -79,7 +84,15 @@ pub fn perform(context: &Context, work: &Work) -> Result<TaskOutput> {
         Work::RetraceImage { pair, build, parts } => {
             Outcome::Retraced(image_build::retrace(context, pair, build, parts)?)
         }
-        Work::Prepare { script } => Outcome::Snapshot(prepare::prepare(context, script)?),
+        Work::Prepare { script, published } => {
+            Outcome::Snapshot(prepare::prepare(context, script, published.as_ref())?)
+        }
+        Work::CompareContents { rebuilt, given } => {
+            let dirs = context.dirs()?;
+            context.fetch_into(&dirs, &dirs.source(), &work.inputs())?;
+            let request = Request::CompareContents { rebuilt: rebuilt.clone(), given: given.clone() };
+            Outcome::ComparedContents(context.ask_subprocess(&dirs, &request, analyse::TIMEOUT)?)
+        }
         Work::Compare { a, b, clues } => Outcome::Compared(analyse::compare(context, a, b, clues, &work.inputs())?),
         Work::Build { script, artifacts, .. } => return build::build(context, script, artifacts),
         Work::Retrace { pair, artifacts, ignores_programs } => {
@@ -154,10 +167,15 @@ impl Context<'_> {
     }
 
     fn unpack_upload(&self, dirs: &JobDirs, upload: Digest, timeout: Duration) -> Result<()> {
-        let archive = dirs.home().join(ARCHIVE_FILE);
-        self.store.fetch(upload, &archive)?;
-        dirs.give_to_job(&archive)?;
+        self.fetch_archive(dirs, upload)?;
         self.ask_subprocess(dirs, &Request::Unpack, timeout)
+    }
+
+    /// The blob then lies in HOME as [`ARCHIVE_FILE`].
+    fn fetch_archive(&self, dirs: &JobDirs, blob: Digest) -> Result<()> {
+        let archive = dirs.home().join(ARCHIVE_FILE);
+        self.store.fetch(blob, &archive)?;
+        Ok(dirs.give_to_job(&archive)?)
     }
 
     /// The file then lies in HOME as [`ARCHIVE_FILE`].
@@ -173,8 +191,8 @@ impl Context<'_> {
         let _ = fs::remove_file(&request_file);
         fs::write(&request_file, serde_json::to_vec(request)?)?;
         dirs.give_to_job(&request_file)?;
-        let (network, env) = (matches!(request, Request::Download { .. }), self.task_io.secrets().for_source());
-        let job = Job { network, env, ..self.sandbox.subprocess_job(timeout) };
+        let (downloads, env) = (request.downloads(), self.task_io.secrets().for_source());
+        let job = Job { network: downloads, downloads, env, ..self.sandbox.subprocess_job(timeout) };
         self.sandbox.run(dirs, &job, self.task_io)?.ensure_success(request.activity())?;
         let answer: Result<T, String> =
             serde_json::from_reader(BufReader::new(open_untrusted(&dirs.home().join(ANSWER_FILE))?))?;

@@ -16,13 +16,13 @@ pub fn lay_out(context: &Context, script: &Script) -> Result<JobDirs> {
     Ok(dirs)
 }
 
-pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing, what: &str) -> Result<()> {
+pub fn run(context: &Context, dirs: &JobDirs, script: &Script, tracing: Tracing) -> Result<()> {
     working_folder(dirs, script)?;
     let image_build = script.base_images.as_ref().map(|bases| image_build::job(context, bases)).transpose()?;
     context
         .sandbox
         .run(dirs, &Job { tracing, image_build, ..job(context, script) }, context.task_io)?
-        .ensure_success(what)?;
+        .ensure_success("the build")?;
     match script.base_images {
         Some(_) if !context.task_io.is_interactive() => image_build::name_parts(context, dirs, script.subdir.clone()),
         _ => Ok(()),

@@ -8,7 +8,10 @@ use super::Origin;
 use super::locate::Key;
 use super::source::check_http_url;
 use super::validate::{Checked, at, check_inner_path, require};
+use crate::against::MatchResult;
 use crate::digest::Digest;
+
+const MOST_INPUTS: usize = 8;
 
 /// An `upload`, or a `url` with its `sha256`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -25,6 +28,12 @@ pub struct Against {
     /// The artifact that the one file should equal. Left out, the end of `url`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The least result that passes. Left out, `identical`, or `same-contents` for a `package`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accept: Option<MatchResult>,
+    /// Members of the one file that the build needs, such as a lock file. `prepare` finds them in `~/published`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
 }
 
 impl Against {
@@ -50,8 +59,20 @@ impl Against {
         self.name.clone().or_else(end_of_url)
     }
 
-    pub(super) fn validate(&self, key: &Key) -> Checked {
-        require(self.origin().is_some(), key.clone(), "give `upload`, or `url` and `sha256`")?;
+    /// Whether it leaves the file to a recipe's `package`.
+    pub fn names_no_file(&self) -> bool {
+        *self == Self { accept: self.accept, ..Self::default() }
+    }
+
+    pub(super) fn validate(&self, key: &Key, has_package: bool) -> Checked {
+        let is_found = self.origin().is_some() || (has_package && self.names_no_file());
+        require(is_found, key.clone(), "give `upload`, or `url` and `sha256`")?;
+        let advice = "must be `identical` or `same-contents`; a waiver allows one difference";
+        require(self.accept != Some(MatchResult::Different), key.field("accept"), advice)?;
+        let inputs = key.field("inputs");
+        require(self.inputs.len() <= MOST_INPUTS, inputs.clone(), format!("at most {MOST_INPUTS} are allowed"))?;
+        require(self.inputs.is_empty() || self.file_name().is_some(), inputs.clone(), "needs `url` or `name`")?;
+        self.inputs.iter().enumerate().try_for_each(|(index, path)| at(inputs.index(index), check_inner_path(path)))?;
         at(key.field("url"), self.url.as_deref().map_or(Ok(()), check_http_url))?;
         at(key.field("name"), self.file_name().as_deref().map_or(Ok(()), check_inner_path))
     }

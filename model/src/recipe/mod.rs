@@ -7,6 +7,7 @@ mod pull_request;
 mod source;
 mod validate;
 mod waiver;
+mod write;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -22,12 +23,15 @@ pub use self::validate::{check_inner_path, check_name};
 pub use self::waiver::Waiver;
 use crate::factor::Factor;
 use crate::image_build::ImageBuild;
+use crate::package::Purl;
 
 pub const FILE_NAME: &str = "samebits.toml";
 
 pub const SOURCE_DATE_EPOCH: &str = "SOURCE_DATE_EPOCH";
 /// As the value of that variable, it stands for the date of the commit that is built.
 pub const COMMIT_DATE: &str = "commit";
+/// The folder in HOME that holds `against.inputs`.
+pub const INPUTS_FOLDER: &str = "published";
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -36,6 +40,10 @@ pub type Variables = BTreeMap<String, String>;
 pub struct Recipe {
     /// A check joins the project of this name.
     pub name: String,
+    /// A published package to verify. `source`, `build` and `against` are worked out from it where they are left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = "pkg:pypi/click@8.1.8")]
+    pub package: Option<Purl>,
     /// Runs once for each toolchain, with the network. Every run starts from the folder and HOME that it leaves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prepare: Option<String>,
@@ -185,7 +193,7 @@ impl Recipe {
         self.toolchains_or_default().into_iter().map(with_env).collect()
     }
 
-    fn toolchains_or_default(&self) -> Vec<Toolchain> {
+    pub fn toolchains_or_default(&self) -> Vec<Toolchain> {
         match self.toolchains[..] {
             [] => vec![Toolchain { name: "default".into(), ..Toolchain::default() }],
             _ => self.toolchains.clone(),

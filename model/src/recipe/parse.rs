@@ -8,6 +8,7 @@ use serde_path_to_error::Segment;
 use super::Recipe;
 use super::locate::{Key, line_at, line_of};
 use super::validate::Place;
+use crate::package::Purl;
 use crate::text::escape;
 use crate::{image_build, limits};
 
@@ -37,17 +38,22 @@ impl Syntax {
 
 impl Recipe {
     pub fn parse(bytes: &[u8], syntax: Syntax) -> Result<Self, RecipeError> {
-        Self::parse_from(bytes, syntax, Place::Request)
+        Self::parse_from(bytes, syntax, Place::Request, None)
     }
 
     /// For a file in a checkout, whose `source.git` may be a path. Workers must never get that path.
     pub fn parse_file(bytes: &[u8]) -> Result<Self, RecipeError> {
-        Self::parse_from(bytes, Syntax::of(bytes), Place::File)
+        Self::parse_from(bytes, Syntax::of(bytes), Place::File, None)
     }
 
-    fn parse_from(bytes: &[u8], syntax: Syntax, place: Place) -> Result<Self, RecipeError> {
+    /// The recipe that verifies a package, with any further keys that a user gave.
+    pub fn of_package(purl: &Purl, keys: &[u8]) -> Result<Self, RecipeError> {
+        Self::parse_from(keys, Syntax::of(keys), Place::Request, Some(purl))
+    }
+
+    fn parse_from(bytes: &[u8], syntax: Syntax, place: Place, package: Option<&Purl>) -> Result<Self, RecipeError> {
         let text = decode(bytes)?;
-        let document = match syntax {
+        let mut document = match syntax {
             Syntax::Toml => read_toml(&text)?,
             Syntax::Json => serde_json::from_str(&text).map_err(|error| syntax_error(Some(error.line()), &error))?,
         };
@@ -59,8 +65,12 @@ impl Recipe {
         if !document.is_object() {
             return Err(syntax_error(None, "a recipe is an object with the keys `name`, `build` and `artifacts`"));
         }
+        if let Some(purl) = package {
+            document["package"] = purl.to_string().into();
+            document["name"] = purl.project().into();
+        }
         let has = |key: &str| document.get(key).is_some();
-        let missing = ["build", "artifacts"].into_iter().find(|key| !has(key) && !has("dockerfile"));
+        let missing = ["build", "artifacts"].into_iter().find(|key| !has(key) && !has("dockerfile") && !has("package"));
         let mut recipe: Self = serde_path_to_error::deserialize(document).map_err(|error| {
             let (key, message) = explain(&error);
             located(key, message)

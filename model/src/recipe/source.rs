@@ -12,7 +12,7 @@ use super::locate::Key;
 use super::validate::{Checked, Place, at, check_inner_path, require};
 use crate::digest::Digest;
 
-/// Exactly one of `git`, `url`, `upload` and `files`.
+/// Exactly one of `git`, `url`, `upload` and `files`, unless the recipe has a `package`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
@@ -69,7 +69,7 @@ impl Source {
         Self { upload: Some(sha256), ..Self::default() }
     }
 
-    /// `None` only for a source that validation refuses.
+    /// `None` if it is left to a `package`.
     pub fn origin(&self) -> Option<Origin> {
         match self.clone() {
             Self { git: Some(url), rev, .. } => Some(Origin::Git { url, rev }),
@@ -86,11 +86,12 @@ impl Source {
         git.strip_prefix("file://").or((has_no_scheme && !git.is_empty()).then_some(git)).map(Path::new)
     }
 
-    pub(super) fn validate(&self, key: &Key, place: Place) -> Checked {
+    pub(super) fn validate(&self, key: &Key, place: Place, has_package: bool) -> Checked {
         let kinds = [self.git.is_some(), self.url.is_some(), self.upload.is_some(), self.files.is_some()];
-        let is_one = kinds.iter().filter(|given| **given).count() == 1;
-        require(is_one, key.clone(), "give exactly one of `git`, `url`, `upload` and `files`")?;
-        require(self.rev.is_none() || self.git.is_some(), key.field("rev"), "goes only with `git`")?;
+        let count = kinds.iter().filter(|given| **given).count();
+        let is_worked_out = has_package && count == 0;
+        require(count == 1 || is_worked_out, key.clone(), "give exactly one of `git`, `url`, `upload` and `files`")?;
+        require(self.rev.is_none() || self.git.is_some() || is_worked_out, key.field("rev"), "goes only with `git`")?;
         require(self.sha256.is_some() == self.url.is_some(), key.field("sha256"), "`url` and `sha256` go together")?;
         if place == Place::Request || self.local_repository().is_none() {
             at(key.field("git"), self.git.as_deref().map_or(Ok(()), check_git_url))?;

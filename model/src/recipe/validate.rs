@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 
 use super::locate::Key;
-use super::{Recipe, Toolchain, Variables};
+use super::{Recipe, Source, Toolchain, Variables};
 use crate::artifact::artifact_glob;
 use crate::{image_build, limits};
 
@@ -20,9 +20,17 @@ pub(super) enum Place {
 impl Recipe {
     pub(super) fn validate(&self, place: Place) -> Checked {
         at(Key::top("name"), check_name(&self.name))?;
-        self.validate_build()?;
+        let is_worked_out = self.package.is_some() && self.build.is_empty();
+        if is_worked_out {
+            let keys = [("prepare", self.prepare.is_some()), ("artifacts", !self.artifacts.is_empty())];
+            keys.into_iter().try_for_each(|(key, is_set)| require(!is_set, Key::top(key), "needs `build` too"))?;
+        } else {
+            self.validate_build()?;
+            self.validate_artifacts()?;
+        }
+        let has_both = self.package.is_some() && self.dockerfile.is_some();
+        require(!has_both, Key::top("package"), "an image is no package; leave out this key or `dockerfile`")?;
         at(Key::top("prepare"), self.prepare.as_deref().map_or(Ok(()), check_command))?;
-        self.validate_artifacts()?;
         let include = Key::top("include");
         require(
             self.include.len() <= limits::ARTIFACT_GLOBS,
@@ -60,8 +68,13 @@ impl Recipe {
         for (index, waiver) in self.allow.iter().enumerate() {
             waiver.check().map_err(|(field, message)| (Key::top("allow").index(index).field(field), message))?;
         }
-        self.against.as_ref().map_or(Ok(()), |against| against.validate(&Key::top("against")))?;
-        self.source.as_ref().map_or(Ok(()), |source| source.validate(&Key::top("source"), place))
+        if let Some(against) = &self.against {
+            against.validate(&Key::top("against"), self.package.is_some())?;
+            let is_unread = self.prepare.is_none() && !against.inputs.is_empty();
+            require(!is_unread, Key::top("against").field("inputs"), "only `prepare` gets them, and there is none")?;
+        }
+        let validate = |source: &Source| source.validate(&Key::top("source"), place, self.package.is_some());
+        self.source.as_ref().map_or(Ok(()), validate)
     }
 
     fn validate_build(&self) -> Checked {

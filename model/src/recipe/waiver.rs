@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::difference::{Cause, Difference};
+use crate::section::Place;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,13 +24,17 @@ pub struct Waiver {
 impl Waiver {
     /// A test of whether this waiver covers a difference, whatever the date.
     pub fn matcher(&self) -> impl Fn(&Difference) -> bool {
+        let covers = self.location_matcher();
+        move |difference| self.cause.is_none_or(|cause| cause == difference.cause) && covers(&difference.location)
+    }
+
+    /// As [`matcher`](Self::matcher), whatever the cause.
+    pub fn location_matcher(&self) -> impl Fn(&[Place]) -> bool {
         let globs: Option<Vec<GlobMatcher>> =
             self.location.iter().map(|level| Some(Glob::new(level).ok()?.compile_matcher())).collect();
-        move |difference| {
+        move |location| {
             let Some(globs) = &globs else { return false };
-            self.cause.is_none_or(|cause| cause == difference.cause)
-                && globs.len() <= difference.location.len()
-                && globs.iter().zip(&difference.location).all(|(glob, place)| glob.is_match(&place.name))
+            globs.len() <= location.len() && globs.iter().zip(location).all(|(glob, place)| glob.is_match(&place.name))
         }
     }
 

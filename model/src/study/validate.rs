@@ -9,6 +9,8 @@ type Refusal = (&'static str, String);
 
 impl Study {
     pub fn validate(&self, recipe: &Recipe) -> Result<(), Refusal> {
+        let advice = "a study needs the commands; give the recipe that `samebits verify` prints";
+        require(recipe.package.is_none() || !recipe.build.is_empty(), "recipe.package", advice)?;
         let has_commits =
             self.repository.is_some() || recipe.source.as_ref().is_some_and(|source| source.git.is_some());
         let subdir = self.repository.as_ref().and_then(|repository| repository.subdir.as_deref());

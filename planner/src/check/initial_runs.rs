@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use samebits_model::against::AgainstReport;
 use samebits_model::artifact::ArtifactGlobs;
 use samebits_model::limits;
 use samebits_model::recipe::Recipe;
-use samebits_model::report::Rebuild;
 use samebits_model::task::{Failure, Purpose, Snapshot, Tracing};
 
 use crate::build_spec::{BuildSpec, BuildStop, fetch};
@@ -31,7 +31,7 @@ pub struct InitialRuns<'e> {
     pub has_every_artifact: bool,
     /// Each toolchain's baseline against the first's, where they should be equal and are not.
     pub across: Vec<Compared<'e>>,
-    pub rebuild: Option<Rebuild>,
+    pub against: Option<AgainstReport>,
 }
 
 /// The runs of one toolchain.
@@ -60,9 +60,7 @@ fn make_runs<'e>(
     let recipe = tasks.recipe;
     let source = fetch(tasks)?;
     initial_runs.source = Some(source);
-    let traced = |toolchain| BuildSpec::new(tasks, toolchain, source).traced(Tracing::Inputs).prepared(tasks);
-    let specs = request_all(recipe.effective_toolchains().into_iter().map(traced))?;
-    let baselines = baselines(tasks, specs)?;
+    let baselines = baselines(tasks, source)?;
 
     let listed =
         baselines.iter().filter_map(|(_, run)| run.artifacts()).map(<[_]>::len).sum::<usize>() * recipe.runs as usize;
@@ -97,8 +95,8 @@ fn make_runs<'e>(
     }
     lacking_artifact(recipe, &initial_runs.toolchains).map_or(Ok(()), |failure| Err(BuildStop::Failed(failure)))?;
 
-    initial_runs.rebuild =
-        recipe.against.as_ref().and_then(|against| reference::compare(tasks, against, &initial_runs.toolchains).ok());
+    let runs: Vec<_> = initial_runs.toolchains.iter().flat_map(ToolchainRuns::initial).collect();
+    initial_runs.against = recipe.against.as_ref().and_then(|against| reference::report(tasks, against, &runs).ok());
     for toolchain_runs in &mut initial_runs.toolchains {
         toolchain_runs.stress(tasks, source);
         toolchain_runs.diagnosis = if recipe.verdict_only || !toolchain_runs.allows_experiments(tasks) {
@@ -115,10 +113,12 @@ fn make_runs<'e>(
     Ok(())
 }
 
-fn baselines<'e>(
+pub fn baselines<'e>(
     tasks: &TaskCache<'e>,
-    specs: Vec<BuildSpec<'e>>,
+    source: &'e Snapshot,
 ) -> Result<Vec<(BuildSpec<'e>, &'e CompletedTask)>, BuildStop> {
+    let traced = |toolchain| BuildSpec::new(tasks, toolchain, source).traced(Tracing::Inputs).prepared(tasks);
+    let specs = request_all(tasks.recipe.effective_toolchains().into_iter().map(traced))?;
     let (Some(_), [first, others @ ..]) = (tasks.recipe.expect, &specs[..]) else {
         return request_all(specs.iter().map(|spec| spec.clone().baseline(tasks, Vec::new())));
     };

@@ -15,7 +15,7 @@ mod lines;
 mod locate;
 mod passes;
 mod races;
-mod reference;
+pub mod reference;
 pub mod stress;
 
 use std::collections::BTreeSet;

@@ -7,7 +7,9 @@ mod warnings;
 
 use std::collections::BTreeSet;
 
+use samebits_model::against::MatchResult;
 use samebits_model::race::Race;
+use samebits_model::recipe::{Origin, Recipe};
 use samebits_model::report::{Effect, Report, Run, RunOutcome, State, StepRun, Verdict};
 use samebits_model::task::Work;
 use samebits_model::text::{counted, list};
@@ -41,7 +43,7 @@ pub fn report(tasks: &TaskCache, initial_runs: &InitialRuns, has_ended: bool) ->
         differences: merged.differences,
         waived: merged.waived,
         warnings: warnings::of(tasks, initial_runs).into_iter().chain(merged.notes).collect(),
-        against: initial_runs.rebuild.clone(),
+        against: initial_runs.against.clone(),
         ..tasks.state.blank_report()
     };
     if has_ended && initial_runs.failure.is_none() {
@@ -59,8 +61,29 @@ pub fn add_races(tasks: &TaskCache, initial_runs: &InitialRuns, report: &mut Rep
 }
 
 fn summary(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {
-    let of_rebuild = report.against.iter().map(|rebuild| rebuild.summary.clone());
-    of_rebuild.chain([verdict_in_words(tasks, initial_runs, report, has_ended)]).collect::<Vec<_>>().join(" ")
+    let Some(against) = &report.against else { return verdict_in_words(tasks, initial_runs, report, has_ended) };
+    let is_package = tasks.recipe.package.is_some();
+    let own_runs = match report.verdict {
+        // Beside a mismatch, the word "reproducible" would read as a pass.
+        Some(Verdict::Reproducible)
+            if is_package || !against.passes() || against.result == Some(MatchResult::Different) =>
+        {
+            format!("Our own {}.", agreement(tasks, initial_runs, report))
+        }
+        Some(Verdict::Nondeterministic) if is_package => "Our own runs differ from each other.".into(),
+        _ => verdict_in_words(tasks, initial_runs, report, has_ended),
+    };
+    let source = is_package.then(|| source_in_words(tasks.recipe, report)).flatten();
+    [Some(against.summary.clone()), source, Some(own_runs)].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn source_in_words(recipe: &Recipe, report: &Report) -> Option<String> {
+    let source = match recipe.source.as_ref()?.origin()? {
+        Origin::Git { url, .. } => format!("the repository {url} at {:.12}", report.commit.as_deref()?),
+        Origin::Url { url, .. } => format!("the source archive {}", url.rsplit('/').next()?),
+        Origin::Upload { .. } | Origin::Files { .. } => "the source that was given".into(),
+    };
+    Some(format!("It was rebuilt from {source}."))
 }
 
 fn verdict_in_words(tasks: &TaskCache, initial_runs: &InitialRuns, report: &Report, has_ended: bool) -> String {

@@ -1,5 +1,6 @@
 //! The routes under `/api/v1`, one file for each subject. Each handler describes itself for the OpenAPI document.
 
+mod attestations;
 mod checks;
 mod comparisons;
 mod inspection;
@@ -14,6 +15,7 @@ mod studies;
 mod teams;
 mod tokens;
 mod uploads;
+mod verifications;
 mod waivers;
 mod webhooks;
 mod workers;
@@ -48,6 +50,8 @@ pub fn routes() -> Routes {
         webhooks::routes,
         overview::routes,
         inspection::routes,
+        verifications::routes,
+        attestations::routes,
     ];
     let version_1 = subjects.into_iter().fold(Routes::new(), |all, subject| all.merge(subject()));
     operations::routes().merge(open::routes()).nest("/api/v1", version_1)

@@ -30,7 +30,7 @@ async fn create_team(
     Admin(caller): Admin,
     Input(NewTeam { name }): Input<NewTeam>,
 ) -> Result<(StatusCode, Json<Team>)> {
-    require_all_teams(&caller, "make a team")?;
+    caller.require_all_teams("make a team")?;
     // The name travels in headers and URLs.
     if !(1..=64).contains(&name.len())
         || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
@@ -61,7 +61,7 @@ async fn list_teams(
 #[utoipa::path(delete, path = "/teams/{id}", tag = "access", params(("id" = TeamId, Path)), responses((status = NO_CONTENT)))]
 async fn delete_team(State(app): State<App>, Admin(caller): Admin, Path(id): Path<TeamId>) -> Result<StatusCode> {
     require_visible(&app, &caller, id).await?;
-    require_all_teams(&caller, "delete a team")?;
+    caller.require_all_teams("delete a team")?;
     deletion::team(&app, id, caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -77,7 +77,7 @@ async fn set_quota(
     Input(wanted): Input<Quota>,
 ) -> Result<StatusCode> {
     require_visible(&app, &caller, id).await?;
-    require_all_teams(&caller, "set a quota")?;
+    caller.require_all_teams("set a quota")?;
     quota::set(&app.pool, id, &wanted, caller.actor()).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -100,11 +100,4 @@ async fn list_audit_log(
 async fn require_visible(app: &App, caller: &Caller, team: TeamId) -> Result<()> {
     let found = sqlx::query!("select name from teams where id = $1", team.0).fetch_optional(&app.pool).await?;
     found.filter(|_| caller.teams.includes(team)).map(drop).ok_or_else(|| Error::not_found("team"))
-}
-
-fn require_all_teams(caller: &Caller, action: &str) -> Result<()> {
-    match caller.teams.ids() {
-        Some(_) => Err(Error::forbidden(format!("only an admin of all teams can {action}"))),
-        None => Ok(()),
-    }
 }

@@ -32,12 +32,13 @@ const KEYS_LIFE: Duration = Duration::from_mins(1);
 const REPOSITORY_CLAIMS: [&str; 4] = ["repository", "repository_id", "project_path", "project_id"];
 /// GitLab's name, then GitHub's. GitLab's own `ref` is the short name.
 const REF_CLAIMS: [&str; 2] = ["ref_path", "ref"];
-/// All that `samebits submit` calls.
-const ROUTES: [(Method, &str); 5] = [
+/// All that `samebits submit` and `attest` call.
+const ROUTES: [(Method, &str); 6] = [
     (Method::GET, "/api/v1/uploads/{sha256}"),
     (Method::PUT, "/api/v1/uploads/{sha256}"),
     (Method::POST, "/api/v1/checks"),
     (Method::GET, "/api/v1/checks/{id}"),
+    (Method::GET, "/api/v1/checks/{id}/attestation"),
     (Method::POST, "/api/v1/checks/{id}/cancel"),
 ];
 

@@ -94,6 +94,13 @@ impl Caller {
         }
     }
 
+    pub fn require_all_teams(&self, action: &str) -> Result<()> {
+        match self.teams.ids() {
+            Some(_) => Err(Error::forbidden(format!("only an admin of all teams can {action}"))),
+            None => Ok(()),
+        }
+    }
+
     /// For a person, whose role may differ from team to team.
     fn with_team_roles(mut self, roles: &[String], needed: Role) -> Result<Self> {
         let mut sufficient = Vec::new();

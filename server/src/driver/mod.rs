@@ -190,7 +190,7 @@ async fn save(connection: &mut PgConnection, check: Check, report: &Report, want
     sqlx::query!(
         "update checks set report = $2, state = $3, verdict = $4, summary = $5, commit = $6, ended_at = case when $7 then now() end,
                            processed_tasks = (select count(*) from tasks where check_id = $1 and state = 'done'),
-                           wanted_tasks = $8, unprocessed_tasks = 0, catch_up_at = null
+                           wanted_tasks = $8, match_result = $9, passes = $10, unprocessed_tasks = 0, catch_up_at = null
          where id = $1",
         check.id.0,
         Json(report) as _,
@@ -199,7 +199,9 @@ async fn save(connection: &mut PgConnection, check: Check, report: &Report, want
         report.summary,
         report.commit,
         report.state.has_ended(),
-        wanted as i32
+        wanted as i32,
+        report.match_result().map(|result| result.to_string()),
+        report.passes()
     )
     .execute(connection)
     .await?;

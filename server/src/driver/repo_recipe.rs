@@ -69,6 +69,9 @@ fn choose(
     let own = found.own.as_ref().map(parse).transpose()?.or(stored.clone());
     let mut recipe =
         own.ok_or_else(|| format!("the commit has no {}, and the project no stored recipe", lookup.path))?;
+    if recipe.package.is_some() {
+        return Err(format!("{}: `package` verifies a release, so it cannot check a commit", lookup.path));
+    }
     let subdir_of = |recipe: &Recipe| recipe.source.as_ref().and_then(|source| source.subdir.clone());
     let (mut subdir, mut changed_keys) = (subdir_of(&recipe), Vec::new());
     if lookup.base_branch.is_some() {

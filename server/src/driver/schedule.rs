@@ -61,8 +61,12 @@ async fn plan(
         project.0,
         settings.default_ref()
     );
-    let latest = latest.fetch_optional(connection).await?.map(|recipe| Recipe { against: None, ..recipe.0 });
-    let recipe = settings.recipe.clone().filter(|recipe| recipe.source.is_some()).or(latest);
+    let latest = latest.fetch_optional(connection).await?.map(|Json(recipe)| {
+        // Given files are of one commit, unless they are a package's.
+        if recipe.package.is_some() { recipe } else { Recipe { against: None, ..recipe } }
+    });
+    let recipe =
+        settings.recipe.clone().filter(|recipe| recipe.source.is_some() || recipe.package.is_some()).or(latest);
     Ok(recipe.map(|recipe| Submission {
         trigger,
         ..Submission::new(Recipe { name: name.into(), ..recipe }, "the schedule")

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use samebits_model::ids::{CheckId, TeamId};
+use samebits_model::ids::{CheckId, TeamId, VerificationId};
 use samebits_model::project::Trigger;
 use samebits_model::recipe::Recipe;
 use samebits_model::task::RecipeLookup;
@@ -27,6 +27,7 @@ pub struct Submission {
     pub rerun_of: Option<CheckId>,
     /// For a rerun of a pull request's check.
     pub changed_recipe_keys: Vec<String>,
+    pub verification: Option<VerificationId>,
 }
 
 impl Submission {
@@ -39,6 +40,7 @@ impl Submission {
             idempotency_key: None,
             rerun_of: None,
             changed_recipe_keys: Vec::new(),
+            verification: None,
         }
     }
 }
@@ -59,11 +61,14 @@ pub async fn start_in(
 ) -> Result<CheckId> {
     let recipe = &submission.recipe;
     let advice = "a server needs `git`, `url`, `upload` or `files`; `samebits submit` uploads a folder";
-    let source = recipe.source.as_ref().ok_or_else(|| Error::invalid("source", advice))?;
-    for (field, upload) in [
-        ("source.upload", source.upload),
-        ("against.upload", recipe.against.as_ref().and_then(|against| against.upload)),
-    ] {
+    if recipe.source.is_none() && recipe.package.is_none() {
+        return Err(Error::invalid("source", advice));
+    }
+    let uploads = [
+        recipe.source.as_ref().and_then(|source| source.upload),
+        recipe.against.as_ref().and_then(|against| against.upload),
+    ];
+    for (field, upload) in ["source.upload", "against.upload"].into_iter().zip(uploads) {
         if !blobs::lacking(&mut *transaction, team, upload.as_slice()).await?.is_empty() {
             return Err(Error::invalid(field, "this team has no such upload; send it to /api/v1/uploads first"));
         }
@@ -72,8 +77,8 @@ pub async fn start_in(
     let (id, project) = (CheckId::generate(), projects::find_or_create(transaction, team, &recipe.name).await?);
     let inserted = sqlx::query!(
         "insert into checks (id, team_id, project_id, recipe, submitted_by, idempotency_key, created_at, trigger, recipe_lookup,
-                             rerun_of, planned_runs, changed_recipe_keys)
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+                             rerun_of, planned_runs, changed_recipe_keys, verification_id)
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
          on conflict (team_id, idempotency_key) do nothing",
         id.0,
         team.0,
@@ -86,12 +91,12 @@ pub async fn start_in(
         submission.lookup.as_ref().map(Json) as _,
         submission.rerun_of.map(|check| check.0),
         recipe.planned_runs() as i32,
-        &submission.changed_recipe_keys
+        &submission.changed_recipe_keys,
+        submission.verification.map(|verification| verification.0)
     );
     if inserted.execute(&mut *transaction).await?.rows_affected() == 0 {
         return earlier(transaction, team, submission).await;
     }
-    let uploads = [source.upload, recipe.against.as_ref().and_then(|against| against.upload)];
     blobs::pin(&mut *transaction, team, id, &Vec::from_iter(uploads.into_iter().flatten())).await?;
     // A hook's check meets the quota once it has its recipe, so that the commit gets a status which says so.
     match submission.lookup {

@@ -108,7 +108,7 @@ async fn healthy_fleet(connection: &mut PgConnection, check: Check) -> Result<Ve
     Ok(if healthy.is_empty() { unwell } else { healthy })
 }
 
-async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<CompletedTask>> {
+pub async fn done(connection: &mut PgConnection, check: Check) -> Result<Vec<CompletedTask>> {
     let tasks = sqlx::query!(
         r#"select id, key, work as "work: Json<Work>", machine as "machine!: Json<Machine>", result as "result!: Json<TaskResult>",
                   array(select difference from differences where comparison_id = tasks.id order by ordinal)

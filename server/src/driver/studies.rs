@@ -94,7 +94,8 @@ pub async fn rerun(app: &App, check: Check, by: &str) -> Result<Option<CheckId>>
 
 async fn subject_of(connection: &mut PgConnection, check: Check) -> Result<Subject> {
     let row = sqlx::query!(
-        r#"select recipe as "recipe!: Json<Recipe>", commit, trigger as "trigger: Json<Trigger>", recipe_lookup is null as "is_known!"
+        r#"select coalesce(nullif(report #> '{package,recipe}', 'null'), recipe) as "recipe!: Json<Recipe>", commit,
+                  trigger as "trigger: Json<Trigger>", recipe_lookup is null as "is_known!"
            from checks where id = $1"#,
         check.id.0
     );

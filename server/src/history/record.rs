@@ -118,12 +118,13 @@ fn entry(report: &Report, verdict: Verdict, untested: Vec<Factor>, ended_at: Dat
         low,
         high,
     };
-    let mismatch = report.against.as_ref().filter(|rebuild| !rebuild.matches).map(|rebuild| rebuild.summary.clone());
+    let mismatch = report.against.as_ref().filter(|against| !against.passes()).map(|against| against.summary.clone());
     Entry {
         check: report.id,
         commit: report.commit.clone(),
         ended_at,
         verdict,
+        match_result: report.match_result(),
         passes: report.passes() && untested.is_empty(),
         untested,
         lack: report.shortfall.clone().or(mismatch),

@@ -12,6 +12,7 @@ mod studies;
 mod submit;
 mod team;
 mod tokens;
+mod verifications;
 mod waivers;
 mod webhooks;
 mod workers;
@@ -71,6 +72,9 @@ pub fn routes() -> Router<App> {
         .route("/comparisons/{id}", get(inspection::comparison))
         .route("/comparisons/{id}/differences/{difference}", get(inspection::compared_difference))
         .route("/submit", get(submit::recipe_form).post(submit::recipe))
+        .route("/verify", get(verifications::form).post(verifications::start))
+        .route("/verifications", get(verifications::list))
+        .route("/verifications/{id}", get(verifications::show))
         .route("/compare", get(submit::files_form).post(submit::files))
         .route("/connect", get(settings::connect_form).post(settings::connect))
         .route("/projects/{id}", get(project::history))

@@ -1,0 +1,89 @@
+//! What is known of a published package in; the recipes that may rebuild it out. No I/O happens here.
+//!
+//! A recipe must not let the published file into the rebuild, or every package would match. So no code of the package runs
+//! in `prepare`, which has the network, and what the publisher wrote can only choose among the source's own tools.
+
+mod cargo;
+pub mod list;
+mod source;
+mod wheel;
+
+use samebits_model::against::MatchResult;
+use samebits_model::package::{Facts, Purl, Release};
+use samebits_model::recipe::{Against, Recipe};
+
+pub use self::source::{release_tag, repository_url, source, tag_search};
+pub use self::wheel::BuildFiles;
+
+/// One way to rebuild a package.
+pub struct Candidate {
+    /// What sets it apart from the others.
+    pub name: &'static str,
+    pub recipe: Recipe,
+}
+
+#[derive(Default)]
+pub struct Candidates {
+    /// The likeliest first.
+    pub all: Vec<Candidate>,
+    /// What may explain a rebuild that is not identical.
+    pub hints: Vec<String>,
+}
+
+/// Fills in `source` and `against`. An error says what the user must give.
+pub fn with_source(recipe: &Recipe, purl: &Purl, release: &Release) -> Result<Recipe, String> {
+    let file = &release.file;
+    if file.is_native() && recipe.build.is_empty() {
+        return Err(format!(
+            "{} is a native wheel, which only its publisher's compiler can rebuild. Write a recipe with `build`, `artifacts` \
+             and a [[toolchain]] that names that image, and pass it with --recipe",
+            file.name
+        ));
+    }
+    let given = recipe.against.clone().unwrap_or_default();
+    let accept = given.accept.or(Some(MatchResult::SameContents));
+    let published = Against {
+        url: Some(file.url.clone()),
+        sha256: Some(file.sha256),
+        name: Some(file.name.clone()),
+        ..given.clone()
+    };
+    Ok(Recipe {
+        source: Some(source(recipe, purl, release)?),
+        against: Some(Against { accept, ..if given.names_no_file() { published } else { given } }),
+        ..recipe.clone()
+    })
+}
+
+/// Fills in the commands of a recipe from [`with_source`] that has none.
+pub fn candidates(recipe: &Recipe, purl: &Purl, release: &Release, files: &BuildFiles) -> Result<Candidates, String> {
+    let artifact = format!("dist/{}", release.file.name);
+    let recipe = Recipe { artifacts: vec![artifact], verdict_only: true, ..recipe.clone() };
+    let candidates = match &release.facts {
+        Facts::Wheel(facts) => wheel::candidates(&recipe, purl, release, facts, files)?,
+        Facts::Crate(facts) => cargo::candidates(&recipe, release, facts),
+    };
+    for candidate in &candidates.all {
+        candidate.recipe.check().map_err(|error| format!("the recipe that was worked out is not valid: {error}"))?;
+    }
+    Ok(candidates)
+}
+
+/// What a verification of this file leaves open, whatever its result.
+pub fn caveat(release: &Release) -> Option<String> {
+    let Facts::Wheel(facts) = &release.facts else { return None };
+    (facts.other_wheels > 0).then(|| {
+        format!(
+            "This release has {}, which pip may prefer and which were not verified. Add ?file_name=NAME to choose one.",
+            samebits_model::text::counted(facts.other_wheels, "other wheel")
+        )
+    })
+}
+
+fn word(text: &str) -> String {
+    shlex::try_quote(text).unwrap_or_default().into_owned()
+}
+
+fn script(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| line + "\n").collect()
+}

@@ -1,0 +1,140 @@
+//! Lists of packages: a `Cargo.lock`, a pinned requirements file, or package URLs on a line each.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use samebits_model::digest::Digest;
+use samebits_model::limits;
+use samebits_model::package::{Ecosystem, Purl};
+use samebits_model::recipe::check_http_url;
+use samebits_model::text::{clip, escape};
+use serde::Deserialize;
+
+const CRATES_IO: [&str; 2] =
+    ["registry+https://github.com/rust-lang/crates.io-index", "sparse+https://index.crates.io/"];
+const ENTRY_BYTES: usize = 200;
+
+#[derive(Debug, PartialEq)]
+pub enum Entry {
+    Package(Purl),
+    /// Something that would be installed, and that cannot be verified. It keeps the list from passing.
+    Unverifiable {
+        entry: String,
+        why: String,
+    },
+}
+
+#[derive(Deserialize)]
+struct Lockfile {
+    package: Vec<Locked>,
+}
+
+#[derive(Deserialize)]
+struct Locked {
+    name: String,
+    version: String,
+    source: Option<toml::Value>,
+    checksum: Option<Digest>,
+}
+
+/// Each entry stands once, in the list's order. At least one is a package.
+pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let is_lockfile = text.lines().any(|line| line.trim() == "[[package]]");
+    let mut entries = if is_lockfile { cargo_lock(text)? } else { lines(text)? };
+    let mut seen = BTreeSet::new();
+    entries.retain(|entry| seen.insert(format!("{entry:?}")));
+    if entries.len() > limits::PACKAGES {
+        return Err(format!("it names {} packages, and the limit is {}", entries.len(), limits::PACKAGES));
+    }
+    match &entries[..] {
+        all if all.iter().any(|entry| matches!(entry, Entry::Package(_))) => Ok(entries),
+        [Entry::Unverifiable { entry, why }, ..] => Err(format!("it names no package to verify. {entry}: {why}")),
+        _ => Err("it names no package from a registry".into()),
+    }
+}
+
+fn cargo_lock(text: &str) -> Result<Vec<Entry>, String> {
+    let lockfile: Lockfile =
+        toml::from_str(text).map_err(|error| format!("this is no Cargo.lock: {}", error.message()))?;
+    let is_cargos = |locked: &Locked| locked.source.as_ref().is_none_or(toml::Value::is_str);
+    if !lockfile.package.iter().all(is_cargos) || text.contains("\ncontent-hash = ") {
+        return Err("this is no Cargo.lock; export a Python lock file as pinned requirements".into());
+    }
+    let entry = |locked: Locked| {
+        // One with no source is the workspace's own.
+        let source = locked.source.as_ref()?.as_str()?;
+        let index = match source.strip_prefix("sparse+") {
+            _ if CRATES_IO.contains(&source) => Ok(None),
+            Some(url) => check_http_url(url).map(|()| Some(url.to_owned())),
+            None if source.starts_with("git+") => Err("it comes from git, so no published file stands for it".into()),
+            None => Err("its registry has no sparse index".into()),
+        };
+        let purl = index.and_then(|index| {
+            let purl = Purl::new(Ecosystem::Cargo, &locked.name, &locked.version)?;
+            Ok(Purl { index, checksums: Vec::from_iter(locked.checksum), ..purl })
+        });
+        Some(purl.map_or_else(|why| unverifiable(&format!("{} {}", locked.name, locked.version), &why), Entry::Package))
+    };
+    Ok(lockfile.package.into_iter().filter_map(entry).collect())
+}
+
+fn lines(text: &str) -> Result<Vec<Entry>, String> {
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)(^|[ \t])#.*").expect("the pattern is valid"));
+    let text = COMMENT.replace_all(&text.replace("\r\n", "\n"), "").replace("\\\n", " ");
+    let (mut entries, mut index) = (Vec::new(), None);
+    for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let (option, value) = line.split_once([' ', '=']).unwrap_or((line, ""));
+        match option {
+            "-i" | "--index-url" => index = Some(without_login(value.trim())),
+            _ if line.starts_with("pkg:") => {
+                entries.push(Entry::Package(line.parse().map_err(|why| format!("{}: {why}", shown(line)))?))
+            }
+            _ if line.starts_with("-r") || option == "--requirement" => {
+                entries.push(unverifiable(line, "it includes another file; verify that one too"))
+            }
+            _ if line.starts_with("-e") || option == "--editable" => {
+                entries.push(unverifiable(line, "it is a folder or a repository, so no published file stands for it"))
+            }
+            // These only say where and how to install.
+            _ if line.starts_with('-') => {}
+            _ => entries.push(requirement(line).map_or_else(|why| unverifiable(line, &why), Entry::Package)),
+        }
+    }
+    if let Some(index) = index {
+        check_http_url(&index).map_err(|why| format!("--index-url {why}"))?;
+        for entry in &mut entries {
+            if let Entry::Package(purl @ Purl { ecosystem: Ecosystem::Pypi, index: None, .. }) = entry {
+                purl.index = Some(index.clone());
+            }
+        }
+    }
+    Ok(entries)
+}
+
+fn requirement(line: &str) -> Result<Purl, String> {
+    static PINNED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*([\w.+!-]+)\s*\)?\s*(?:;|--|$)")
+            .expect("the pattern is valid")
+    });
+    let pinned = PINNED.captures(line).ok_or("it is not pinned to one version, as in click==8.1.8")?;
+    let hashes = line.split("--hash").skip(1).map(|rest| rest.trim_start_matches(['=', ' ']).split_whitespace().next());
+    let checksums: Option<_> = hashes.map(|hash| hash?.strip_prefix("sha256:")?.parse().ok()).collect();
+    let checksums = checksums.ok_or("each --hash must be sha256: and 64 hex digits")?;
+    Ok(Purl { checksums, ..Purl::new(Ecosystem::Pypi, &pinned[1], &pinned[2])? })
+}
+
+fn unverifiable(entry: &str, why: &str) -> Entry {
+    Entry::Unverifiable { entry: shown(entry), why: format!("Not verified: {why}.") }
+}
+
+fn shown(line: &str) -> String {
+    clip(&escape(without_login(line).as_bytes()), ENTRY_BYTES)
+}
+
+/// A list is stored and shown, and may hold a URL with a password.
+fn without_login(text: &str) -> String {
+    static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
+    LOGIN.replace_all(text, "://").into()
+}
