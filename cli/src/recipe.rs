@@ -52,7 +52,7 @@ pub struct RecipeArgs {
     #[arg(long, value_name = "SHA256", requires = "against")]
     against_sha256: Option<Digest>,
     /// The least result against those files that passes [default: identical]
-    #[arg(long, value_name = "RESULT", value_parser = accepted_result())]
+    #[arg(long, env = "SAMEBITS_ACCEPT", value_name = "RESULT", value_parser = accepted_result())]
     accept: Option<MatchResult>,
 }
 
@@ -106,9 +106,8 @@ impl RecipeArgs {
             let Against { accept, inputs, .. } = recipe.against.take().unwrap_or_default();
             recipe.against = Some(Against { accept, inputs, ..Against::default() });
         }
-        if let Some(accept) = self.accept {
-            ensure!(recipe.against.is_some() || recipe.package.is_some(), "--accept needs --against, or [against]");
-            recipe.against.get_or_insert_default().accept = Some(accept);
+        if self.accept.is_some() && (recipe.against.is_some() || recipe.package.is_some()) {
+            recipe.against.get_or_insert_default().accept = self.accept;
         }
         if let Some((url, against)) = url.zip(recipe.against.as_mut()) {
             check_http_url(url).map_err(|message| anyhow!("--against: {message}"))?;

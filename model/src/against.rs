@@ -135,6 +135,15 @@ impl ContentsComparison {
 }
 
 impl Mismatch {
+    /// Whether the packager writes that file. It then changes with other files, or with the packager's version.
+    pub fn is_in_generated_file(&self) -> bool {
+        let in_wheel = ["RECORD", "WHEEL", "METADATA"].map(|name| format!(".dist-info/{name}"));
+        let in_crate = ["Cargo.toml", "Cargo.lock", ".cargo_vcs_info.json"];
+        let (_, below_top) = self.name().split_once('/').unwrap_or_default();
+        self.kind != MismatchKind::Added
+            && (in_crate.contains(&below_top) || in_wheel.iter().any(|end| self.name().ends_with(end)))
+    }
+
     /// The innermost file of its location.
     pub fn name(&self) -> &str {
         self.location.last().map_or("", |place| &place.name)

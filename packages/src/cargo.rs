@@ -10,40 +10,72 @@ use crate::{Candidate, Candidates, script, word};
 const SECOND_RELEASE: NaiveDate = NaiveDate::from_ymd_opt(2015, 6, 25).expect("the date exists");
 const DAYS_BETWEEN_RELEASES: i64 = 42;
 
+const PACKAGE: &str =
+    r#"cargo package --no-verify --allow-dirty --manifest-path "$source/Cargo.toml" --target-dir "$TMPDIR""#;
+
+/// The lock file that cargo starts from.
+#[derive(Clone, Copy, PartialEq)]
+enum Lockfile {
+    /// The crate has none.
+    Excluded,
+    Published,
+    /// In a workspace, cargo first adapts the lock file to the other members, which can move its versions.
+    Own,
+}
+
 pub fn candidates(recipe: &Recipe, release: &Release, facts: &CrateFacts) -> Candidates {
-    let file = &release.file.name;
-    let folder = file.trim_end_matches(".crate");
-    let lockfile = format!("~/{INPUTS_FOLDER}/{}/Cargo.lock", word(folder));
-    let packaged = format!("\"$TMPDIR\"/package/{}", word(file));
+    let tries = match (facts.has_lockfile, facts.has_sibling_dependencies) {
+        (false, _) => &[("without a Cargo.lock", Lockfile::Excluded)][..],
+        (true, false) => &[("with the published Cargo.lock", Lockfile::Published)],
+        (true, true) => {
+            &[("with the published Cargo.lock", Lockfile::Published), ("with the repository's", Lockfile::Own)]
+        }
+    };
+    let candidate =
+        |&(name, lockfile)| Candidate { name, recipe: with_commands(recipe.clone(), release, facts, lockfile) };
+    let hints = [
+        (facts.is_dirty, "The crate says that it was packaged with changes that were not committed."),
+        (facts.commit.is_none(), "The crate does not say which commit it was packaged from; --rev gives another."),
+    ];
+    Candidates {
+        all: tries.iter().map(candidate).collect(),
+        hints: hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.into()).collect(),
+        packager_hint: Some(version_hint(release)),
+    }
+}
+
+fn with_commands(mut recipe: Recipe, release: &Release, facts: &CrateFacts, lockfile: Lockfile) -> Recipe {
+    let folder = release.file.name.trim_end_matches(".crate");
+    let published = format!("~/{INPUTS_FOLDER}/{}/Cargo.lock", word(folder));
+    let unpacked = format!(r#""$TMPDIR"/{}"#, word(folder));
+    let packaged = format!(r#""$TMPDIR"/package/{}"#, word(&release.file.name));
 
     let mut setup = vec![
         "# From outside the source, cargo obeys none of its settings, and so runs none of its code.".into(),
         "source=$PWD; cd /".into(),
     ];
-    let mut package =
-        r#"cargo package --no-verify --allow-dirty --manifest-path "$source/Cargo.toml" --target-dir "$TMPDIR""#
-            .to_owned();
-    if facts.has_lockfile {
-        setup.extend([
-            r#"root=$(dirname "$(cargo locate-project --workspace --message-format plain --manifest-path "$source/Cargo.toml")")"#.into(),
-            format!(r#"cp {lockfile} "$root/Cargo.lock""#),
-        ]);
-    } else {
+    let mut package = PACKAGE.to_owned();
+    if lockfile == Lockfile::Excluded {
         // A cargo that lacks this option leaves the file out by itself.
         package += " $(cargo package --help | grep -om1 -e --exclude-lockfile)";
+    } else {
+        setup.push(r#"root=$(dirname "$(cargo locate-project --workspace --message-format plain --manifest-path "$source/Cargo.toml")")"#.into());
+        recipe.against.iter_mut().for_each(|against| against.inputs = vec![format!("{folder}/Cargo.lock")]);
+    }
+    if lockfile == Lockfile::Published {
+        setup.push(format!(r#"cp {published} "$root/Cargo.lock""#));
     }
 
     let mut prepare = [setup.clone(), vec![package.clone()]].concat();
-    if facts.has_lockfile && facts.has_sibling_dependencies {
+    if lockfile != Lockfile::Excluded && facts.has_sibling_dependencies {
         prepare.extend([
             "# Offline, cargo prefers the versions that it has downloaded.".into(),
-            format!(r#"tar -xzf {packaged} -C "$TMPDIR" && cp {lockfile} "$TMPDIR"/{}"#, word(folder)),
-            format!(r#"cargo fetch --manifest-path "$TMPDIR"/{}/Cargo.toml"#, word(folder)),
-            "rm -rf ~/.cargo/registry/src".into(),
+            format!(r#"tar -xzf {packaged} -C "$TMPDIR" && cp {published} {unpacked}"#),
+            format!("cargo fetch --manifest-path {unpacked}/Cargo.toml && rm -rf ~/.cargo/registry/src"),
         ]);
     }
     let mut build = setup;
-    if facts.has_lockfile {
+    if lockfile != Lockfile::Excluded {
         build.extend([
             "# The lock file must not make the checkout dirty.".into(),
             r#"git -C "$root" update-index --assume-unchanged Cargo.lock 2>/dev/null || true"#.into(),
@@ -60,30 +92,15 @@ pub fn candidates(recipe: &Recipe, release: &Release, facts: &CrateFacts) -> Can
         format!("{package} --offline"),
         format!(r#"mkdir -p "$source/dist" && mv {packaged} "$source/dist""#),
     ]);
-
-    let mut recipe = Recipe { prepare: Some(script(prepare)), build: script(build), ..recipe.clone() };
-    if let Some(against) = recipe.against.as_mut().filter(|_| facts.has_lockfile) {
-        against.inputs = vec![format!("{folder}/Cargo.lock")];
-    }
-    Candidates { all: vec![Candidate { name: "cargo package", recipe }], hints: hints(release, facts) }
+    Recipe { prepare: Some(script(prepare)), build: script(build), ..recipe }
 }
 
-fn hints(release: &Release, facts: &CrateFacts) -> Vec<String> {
-    let mut hints = Vec::new();
-    if facts.is_dirty {
-        hints.push("The crate says that it was packaged with changes that were not committed.".into());
-    }
-    if facts.commit.is_none() {
-        hints.push("The crate does not say which commit it was packaged from; --rev gives another.".into());
-    }
-    let cargo = "Each cargo writes Cargo.toml in its own way, 1.88 changed the compressor, and 1.93 the times.";
-    hints.push(match release.uploaded_at.map(current_rust) {
-        Some(minor) => {
-            format!("{cargo} Rust 1.{minor} was current at the upload; to package with it, add --image rust:1.{minor}.")
-        }
-        None => format!("{cargo} To package with the publisher's, add an option such as --image rust:1.87."),
-    });
-    hints
+fn version_hint(release: &Release) -> String {
+    let advice = match release.uploaded_at.map(current_rust) {
+        Some(minor) => format!("Rust 1.{minor} was current at the upload; --image rust:1.{minor} packages with it"),
+        None => "An option such as --image rust:1.87 packages with another".into(),
+    };
+    format!("Only files that cargo writes differ, which another version of cargo may explain. {advice}.")
 }
 
 fn current_rust(at: DateTime<Utc>) -> i64 {

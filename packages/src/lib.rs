@@ -26,8 +26,10 @@ pub struct Candidate {
 pub struct Candidates {
     /// The likeliest first.
     pub all: Vec<Candidate>,
-    /// What may explain a rebuild that is not identical.
+    /// What may explain a result of `different`.
     pub hints: Vec<String>,
+    /// What may explain it if no file of the source differs.
+    pub packager_hint: Option<String>,
 }
 
 /// Fills in `source` and `against`. An error says what the user must give.

@@ -143,7 +143,7 @@ impl<'e> BuildSpec<'e> {
         let Toolchain { name, env, .. } = &self.toolchain;
         let published = reference::inputs(tasks)?;
         let done = tasks.request(
-            format!("prepare/{}/{}", task_key::quoted(name), task_key::digest(&(self.snapshot.sha256, env))),
+            format!("prepare/{}/{}", task_key::quoted(name), task_key::digest(&(self.snapshot.sha256, env, command))),
             || {
                 // It talks to the world, which needs the real time and real randomness.
                 let plan = Plan { supervision: Supervision::Off, ..self.held.clone() };

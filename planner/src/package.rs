@@ -3,17 +3,20 @@
 
 use std::path::Path;
 
-use samebits_model::against::{AgainstReport, MatchResult};
+use samebits_model::against::{AgainstReport, MatchResult, Mismatch};
 use samebits_model::package::{Facts, PackageReport, Purl, SourceKind, Try};
 use samebits_model::recipe::{Origin, Recipe, Source};
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::task::{Failure, Needs, Outcome, Task, Work};
+use samebits_model::text::clip;
 use samebits_packages::{BuildFiles, Candidate, Candidates};
 
 use crate::build_spec::{BuildStop, fetch};
 use crate::check::{initial_runs, reference};
 use crate::task_cache::{TaskCache, request_all};
 use crate::{CheckState, Next, check};
+
+const LOG_LINE_BYTES: usize = 200;
 
 /// What is known so far, and the tasks that are wanted to know more.
 struct Progress {
@@ -41,7 +44,10 @@ pub fn advance(state: &CheckState, recipe: &Recipe, purl: &Purl) -> Next {
         },
     };
     if let Some(failure) = report.failure.as_ref().filter(|_| report.verdict == Some(Verdict::Failed)) {
-        report.summary = format!("Not verified: {failure}.");
+        // A table of packages shows no log.
+        let last_line = failure.log_tail.lines().map(str::trim).rfind(|line| !line.is_empty());
+        let ending = last_line.map(|line| format!(" Its log ends: {}", clip(line, LOG_LINE_BYTES)));
+        report.summary = format!("Not verified: {failure}.{}", ending.unwrap_or_default());
         report.against = Some(AgainstReport::undecided(report.summary.clone()));
     }
     report.warnings.extend(progress.caveat);
@@ -52,7 +58,7 @@ impl Progress {
     fn candidates(&mut self, state: &CheckState, recipe: &Recipe, purl: &Purl) -> Result<Candidates, BuildStop> {
         let own = |recipe: Recipe| Candidates {
             all: vec![Candidate { name: "the given recipe", recipe }],
-            hints: Vec::new(),
+            ..Candidates::default()
         };
         let has_files = recipe.source.as_ref().and_then(Source::origin).is_some()
             && recipe.against.as_ref().is_some_and(|against| against.origin().is_some() && against.accept.is_some());
@@ -100,8 +106,10 @@ impl Progress {
         self.package.tries[number].result = result;
         self.package.rebuilt_from = source_kind(recipe);
         self.package.recipe = Some(Box::new(recipe.clone().at_commit(report.commit.clone())));
-        if result == Some(MatchResult::Different) {
-            report.warnings.splice(..0, candidates.hints.clone());
+        if let Some(against) = report.against.as_ref().filter(|_| result == Some(MatchResult::Different)) {
+            let is_packagers = against.contents.mismatches.iter().all(Mismatch::is_in_generated_file);
+            let hints = candidates.packager_hint.iter().filter(|_| is_packagers).chain(&candidates.hints);
+            report.warnings.splice(..0, hints.cloned());
         }
         Ok(report)
     }

@@ -7,7 +7,7 @@ use samebits_model::digest::Digest;
 use serde::Serialize;
 
 /// Raise it when a key comes to mean another task.
-const PREFIX: &str = "v2/";
+const PREFIX: &str = "v3/";
 
 /// It has no version, so that a check which starts again keeps its commit.
 pub const FETCH: &str = "fetch";
@@ -49,8 +49,8 @@ mod tests {
 
     #[test]
     fn the_encoding_is_fixed() {
-        assert_eq!(versioned(&format!("run/{}", quoted("a/\"b%"))), r#"v2/run/"a%2f%22b%25""#);
+        assert_eq!(versioned(&format!("run/{}", quoted("a/\"b%"))), r#"v3/run/"a%2f%22b%25""#);
         assert_eq!(digest(&("text", BTreeMap::from([("A", "1")]))), Digest::of(r#"["text",{"A":"1"}]"#));
-        assert_eq!(["fetch", "v2/run", "run"].map(name_in), [Some("fetch"), Some("run"), None]);
+        assert_eq!(["fetch", "v3/run", "run"].map(name_in), [Some("fetch"), Some("run"), None]);
     }
 }

@@ -12,6 +12,7 @@ mod zip;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use samebits_model::against::{ContentsComparison, Mismatch, MismatchKind, SetAside, SetAsideKind};
 use samebits_model::limits::MISMATCHES;
@@ -59,16 +60,10 @@ pub fn compare_contents(rebuilt: &[File], given: &[File]) -> ContentsComparison 
         set_aside.extend(found.into_iter().map(|(kind, count)| SetAside { kind, file: (*path).into(), count }));
     }
     let mut mismatches = comparer.mismatches;
-    mismatches.sort_by_key(|mismatch| (is_written_by_packager(mismatch), mismatch.kind));
+    mismatches.sort_by_key(|mismatch| (mismatch.is_in_generated_file(), mismatch.kind));
     let unlisted_mismatches = mismatches.len().saturating_sub(MISMATCHES);
     mismatches.truncate(MISMATCHES);
     ContentsComparison { set_aside, mismatches, unlisted_mismatches }
-}
-
-/// Such a file changes with every other, and with the packager's version, so it is listed last.
-fn is_written_by_packager(mismatch: &Mismatch) -> bool {
-    let ends = [".dist-info/RECORD", ".dist-info/WHEEL", "/Cargo.toml", "/Cargo.lock", "/.cargo_vcs_info.json"];
-    mismatch.kind != MismatchKind::Added && ends.iter().any(|end| mismatch.name().ends_with(end))
 }
 
 impl Comparer {
@@ -224,7 +219,10 @@ fn changed(contents: Both<&[u8]>) -> String {
     if !contents.a.contains(&0) && lines.a.eq(lines.b) {
         return "differs only in its line endings".into();
     }
-    format!("has other contents: {} where ours has {}", counted(contents.b.len(), "byte"), contents.a.len())
+    match contents.map(<[u8]>::len) {
+        sizes if sizes.same() => "has other contents".into(),
+        sizes => format!("has other contents: {} where ours has {}", counted(sizes.b, "byte"), sizes.a),
+    }
 }
 
 impl Archive<'_> {
@@ -246,6 +244,11 @@ impl Archive<'_> {
 
     /// The stretches that no header and no member's data claims.
     fn outside_members(&self) -> Vec<&[u8]> {
-        self.layout.unclaimed(self.bytes).into_iter().map(|range| &self.bytes[range]).collect()
+        // ar pads a member of odd length, so that line break comes and goes with compression.
+        let is_padding = |range: &Range<usize>| {
+            self.layout.format == "ar" && range.start % 2 == 1 && self.bytes[range.clone()] == *b"\n"
+        };
+        let unclaimed = self.layout.unclaimed(self.bytes).into_iter();
+        unclaimed.filter(|range| !is_padding(range)).map(|range| &self.bytes[range]).collect()
     }
 }

@@ -3,6 +3,7 @@
 mod archives;
 mod causes;
 mod code;
+mod contents;
 mod debug_information;
 mod formats;
 mod ir;

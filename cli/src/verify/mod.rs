@@ -42,7 +42,7 @@ pub struct Options {
     #[arg(long)]
     image: Option<String>,
     /// The least result that passes [default: same-contents]
-    #[arg(long, value_name = "RESULT", value_parser = accepted_result())]
+    #[arg(long, env = "SAMEBITS_ACCEPT", value_name = "RESULT", value_parser = accepted_result())]
     accept: Option<MatchResult>,
     /// Take these recipe keys as they are, such as [[allow]] or `build`, and work out only the rest
     #[arg(long, value_name = "FILE")]

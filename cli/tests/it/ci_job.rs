@@ -29,8 +29,8 @@ fn the_rebuild_is_held_against_what_the_job_built() {
         )
     };
     for (against, status, summary) in [
-        ("good", 0, "matches the 1 file"),
-        ("good/tool", 0, "matches the 1 file"),
+        ("good", 0, "matches tool byte for byte"),
+        ("good/tool", 0, "matches tool byte for byte"),
         ("extra", 1, "does not match stranger"),
     ] {
         let checked = submit(against);

@@ -1,8 +1,10 @@
 //! The real program, with real Postgres, compilers, worker processes and Chromium.
 
 mod access;
+mod against;
 mod alerts;
 mod api;
+mod attestations;
 mod audit;
 mod check;
 mod checkouts;
@@ -28,12 +30,14 @@ mod limits;
 mod lines;
 mod llvm;
 mod outages;
+mod packages;
 mod passes;
 mod printed;
 mod pull_requests;
 mod queue;
 mod races;
 mod rare_faults;
+mod registry_settings;
 mod released;
 mod replay;
 mod replicas;

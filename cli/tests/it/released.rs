@@ -42,6 +42,14 @@ fn the_database_and_blobs_of_migration_0005_open_and_an_unfinished_check_ends_ri
     );
     // Or the fixture's age would have its check given up, and its blobs dropped.
     sql(&url, "update tasks set ended_at = ended_at + (now() - (select max(ended_at) from tasks))");
+    // The fixture has no check with given files, so one gets what that release stored for a mismatch.
+    let mismatched = sql(&url, "select id from checks where verdict = 'reproducible' order by id limit 1");
+    let against = "jsonb_build_object('matches', false, 'summary', 'No match.', 'run', report #> '{runs,0,id}', 'differences', '[]'::jsonb)";
+    let given = format!(r#"'{{"upload": "{}"}}'"#, Digest::of("given"));
+    let change = format!(
+        "report = jsonb_set(report, '{{against}}', {against}), recipe = jsonb_set(recipe, '{{against}}', {given})"
+    );
+    sql(&url, &format!("update checks set {change} where id = '{mismatched}'"));
     let arguments = ["--workers", "0", "--keep-days", "36500", "--database-url", &url];
     let service = Service::start_in(home, samebits(), &arguments);
 
@@ -59,6 +67,8 @@ fn the_database_and_blobs_of_migration_0005_open_and_an_unfinished_check_ends_ri
             }
         }
     }
+    assert_eq!(service.report(&mismatched)["against"]["result"], "different");
+    assert!(service.get(&format!("/api/v1/checks/{mismatched}/attestation"))["dsseEnvelope"].is_object());
     let verified =
         samebits().args(["verify-blobs", "--database-url", &url, "--data"]).arg(service.data()).output().unwrap();
     assert!(verified.status.success() && verified.stdout.ends_with(b" sound, 0 damaged\n"), "{verified:?}");

@@ -8,7 +8,15 @@ use crate::hooks::service;
 use crate::support::service::{Service, answer};
 use crate::support::{items, recipe, text};
 
-const OPEN: [&str; 5] = ["/api/v1/projects/{id}/ci-tokens", "/healthz", "/readyz", "/hooks/{id}", "/badges/{id}"];
+const OPEN: [&str; 7] = [
+    "POST /api/v1/projects/{id}/ci-tokens",
+    "GET /api/v1/signing-keys",
+    "GET /api/v1/signing-keys/{name}",
+    "GET /healthz",
+    "GET /readyz",
+    "POST /hooks/{id}",
+    "GET /badges/{id}",
+];
 const PAGES: &[&str] = &[
     "GET /",
     "GET /checks",
@@ -34,6 +42,10 @@ const PAGES: &[&str] = &[
     "GET /studies",
     "GET /submit",
     "POST /submit",
+    "GET /verify",
+    "POST /verify",
+    "GET /verifications",
+    "GET /verifications/{id}",
     "GET /compare",
     "POST /compare",
     "GET /connect",
@@ -73,13 +85,15 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
     match method {
         _ if has(&["/drain"]) => &["admin"],
         _ if has(&["/resume", "/connect"]) => &["admin"],
-        _ if ["/submit", "/compare"].contains(&path) || has(&["/experiment", "/bisection"]) => &["admin", "submit"],
+        _ if ["/submit", "/compare", "/verify"].contains(&path) || has(&["/experiment", "/bisection"]) => {
+            &["admin", "submit"]
+        }
         _ if has(&["/leases"]) || (has(&["/workers"]) && method != "GET") => &["worker"],
         "DELETE" => &["admin"],
         _ if has(&["/delete", "/audit-log", "/tokens", "/webhooks", "/secrets", "/statuses"]) => &["admin"],
         _ if has(&["/uploads", "/snapshot"]) => &["admin", "submit"],
         _ if method == "GET" || has(&["/sign-in-links"]) => &["admin", "submit", "read"],
-        _ if has(&["/checks", "/comparisons", "/studies"]) => &["admin", "submit"],
+        _ if has(&["/checks", "/comparisons", "/studies", "/verifications"]) => &["admin", "submit"],
         _ => &["admin"],
     }
 }
@@ -102,6 +116,7 @@ fn populate(service: &Service, worker_token: &str) -> Value {
     let lease = as_worker(&format!("/api/v1/workers/{}/leases", text(&worker)), json!({}));
     json!({
         "checks": check, "projects": project, "webhooks": webhook, "workers": worker, "leases": lease["id"], "{task}": lease["task"],
+        "verifications": service.post("/api/v1/verifications", json!({ "packages": "pkg:pypi/ours@1" }))["id"],
         "comparisons": service.post("/api/v1/comparisons", json!({ "a": upload, "b": upload }))["id"],
         "deliveries": service.post(&format!("/api/v1/webhooks/{}/test", text(&webhook)), json!({}))["id"],
         "tokens": service.post("/api/v1/tokens", json!({ "name": "ours", "role": "read" }))["id"], "{sha256}": Digest::of("blob"), "{name}": "OUR_TOKEN",
@@ -129,11 +144,12 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
     let things = populate(&service, &tokens[3].1);
 
     let document = service.get("/api/openapi.json");
-    let described = document["paths"].as_object().unwrap().iter().filter(|(path, _)| !OPEN.contains(&path.as_str()));
+    let described = document["paths"].as_object().unwrap().iter();
     let api = described.flat_map(|(path, item)| {
         item.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    let routes: Vec<_> = api.chain(PAGES.iter().map(ToString::to_string)).collect();
+    let routes: Vec<_> =
+        api.filter(|route| !OPEN.contains(&route.as_str())).chain(PAGES.iter().map(ToString::to_string)).collect();
     assert!(routes.len() > 55, "{routes:?}");
 
     for route in &routes {
@@ -178,7 +194,7 @@ fn no_route_serves_a_stranger_the_wrong_role_or_another_team() {
                 );
             }
             if method == "GET"
-                && !["/artifacts/", "/snapshot", "/pair", "/differences/"]
+                && !["/artifacts/", "/snapshot", "/pair", "/differences/", "/attestation"]
                     .iter()
                     .any(|needs_runs| template.contains(needs_runs))
             {

@@ -61,6 +61,8 @@ pub struct WheelFacts {
     pub has_unknown_fields: bool,
     /// It has a licence and no `License-File` line, which setuptools writes since 57.
     pub has_unlisted_licence: bool,
+    /// The mode of its RECORD lacks a file type, as it did before 0.40 of the package `wheel`.
+    pub has_untyped_record: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -8,6 +8,7 @@ use samebits_model::text::clip;
 use serde::Deserialize;
 
 const LEGACY_BACKEND: &str = "setuptools.build_meta:__legacy__";
+const ARCHIVE_ENDINGS: [&str; 4] = [".whl", ".tar.", ".tgz", ".zip"];
 const SHOWN_BYTES: usize = 200;
 
 /// The text of those of [`BuildFiles::NAMES`] that the source has.
@@ -54,7 +55,10 @@ impl BuildSystem {
         // pip would run code to install one that is given by a URL or a path.
         let is_from_index = |requirement: &&String| {
             let wanted = requirement.split(';').next().unwrap_or_default();
-            wanted.starts_with(|c: char| c.is_ascii_alphanumeric()) && !wanted.contains(['@', '/', ':', '\0'])
+            let is_file = ARCHIVE_ENDINGS.iter().any(|ending| wanted.to_lowercase().contains(ending));
+            wanted.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && !wanted.contains(['@', '/', ':', '\0'])
+                && !is_file
         };
         if let Some(other) = system.requires.iter().find(|requirement| !is_from_index(requirement)) {
             let other = clip(other, SHOWN_BYTES);
@@ -103,6 +107,10 @@ impl BuildSystem {
             };
             self.constrain("setuptools", &format!("<{before}"));
             self.requires.push("wheel".into());
+        }
+        if name == "setuptools" && self.needs(&name) && facts.has_untyped_record {
+            // setuptools has a copy of that package, but prefers one that is installed.
+            self.constrain("wheel", "<0.40");
         }
         if !self.needs(&name) {
             return Err(unknown());

@@ -34,7 +34,9 @@ pub fn candidates(
     let mut all = Vec::from_iter(with_date);
     let place = if facts.single_time.is_some() { all.len() } else { 0 };
     all.insert(place, candidate("without SOURCE_DATE_EPOCH", source_times(facts)));
-    Ok(Candidates { all, hints })
+    let is_guess = facts.generator.as_ref().is_some_and(|generator| generator.starts_with("bdist_wheel"));
+    let packager_hint = is_guess.then(|| "The wheel does not say which setuptools made it, so ours is a guess.".into());
+    Ok(Candidates { all, hints, packager_hint })
 }
 
 /// It calls the interpreter itself, since pyenv's shim writes to its own folder after pip has run.
@@ -97,10 +99,8 @@ fn build(system: &BuildSystem, release: &Release) -> Vec<String> {
 
 fn other_hints(recipe: &Recipe, release: &Release, facts: &WheelFacts) -> Vec<String> {
     let is_from_archive = recipe.source.as_ref().is_some_and(|source| source.url.is_some());
-    let made_by_wheel = facts.generator.as_ref().is_some_and(|generator| generator.starts_with("bdist_wheel"));
     let hints = [
         (facts.is_from_windows, "The wheel was made on Windows, which gives its members other modes and line endings."),
-        (made_by_wheel, "The wheel does not say which setuptools made it, so that version is a guess."),
         (release.uploaded_at.is_none(), "The index gives no upload time, so the back end's plug-ins are today's."),
         (
             is_from_archive,

@@ -30,7 +30,8 @@ pub async fn bundle(app: &App, check: Check) -> Result<Value> {
         "dsseEnvelope": {
             "payloadType": PAYLOAD_TYPE,
             "payload": BASE64_STANDARD.encode(payload),
-            "signatures": [{ "keyid": key, "sig": BASE64_STANDARD.encode(signature) }],
+            // cosign passes over a signature whose `keyid` is not in its own form.
+            "signatures": [{ "sig": BASE64_STANDARD.encode(signature) }],
         },
     }))
 }

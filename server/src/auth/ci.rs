@@ -96,7 +96,7 @@ pub fn refuse_other_routes(method: &Method, route: &str) -> Result<()> {
     if ROUTES.contains(&(method.clone(), route)) {
         return Ok(());
     }
-    Err(Error::forbidden("a CI job's token can only submit, follow and cancel the checks of its project"))
+    Err(Error::forbidden("a CI job's token can only submit, follow, cancel and attest the checks of its project"))
 }
 
 impl CiJob {

@@ -10,6 +10,7 @@ pub mod gitea;
 pub mod http_server;
 pub mod issuer;
 pub mod receiver;
+pub mod registry;
 pub mod seaweed;
 pub mod service;
 

@@ -14,6 +14,7 @@ use super::{read_text, shown};
 
 /// Each takes a line of the recipe.
 const MOST_OTHER_TIMES: usize = 20;
+const FILE_TYPE: u32 = 0o170_000;
 const GROUP_WRITE: u32 = 0o020;
 const OTHERS_WRITE: u32 = 0o002;
 
@@ -29,6 +30,7 @@ pub fn facts(file: &Path) -> Result<WheelFacts> {
         modes.extend(member.unix_mode());
         match name.split_once('/').filter(|(folder, _)| folder.ends_with(".dist-info")).map(|(_, file)| file) {
             None => source_times.extend(time.map(|time| (shown(&name), time))),
+            Some("RECORD") => facts.has_untyped_record = member.unix_mode().is_some_and(|mode| mode & FILE_TYPE == 0),
             Some("WHEEL") => {
                 let text = read_text(member)?;
                 facts.generator = text.lines().find_map(|line| line.strip_prefix("Generator:")).map(shown);
