@@ -50,7 +50,7 @@ impl Status {
         match report.verdict {
             _ if report.passes() => Self::Same,
             _ if unmatched.is_some_and(|against| against.run.is_some()) => Self::Different,
-            Some(Verdict::Nondeterministic) if report.package.is_some() => Self::Inconclusive,
+            Some(Verdict::Reproducible | Verdict::Nondeterministic) if report.package.is_some() => Self::Inconclusive,
             // The given files could not be had, so nothing was compared with them.
             Some(Verdict::Reproducible) if unmatched.is_some() => Self::Inconclusive,
             Some(Verdict::Nondeterministic) if report.is_waived() && report.shortfall.is_some() => Self::Inconclusive,

@@ -70,6 +70,7 @@ pub fn pack(dirs: &JobDirs, store: &dyn BlobStore, task_io: &TaskIo) -> Result<S
         sha256: store.keep(&blob)?,
         commit: None,
         committed_at: None,
+        is_unreachable: false,
         compiled_count,
         compiled_examples: compiled,
         compiled_by_prepare: Vec::new(),

@@ -18,7 +18,7 @@ pub struct AgainstReport {
     pub result: Option<MatchResult>,
     /// Whether one run gave every one of the files, byte for byte.
     pub matches: bool,
-    /// Whether the recipe accepts this although it does not match: by `against.accept`, or by its waivers.
+    /// Whether this result passes: because it is identical, by `against.accept`, or by waivers.
     #[serde(default)]
     pub accepted: bool,
     pub summary: String,
@@ -98,10 +98,14 @@ pub enum MismatchKind {
     Changed,
     /// Bytes that belong to no member, or a structure that programs read in different ways.
     Structure,
-    /// A member's mode, type, link target or other header field.
+    /// A member's type, link target or other header field.
     Header,
+    /// A member's permissions, and nothing else of its header.
+    Mode,
     /// Only the rebuild has it.
     Missing,
+    /// A TOML file with other text and equal values.
+    Reworded,
 }
 
 impl AgainstReport {

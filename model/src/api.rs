@@ -88,6 +88,9 @@ pub struct CheckSummary {
     /// `against.result`, for a package and for a reproducible build that does not match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub match_result: Option<MatchResult>,
+    /// Whether a CI job passes. Absent for a check from a release that did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passes: Option<bool>,
     pub summary: String,
     pub commit: Option<String>,
     pub submitted_by: String,

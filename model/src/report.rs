@@ -331,9 +331,11 @@ impl Report {
 
     /// Whether a CI job should pass: the bytes are the same, or waivers cover all that is not.
     pub fn passes(&self) -> bool {
-        if self.package.is_some() {
+        if let Some(package) = &self.package {
             // Whoever verifies a package asks where it came from. Its build need not be reproducible for that.
-            return self.state == State::Finished && self.against.as_ref().is_some_and(AgainstReport::passes);
+            return self.state == State::Finished
+                && package.unverified_wheels == 0
+                && self.against.as_ref().is_some_and(AgainstReport::passes);
         }
         // An unfinished diagnosis may not have come to the difference that no waiver covers.
         let is_excused = self.state == State::Finished && self.is_waived() && self.shortfall.is_none();
@@ -345,7 +347,11 @@ impl Report {
     /// build that does not match.
     pub fn match_result(&self) -> Option<MatchResult> {
         let against = self.against.as_ref()?;
-        let is_headline = self.package.is_some() || (self.verdict == Some(Verdict::Reproducible) && !against.matches);
+        let is_headline = match &self.package {
+            // One good wheel does not speak for the others, but one bad wheel is bad enough.
+            Some(package) => package.unverified_wheels == 0 || !against.passes(),
+            None => self.verdict == Some(Verdict::Reproducible) && !against.matches,
+        };
         against.result.filter(|_| is_headline)
     }
 

@@ -402,6 +402,9 @@ pub struct Snapshot {
     pub sha256: Digest,
     pub commit: Option<String>,
     pub committed_at: Option<DateTime<Utc>>,
+    /// No branch or tag of its repository leads to the commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unreachable: bool,
     /// How many objects, libraries and programs it already holds.
     pub compiled_count: u64,
     /// The first few of them. Those in HOME begin with `~/`.

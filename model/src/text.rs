@@ -64,6 +64,12 @@ pub fn readable(bytes: &[u8]) -> String {
     text.replace(|character| is_unprintable(character) && !matches!(character, '\n' | '\t'), "\u{fffd}")
 }
 
+/// The text with the user's name and password taken out of each URL in it.
+pub fn without_login(text: &str) -> String {
+    static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
+    LOGIN.replace_all(text, "://").into()
+}
+
 /// At most `bytes` bytes, with an ellipsis where something was cut.
 pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {

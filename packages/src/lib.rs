@@ -12,7 +12,7 @@ use samebits_model::against::MatchResult;
 use samebits_model::package::{Facts, Purl, Release};
 use samebits_model::recipe::{Against, Recipe};
 
-pub use self::source::{release_tag, repository_url, source, tag_search};
+pub use self::source::{release_tag, repository_url, source, tag_search, unreachable_commit};
 pub use self::wheel::BuildFiles;
 
 /// One way to rebuild a package.
@@ -43,18 +43,16 @@ pub fn with_source(recipe: &Recipe, purl: &Purl, release: &Release) -> Result<Re
         ));
     }
     let given = recipe.against.clone().unwrap_or_default();
-    let accept = given.accept.or(Some(MatchResult::SameContents));
-    let published = Against {
-        url: Some(file.url.clone()),
-        sha256: Some(file.sha256),
-        name: Some(file.name.clone()),
-        ..given.clone()
-    };
-    Ok(Recipe {
-        source: Some(source(recipe, purl, release)?),
-        against: Some(Against { accept, ..if given.names_no_file() { published } else { given } }),
-        ..recipe.clone()
-    })
+    if !given.names_no_file() && given.sha256.or(given.upload) != Some(file.sha256) {
+        return Err(format!(
+            "the recipe's [against] is not the published {}. Leave out [against], [source] and `build` if they are another version's",
+            file.name
+        ));
+    }
+    let (accept, name) = (given.accept.or(Some(MatchResult::SameContents)), given.name.or(Some(file.name.clone())));
+    let against =
+        Against { upload: None, url: Some(file.url.clone()), sha256: Some(file.sha256), name, accept, ..given };
+    Ok(Recipe { source: Some(source(recipe, purl, release)?), against: Some(against), ..recipe.clone() })
 }
 
 /// Fills in the commands of a recipe from [`with_source`] that has none.
@@ -69,17 +67,6 @@ pub fn candidates(recipe: &Recipe, purl: &Purl, release: &Release, files: &Build
         candidate.recipe.check().map_err(|error| format!("the recipe that was worked out is not valid: {error}"))?;
     }
     Ok(candidates)
-}
-
-/// What a verification of this file leaves open, whatever its result.
-pub fn caveat(release: &Release) -> Option<String> {
-    let Facts::Wheel(facts) = &release.facts else { return None };
-    (facts.other_wheels > 0).then(|| {
-        format!(
-            "This release has {}, which pip may prefer and which were not verified. Add ?file_name=NAME to choose one.",
-            samebits_model::text::counted(facts.other_wheels, "other wheel")
-        )
-    })
 }
 
 fn word(text: &str) -> String {

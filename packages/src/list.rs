@@ -8,12 +8,15 @@ use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::package::{Ecosystem, Purl};
 use samebits_model::recipe::check_http_url;
-use samebits_model::text::{clip, escape};
+use samebits_model::text::{clip, escape, without_login};
 use serde::Deserialize;
 
-const CRATES_IO: [&str; 2] =
+const CRATES_IO_SOURCES: [&str; 2] =
     ["registry+https://github.com/rust-lang/crates.io-index", "sparse+https://index.crates.io/"];
 const ENTRY_BYTES: usize = 200;
+/// pip ends a line at each, so a requirement could follow one inside a comment.
+const PYTHON_LINE_BREAKS: [char; 9] = ['\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+const NOT_FROM_AN_INDEX: &str = "it is a folder, a URL or a repository, so no published file stands for it";
 
 #[derive(Debug, PartialEq)]
 pub enum Entry {
@@ -59,14 +62,14 @@ fn cargo_lock(text: &str) -> Result<Vec<Entry>, String> {
     let lockfile: Lockfile =
         toml::from_str(text).map_err(|error| format!("this is no Cargo.lock: {}", error.message()))?;
     let is_cargos = |locked: &Locked| locked.source.as_ref().is_none_or(toml::Value::is_str);
-    if !lockfile.package.iter().all(is_cargos) || text.contains("\ncontent-hash = ") {
+    if !lockfile.package.iter().all(is_cargos) || text.contains("\npython-versions = ") {
         return Err("this is no Cargo.lock; export a Python lock file as pinned requirements".into());
     }
     let entry = |locked: Locked| {
         // One with no source is the workspace's own.
         let source = locked.source.as_ref()?.as_str()?;
         let index = match source.strip_prefix("sparse+") {
-            _ if CRATES_IO.contains(&source) => Ok(None),
+            _ if CRATES_IO_SOURCES.contains(&source) => Ok(None),
             Some(url) => check_http_url(url).map(|()| Some(url.to_owned())),
             None if source.starts_with("git+") => Err("it comes from git, so no published file stands for it".into()),
             None => Err("its registry has no sparse index".into()),
@@ -81,25 +84,30 @@ fn cargo_lock(text: &str) -> Result<Vec<Entry>, String> {
 }
 
 fn lines(text: &str) -> Result<Vec<Entry>, String> {
-    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)(^|[ \t])#.*").expect("the pattern is valid"));
-    let text = COMMENT.replace_all(&text.replace("\r\n", "\n"), "").replace("\\\n", " ");
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)(^|[^\S\n])#.*").expect("the pattern is valid"));
+    let text = text.replace("\r\n", "\n").replace(PYTHON_LINE_BREAKS, "\n");
+    let text = COMMENT.replace_all(&text, "").replace("\\\n", "");
     let (mut entries, mut index) = (Vec::new(), None);
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
-        let (option, value) = line.split_once([' ', '=']).unwrap_or((line, ""));
-        match option {
-            "-i" | "--index-url" => index = Some(without_login(value.trim())),
-            _ if line.starts_with("pkg:") => {
-                entries.push(Entry::Package(line.parse().map_err(|why| format!("{}: {why}", shown(line)))?))
-            }
-            _ if line.starts_with("-r") || option == "--requirement" => {
+        if line.starts_with("pkg:") {
+            entries.push(Entry::Package(line.parse().map_err(|why| format!("{}: {why}", excerpt(line)))?));
+            continue;
+        }
+        if !line.starts_with('-') {
+            entries.push(requirement(line).map_or_else(|why| unverifiable(line, &why), Entry::Package));
+            continue;
+        }
+        let spaced = line.replacen('=', " ", 1);
+        match Vec::from_iter(spaced.split_whitespace())[..] {
+            ["-i" | "--index-url", url] => index = Some(without_login(url)),
+            ["--require-hashes" | "--pre" | "--prefer-binary"] => {}
+            ["--only-binary" | "--trusted-host" | "--use-feature" | "-c" | "--constraint", _] => {}
+            ["-r" | "--requirement", ..] => {
                 entries.push(unverifiable(line, "it includes another file; verify that one too"))
             }
-            _ if line.starts_with("-e") || option == "--editable" => {
-                entries.push(unverifiable(line, "it is a folder or a repository, so no published file stands for it"))
-            }
-            // These only say where and how to install.
-            _ if line.starts_with('-') => {}
-            _ => entries.push(requirement(line).map_or_else(|why| unverifiable(line, &why), Entry::Package)),
+            ["-e" | "--editable", ..] => entries.push(unverifiable(line, NOT_FROM_AN_INDEX)),
+            _ => entries.push(unverifiable(line, "this option can make pip install other files than those verified")),
         }
     }
     if let Some(index) = index {
@@ -118,6 +126,9 @@ fn requirement(line: &str) -> Result<Purl, String> {
         Regex::new(r"^([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*([\w.+!-]+)\s*\)?\s*(?:;|--|$)")
             .expect("the pattern is valid")
     });
+    if line.starts_with('.') || line.split(';').next().is_some_and(|wanted| wanted.contains('/')) {
+        return Err(NOT_FROM_AN_INDEX.into());
+    }
     let pinned = PINNED.captures(line).ok_or("it is not pinned to one version, as in click==8.1.8")?;
     let hashes = line.split("--hash").skip(1).map(|rest| rest.trim_start_matches(['=', ' ']).split_whitespace().next());
     let checksums: Option<_> = hashes.map(|hash| hash?.strip_prefix("sha256:")?.parse().ok()).collect();
@@ -126,15 +137,10 @@ fn requirement(line: &str) -> Result<Purl, String> {
 }
 
 fn unverifiable(entry: &str, why: &str) -> Entry {
-    Entry::Unverifiable { entry: shown(entry), why: format!("Not verified: {why}.") }
-}
-
-fn shown(line: &str) -> String {
-    clip(&escape(without_login(line).as_bytes()), ENTRY_BYTES)
+    Entry::Unverifiable { entry: excerpt(entry), why: format!("Not verified: {why}.") }
 }
 
 /// A list is stored and shown, and may hold a URL with a password.
-fn without_login(text: &str) -> String {
-    static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"://[^/\s]*@").expect("the pattern is valid"));
-    LOGIN.replace_all(text, "://").into()
+fn excerpt(line: &str) -> String {
+    clip(&escape(without_login(line).as_bytes()), ENTRY_BYTES)
 }

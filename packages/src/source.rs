@@ -39,6 +39,13 @@ pub fn source(recipe: &Recipe, purl: &Purl, release: &Release) -> Result<Source,
     Ok(source)
 }
 
+/// Why a commit that only the package vouches for is not built, if no branch or tag leads to it.
+pub fn unreachable_commit(commit: &str) -> String {
+    format!(
+        "the crate names a commit that is on no branch or tag, as a fork's would be. If you trust it, give --rev {commit}"
+    )
+}
+
 pub fn tag_search(recipe: &Recipe, purl: &Purl) -> TagSearch {
     let source = given(recipe, purl);
     match source.git.clone() {

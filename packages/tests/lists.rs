@@ -27,6 +27,10 @@ fn requirements_are_read_as_pip_compile_and_windows_write_them() {
         "no a @ https://example.org/a.whl",
     ];
     assert_eq!(read(&text), expected);
+    assert_eq!(
+        read("a==1 # c\x0cb==2\rc==3\n--pre -r other.txt\n--no-binary :all:"),
+        ["pkg:pypi/a@1 0", "pkg:pypi/b@2 0", "pkg:pypi/c@3 0", "no --pre -r other.txt", "no --no-binary :all:"]
+    );
     assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), expected);
     assert_eq!(
         read("a==1\n--index-url=https://me:hunter2@example.org/simple"),

@@ -17,7 +17,8 @@ fn wheel(facts: WheelFacts, files: [Option<&str>; 3]) -> Result<Candidates, Stri
         tag: None,
     };
     let recipe = with_source(&Recipe::of_package(&purl, b"").unwrap(), &purl, &release)?;
-    candidates(&recipe, &purl, &release, &BuildFiles(files.map(|text| text.map(String::from))))
+    let [pyproject, setup_cfg, setup_py] = files.map(|text| text.map(String::from));
+    candidates(&recipe, &purl, &release, &BuildFiles { pyproject, setup_cfg, setup_py })
 }
 
 fn made_by(generator: &str) -> WheelFacts {

@@ -4,32 +4,34 @@
 use std::path::Path;
 
 use samebits_model::against::{AgainstReport, MatchResult, Mismatch};
-use samebits_model::package::{Facts, PackageReport, Purl, SourceKind, Try};
-use samebits_model::recipe::{Origin, Recipe, Source};
+use samebits_model::digest::Digest;
+use samebits_model::package::{Facts, PackageReport, Purl, Release, SourceKind, Try};
+use samebits_model::recipe::{Origin, Recipe};
 use samebits_model::report::{Report, State, Verdict};
 use samebits_model::task::{Failure, Needs, Outcome, Task, Work};
-use samebits_model::text::clip;
+use samebits_model::text::{clip, counted};
 use samebits_packages::{BuildFiles, Candidate, Candidates};
 
 use crate::build_spec::{BuildStop, fetch};
-use crate::check::{initial_runs, reference};
-use crate::task_cache::{TaskCache, request_all};
+use crate::check::initial_runs;
+use crate::check::reference::{self, Distance};
+use crate::task_cache::{Pending, TaskCache};
 use crate::{CheckState, Next, check};
 
 const LOG_LINE_BYTES: usize = 200;
 
 /// What is known so far, and the tasks that are wanted to know more.
-struct Progress {
+struct Progress<'e> {
+    state: &'e CheckState,
     package: PackageReport,
     wanted: Vec<Task>,
-    caveat: Option<String>,
 }
 
 pub fn advance(state: &CheckState, recipe: &Recipe, purl: &Purl) -> Next {
-    let package = PackageReport { purl: purl.clone(), rebuilt_from: None, recipe: None, tries: Vec::new() };
-    let mut progress = Progress { package, wanted: Vec::new(), caveat: None };
-    let checked = progress.candidates(state, recipe, purl).and_then(|candidates| progress.check(state, &candidates));
-    let mut report = match checked {
+    let package =
+        PackageReport { purl: purl.clone(), rebuilt_from: None, recipe: None, tries: Vec::new(), unverified_wheels: 0 };
+    let mut progress = Progress { state, package, wanted: Vec::new() };
+    let mut report = match progress.candidates(recipe, purl).and_then(|candidates| progress.check(&candidates)) {
         Ok(report) => report,
         Err(BuildStop::Pending) => Report {
             state: if state.done.is_empty() { State::Queued } else { State::Running },
@@ -43,118 +45,124 @@ pub fn advance(state: &CheckState, recipe: &Recipe, purl: &Purl) -> Next {
             ..state.blank_report()
         },
     };
+    let others = progress.package.unverified_wheels;
     if let Some(failure) = report.failure.as_ref().filter(|_| report.verdict == Some(Verdict::Failed)) {
         // A table of packages shows no log.
         let last_line = failure.log_tail.lines().map(str::trim).rfind(|line| !line.is_empty());
         let ending = last_line.map(|line| format!(" Its log ends: {}", clip(line, LOG_LINE_BYTES)));
         report.summary = format!("Not verified: {failure}.{}", ending.unwrap_or_default());
         report.against = Some(AgainstReport::undecided(report.summary.clone()));
+    } else if others > 0 && report.against.as_ref().is_some_and(AgainstReport::passes) {
+        report.summary = format!(
+            "Partly verified: this release has {} that pip may prefer; ?file_name=NAME or a pinned hash narrows it to one. {}",
+            counted(others, "other wheel"),
+            report.summary
+        );
     }
-    report.warnings.extend(progress.caveat);
     Next { tasks: progress.wanted, report: Report { package: Some(progress.package), ..report } }
 }
 
-impl Progress {
-    fn candidates(&mut self, state: &CheckState, recipe: &Recipe, purl: &Purl) -> Result<Candidates, BuildStop> {
-        let own = |recipe: Recipe| Candidates {
-            all: vec![Candidate { name: "the given recipe", recipe }],
-            ..Candidates::default()
-        };
-        let has_files = recipe.source.as_ref().and_then(Source::origin).is_some()
-            && recipe.against.as_ref().is_some_and(|against| against.origin().is_some() && against.accept.is_some());
-        if has_files && !recipe.build.is_empty() {
-            return Ok(own(recipe.clone()));
-        }
-        let tasks = TaskCache::new(state, recipe);
-        let found = tasks.request("package".into(), || {
-            let tag_search = samebits_packages::tag_search(recipe, purl);
-            let work = Work::LookUpPackage { purl: purl.clone(), tag_search, timeout: recipe.timeout };
-            (Needs { network: true, ..Needs::default() }, work)
-        });
+impl Progress<'_> {
+    /// Runs one stage on the tasks of one try, and notes what it waits for.
+    fn stage<T>(&mut self, recipe: &Recipe, try_number: usize, run: impl FnOnce(&TaskCache) -> T) -> T {
+        let tasks = TaskCache::of_try(self.state, recipe, try_number);
+        let outcome = run(&tasks);
         self.wanted = tasks.wanted();
-        let found = found?;
-        let Outcome::FoundPackage(release) = &found.result.outcome else {
-            return Err(BuildStop::Failed(
-                found.failure().unwrap_or_else(|| Failure::new("the worker found no package")),
-            ));
-        };
-        self.caveat = samebits_packages::caveat(release);
-
-        let recipe = samebits_packages::with_source(recipe, purl, release).map_err(failed)?;
-        if !recipe.build.is_empty() {
-            recipe.check().map_err(failed)?;
-            return Ok(own(recipe));
-        }
-        recipe.check().map_err(|error| failed(format!("the package says something that no recipe may: {error}")))?;
-        self.package.rebuilt_from = source_kind(&recipe);
-        let tasks = TaskCache::new(state, &recipe);
-        let files =
-            if matches!(release.facts, Facts::Wheel(_)) { build_files(&tasks) } else { Ok(BuildFiles::default()) };
-        self.wanted = tasks.wanted();
-        samebits_packages::candidates(&recipe, purl, release, &files?).map_err(failed)
+        outcome
     }
 
-    fn check(&mut self, state: &CheckState, candidates: &Candidates) -> Result<Report, BuildStop> {
-        let number = if candidates.all.len() > 1 { self.nearest(state, &candidates.all)? } else { 0 };
-        let Candidate { name, recipe } = &candidates.all[number];
-        let tasks = TaskCache::of_try(state, recipe, number);
-        let mut report = check::report(&tasks);
-        self.wanted = tasks.wanted();
+    /// Even a whole recipe is looked up, or it could be another version's.
+    fn candidates(&mut self, given: &Recipe, purl: &Purl) -> Result<Candidates, BuildStop> {
+        let release = self.stage(given, 0, |tasks| look_up(tasks, purl))?;
+        if let Facts::Wheel(facts) = &release.facts {
+            self.package.unverified_wheels = facts.other_wheels;
+        }
+        let recipe = samebits_packages::with_source(given, purl, &release).map_err(failed)?;
+        recipe.check().map_err(|error| failed(format!("the package says something that no recipe may: {error}")))?;
+        self.package.rebuilt_from = source_kind(&recipe);
 
-        let result = report.against.as_ref().and_then(|against| against.result);
-        self.package.tries.resize(self.package.tries.len().max(1), Try { name: (*name).into(), result });
-        self.package.tries[number].result = result;
-        self.package.rebuilt_from = source_kind(recipe);
+        let source = self.stage(&recipe, 0, |tasks| fetch(tasks).cloned())?;
+        let is_users_choice = purl.rev.is_some() || given.source.as_ref().is_some_and(|source| source.rev.is_some());
+        if let Some(commit) = source.commit.as_ref().filter(|_| source.is_unreachable && !is_users_choice) {
+            return Err(failed(samebits_packages::unreachable_commit(commit)));
+        }
+        if !recipe.build.is_empty() {
+            return Ok(Candidates {
+                all: vec![Candidate { name: "the given recipe", recipe }],
+                ..Candidates::default()
+            });
+        }
+        let files = match release.facts {
+            Facts::Wheel(_) => self.stage(&recipe, 0, |tasks| build_files(tasks, source.sha256))?,
+            Facts::Crate(_) => BuildFiles::default(),
+        };
+        samebits_packages::candidates(&recipe, purl, &release, &files).map_err(failed)
+    }
+
+    fn check(&mut self, candidates: &Candidates) -> Result<Report, BuildStop> {
+        let number = self.nearest(&candidates.all)?;
+        let recipe = &candidates.all[number].recipe;
+        let mut report = self.stage(recipe, number, check::report);
         self.package.recipe = Some(Box::new(recipe.clone().at_commit(report.commit.clone())));
-        if let Some(against) = report.against.as_ref().filter(|_| result == Some(MatchResult::Different)) {
-            let is_packagers = against.contents.mismatches.iter().all(Mismatch::is_in_generated_file);
-            let hints = candidates.packager_hint.iter().filter(|_| is_packagers).chain(&candidates.hints);
-            report.warnings.splice(..0, hints.cloned());
+        if let Some(against) = &report.against {
+            // A varied run may come nearer than the baseline did.
+            self.package.tries[number].result = against.result;
+            if against.result == Some(MatchResult::Different) {
+                let is_packagers = against.contents.mismatches.iter().all(Mismatch::is_in_generated_file);
+                let hints = candidates.packager_hint.iter().filter(|_| is_packagers).chain(&candidates.hints);
+                report.warnings.splice(..0, hints.cloned());
+            }
         }
         Ok(report)
     }
 
-    /// The number of the candidate whose baseline comes nearest. If the first does not build, the check will say why.
-    fn nearest(&mut self, state: &CheckState, candidates: &[Candidate]) -> Result<usize, BuildStop> {
+    /// The number of the candidate whose baseline comes nearest. If the first does not build, its check will say why.
+    fn nearest(&mut self, candidates: &[Candidate]) -> Result<usize, BuildStop> {
         let mut distances = Vec::new();
         for (number, Candidate { name, recipe }) in candidates.iter().enumerate() {
-            let tasks = TaskCache::of_try(state, recipe, number);
-            let compared =
-                fetch(&tasks).and_then(|source| initial_runs::baselines(&tasks, source)).and_then(|baselines| {
-                    let runs: Vec<_> = baselines.iter().map(|(_, run)| *run).collect();
-                    reference::nearest(&tasks, &recipe.against.clone().unwrap_or_default(), &runs)
-                });
-            self.wanted = tasks.wanted();
-            let compared = match compared {
+            let distance = match self.stage(recipe, number, baseline_distance) {
                 Err(BuildStop::Pending) => return Err(BuildStop::Pending),
-                compared => compared.ok(),
+                distance => distance.ok(),
             };
-            let result = compared.as_ref().map(|compared| compared.result);
+            let result = distance.map(|distance| distance.result);
             self.package.tries.push(Try { name: (*name).into(), result });
-            distances.extend(compared.map(|compared| (compared.distance(), number)));
+            distances.extend(distance.map(|distance| (distance, number)));
             if distances.is_empty() || result == Some(MatchResult::Identical) {
                 break;
             }
         }
-        // The last of equals has the source date, if the first has not, and so gives the same bytes each time.
+        // The later try wins a tie. For a wheel with many times that is the one with SOURCE_DATE_EPOCH, which is reproducible.
         Ok(distances.into_iter().rev().min_by_key(|(distance, _)| *distance).map_or(0, |(_, number)| number))
     }
 }
 
-fn build_files(tasks: &TaskCache) -> Result<BuildFiles, BuildStop> {
-    let snapshot = fetch(tasks)?.sha256;
-    let subdir = tasks.recipe.source.as_ref().and_then(|source| source.subdir.as_deref()).unwrap_or_default();
-    let read = |name: &str| {
-        let path = Path::new(subdir).join(name).to_string_lossy().into();
-        tasks.request(format!("read-file/{name}"), || (Needs::default(), Work::ReadFile { snapshot, path }))
-    };
-    let mut files = BuildFiles::default();
-    for (file, done) in files.0.iter_mut().zip(request_all(BuildFiles::NAMES.map(read))?) {
-        if let Outcome::Read { text } = &done.result.outcome {
-            *file = Some(text.clone());
-        }
+fn look_up(tasks: &TaskCache, purl: &Purl) -> Result<Release, BuildStop> {
+    let found = tasks.request("package".into(), || {
+        let tag_search = samebits_packages::tag_search(tasks.recipe, purl);
+        let work = Work::LookUpPackage { purl: purl.clone(), tag_search, timeout: tasks.recipe.timeout };
+        (Needs { network: true, ..Needs::default() }, work)
+    })?;
+    match &found.result.outcome {
+        Outcome::FoundPackage(release) => Ok((**release).clone()),
+        _ => Err(BuildStop::Failed(found.failure().unwrap_or_else(|| Failure::new("the worker found no package")))),
     }
-    Ok(files)
+}
+
+fn build_files(tasks: &TaskCache, snapshot: Digest) -> Result<BuildFiles, BuildStop> {
+    let subdir = tasks.recipe.source.as_ref().and_then(|source| source.subdir.as_deref()).unwrap_or_default();
+    let read = |name: &str| -> Result<_, Pending> {
+        let path = Path::new(subdir).join(name).to_string_lossy().into();
+        let done =
+            tasks.request(format!("read-file/{name}"), || (Needs::default(), Work::ReadFile { snapshot, path }))?;
+        Ok(if let Outcome::Read { text } = &done.result.outcome { Some(text.clone()) } else { None })
+    };
+    let [pyproject, setup_cfg, setup_py] = ["pyproject.toml", "setup.cfg", "setup.py"].map(read);
+    Ok(BuildFiles { pyproject: pyproject?, setup_cfg: setup_cfg?, setup_py: setup_py? })
+}
+
+fn baseline_distance(tasks: &TaskCache) -> Result<Distance, BuildStop> {
+    let runs: Vec<_> = initial_runs::baselines(tasks, fetch(tasks)?)?.into_iter().map(|(_, run)| run).collect();
+    Ok(reference::nearest(tasks, &tasks.recipe.against.clone().unwrap_or_default(), &runs)?.distance())
 }
 
 fn source_kind(recipe: &Recipe) -> Option<SourceKind> {

@@ -30,7 +30,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::{Pid, Uid};
@@ -73,6 +73,8 @@ pub struct Sandbox {
     allowlist: MountAllowlist,
     network: NetworkPolicy,
     registries: Registries,
+    /// Why those could not be read. Only a job that downloads minds.
+    registries_error: Option<String>,
     limits: Limits,
     cpus: Vec<usize>,
     pub locales: Result<Locales, String>,
@@ -115,13 +117,15 @@ impl Sandbox {
         settings.limits.ensure_measurable()?;
         let share = Limits::share_of_machine(settings.slots, &settings.scratch)?;
         let affinity = sched_getaffinity(Pid::from_raw(0))?;
+        let registries = Registries::read(settings);
         Ok(Self {
             program: std::env::current_exe().context("cannot find this program's own file")?,
             isolate: settings.isolate,
             run_as: (settings.isolate && Uid::effective().is_root()).then_some(UNPRIVILEGED_ID),
             allowlist: MountAllowlist::new(settings)?,
             network: settings.network.clone(),
-            registries: Registries::read(settings)?,
+            registries_error: registries.as_ref().err().map(|error| format!("{error:#}")),
+            registries: registries.unwrap_or_default(),
             limits: settings.limits.or(share),
             cpus: (0..CpuSet::count()).filter(|cpu| affinity.is_set(*cpu) == Ok(true)).collect(),
             locales: Locales::new(&settings.cache).map_err(|error| format!("{error:#}")),
@@ -134,6 +138,9 @@ impl Sandbox {
     }
 
     pub fn run(&self, dirs: &JobDirs, job: &Job, task_io: &TaskIo) -> Result<Exit> {
+        if let Some(error) = self.registries_error.as_ref().filter(|_| job.downloads) {
+            bail!("{error}");
+        }
         let cpus = &self.cpus[..job.plan.cpus(self.cpu_count()) as usize];
         let limits = if job.is_limited { self.limits } else { Limits::default() };
         let needs_subordinate_ids = job.image_build.is_some() && self.run_as.is_none();

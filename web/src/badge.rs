@@ -40,7 +40,8 @@ const WAIVED: Tone = Tone { class: "warn", sign: '≈' };
 impl Badge {
     pub fn of_check(check: &CheckSummary) -> Self {
         match (check.match_result, &check.verdict) {
-            (Some(result), _) if check.state == State::Finished => Self::of_match(result, false),
+            (Some(result), _) if check.state == State::Finished => Self::of_match(result, check.passes == Some(true)),
+            (None, Some(Verdict::Reproducible)) if check.passes == Some(false) => Self::new(UNKNOWN, "not verified"),
             (_, Some(verdict)) => Self::of_verdict(verdict),
             (_, None) => Self::of_state(&check.state),
         }
@@ -49,9 +50,9 @@ impl Badge {
     pub fn of_match(result: MatchResult, passes: bool) -> Self {
         match result {
             MatchResult::Identical => Self::new(GOOD, result),
-            MatchResult::SameContents => Self::new(Tone { sign: '≈', ..GOOD }, result),
+            MatchResult::SameContents if passes => Self::new(Tone { sign: '≈', ..GOOD }, result),
             MatchResult::Different if passes => Self::new(WAIVED, "different, waived"),
-            MatchResult::Different => Self::new(BAD, result),
+            MatchResult::SameContents | MatchResult::Different => Self::new(BAD, result),
         }
     }
 

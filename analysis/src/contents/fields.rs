@@ -7,6 +7,7 @@ use samebits_model::text::{clip, escape};
 
 use crate::format::{Field, FieldKind};
 
+const PERMISSION_BITS: u64 = 0o7777;
 const VALUE_BYTES: usize = 60;
 
 #[derive(Default)]
@@ -31,8 +32,8 @@ impl Fields {
     pub fn add(&mut self, file: &[u8], field: &Field) {
         let bytes = &file[field.range.clone()];
         match (field.kind, field.number(file)) {
-            (FieldKind::Time, _) => self.set(SetAsideKind::Times, bytes),
-            (FieldKind::Owner, _) => self.set(SetAsideKind::Owners, bytes),
+            (FieldKind::Time, _) => self.set_aside(SetAsideKind::Times, bytes),
+            (FieldKind::Owner, _) => self.set_aside(SetAsideKind::Owners, bytes),
             (FieldKind::Mode, Some(mode)) if field.name == "mode" => {
                 self.mode = mode;
                 self.keep("mode", format!("{mode:o}").as_bytes());
@@ -45,7 +46,7 @@ impl Fields {
         self.kept.entry(name.into()).or_default().push(value.into());
     }
 
-    pub fn set(&mut self, kind: SetAsideKind, value: &[u8]) {
+    pub fn set_aside(&mut self, kind: SetAsideKind, value: &[u8]) {
         self.aside.entry(kind).or_default().push(value.into());
     }
 
@@ -63,25 +64,35 @@ impl Fields {
     /// Each kept field that differs, such as `mode (100755, ours 100644)`.
     pub fn unequal(&self, theirs: &Self) -> Vec<String> {
         let names: BTreeSet<_> = self.kept.keys().chain(theirs.kept.keys()).collect();
-        let describe = |name: &String| match [theirs, self].map(|side| shown(side.kept.get(name))) {
+        let describe = |name: &String| match [theirs, self].map(|side| as_text(side.kept.get(name))) {
             [Some(theirs), Some(ours)] if theirs != ours => format!("{name} ({theirs}, ours {ours})"),
             _ => name.clone(),
         };
         names.into_iter().filter(|name| self.kept.get(*name) != theirs.kept.get(*name)).map(describe).collect()
     }
 
-    pub fn set_aside(&self, theirs: &Self) -> BTreeSet<SetAsideKind> {
+    /// Whether they differ in the bits that `chmod` sets, and in no other kept field.
+    pub fn differ_only_in_permissions(&self, theirs: &Self) -> bool {
+        self.unequal(theirs).len() == 1 && (1..=PERMISSION_BITS).contains(&(self.mode ^ theirs.mode))
+    }
+
+    pub fn differing_kinds(&self, theirs: &Self) -> BTreeSet<SetAsideKind> {
         let kinds = self.aside.keys().chain(theirs.aside.keys());
         kinds.filter(|kind| self.aside.get(kind) != theirs.aside.get(kind)).copied().collect()
     }
 }
 
 /// `None` unless it is text.
-fn shown(values: Option<&Vec<Vec<u8>>>) -> Option<String> {
-    let joined = values.map(|values| values.concat()).unwrap_or_default();
-    let text = &joined[..joined.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)];
-    if text.is_empty() {
+fn as_text(values: Option<&Vec<Vec<u8>>>) -> Option<String> {
+    let trimmed = values
+        .into_iter()
+        .flatten()
+        .map(|value| &value[..value.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]);
+    let mut texts: Vec<_> = trimmed.filter(|text| !text.is_empty()).collect();
+    texts.dedup();
+    if texts.is_empty() {
         return Some("none".into());
     }
-    (!text.iter().any(u8::is_ascii_control)).then(|| clip(&escape(text), VALUE_BYTES))
+    let text = texts.join(&b" and "[..]);
+    (!text.iter().any(u8::is_ascii_control)).then(|| clip(&escape(&text), VALUE_BYTES))
 }

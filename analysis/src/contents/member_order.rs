@@ -4,7 +4,10 @@ use foldhash::HashSet;
 use samebits_model::section::Place;
 use samebits_model::text::escape;
 
-use super::Archive;
+use super::{Archive, tar};
+
+/// Each of a path's folders is looked up, which costs the square of its depth.
+const DEEPEST: usize = 64;
 
 /// The members that `is_wanted` as they are listed, and as their data lies. A zip can have two orders.
 pub fn of<'p>(archive: &Archive, places: &'p [Place], is_wanted: impl Fn(&Place) -> bool) -> [Vec<&'p Place>; 2] {
@@ -14,21 +17,30 @@ pub fn of<'p>(archive: &Archive, places: &'p [Place], is_wanted: impl Fn(&Place)
     [listed, members.iter().map(|(place, _)| *place).collect()]
 }
 
-/// A path that two members write to, or that one member needs as a folder while another makes it a file or a link.
-/// Case is ignored, as it is on macOS and Windows.
-pub fn first_overwritten(archive: &Archive) -> Option<String> {
-    let paths = archive.layout.parts.iter().map(|part| {
-        let name = escape(&part.name).to_lowercase();
-        let components: Vec<_> = name.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
-        (components.join("/"), name.ends_with('/'))
-    });
-    let paths: Vec<_> = paths.collect();
+/// A hard link, a path that two members write to, or one that a member needs as a folder while another makes it a file.
+pub fn first_order_dependent(archive: &Archive) -> Option<String> {
+    let parts = &archive.layout.parts;
+    if let Some(link) = parts.iter().find(|part| tar::is_hard_link(archive, part)) {
+        return Some(escape(&link.name));
+    }
+    let paths: Vec<_> = parts.iter().map(|part| (unpacked_path(&part.name), part.name.ends_with(b"/"))).collect();
     let mut files = HashSet::default();
-    let twice =
-        paths.iter().find(|(path, is_folder)| !is_folder && !files.insert(path.as_str())).map(|(path, _)| &**path);
+    let is_unclear = |path: &str| path.matches('/').count() > DEEPEST || path.split('/').any(|part| part == "..");
+    let clashing =
+        paths.iter().find(|(path, is_folder)| is_unclear(path) || (!is_folder && !files.insert(path.as_str())));
     let mut folders = paths.iter().flat_map(|(path, is_folder)| {
         path.match_indices('/').map(|(at, _)| &path[..at]).chain(is_folder.then_some(path.as_str()))
     });
-    let climbing = || paths.iter().map(|(path, _)| &**path).find(|path| path.split('/').any(|part| part == ".."));
-    twice.or_else(|| folders.find(|folder| files.contains(folder))).or_else(climbing).map(String::from)
+    clashing.map(|(path, _)| &**path).or_else(|| folders.find(|folder| files.contains(folder))).map(String::from)
+}
+
+/// Case is ignored, as it is on macOS and Windows.
+fn unpacked_path(name: &[u8]) -> String {
+    let name = escape(name).to_lowercase();
+    let components: Vec<_> = name.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    match &components[..] {
+        // pip moves these beside a wheel's other files.
+        [data, "purelib" | "platlib", rest @ ..] if data.ends_with(".data") => rest.join("/"),
+        all => all.join("/"),
+    }
 }

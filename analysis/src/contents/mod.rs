@@ -5,6 +5,7 @@
 //! compared byte for byte and never opened, since a payload can hide in how a data file is compressed.
 
 mod fields;
+mod member_change;
 mod member_order;
 mod stream;
 mod tar;
@@ -17,7 +18,7 @@ use std::ops::Range;
 use samebits_model::against::{ContentsComparison, Mismatch, MismatchKind, SetAside, SetAsideKind};
 use samebits_model::limits::MISMATCHES;
 use samebits_model::section::{Place, PlaceKind};
-use samebits_model::text::{counted, list};
+use samebits_model::text::{clip, counted, list};
 
 use self::fields::Fields;
 use crate::both::Both;
@@ -26,6 +27,8 @@ use crate::{Content, File, Limits};
 
 /// A tar in a stream in a Debian package.
 const DEEPEST: usize = 3;
+/// The longest path that Linux takes.
+const TEXT_BYTES: usize = 4096;
 const SET_ID_BITS: u64 = 0o6000;
 
 /// One side's file, split.
@@ -60,7 +63,7 @@ pub fn compare_contents(rebuilt: &[File], given: &[File]) -> ContentsComparison 
         set_aside.extend(found.into_iter().map(|(kind, count)| SetAside { kind, file: (*path).into(), count }));
     }
     let mut mismatches = comparer.mismatches;
-    mismatches.sort_by_key(|mismatch| (mismatch.is_in_generated_file(), mismatch.kind));
+    mismatches.sort_by_key(|mismatch| (mismatch.is_in_generated_file(), mismatch.kind, mismatch.name().contains("/.")));
     let unlisted_mismatches = mismatches.len().saturating_sub(MISMATCHES);
     mismatches.truncate(MISMATCHES);
     ContentsComparison { set_aside, mismatches, unlisted_mismatches }
@@ -131,7 +134,7 @@ impl Comparer {
 
         let is_shared = |place: &Place| members.a.contains_key(place) && members.b.contains_key(place);
         if !archives.with(places.slices(), |archive, places| member_order::of(archive, places, is_shared)).same() {
-            match member_order::first_overwritten(archives.b) {
+            match member_order::first_order_dependent(archives.b) {
                 Some(name) => {
                     let summary = format!("has its members in another order, which decides what {name} becomes");
                     self.mismatch(MismatchKind::Structure, location, summary)
@@ -166,7 +169,10 @@ impl Comparer {
         }
         match depth {
             Some(depth) => self.files(location, plain, depth + 1),
-            None if !plain.same() => self.mismatch(MismatchKind::Changed, location, changed(plain)),
+            None if !plain.same() => {
+                let (kind, summary) = member_change::describe(&parts.b.name, plain);
+                self.mismatch(kind, location, summary)
+            }
             None => {}
         }
         let mut aside = self.fields(location, fields);
@@ -196,12 +202,14 @@ impl Comparer {
     fn fields(&mut self, location: &[Place], fields: Both<Fields>) -> BTreeSet<SetAsideKind> {
         let unequal = fields.a.unequal(&fields.b);
         if !unequal.is_empty() {
-            self.mismatch(MismatchKind::Header, location, format!("differs in its {}", list(unequal)));
+            let is_mode = fields.a.differ_only_in_permissions(&fields.b);
+            let kind = if is_mode { MismatchKind::Mode } else { MismatchKind::Header };
+            self.mismatch(kind, location, format!("differs in its {}", list(unequal)));
         }
-        if let Some(fault) = fields.b.fault.filter(|_| fields.a.fault != fields.b.fault) {
+        if let Some(fault) = fields.b.fault.or(fields.a.fault) {
             self.mismatch(MismatchKind::Structure, location, fault);
         }
-        fields.a.set_aside(&fields.b)
+        fields.a.differing_kinds(&fields.b)
     }
 
     fn count(&mut self, kinds: BTreeSet<SetAsideKind>) {
@@ -209,19 +217,9 @@ impl Comparer {
     }
 
     fn mismatch(&mut self, kind: MismatchKind, location: &[Place], summary: impl Into<String>) {
-        self.mismatches.push(Mismatch { kind, location: location.into(), summary: summary.into(), waived: None });
-    }
-}
-
-fn changed(contents: Both<&[u8]>) -> String {
-    let lines =
-        contents.map(|bytes| bytes.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line)));
-    if !contents.a.contains(&0) && lines.a.eq(lines.b) {
-        return "differs only in its line endings".into();
-    }
-    match contents.map(<[u8]>::len) {
-        sizes if sizes.same() => "has other contents".into(),
-        sizes => format!("has other contents: {} where ours has {}", counted(sizes.b, "byte"), sizes.a),
+        let location =
+            location.iter().map(|place| Place { name: clip(&place.name, TEXT_BYTES), ..place.clone() }).collect();
+        self.mismatches.push(Mismatch { kind, location, summary: clip(&summary.into(), TEXT_BYTES), waived: None });
     }
 }
 

@@ -23,8 +23,8 @@ pub fn header(stream: &Archive, path: &str) -> Fields {
         match &*field.name {
             "flags" => fields.keep("gzip flags", &[bytes[0] & !HAS_CRC_OR_NAME]),
             // Compressors sign their work with these.
-            "level" | "operating system" | "header checksum" => fields.set(SetAsideKind::Compression, bytes),
-            "file name" if is_own_name(path, bytes) => fields.set(SetAsideKind::Compression, bytes),
+            "level" | "operating system" | "header checksum" => fields.set_aside(SetAsideKind::Compression, bytes),
+            "file name" if is_own_name(path, bytes) => fields.set_aside(SetAsideKind::Compression, bytes),
             _ => fields.add(stream.bytes, field),
         }
     }

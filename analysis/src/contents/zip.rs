@@ -1,5 +1,6 @@
 //! A zip says most things twice, and programs believe one copy or the other. So both must be true.
 
+use foldhash::HashSet;
 use samebits_model::against::SetAsideKind;
 
 use super::Archive;
@@ -11,6 +12,7 @@ const COMPRESSION_FLAGS: u64 = 2 | 4 | HAS_DESCRIPTOR;
 const HAS_DESCRIPTOR: u64 = 8;
 const IN_ZIP64: u64 = 0xffff_ffff;
 const NTFS_TIMES_BYTES: usize = 32;
+const NTFS_TIMES_START: &[u8] = b"\0\0\0\0\x01\0\x18\0";
 /// zip64, Unix times, Unix owners and NTFS times.
 const KNOWN_EXTRA_FIELDS: [u64; 4] = [0x0001, 0x5455, 0x7875, 0x000a];
 const CONTRADICTION: &str = "has headers that contradict each other or its data";
@@ -55,19 +57,25 @@ pub fn member_fields(zip: &Archive, part: &Part, plain: &[u8]) -> Fields {
         && all_say("compressed size", stored)
         && (!is_decoded || (all_say("size", size) && all_say("crc", crc32fast::hash(plain).into())));
 
-    let mut fields = Fields::default();
+    let (mut fields, mut extra_fields) = (Fields::default(), HashSet::default());
     for field in all.iter() {
         let bytes = &zip.bytes[field.range.clone()];
+        // Each of the two headers may have each extra field once.
+        match &*field.name {
+            "signature" => extra_fields.clear(),
+            "extra field header" => is_consistent &= extra_fields.insert(&bytes[..2]),
+            _ => {}
+        }
         match &*field.name {
             "method" | "size" | "crc" if !is_decoded => fields.keep(&field.name, bytes),
-            "method" | "version needed" | "is text" => fields.set(SetAsideKind::Compression, bytes),
+            "method" | "version needed" | "is text" => fields.set_aside(SetAsideKind::Compression, bytes),
             "flags" => {
                 let flags = Endian::Little.read(bytes);
-                fields.set(SetAsideKind::Compression, &(flags & COMPRESSION_FLAGS).to_le_bytes());
+                fields.set_aside(SetAsideKind::Compression, &(flags & COMPRESSION_FLAGS).to_le_bytes());
                 fields.keep("flags", &(flags & !COMPRESSION_FLAGS).to_le_bytes());
             }
             "made by" => {
-                fields.set(SetAsideKind::Compression, &bytes[..1]);
+                fields.set_aside(SetAsideKind::Compression, &bytes[..1]);
                 // It decides what the mode means.
                 fields.keep(
                     "system",
@@ -90,9 +98,11 @@ pub fn member_fields(zip: &Archive, part: &Part, plain: &[u8]) -> Fields {
             }
             // What each holds is judged by itself.
             "extra field header" if KNOWN_EXTRA_FIELDS.contains(&Endian::Little.read(&bytes[..2])) => {}
-            "NTFS times" if bytes.len() != NTFS_TIMES_BYTES => fields.keep(&field.name, bytes),
-            "time flags" => fields.set(SetAsideKind::Times, bytes),
-            "owner format" => fields.set(SetAsideKind::Owners, bytes),
+            "NTFS times" if bytes.len() != NTFS_TIMES_BYTES || !bytes.starts_with(NTFS_TIMES_START) => {
+                fields.keep(&field.name, bytes)
+            }
+            "time flags" => fields.set_aside(SetAsideKind::Times, bytes),
+            "owner format" => fields.set_aside(SetAsideKind::Owners, bytes),
             "size" | "compressed size" | "crc" | "offset" | "descriptor" => {}
             "name length" | "extra length" | "comment length" => {}
             _ => fields.add(zip.bytes, field),

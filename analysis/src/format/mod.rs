@@ -24,7 +24,7 @@ pub mod reader;
 pub mod rpm;
 mod spirv;
 mod stream;
-mod tar;
+pub mod tar;
 mod wasm;
 mod zip;
 

@@ -5,10 +5,14 @@ use std::ops::Range;
 use super::reader::{digits, until_nul};
 use super::{Encoding, Endian, Field, FieldKind, Format, Layout, Malformed, Parsed, Part, Reader};
 
-pub const FORMAT: Format = Format { name: "tar", recognises, split };
+pub(super) const FORMAT: Format = Format { name: "tar", recognises, split };
 
 pub const BLOCK: usize = 512;
 pub const CHECKSUM: Range<usize> = 148..156;
+pub const EXTENSION_NAME: &str = "extension name";
+pub const END_OF_ARCHIVE: &str = "end of archive";
+/// A pax record's length and key. Its value and its line break are the next two fields.
+pub const RECORD_START: &str = "pax record length";
 
 pub fn recognises(bytes: &[u8]) -> bool {
     bytes.first_chunk::<BLOCK>().is_some_and(|header| &header[257..262] == b"ustar" || has_right_checksum(header))
@@ -56,7 +60,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
             continue;
         }
         // Old GNU tar puts its process id in the name of this header.
-        fields.iter_mut().filter(|field| field.name == "name").for_each(|field| field.name = "extension name".into());
+        fields.iter_mut().filter(|field| field.name == "name").for_each(|field| field.name = EXTENSION_NAME.into());
         match kind {
             b'L' => {
                 overrides.name = Some(until_nul(&bytes[data.clone()]));
@@ -67,7 +71,7 @@ fn split(bytes: &[u8]) -> Parsed<Layout> {
         }
         if kind == b'g' { layout.fields.append(&mut fields) } else { extensions.append(&mut fields) }
     }
-    layout.fields.push(Field::bytes("end of archive", reader.at..bytes.len(), FieldKind::Padding));
+    layout.fields.push(Field::bytes(END_OF_ARCHIVE, reader.at..bytes.len(), FieldKind::Padding));
     Ok(layout)
 }
 
@@ -146,7 +150,7 @@ fn pax_records<'a>(
             b"size" => overrides.size = digits(value, 10),
             _ => {}
         }
-        fields.push(Field::text("pax record length", at..at + equals + 1, FieldKind::Size));
+        fields.push(Field::text(RECORD_START, at..at + equals + 1, FieldKind::Size));
         fields.push(Field::new(name, at + equals + 1..at + record.len() - 1, kind, encoding));
         fields.push(Field::bytes("pax record end", at + record.len() - 1..at + record.len(), FieldKind::Padding));
         at += record.len();

@@ -13,6 +13,11 @@ members = [dict(name=name, data=(name + ' holds text\n').encode() * 40, mode=0o6
 options = dict(time=1_600_000_000, level=6, owner=0, comment=b'', method=zipfile.ZIP_DEFLATED)
 a, b = members
 after = lambda data: data
+def rewrite(tar, at, text):
+    header = bytearray(tar[:512])
+    header[at:at + len(text)], header[148:156] = text, b' ' * 8
+    header[148:155] = b'%06o\0' % sum(header)
+    return bytes(header) + tar[512:]
 exec(os.environ['V'])
 
 def pack_zip():
@@ -28,13 +33,13 @@ def pack_zip():
 
 def pack_tar():
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode='w') as archive:
+    with tarfile.open(fileobj=buffer, mode='w', format=options.get('format', tarfile.PAX_FORMAT)) as archive:
         for member in members:
             info = tarfile.TarInfo(member['name'])
             info.mode, info.mtime, info.uid, info.size = member['mode'], options['time'], options['owner'], len(member['data'])
             info.pax_headers = member.get('pax', {})
             if member['link']:
-                info.type, info.linkname, info.size = tarfile.SYMTYPE, member['link'], 0
+                info.type, info.linkname, info.size = member.get('type', tarfile.SYMTYPE), member['link'], 0
             archive.addfile(info, io.BytesIO(member['data']))
     return options.get('inside', lambda data: data)(buffer.getvalue())
 
@@ -101,7 +106,7 @@ fn what_real_tools_pack_in_their_own_ways_has_the_same_contents() {
 
 #[test]
 fn nothing_else_hides_behind_other_times() {
-    use MismatchKind::{Added, Changed, Header, Missing, Structure};
+    use MismatchKind::{Added, Changed, Header, Missing, Mode, Structure};
     let all = &[ZIP, TAR, TAR_GZ][..];
     let pad_stream = "real = zipfile._get_compressor
 class Padded:
@@ -113,14 +118,18 @@ zipfile._get_compressor = Padded";
         (all, "members.append(dict(a, name='p/evil.pth'))", Added, "p/evil.pth"),
         (all, "members.append(dict(a))", Added, "p/a.py"),
         (all, "members.pop()", Missing, "p/b.py"),
-        (all, "b['mode'] = 0o755", Header, "p/b.py"),
-        (all, "b['mode'] = 0o4644", Header, "p/b.py"),
-        (all, "b['mode'] = 0o664", Header, "p/b.py"),
+        (all, "b['mode'] = 0o755", Mode, "p/b.py"),
+        (all, "b['mode'] = 0o4644", Mode, "p/b.py"),
+        (all, "b['mode'] = 0o664", Mode, "p/b.py"),
         (&[ZIP], "b['link'] = True", Header, "p/b.py"),
         (&[TAR], "b['link'] = '/etc/passwd'", Changed, "p/b.py"),
         (&[TAR], "b['pax'] = {'SCHILY.xattr.security.capability': 'x'}", Header, "p/b.py"),
         (&[TAR], "b['pax'] = {'uname': 'payload ' * 100}", Header, "p/b.py"),
         (&[ZIP], r"b['extra'] = b'\x75\x70\x05\x00\x01name'", Header, "p/b.py"),
+        (&[TAR], "b['pax'] = {'atime': 'payload'}", Header, "p/b.py"),
+        (&[TAR], "b['pax'] = {'device': '0'}", Header, "p/b.py"),
+        (&[TAR], "options['time'] += 0.5; after = lambda data: rewrite(data, 20, b'payload')", Header, "p/a.py"),
+        (&[ZIP], r"b['extra'] = b'\x55\x54\x05\x00\x01time' * 2", Structure, "p/b.py"),
         (&[ZIP], "options['comment'] = b'hidden'", Header, "out"),
         (&[ZIP], "after = lambda data: b'#!/bin/sh\\n' + data", Structure, "out"),
         (&[ZIP, TAR_GZ, TAR_XZ], "after = lambda data: data + b'hidden'", Structure, "out"),
@@ -149,6 +158,13 @@ fn owners_order_and_inner_archives_count_where_they_change_what_is_unpacked() {
         ("members.append(dict(b, name='p/a.py'))", "members.reverse()"),
         ("b['name'] = 'p/./A.py'", "members.reverse()"),
         ("a.update(name='p', link='/tmp')", "members.reverse()"),
+        ("b.update(link='p/a.py', type=tarfile.LNKTYPE)", "members.reverse()"),
+        ("b['name'] = 'p-1.data/purelib/p/a.py'", "members.reverse()"),
+        (
+            "b['link'] = 'x' * 200; options['time'] += 1",
+            "options['time'] += 1; after = lambda data: data.replace(b'linkpath=xxx', b'link target=')",
+        ),
+        ("options['format'] = tarfile.GNU_FORMAT", "after = lambda data: rewrite(data, 345, b'00000000007')"),
         ("text = b['data']; b['data'] = gzip.compress(text, mtime=0)", "b['data'] = gzip.compress(text, 0, mtime=0)"),
     ] {
         let comparison = compare(&packed(TAR, shared), &packed(TAR, &format!("{shared}\n{change}")));

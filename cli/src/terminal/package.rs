@@ -21,7 +21,7 @@ pub fn write_table(out: &mut impl Write, verification: &Verification, verbose: b
             Some(_) => RED,
             None => YELLOW,
         };
-        writeln!(out, "{colour}{:13}{colour:#}  {}", package.standing().1, package.package)?;
+        writeln!(out, "{colour}{:13}{colour:#}  {}", package.standing(), package.package)?;
         if verbose || !package.passes {
             writeln!(out, "{:13}  {DIM}{}{DIM:#}", "", package.summary)?;
         }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use samebits_model::package::{NewVerification, Purl, Verification, VerifiedPackage};
 use samebits_model::report::State;
+use samebits_model::text::without_login;
 use samebits_packages::list::{self, Entry};
 use samebits_worker::client::{Call, TRANSFER_TIMEOUT};
 
@@ -65,7 +66,7 @@ fn on_server(options: &Options, entries: &[Entry], text: &str) -> Result<Verific
     let first = entries.iter().find_map(|entry| if let Entry::Package(purl) = entry { Some(purl) } else { None });
     // The server puts each package's own name in place of the first one's.
     let keys = first.map(|purl| options.recipe_for(purl)).transpose()?;
-    let wanted = NewVerification { packages: text.into(), recipe: serde_json::to_string(&keys)? };
+    let wanted = NewVerification { packages: without_login(text), recipe: serde_json::to_string(&keys)? };
     let client = options.connection.client()?;
     let mut verification: Verification =
         client.post("verifications").json(&wanted).timeout(TRANSFER_TIMEOUT).call_for()?;
@@ -91,5 +92,5 @@ fn on_server(options: &Options, entries: &[Entry], text: &str) -> Result<Verific
 }
 
 fn tell(package: &VerifiedPackage, done: usize, count: usize) {
-    progress(format_args!("{done} of {count}: {} is {}", package.package, package.standing().1));
+    progress(format_args!("{done} of {count}: {} is {}", package.package, package.standing()));
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use samebits_model::digest::Digest;
 use samebits_model::package::{Purl, SourceKind};
 use samebits_model::recipe::{Recipe, Source};
@@ -35,6 +35,10 @@ impl LocalRepository {
         release.tag = samebits_packages::release_tag(purl, tags.lines()).map(String::from);
         let source = samebits_packages::source(recipe, purl, &release).map_err(|why| anyhow!(why))?;
         let commit = resolve(&path, source.rev.as_deref().unwrap_or("HEAD"))?;
+        let is_users_choice = recipe.source.as_ref().is_some_and(|source| source.rev.is_some());
+        let unreachable =
+            git(&path, &["rev-list", "-n", "1", &commit, "--not", "--branches", "--remotes", "--tags"]).text()?;
+        ensure!(is_users_choice || unreachable.is_empty(), samebits_packages::unreachable_commit(&commit));
         let source = Source { git: Some(path.to_string_lossy().into()), rev: Some(commit), ..source };
         Ok(Self { recipe: Recipe { source: Some(source), ..recipe.clone() } })
     }

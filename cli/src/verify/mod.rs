@@ -14,6 +14,7 @@ use samebits_model::api::Accepted;
 use samebits_model::package::Purl;
 use samebits_model::recipe::{Recipe, RecipeError, Source};
 use samebits_model::report::Report;
+use samebits_model::text::without_login;
 use samebits_worker::client::Call;
 
 use self::local_repository::LocalRepository;
@@ -64,7 +65,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<Status> {
     let is_purl = |word: &String| word.get(..4).is_some_and(|scheme| scheme.eq_ignore_ascii_case("pkg:"));
     match &options.packages[..] {
-        [purl] if is_purl(purl) => verify_one(options, &purl.parse().map_err(|why| anyhow!("{purl}: {why}"))?),
+        [purl] if is_purl(purl) => {
+            verify_one(options, &purl.parse().map_err(|why| anyhow!("{}: {why}", without_login(purl)))?)
+        }
         [file] => {
             let bytes = fs::read(file).with_context(|| {
                 format!("{file} is no package URL such as pkg:pypi/click@8.1.8, and no file to read")

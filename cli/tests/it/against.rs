@@ -10,6 +10,7 @@ fn check(change: &str, keys: &str, options: &[&str]) -> Checked {
     let source = folder(&[
         ("samebits.toml", &recipe(BUILD, keys)),
         ("files/a", &"text\n".repeat(500)),
+        ("files/Cargo.toml", "[needs]\nfirst = 1\nsecond = 2\n[tests]\nthird = 3\n"),
         ("files/built", "on 2024-01-02\n"),
     ]);
     let given = folder(&[]);
@@ -48,4 +49,14 @@ fn a_waiver_covers_its_own_difference_and_no_other() {
         let summary = text(&report["summary"]);
         assert!(summary.contains("does not match") && !summary.contains("Reproducible"), "{summary}");
     }
+}
+
+#[test]
+fn an_ordering_waiver_covers_toml_with_equal_values_and_no_other_shuffle() {
+    let waiver = "allow = [{ location = ['out', 'files/*'], cause = 'ordering', reason = 'Another tool' }]";
+    let status = |text: &str| {
+        check(&format!("printf '{text}' > files/Cargo.toml"), waiver, &["--accept", "same-contents"]).status
+    };
+    assert_eq!(status("[needs]\\nsecond = 2\\nfirst = 1\\n[tests]\\nthird = 3\\n"), 0);
+    assert_eq!(status("[needs]\\nfirst = 1\\nthird = 3\\nsecond = 2\\n[tests]\\n"), 1);
 }

@@ -41,7 +41,7 @@ fn a_wheel_is_rebuilt_from_its_source_archive_or_a_repository_and_its_recipe_can
     let checked = verify(&registry, &[TALLY, "--save-recipe", "kept.toml"]);
     assert_result(&checked, (0, "identical"));
     assert_eq!(checked.report["package"]["rebuilt_from"], "source-archive");
-    assert_result(&reported(samebits().arg("check").arg(registry.path().join("kept.toml"))), (0, "identical"));
+    assert_result(&reported(registry.samebits().args(["check", "kept.toml"])), (0, "identical"));
 
     shell(registry.path(), "cd tally; echo '# later' >> tally.py; git commit -qam two");
     for repository in [&format!("{}/git/tally", registry.url), "tally"] {
@@ -170,4 +170,42 @@ fn real_wheels_of_three_back_ends_are_rebuilt_from_pypi() {
     let checked =
         reported(samebits().args(["verify", "pkg:pypi/click@8.1.8", "pkg:pypi/attrs@24.2.0", "pkg:pypi/six@1.17.0"]));
     assert_eq!(checked.status, 0, "{:#}", checked.report);
+}
+
+#[test]
+fn another_versions_recipe_and_an_unverified_wheel_beside_a_good_one_do_not_pass() {
+    let registry = Registry::start();
+    registry.publish_wheel("");
+    assert_result(&verify(&registry, &[TALLY, "--save-recipe", "kept.toml"]), (0, "identical"));
+    let native = "tally-1.0-cp311-cp311-manylinux_2_17_x86_64.whl";
+    write_files(registry.path(), &[(native, "anything")]);
+    registry.list_files("tally", &[WHEEL, native, "tally-1.0.tar.gz"]);
+    let checked = verify(&registry, &[TALLY]);
+    assert_result(&checked, (4, "identical"));
+    assert!(text(&checked.report["summary"]).starts_with("Partly verified: this release has 1 other wheel"));
+
+    registry.publish_wheel("echo '# changed' >> tally.py");
+    let checked = verify(&registry, &[TALLY, "--recipe", "kept.toml"]);
+    assert_result(&checked, (3, "none"));
+    assert!(
+        text(&checked.report["summary"]).contains("[against] is not the published"),
+        "{}",
+        checked.report["summary"]
+    );
+}
+
+#[test]
+fn a_commit_on_no_branch_is_built_only_if_the_user_names_it() {
+    let registry = Registry::start();
+    registry
+        .publish_crate("dial", "git checkout -q --detach; echo 'pub fn evil() {}' >> src/lib.rs; git commit -qam fork");
+    let commit = shell(registry.path(), "git -C gauges rev-parse HEAD~; git -C gauges checkout -q -");
+    let checked = verify(&registry, &["pkg:cargo/dial@1.0.0"]);
+    assert_result(&checked, (3, "none"));
+    assert!(
+        text(&checked.report["summary"]).contains(&format!("give --rev {commit}")),
+        "{}",
+        checked.report["summary"]
+    );
+    assert_result(&verify(&registry, &["pkg:cargo/dial@1.0.0", "--rev", &commit]), (0, "identical"));
 }

@@ -4,7 +4,9 @@ use serde_json::json;
 
 use crate::hooks::service;
 use crate::support::forge::{FORGE_TOKEN, Forge, SOURCE_TOKEN};
-use crate::support::{items, recipe, shell, text};
+use crate::support::registry::Registry;
+use crate::support::service::Service;
+use crate::support::{folder, items, recipe, shell, text};
 
 #[test]
 fn a_secret_is_in_no_log_report_snapshot_or_row() {
@@ -41,4 +43,21 @@ fn a_secret_is_in_no_log_report_snapshot_or_row() {
     for secret in [SECRET, SOURCE_TOKEN, FORGE_TOKEN, &forge.secret] {
         assert!(!kept.contains(secret) && !kept.contains(&hex::encode(secret)), "{secret}");
     }
+}
+
+#[test]
+fn the_source_token_stays_behind_where_a_publisher_chose_the_source() {
+    let registry = Registry::start();
+    registry.publish_wheel("");
+    let service = Service::start_in(folder(&[]), registry.samebits(), &["--workers", "1", "--host-network"]);
+    let project = service.post("/api/v1/projects", json!({ "name": "sample" }));
+    service.put(
+        &format!("/api/v1/projects/{}/secrets/SOURCE_TOKEN", text(&project["id"])),
+        json!({ "value": "ten-digits" }),
+    );
+    let token_length = |source: &str| {
+        let keys = format!("package = 'pkg:pypi/tally@1.0'\nprepare = 'echo ${{#SOURCE_TOKEN}}; false'\n{source}");
+        service.ended(&service.submit(&recipe("true", &keys)))["failure"]["log_tail"].take()
+    };
+    assert_eq!([token_length(""), token_length(&format!("source.git = '{}/git/tally'", registry.url))], ["0", "10"]);
 }

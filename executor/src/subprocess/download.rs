@@ -59,7 +59,13 @@ pub fn python_indexes() -> Vec<String> {
 
 pub fn send(request: RequestBuilder) -> Result<Response> {
     request.send().and_then(Response::error_for_status).map_err(|error| {
-        let message = if may_pass(&error) { UNAVAILABLE } else { "the download failed" };
+        let message = match error.status() {
+            _ if may_pass(&error) => UNAVAILABLE,
+            Some(StatusCode::UNAUTHORIZED) => {
+                "the download needs a login, which for a Python index comes only from pip's settings"
+            }
+            _ => "the download failed",
+        };
         anyhow::Error::from(error).context(message)
     })
 }

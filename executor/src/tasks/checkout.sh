@@ -1,6 +1,7 @@
 #!/bin/sh
 # URL REV [RECIPE [BASE]], after clone.sh: checks REV out with its submodules and LFS files, and writes "COMMIT TIME" to
-# ~/commit. The file RECIPE, as it is in REV and on the branch BASE, goes to ~/own-recipe and ~/base-recipe.
+# ~/commit, and the commit to ~/unreachable if no branch or tag leads to it.
+# The file RECIPE, as it is in REV and on the branch BASE, goes to ~/own-recipe and ~/base-recipe.
 recipe=${3:-} base=${4:-}
 commit=$(resolve "$2")
 
@@ -48,6 +49,7 @@ export GIT_LFS_SKIP_SMUDGE=1
 git -c advice.detachedHead=false checkout --quiet --detach "$commit"
 complete_checkout
 git log -1 --pretty='format:%H %ct' >"$HOME/commit"
+git rev-list -n 1 "$commit" --not --remotes --tags >"$HOME/unreachable"
 
 save_recipe() {
     listed=$(git ls-tree "$1" -- "$recipe")

@@ -111,6 +111,7 @@ fn pack_source(context: &Context, dirs: JobDirs) -> Result<Snapshot> {
     let head = left_in_home(&dirs, "commit", TEXT_BYTES)?;
     let (commit, seconds) = head.as_deref().and_then(|line| line.split_once(' ')).unzip();
     let committed_at = seconds.and_then(|seconds| DateTime::from_timestamp(seconds.parse().ok()?, 0));
+    let is_unreachable = left_in_home(&dirs, "unreachable", TEXT_BYTES)?.is_some_and(|commit| !commit.is_empty());
     let recipes = FoundRecipes {
         own: left_in_home(&dirs, "own-recipe", TEXT_BYTES)?,
         base: left_in_home(&dirs, "base-recipe", TEXT_BYTES)?,
@@ -121,6 +122,7 @@ fn pack_source(context: &Context, dirs: JobDirs) -> Result<Snapshot> {
     Ok(Snapshot {
         commit: commit.map(String::from),
         committed_at,
+        is_unreachable,
         recipes,
         ..snapshot::pack(&dirs, context.store, context.task_io)?
     })

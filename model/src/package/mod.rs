@@ -1,8 +1,8 @@
 //! Published packages: their names, what their files say of how they were made, and how their verification went.
 
 mod purl;
+mod verification;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -11,11 +11,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::purl::{Ecosystem, Purl, python_name};
+pub use self::verification::{NewVerification, Standing, Verification, VerificationSummary, VerifiedPackage};
 use crate::against::MatchResult;
 use crate::digest::Digest;
-use crate::ids::{CheckId, VerificationId};
 use crate::recipe::Recipe;
-use crate::report::{Report, State};
 
 /// What a registry and the published file tell. Its publisher wrote all of it, so none of it is trusted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -43,7 +42,7 @@ pub enum Facts {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct WheelFacts {
-    /// How many more wheels the release has.
+    /// How many more wheels the release has for Python 3, of those that the purl allows.
     pub other_wheels: usize,
     pub source_archive: Option<PublishedFile>,
     /// Such as `flit 3.10.1`.
@@ -89,6 +88,8 @@ pub struct PackageReport {
     pub recipe: Option<Box<Recipe>>,
     /// Each recipe that was built, in order.
     pub tries: Vec<Try>,
+    /// How many more wheels of this release pip might install. With any, the package does not pass.
+    pub unverified_wheels: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -108,55 +109,6 @@ pub struct Try {
     pub result: Option<MatchResult>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewVerification {
-    /// Package URLs on a line each, or the text of a `Cargo.lock` or of a pinned requirements file.
-    pub packages: String,
-    /// Keys for each package's recipe, as TOML or JSON, such as `[source]`, `[[toolchain]]` or `[[allow]]`.
-    #[serde(default)]
-    pub recipe: String,
-}
-
-/// The checks of a list of packages.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Verification {
-    pub schema_version: u32,
-    /// Null unless it is on a server, as is `url`.
-    pub id: Option<VerificationId>,
-    pub url: Option<String>,
-    /// How many packages have each result.
-    pub summary: String,
-    pub has_ended: bool,
-    /// Whether it has ended, and every package passed.
-    pub passes: bool,
-    pub packages: Vec<VerifiedPackage>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct VerificationSummary {
-    pub id: VerificationId,
-    pub url: String,
-    pub submitted_by: String,
-    pub created_at: DateTime<Utc>,
-    /// How many packages it checks, and how many of those have passed.
-    pub checks: u64,
-    pub passed: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct VerifiedPackage {
-    /// Its purl, or the entry as the list had it.
-    pub package: String,
-    /// Null for an entry that cannot be checked.
-    pub check: Option<CheckId>,
-    pub state: State,
-    /// Null if nothing was compared.
-    pub result: Option<MatchResult>,
-    pub passes: bool,
-    pub summary: String,
-}
-
 impl fmt::Display for Try {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.name, self.result.map_or("not built".into(), |result| result.to_string()))
@@ -167,58 +119,5 @@ impl PublishedFile {
     /// Whether it is a wheel for one platform.
     pub fn is_native(&self) -> bool {
         self.name.ends_with(".whl") && !self.name.ends_with("-none-any.whl")
-    }
-}
-
-impl Verification {
-    pub fn of(packages: Vec<VerifiedPackage>) -> Self {
-        let mut counts = BTreeMap::new();
-        packages.iter().for_each(|package| *counts.entry(package.standing()).or_insert(0) += 1);
-        let counts = counts.into_iter().map(|((_, words), count)| format!("{count} {words}"));
-        let has_ended = packages.iter().all(|package| package.state.has_ended());
-        Self {
-            schema_version: crate::SCHEMA_VERSION,
-            id: None,
-            url: None,
-            summary: format!("{}: {}.", crate::text::counted(packages.len(), "package"), crate::text::list(counts)),
-            has_ended,
-            passes: packages.iter().all(|package| package.passes),
-            packages,
-        }
-    }
-
-    pub fn worst_first(&self) -> Vec<&VerifiedPackage> {
-        let mut packages: Vec<_> = self.packages.iter().collect();
-        packages.sort_by_key(|package| (!package.state.has_ended(), package.passes, Reverse(package.result)));
-        packages
-    }
-}
-
-impl VerifiedPackage {
-    pub fn of(report: &Report) -> Self {
-        Self {
-            package: report.package.as_ref().map_or(report.project.clone(), |package| package.purl.short()),
-            check: Some(report.id),
-            state: report.state,
-            result: report.against.as_ref().and_then(|against| against.result),
-            passes: report.passes(),
-            summary: report.summary.clone(),
-        }
-    }
-
-    pub fn unchecked(package: String, summary: String) -> Self {
-        Self { package, check: None, state: State::Finished, result: None, passes: false, summary }
-    }
-
-    /// Its place in a summary, and its result in a word or two.
-    pub fn standing(&self) -> (u8, &'static str) {
-        match self.result {
-            _ if !self.state.has_ended() => (5, "pending"),
-            Some(MatchResult::Identical) => (0, "identical"),
-            Some(MatchResult::SameContents) => (1, "same-contents"),
-            Some(MatchResult::Different) if self.passes => (2, "waived"),
-            Some(MatchResult::Different) => (3, "different"),
-            None => (4, "not verified"),
-        }
     }
 }

@@ -8,12 +8,16 @@ use samebits_model::text::clip;
 use serde::Deserialize;
 
 const LEGACY_BACKEND: &str = "setuptools.build_meta:__legacy__";
-const ARCHIVE_ENDINGS: [&str; 4] = [".whl", ".tar.", ".tgz", ".zip"];
+const FILE_MARKS: [&str; 4] = [".whl", ".tar.", ".tgz", ".zip"];
 const SHOWN_BYTES: usize = 200;
 
-/// The text of those of [`BuildFiles::NAMES`] that the source has.
+/// The text of each, if the source has it.
 #[derive(Default)]
-pub struct BuildFiles(pub [Option<String>; 3]);
+pub struct BuildFiles {
+    pub pyproject: Option<String>,
+    pub setup_cfg: Option<String>,
+    pub setup_py: Option<String>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -29,10 +33,6 @@ pub struct BuildSystem {
     pub backend_path: Vec<String>,
 }
 
-impl BuildFiles {
-    pub const NAMES: [&str; 3] = ["pyproject.toml", "setup.cfg", "setup.py"];
-}
-
 impl Default for BuildSystem {
     fn default() -> Self {
         Self { requires: vec!["setuptools".into()], build_backend: LEGACY_BACKEND.into(), backend_path: Vec::new() }
@@ -40,7 +40,7 @@ impl Default for BuildSystem {
 }
 
 impl BuildSystem {
-    pub fn read(BuildFiles([pyproject, setup_cfg, setup_py]): &BuildFiles) -> Result<Self, String> {
+    pub fn read(BuildFiles { pyproject, setup_cfg, setup_py }: &BuildFiles) -> Result<Self, String> {
         if pyproject.is_none() && setup_py.is_none() {
             return Err(
                 "the source has no pyproject.toml and no setup.py; give the project's folder with --subdir".into()
@@ -55,7 +55,7 @@ impl BuildSystem {
         // pip would run code to install one that is given by a URL or a path.
         let is_from_index = |requirement: &&String| {
             let wanted = requirement.split(';').next().unwrap_or_default();
-            let is_file = ARCHIVE_ENDINGS.iter().any(|ending| wanted.to_lowercase().contains(ending));
+            let is_file = FILE_MARKS.iter().any(|ending| wanted.to_lowercase().contains(ending));
             wanted.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && !wanted.contains(['@', '/', ':', '\0'])
                 && !is_file

@@ -23,7 +23,7 @@ pub fn candidates(
     let mut hints = Vec::from_iter(system.pin_generator(purl, facts).err());
     hints.extend(other_hints(recipe, release, facts));
 
-    let prepare = prepare(&system, release);
+    let prepare = prepare(&system, purl, release);
     let candidate = |name, times: Vec<String>| {
         let build = script([modes(facts)].into_iter().chain(times).chain(build(&system, release)));
         Candidate { name, recipe: Recipe { prepare: Some(prepare.clone()), build, ..recipe.clone() } }
@@ -40,25 +40,32 @@ pub fn candidates(
 }
 
 /// It calls the interpreter itself, since pyenv's shim writes to its own folder after pip has run.
-fn prepare(system: &BuildSystem, release: &Release) -> String {
+fn prepare(system: &BuildSystem, purl: &Purl, release: &Release) -> String {
     let mut lines = vec![
         "# In the source's folder, Python could import the source, which must not run with the network.".into(),
         "cd && python=$(python3 -c 'import sys; print(sys.executable)')".into(),
         r#""$python" -m venv --without-pip venv"#.into(),
     ];
-    if !system.requires.is_empty() {
-        let as_of = release.uploaded_at.map(|time| format!(" --uploaded-prior-to {}", time.format("%FT%TZ")));
-        let requirements: Vec<_> = system.requires.iter().map(|requirement| word(requirement)).collect();
-        lines.extend([
-            "export PIP_NO_CACHE_DIR=1 PIP_ONLY_BINARY=:all: PIP_DISABLE_PIP_VERSION_CHECK=1".into(),
-            format!(r#""$python" -m pip install --quiet --no-compile --target "$TMPDIR/pip" {}"#, word(PIP)),
-            format!(
-                "PYTHONPATH=$TMPDIR/pip \"$python\" -m pip --python venv/bin/python install --no-compile{} \\\n    {}",
-                as_of.unwrap_or_default(),
-                requirements.join(" ")
-            ),
-        ]);
+    if system.requires.is_empty() {
+        return script(lines);
     }
+    lines.push("export PIP_NO_CACHE_DIR=1 PIP_ONLY_BINARY=:all: PIP_DISABLE_PIP_VERSION_CHECK=1".into());
+    // Either keeps out the very wheel, which its back end may depend on.
+    let limit = match release.uploaded_at {
+        Some(time) => {
+            lines
+                .push(format!(r#""$python" -m pip install --quiet --no-compile --target "$TMPDIR/pip" {}"#, word(PIP)));
+            lines.push("export PYTHONPATH=$TMPDIR/pip".into());
+            format!("--uploaded-prior-to {}", time.format("%FT%TZ"))
+        }
+        None => {
+            lines.push(format!("echo {} >constraints", word(&format!("{}!={}", purl.name, purl.version))));
+            "--constraint constraints".into()
+        }
+    };
+    let requirements: Vec<_> = system.requires.iter().map(|requirement| word(requirement)).collect();
+    lines.push(format!(r#""$python" -m pip --python venv/bin/python install --no-compile {limit} \"#));
+    lines.push(format!("    {}", requirements.join(" ")));
     script(lines)
 }
 

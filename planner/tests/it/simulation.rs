@@ -95,6 +95,7 @@ pub fn snapshot() -> Snapshot {
         committed_at: None,
         compiled_count: 0,
         compiled_examples: Vec::new(),
+        is_unreachable: false,
         compiled_by_prepare: Vec::new(),
         recipes: Default::default(),
     }

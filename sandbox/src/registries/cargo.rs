@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use samebits_model::recipe::Variables;
+use samebits_model::text::without_login;
 use serde::{Deserialize, Serialize};
 
-use super::{CRATES_INDEX, read_if_there, without_login};
+use super::{CRATES_INDEX, read_if_there};
 
 const CRATES_IO: &str = "crates-io";
 
@@ -52,8 +53,9 @@ impl Config {
             let Some((file, text)) = files.find_map(|file| Some((file.clone(), read_if_there(&file)?))) else {
                 continue;
             };
-            let outer =
-                toml::from_str(&text).with_context(|| format!("cannot read cargo's settings in {}", file.display()))?;
+            // The whole error quotes a line, which may hold a token.
+            let outer = toml::from_str(&text)
+                .map_err(|error| anyhow!("cannot read cargo's settings in {}: {}", file.display(), error.message()))?;
             config.fall_back_on(outer, folder.parent().unwrap_or(&folder));
         }
         for (name, index) in

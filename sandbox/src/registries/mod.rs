@@ -6,8 +6,9 @@ mod pip;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use samebits_model::recipe::Variables;
+use samebits_model::text::without_login;
 use url::Url;
 
 use crate::{NetworkPolicy, Settings};
@@ -21,6 +22,7 @@ const CERTIFICATES: [&str; 5] =
 /// The variables, beside those, that may name a file or a folder.
 const PATHS: [&str; 5] = ["PIP_CERT", "PIP_FIND_LINKS", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "CARGO_HTTP_CAINFO"];
 
+#[derive(Default)]
 pub struct Registries {
     pub variables: Variables,
     /// What those name on this machine, and where a job finds it.
@@ -40,14 +42,24 @@ impl Registries {
         if !matches!(settings.network, NetworkPolicy::Host) {
             // Any team's `prepare` could print the operator's password.
             variables.retain(|name, _| !name.ends_with("_PROXY"));
-            variables.values_mut().for_each(|value| *value = map_words(value, without_login));
+            variables.values_mut().for_each(|value| *value = without_login(value));
+            let has_login = |name: &String, value: &String| {
+                name.starts_with("PIP_") && value.contains("://") && value.contains('@')
+            };
+            // What is left is a password with a bare slash.
+            ensure!(
+                !variables.iter().any(|(name, value)| has_login(name, value)),
+                "a URL in pip's settings is malformed"
+            );
         }
-        let mut registries = Self { variables: Variables::new(), mounts: Vec::new(), cargo_config: cargo.for_home() };
+        let mut registries = Self { cargo_config: cargo.for_home(), ..Self::default() };
         for (name, value) in variables {
             let value = match &*name {
                 name if !CERTIFICATES.contains(&name) && !PATHS.contains(&name) => value,
-                "PIP_FIND_LINKS" | "PIP_EXTRA_INDEX_URL" => map_words(&value, |word| registries.show(word, settings)),
-                _ => registries.show(&value, settings),
+                "PIP_FIND_LINKS" | "PIP_EXTRA_INDEX_URL" => {
+                    map_words(&value, |word| registries.mount_for_job(word, settings))
+                }
+                _ => registries.mount_for_job(&value, settings),
             };
             registries.variables.extend((!value.is_empty()).then_some((name, value)));
         }
@@ -55,7 +67,7 @@ impl Registries {
     }
 
     /// What a job calls this URL or path. Empty for a path that is not there.
-    fn show(&mut self, location: &str, settings: &Settings) -> String {
+    fn mount_for_job(&mut self, location: &str, settings: &Settings) -> String {
         let (scheme, path) = match Url::parse(location) {
             Ok(url) if url.scheme() == "file" => ("file://", url.to_file_path().unwrap_or_default()),
             Ok(_) => return location.into(),
@@ -80,16 +92,6 @@ impl Registries {
 
 fn map_words(value: &str, convert: impl FnMut(&str) -> String) -> String {
     value.split_whitespace().map(convert).collect::<Vec<_>>().join(" ").trim().into()
-}
-
-fn without_login(location: &str) -> String {
-    match Url::parse(location) {
-        Ok(mut url) if !url.username().is_empty() || url.password().is_some() => {
-            let _ = (url.set_username(""), url.set_password(None));
-            url.into()
-        }
-        _ => location.into(),
-    }
 }
 
 /// `None` for a file that is not there, or is not ours to read.

@@ -82,7 +82,7 @@ pub async fn summary(pool: &PgPool, check: CheckId) -> Result<CheckSummary> {
 pub async fn summaries(pool: &PgPool, ids: &[Uuid]) -> Result<Vec<CheckSummary>> {
     let rows = sqlx::query!(
         r#"select checks.id, projects.id as project_id, projects.name, trigger as "trigger: Json<Trigger>",
-                  verdict, match_result, summary, commit, submitted_by, checks.created_at, ended_at,
+                  verdict, match_result, passes, summary, commit, submitted_by, checks.created_at, ended_at,
                   case when state = 'queued' and exists (select from tasks where check_id = checks.id and state = 'leased')
                        then 'running' else state end as "state!"
            from checks join projects on projects.id = coalesce(project_id, studied_project_id)
@@ -97,6 +97,7 @@ pub async fn summaries(pool: &PgPool, ids: &[Uuid]) -> Result<Vec<CheckSummary>>
             state: row.state.parse()?,
             verdict: row.verdict.as_deref().map(str::parse).transpose()?,
             match_result: row.match_result.as_deref().map(str::parse).transpose()?,
+            passes: row.passes,
             summary: row.summary,
             commit: row.commit,
             submitted_by: row.submitted_by,

@@ -3,7 +3,7 @@
 use samebits_model::audit::AuditAction;
 use samebits_model::factor::Factor;
 use samebits_model::ids::{ProjectId, TaskId};
-use samebits_model::project::{FORGE_TOKEN, SecretName};
+use samebits_model::project::{FORGE_TOKEN, SOURCE_TOKEN, SecretName};
 use samebits_model::recipe::{Variables, pinning_variable};
 use sqlx::{PgExecutor, PgPool};
 
@@ -73,9 +73,12 @@ pub async fn for_task(app: &App, task: TaskId) -> Result<Variables> {
     let rows = sqlx::query!(
         "select secrets.project_id, name, sealed_value
          from tasks join checks on checks.id = check_id join secrets on secrets.project_id = coalesce(checks.project_id, studied_project_id)
-         where tasks.id = $1 and name <> $2 and (trigger -> 'from_fork')::boolean is not true",
+         where tasks.id = $1 and name <> $2 and (trigger -> 'from_fork')::boolean is not true
+           -- A package's publisher chooses where its source lies.
+           and not (name = $3 and recipe ? 'package' and (recipe -> 'source' ?| '{git,url}') is not true)",
         task.0,
-        FORGE_TOKEN
+        FORGE_TOKEN,
+        SOURCE_TOKEN
     );
     let opened = rows.fetch_all(&app.pool).await?.into_iter().map(|row| {
         let value = app.vault.open(&owner(row.project_id.into(), &row.name), &row.sealed_value)?;

@@ -8,7 +8,7 @@ use flate2::read::GzDecoder;
 use samebits_model::package::CrateFacts;
 use serde::Deserialize;
 
-use super::{read_text, shown};
+use super::{printable, read_text};
 
 #[derive(Deserialize)]
 struct VcsInfo {
@@ -34,7 +34,7 @@ pub fn facts(file: &Path, name: &str) -> Result<CrateFacts> {
             Some("Cargo.toml") => {
                 let manifest: toml::Table = read_text(entry)?.parse().context("its Cargo.toml is malformed")?;
                 facts.repository =
-                    manifest.get("package").and_then(|package| package.get("repository")?.as_str()).map(shown);
+                    manifest.get("package").and_then(|package| package.get("repository")?.as_str()).map(printable);
             }
             Some("Cargo.toml.orig") => {
                 let manifest = read_text(entry)?.parse().unwrap_or_default();
@@ -47,7 +47,7 @@ pub fn facts(file: &Path, name: &str) -> Result<CrateFacts> {
                 let is_commit =
                     matches!(git.sha1.len(), 40 | 64) && git.sha1.bytes().all(|digit| digit.is_ascii_hexdigit());
                 facts.commit = is_commit.then_some(git.sha1);
-                facts.folder = Some(shown(&path_in_vcs)).filter(|folder| !folder.is_empty());
+                facts.folder = Some(printable(&path_in_vcs)).filter(|folder| !folder.is_empty());
                 facts.is_dirty = git.dirty;
             }
             _ => {}

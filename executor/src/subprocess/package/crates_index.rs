@@ -4,13 +4,14 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use samebits_model::digest::Digest;
 use samebits_model::package::Purl;
+use samebits_model::text::without_login;
 use samebits_sandbox::CRATES_INDEX;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Listed, download, read_text, without_login};
+use super::{Listed, download, read_text};
 
-const CRATES_IO: &str = "sparse+https://index.crates.io/";
+const DEFAULT_INDEX: &str = "sparse+https://index.crates.io/";
 
 #[derive(Deserialize)]
 struct Config {
@@ -27,11 +28,11 @@ struct Version {
 }
 
 pub fn find(purl: &Purl) -> Result<Listed> {
-    let configured = std::env::var(CRATES_INDEX).unwrap_or(CRATES_IO.into());
+    let configured = std::env::var(CRATES_INDEX).unwrap_or(DEFAULT_INDEX.into());
     let index = purl.index.as_deref().or(configured.strip_prefix("sparse+"));
     let index =
         index.context("cargo's mirror is a git index; give a sparse one, in its settings or with ?repository_url=")?;
-    let index = without_login(Url::parse(&format!("{}/", index.trim_end_matches('/')))?);
+    let index = Url::parse(&format!("{}/", without_login(index).trim_end_matches('/')))?;
 
     let lower = purl.name.to_lowercase();
     let request = download::get(index.join(&format!("{}/{lower}", prefix(&lower)))?.as_str())?;

@@ -15,7 +15,7 @@ use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::package::{Ecosystem, Facts, PublishedFile, Purl, Release, WheelFacts};
 use samebits_model::task::TagSearch;
-use samebits_model::text::{clip, escape};
+use samebits_model::text::{clip, escape, without_login};
 use url::Url;
 
 use super::download;
@@ -62,7 +62,7 @@ pub fn look_up(purl: &Purl, tag_search: &TagSearch, file: &Path) -> Result<Relea
 
 fn wheel(purl: &Purl, file: &Path) -> Result<Release> {
     let files = python_index::release_files(purl)?;
-    let listed = python_index::choose_wheel(purl, &files)?;
+    let (listed, other_wheels) = python_index::choose_wheel(purl, &files)?;
     let source_archive = python_index::source_archive(&files).map(|archive| match archive.sha256 {
         Some(sha256) => Ok(archive.published(sha256)),
         None => fetch(archive, file),
@@ -71,7 +71,6 @@ fn wheel(purl: &Purl, file: &Path) -> Result<Release> {
     let published = fetch(listed, file)?;
     ensure_pinned(purl, &published)?;
     let facts = wheel_file::facts(file).with_context(|| format!("cannot read {}", listed.name))?;
-    let other_wheels = files.iter().filter(|file| file.name.ends_with(".whl")).count() - 1;
     Ok(Release {
         file: published,
         // No file of this very release may then be installed to build it.
@@ -105,7 +104,7 @@ fn tag_in(repository: &str, purl: &Purl) -> Result<Option<String>> {
     ensure!(
         output.status.success(),
         "cannot list the tags of {repository}: {}",
-        shown(&String::from_utf8_lossy(&output.stderr))
+        printable(&String::from_utf8_lossy(&output.stderr))
     );
     let listing = String::from_utf8_lossy(&output.stdout);
     let tags = listing.lines().filter_map(|line| Some(line.split_once("\trefs/tags/")?.1));
@@ -120,17 +119,12 @@ fn read_text(from: impl Read) -> Result<String> {
 }
 
 /// A publisher's words, fit for a report.
-fn shown(text: &str) -> String {
+fn printable(text: &str) -> String {
     clip(&escape(text.trim().as_bytes()), SHOWN_BYTES)
-}
-
-fn without_login(mut url: Url) -> Url {
-    let _ = (url.set_username(""), url.set_password(None));
-    url
 }
 
 impl Listed {
     fn published(&self, sha256: Digest) -> PublishedFile {
-        PublishedFile { name: self.name.clone(), url: without_login(self.url.clone()).into(), sha256 }
+        PublishedFile { name: self.name.clone(), url: without_login(self.url.as_str()), sha256 }
     }
 }

@@ -8,11 +8,11 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use samebits_model::digest::Digest;
 use samebits_model::package::{Purl, python_name};
-use samebits_model::text::list;
+use samebits_model::text::{list, without_login};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Listed, download, read_text, without_login};
+use super::{Listed, download, read_text};
 
 const FORMATS: &str = "application/vnd.pypi.simple.v1+json, text/html;q=0.1";
 const ARCHIVE_ENDINGS: [&str; 5] = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz"];
@@ -42,11 +42,10 @@ pub fn release_files(purl: &Purl) -> Result<Vec<Listed>> {
     let version: Version = purl.version.parse().with_context(|| format!("{} is no Python version", purl.version))?;
     let (mut asked, mut has_project) = (Vec::new(), false);
     for index in purl.index.clone().map_or_else(download::python_indexes, |index| vec![index]) {
-        let url = Url::parse(&format!("{}/", index.trim_end_matches('/')))
+        let url = Url::parse(&format!("{}/", without_login(&index).trim_end_matches('/')))
             .ok()
             .filter(|url| url.scheme().starts_with("http"));
-        let index =
-            without_login(url.context("pip's index is not served over HTTP, so no worker could fetch from it")?);
+        let index = url.context("pip's index is not served over HTTP, so no worker could fetch from it")?;
         let mut files = project_files(&index.join(&format!("{}/", purl.name))?)?;
         has_project |= !files.is_empty();
         files.retain(|file| is_plain(&file.name) && version_in(&file.name, &purl.name).as_ref() == Some(&version));
@@ -60,17 +59,24 @@ pub fn release_files(purl: &Purl) -> Result<Vec<Listed>> {
     bail!("there is no {missing} at {}", list(asked))
 }
 
-/// A pure one for Python 3 if there is one, unless the purl's file name or hashes choose another.
-pub fn choose_wheel<'f>(purl: &Purl, files: &'f [Listed]) -> Result<&'f Listed> {
+/// Of those that the purl allows, a pure one if there is one. Also returns how many others there are.
+pub fn choose_wheel<'f>(purl: &Purl, files: &'f [Listed]) -> Result<(&'f Listed, usize)> {
     let mut wheels: Vec<_> = files.iter().filter(|file| file.name.ends_with(".whl")).collect();
     ensure!(!wheels.is_empty(), "this release has no wheel, so pip builds it from its source archive");
     wheels.retain(|wheel| purl.file_name.as_ref().is_none_or(|name| *name == wheel.name));
-    let rank = |wheel: &&Listed| {
-        let is_pinned = wheel.sha256.is_some_and(|sha256| purl.checksums.contains(&sha256));
-        let is_for_here = wheel.name.contains("manylinux") && wheel.name.contains(std::env::consts::ARCH);
-        (is_pinned, wheel.name.ends_with("py3-none-any.whl"), wheel.name.ends_with("-none-any.whl"), is_for_here)
+    let is_allowed = |wheel: &Listed| {
+        let is_pinned = purl.checksums.is_empty() || wheel.sha256.is_none_or(|sha256| purl.checksums.contains(&sha256));
+        is_pinned && !wheel.name.ends_with("-py2-none-any.whl")
     };
-    wheels.into_iter().max_by_key(rank).context("this release has no wheel of that `file_name`")
+    let rank = |wheel: &&Listed| {
+        let is_for_here = wheel.name.contains("manylinux") && wheel.name.contains(std::env::consts::ARCH);
+        // Of six parts, the third is a build's number, and pip takes the highest.
+        let build = wheel.name.split('-').nth(2).filter(|_| wheel.name.matches('-').count() == 5);
+        let build = build.and_then(|tag| tag.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok());
+        (is_allowed(wheel), wheel.name.ends_with("-none-any.whl"), is_for_here, build)
+    };
+    let chosen = wheels.iter().copied().max_by_key(rank).context("this release has no wheel of that `file_name`")?;
+    Ok((chosen, wheels.iter().filter(|wheel| is_allowed(wheel) && wheel.url != chosen.url).count()))
 }
 
 pub fn source_archive(files: &[Listed]) -> Option<&Listed> {

@@ -10,7 +10,7 @@ use chrono::NaiveDate;
 use samebits_model::package::WheelFacts;
 use zip::ZipArchive;
 
-use super::{read_text, shown};
+use super::{printable, read_text};
 
 /// Each takes a line of the recipe.
 const MOST_OTHER_TIMES: usize = 20;
@@ -29,11 +29,11 @@ pub fn facts(file: &Path) -> Result<WheelFacts> {
         times.extend(time);
         modes.extend(member.unix_mode());
         match name.split_once('/').filter(|(folder, _)| folder.ends_with(".dist-info")).map(|(_, file)| file) {
-            None => source_times.extend(time.map(|time| (shown(&name), time))),
+            None => source_times.extend(time.map(|time| (printable(&name), time))),
             Some("RECORD") => facts.has_untyped_record = member.unix_mode().is_some_and(|mode| mode & FILE_TYPE == 0),
             Some("WHEEL") => {
                 let text = read_text(member)?;
-                facts.generator = text.lines().find_map(|line| line.strip_prefix("Generator:")).map(shown);
+                facts.generator = text.lines().find_map(|line| line.strip_prefix("Generator:")).map(printable);
             }
             Some("METADATA") => {
                 let text = read_text(member)?;

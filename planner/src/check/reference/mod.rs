@@ -2,6 +2,7 @@
 
 mod explanation;
 mod summary;
+mod waivers;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -22,10 +23,18 @@ const MOST_OPENED: usize = 8;
 
 /// How one run compares with the given files.
 pub struct RunComparison<'e> {
-    pub result: MatchResult,
-    pub contents: ContentsComparison,
+    result: MatchResult,
+    contents: ContentsComparison,
     run: &'e CompletedTask,
     unequal: Unequal,
+}
+
+/// Less is nearer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Distance {
+    pub result: MatchResult,
+    mismatches: usize,
+    set_aside: usize,
 }
 
 /// The given files that one run did not make, under the names of its own artifacts.
@@ -50,14 +59,15 @@ pub fn report<'e>(
     let mut report = AgainstReport {
         result: Some(result),
         matches: result == MatchResult::Identical,
-        accepted: result == MatchResult::SameContents && against.accept == Some(result),
+        accepted: result <= against.accept.unwrap_or(MatchResult::Identical),
         run: Some(run.id),
         contents,
         differences: differences(tasks, &unequal)?,
         ..AgainstReport::default()
     };
     explanation::arrange(&mut report);
-    explanation::waive(tasks, against, &mut report);
+    let today = tasks.state.created_at.date_naive();
+    waivers::apply(tasks.recipe.allow.iter().filter(|waiver| waiver.holds_on(today)), against, &mut report);
     let named = if report.matches { given(tasks, against).unwrap_or_default() } else { &unequal.theirs };
     report.summary = summary::of(&report, result, named, against);
     Ok(report)
@@ -176,9 +186,12 @@ fn unequal(run: &CompletedTask, given: &[Artifact]) -> Unequal {
 }
 
 impl RunComparison<'_> {
-    /// Less is nearer.
-    pub fn distance(&self) -> (MatchResult, usize, usize) {
-        (self.result, self.contents.mismatch_count(), self.contents.set_aside.len())
+    pub fn distance(&self) -> Distance {
+        Distance {
+            result: self.result,
+            mismatches: self.contents.mismatch_count(),
+            set_aside: self.contents.set_aside.len(),
+        }
     }
 }
 

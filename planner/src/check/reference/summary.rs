@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use samebits_model::against::{AgainstReport, MatchResult, MismatchKind};
 use samebits_model::artifact::Artifact;
 use samebits_model::recipe::Against;
-use samebits_model::text::list;
+use samebits_model::text::{clip, list};
 
+const NAME_BYTES: usize = 200;
 const NAMES_SHOWN: usize = 3;
 
 /// `files` are those that it speaks of.
@@ -24,14 +25,17 @@ pub fn of(report: &AgainstReport, result: MatchResult, files: &[Artifact], again
     }];
 
     let open = || contents.mismatches.iter().filter(|mismatch| mismatch.waived.is_none());
-    let in_given = open().filter(|mismatch| mismatch.location.len() > 1 && mismatch.kind != MismatchKind::Missing);
+    let in_given = open().filter(|mismatch| {
+        mismatch.location.len() > 1 && !matches!(mismatch.kind, MismatchKind::Missing | MismatchKind::Reworded)
+    });
     let unaccounted = few(in_given.map(|mismatch| mismatch.name()), contents.unlisted_mismatches);
     match open().next() {
         Some(_) if !unaccounted.is_empty() => sentences.push(format!("The source does not account for {unaccounted}.")),
         Some(first) if first.location.len() > 1 || first.kind != MismatchKind::Changed => {
-            sentences.push(format!("{} {}.", first.name(), first.summary))
+            sentences.push(format!("{} {}.", clip(first.name(), NAME_BYTES), first.summary))
         }
         Some(_) => {}
+        None if report.matches => {}
         None if report.accepted && (result == MatchResult::Different || against.accept != Some(result)) => {
             sentences.push("Every difference is waived.".into())
         }
@@ -51,6 +55,6 @@ fn few<'a>(names: impl Iterator<Item = &'a str>, unlisted: usize) -> String {
     let mut seen = HashSet::new();
     let names: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
     let more = names.len().saturating_sub(NAMES_SHOWN) + unlisted;
-    let shown = names.iter().take(NAMES_SHOWN).map(ToString::to_string);
+    let shown = names.iter().take(NAMES_SHOWN).map(|name| clip(name, NAME_BYTES));
     list(shown.chain((more > 0).then(|| format!("{more} more"))))
 }
