@@ -143,7 +143,7 @@ fn a_server_verifies_a_lock_file_for_the_api_and_the_dashboard() {
 
     let browser = Browser::signed_in(&service);
     browser.visit(text(&checked.report["url"]));
-    assert_eq!(browser.texts("#packages .name"), ["pkg:cargo/dial@1.0.0", "pkg:cargo/meter@1.0.0"]);
+    assert_eq!(browser.texts("#packages a"), ["pkg:cargo/dial@1.0.0", "pkg:cargo/meter@1.0.0"]);
     browser.click("#packages a");
     browser.wait_for("#verdict", "different");
     assert_eq!(browser.texts("#mismatches li")[0], "dial-1.0.0/build.rs is not in our rebuild.");
