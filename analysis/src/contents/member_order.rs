@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use samebits_model::section::Place;
 use samebits_model::text::escape;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Archive, tar};
 
@@ -34,10 +35,11 @@ pub fn first_order_dependent(archive: &Archive) -> Option<String> {
     clashing.map(|(path, _)| &**path).or_else(|| folders.find(|folder| files.contains(folder))).map(String::from)
 }
 
-/// Case is ignored, as it is on macOS and Windows.
+/// Equal for names that macOS or Windows takes as one: in another case or Unicode form, or with a dot or space added.
 fn unpacked_path(name: &[u8]) -> String {
-    let name = escape(name).to_lowercase();
-    let components: Vec<_> = name.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    let name: String = escape(name).nfd().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
+    let parts = name.split(['/', '\\']).map(|part| if part == ".." { part } else { part.trim_end_matches(['.', ' ']) });
+    let components: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
     match &components[..] {
         // pip moves these beside a wheel's other files.
         [data, "purelib" | "platlib", rest @ ..] if data.ends_with(".data") => rest.join("/"),
