@@ -13,6 +13,9 @@ const DAYS_BETWEEN_RELEASES: i64 = 42;
 const PACKAGE: &str =
     r#"cargo package --no-verify --allow-dirty --manifest-path "$source/Cargo.toml" --target-dir "$TMPDIR""#;
 
+/// The lines of a lock file that choose versions.
+const LOCK_LINES: &str = r#"\[\[package]]|(name|version|source|checksum) = [^ ]+|dependencies = \[| "[^"]*",|]"#;
+
 /// The lock file that cargo starts from.
 #[derive(Clone, Copy, PartialEq)]
 enum Lockfile {
@@ -63,7 +66,13 @@ fn with_commands(mut recipe: Recipe, release: &Release, facts: &CrateFacts, lock
         recipe.against.iter_mut().for_each(|against| against.inputs = vec![format!("{folder}/Cargo.lock")]);
     }
     if lockfile == Lockfile::Published {
-        setup.push(format!(r#"cp {published} "$root/Cargo.lock""#));
+        setup.extend([
+            "# cargo keeps a lock file's comments and metadata, so those must not come from the published one.".into(),
+            r#"comments=$(grep -s '^#' "$root/Cargo.lock" || true)"#.into(),
+            format!(
+                r#"{{ echo "$comments"; tr -d '\r' <{published} | grep -Ex '{LOCK_LINES}'; }} >"$root/Cargo.lock""#
+            ),
+        ]);
     }
 
     let mut prepare = [setup.clone(), vec![package.clone()]].concat();

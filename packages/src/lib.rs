@@ -12,7 +12,7 @@ use samebits_model::against::MatchResult;
 use samebits_model::package::{Facts, Purl, Release};
 use samebits_model::recipe::{Against, Recipe};
 
-pub use self::source::{release_tag, repository_url, source, tag_search, unreachable_commit};
+pub use self::source::{is_rev_given, release_tag, repository_url, source, tag_search, unreachable_commit};
 pub use self::wheel::BuildFiles;
 
 /// One way to rebuild a package.

@@ -84,12 +84,9 @@ fn cargo_lock(text: &str) -> Result<Vec<Entry>, String> {
 }
 
 fn lines(text: &str) -> Result<Vec<Entry>, String> {
-    static COMMENT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)(^|[^\S\n])#.*").expect("the pattern is valid"));
-    let text = text.replace("\r\n", "\n").replace(PYTHON_LINE_BREAKS, "\n");
-    let text = COMMENT.replace_all(&text, "").replace("\\\n", "");
     let (mut entries, mut index) = (Vec::new(), None);
-    for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
+    entries.extend(other_encoding(text).map(|line| unverifiable(line, "pip would read this file in another encoding")));
+    for line in &joined_lines(text) {
         if line.starts_with("pkg:") {
             entries.push(Entry::Package(line.parse().map_err(|why| format!("{}: {why}", excerpt(line)))?));
             continue;
@@ -102,8 +99,8 @@ fn lines(text: &str) -> Result<Vec<Entry>, String> {
         match Vec::from_iter(spaced.split_whitespace())[..] {
             ["-i" | "--index-url", url] => index = Some(without_login(url)),
             ["--require-hashes" | "--pre" | "--prefer-binary"] => {}
-            ["--only-binary" | "--trusted-host" | "--use-feature" | "-c" | "--constraint", _] => {}
-            ["-r" | "--requirement", ..] => {
+            ["--only-binary" | "--trusted-host" | "--use-feature", _] => {}
+            ["-r" | "--requirement" | "-c" | "--constraint", ..] => {
                 entries.push(unverifiable(line, "it includes another file; verify that one too"))
             }
             ["-e" | "--editable", ..] => entries.push(unverifiable(line, NOT_FROM_AN_INDEX)),
@@ -121,6 +118,33 @@ fn lines(text: &str) -> Result<Vec<Entry>, String> {
     Ok(entries)
 }
 
+/// A comment in the first two lines that names an encoding in which ASCII may mean something else.
+fn other_encoding(text: &str) -> Option<&str> {
+    static CODING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^#.*?coding[:=]\s*([-\w.]+)").expect("the pattern is valid"));
+    let is_harmless = |name: &str| ["utf8", "ascii", "latin1"].contains(&&*name.to_lowercase().replace(['-', '_'], ""));
+    text.lines().take(2).find(|line| CODING.captures(line).is_some_and(|found| !is_harmless(&found[1])))
+}
+
+/// As pip does it: first a backslash joins two lines, and then comments go.
+fn joined_lines(text: &str) -> Vec<String> {
+    let is_space = |character: char| character.is_whitespace() || character == '\x1f';
+    let (mut joined, mut current) = (Vec::new(), String::new());
+    for line in text.replace("\r\n", "\n").replace(PYTHON_LINE_BREAKS, "\n").lines().chain([""]) {
+        let is_comment = line.trim_start_matches(is_space).starts_with('#');
+        if line.ends_with('\\') && !is_comment {
+            current += line.trim_matches('\\');
+            continue;
+        }
+        let whole = std::mem::take(&mut current) + if is_comment { "" } else { line };
+        let comment =
+            whole.match_indices('#').map(|(at, _)| at).find(|at| whole[..*at].chars().last().is_none_or(is_space));
+        let content = whole[..comment.unwrap_or(whole.len())].trim_matches(is_space);
+        joined.extend((!content.is_empty()).then(|| content.to_owned()));
+    }
+    joined
+}
+
 fn requirement(line: &str) -> Result<Purl, String> {
     static PINNED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*([\w.+!-]+)\s*\)?\s*(?:;|--|$)")
@@ -130,9 +154,13 @@ fn requirement(line: &str) -> Result<Purl, String> {
         return Err(NOT_FROM_AN_INDEX.into());
     }
     let pinned = PINNED.captures(line).ok_or("it is not pinned to one version, as in click==8.1.8")?;
-    let hashes = line.split("--hash").skip(1).map(|rest| rest.trim_start_matches(['=', ' ']).split_whitespace().next());
-    let checksums: Option<_> = hashes.map(|hash| hash?.strip_prefix("sha256:")?.parse().ok()).collect();
-    let checksums = checksums.ok_or("each --hash must be sha256: and 64 hex digits")?;
+    let options = line.find(" -").map_or(String::new(), |at| line[at..].replace("--hash=", "--hash "));
+    let checksum = |option: &[&str]| match option {
+        ["--hash", hash] => hash.strip_prefix("sha256:")?.parse().ok(),
+        _ => None,
+    };
+    let checksums: Option<_> = Vec::from_iter(options.split_whitespace()).chunks(2).map(checksum).collect();
+    let checksums = checksums.ok_or("each of its options must be --hash=sha256: and 64 hex digits")?;
     Ok(Purl { checksums, ..Purl::new(Ecosystem::Pypi, &pinned[1], &pinned[2])? })
 }
 

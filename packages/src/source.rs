@@ -39,6 +39,11 @@ pub fn source(recipe: &Recipe, purl: &Purl, release: &Release) -> Result<Source,
     Ok(source)
 }
 
+/// Whether the user chose the revision, and not the package.
+pub fn is_rev_given(recipe: &Recipe, purl: &Purl) -> bool {
+    given(recipe, purl).rev.is_some()
+}
+
 /// Why a commit that only the package vouches for is not built, if no branch or tag leads to it.
 pub fn unreachable_commit(commit: &str) -> String {
     format!(
@@ -57,11 +62,14 @@ pub fn tag_search(recipe: &Recipe, purl: &Purl) -> TagSearch {
 }
 
 fn given(recipe: &Recipe, purl: &Purl) -> Source {
-    let source = recipe.source.clone().unwrap_or_default();
-    if source.origin().is_some() {
-        return source;
+    let mut source = recipe.source.clone().unwrap_or_default();
+    if source.origin().is_none() {
+        source.git = purl.repository.clone();
     }
-    Source { git: purl.repository.clone(), rev: source.rev.or(purl.rev.clone()), ..source }
+    if source.git.is_some() || source.origin().is_none() {
+        source.rev = source.rev.or(purl.rev.clone());
+    }
+    source
 }
 
 /// What git can clone, from a manifest's link, which often leads to a folder on a forge.

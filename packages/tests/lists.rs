@@ -72,3 +72,18 @@ fn a_list_with_nothing_to_verify_is_refused_with_the_cause() {
         assert!(error.contains(cause), "{cause}: {error}");
     }
 }
+
+#[test]
+fn nothing_that_pip_would_obey_is_passed_over() {
+    for (text, expected) in [
+        ("a==1\n-c c.txt", &["pkg:pypi/a@1 0", "no -c c.txt"][..]),
+        ("a==1 --pre \\ # note\nb==2", &["no a==1 --pre \\\\", "pkg:pypi/b@2 0"]),
+        ("# note \\\na==1\nb==\\\n2\\", &["pkg:pypi/a@1 0", "pkg:pypi/b@2 0"]),
+        ("# coding: utf-7\na==1\n# +AAo-b==2", &["no # coding: utf-7", "pkg:pypi/a@1 0"]),
+        ("# -*- coding: UTF-8 -*-\na==1", &["pkg:pypi/a@1 0"]),
+        (&format!("a==1; os_name != 'x'\u{a0}# --hash=sha256:{}", Digest::of("a")), &["pkg:pypi/a@1 0"]),
+        ("a==1 --global-option=x\nb==2", &["no a==1 --global-option=x", "pkg:pypi/b@2 0"]),
+    ] {
+        assert_eq!(read(text), expected, "{text}");
+    }
+}

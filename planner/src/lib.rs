@@ -29,6 +29,7 @@ use samebits_model::task::Task;
 
 pub use self::check_state::{CheckState, CompletedTask};
 pub use self::job::Job;
+pub use self::package::unverified_report;
 pub use self::report::matrix::matrix;
 use self::task_cache::TaskCache;
 pub use self::task_key::FETCH as FETCH_KEY;

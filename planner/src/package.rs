@@ -28,9 +28,7 @@ struct Progress<'e> {
 }
 
 pub fn advance(state: &CheckState, recipe: &Recipe, purl: &Purl) -> Next {
-    let package =
-        PackageReport { purl: purl.clone(), rebuilt_from: None, recipe: None, tries: Vec::new(), unverified_wheels: 0 };
-    let mut progress = Progress { state, package, wanted: Vec::new() };
+    let mut progress = Progress { state, package: blank_package(purl), wanted: Vec::new() };
     let mut report = match progress.candidates(recipe, purl).and_then(|candidates| progress.check(&candidates)) {
         Ok(report) => report,
         Err(BuildStop::Pending) => Report {
@@ -38,28 +36,42 @@ pub fn advance(state: &CheckState, recipe: &Recipe, purl: &Purl) -> Next {
             summary: "No result yet.".into(),
             ..state.blank_report()
         },
-        Err(BuildStop::Failed(failure)) => Report {
-            state: State::Finished,
-            verdict: Some(Verdict::Failed),
-            failure: Some(failure),
-            ..state.blank_report()
-        },
+        Err(BuildStop::Failed(failure)) => {
+            Report { verdict: Some(Verdict::Failed), failure: Some(failure), ..state.blank_report() }
+        }
     };
     let others = progress.package.unverified_wheels;
-    if let Some(failure) = report.failure.as_ref().filter(|_| report.verdict == Some(Verdict::Failed)) {
-        // A table of packages shows no log.
-        let last_line = failure.log_tail.lines().map(str::trim).rfind(|line| !line.is_empty());
-        let ending = last_line.map(|line| format!(" Its log ends: {}", clip(line, LOG_LINE_BYTES)));
-        report.summary = format!("Not verified: {failure}.{}", ending.unwrap_or_default());
-        report.against = Some(AgainstReport::undecided(report.summary.clone()));
+    if let Some(failure) = report.failure.clone().filter(|_| report.verdict == Some(Verdict::Failed)) {
+        report = unverified_report(report, purl, failure);
     } else if others > 0 && report.against.as_ref().is_some_and(AgainstReport::passes) {
         report.summary = format!(
             "Partly verified: this release has {} that pip may prefer; ?file_name=NAME or a pinned hash narrows it to one. {}",
-            counted(others, "other wheel"),
+            counted(others, "other file"),
             report.summary
         );
     }
     Next { tasks: progress.wanted, report: Report { package: Some(progress.package), ..report } }
+}
+
+/// Ends the report of a package that could not be rebuilt.
+pub fn unverified_report(report: Report, purl: &Purl, failure: Failure) -> Report {
+    // A table of packages shows no log.
+    let last_line = failure.log_tail.lines().map(str::trim).rfind(|line| !line.is_empty());
+    let ending = last_line.map(|line| format!(" Its log ends: {}", clip(line, LOG_LINE_BYTES)));
+    let summary = format!("Not verified: {failure}.{}", ending.unwrap_or_default());
+    Report {
+        state: State::Finished,
+        verdict: Some(Verdict::Failed),
+        failure: Some(failure),
+        against: Some(AgainstReport::undecided(summary.clone())),
+        package: Some(blank_package(purl)),
+        summary,
+        ..report
+    }
+}
+
+fn blank_package(purl: &Purl) -> PackageReport {
+    PackageReport { purl: purl.clone(), rebuilt_from: None, recipe: None, tries: Vec::new(), unverified_wheels: 0 }
 }
 
 impl Progress<'_> {
@@ -82,7 +94,7 @@ impl Progress<'_> {
         self.package.rebuilt_from = source_kind(&recipe);
 
         let source = self.stage(&recipe, 0, |tasks| fetch(tasks).cloned())?;
-        let is_users_choice = purl.rev.is_some() || given.source.as_ref().is_some_and(|source| source.rev.is_some());
+        let is_users_choice = samebits_packages::is_rev_given(given, purl);
         if let Some(commit) = source.commit.as_ref().filter(|_| source.is_unreachable && !is_users_choice) {
             return Err(failed(samebits_packages::unreachable_commit(commit)));
         }

@@ -82,7 +82,8 @@ fn add_record(fields: &mut Fields, (key, value): Record) {
             fields.set_aside(SetAsideKind::Times, &[key, value].concat())
         }
         b"uid" | b"gid" if is_number(value) => fields.set_aside(SetAsideKind::Owners, &[key, value].concat()),
-        b"uname" | b"gname" if value.len() <= LONGEST_VALUE => {
+        // cargo splits records at line breaks, and so would obey one inside a name.
+        b"uname" | b"gname" if value.len() <= LONGEST_VALUE && !value.iter().any(u8::is_ascii_control) => {
             fields.set_aside(SetAsideKind::Owners, &[key, value].concat())
         }
         _ => fields.keep(&format!("pax record {}", escape(key)), value),

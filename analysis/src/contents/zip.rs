@@ -5,12 +5,13 @@ use samebits_model::against::SetAsideKind;
 
 use super::Archive;
 use super::fields::Fields;
-use crate::format::{Endian, Part};
+use crate::format::{Endian, Field, Part};
 
 /// The flags for the compressor's level, and for sizes that follow the data.
 const COMPRESSION_FLAGS: u64 = 2 | 4 | HAS_DESCRIPTOR;
 const HAS_DESCRIPTOR: u64 = 8;
 const IN_ZIP64: u64 = 0xffff_ffff;
+const ZIP64_FIELD: &str = "zip64 sizes and offset";
 const NTFS_TIMES_BYTES: usize = 32;
 const NTFS_TIMES_START: &[u8] = b"\0\0\0\0\x01\0\x18\0";
 /// zip64, Unix times, Unix owners and NTFS times.
@@ -52,7 +53,11 @@ pub fn member_fields(zip: &Archive, part: &Part, plain: &[u8]) -> Fields {
         let is_in_zip64 = |number| number == IN_ZIP64 && name != "crc";
         numbers(name).enumerate().all(|(index, it)| it == truth || is_in_zip64(it) || is_blank(index, it))
     };
+    let (central, local) = all.split_at(all.iter().rposition(|it| it.name == "signature").unwrap_or_default());
+    let truth = [size, stored, local.first().map_or(0, |it| it.range.start as u64)];
     let mut is_consistent = numbers("method").all(|other| other == method)
+        && zip64_field_says(zip, central, truth)
+        && (zip64_field_says(zip, local, truth) || (has_descriptor && zip64_field_says(zip, local, [0; 3])))
         && numbers("flags").all(|flags| (flags & HAS_DESCRIPTOR != 0) == has_descriptor)
         && all_say("compressed size", stored)
         && (!is_decoded || (all_say("size", size) && all_say("crc", crc32fast::hash(plain).into())));
@@ -87,15 +92,6 @@ pub fn member_fields(zip: &Archive, part: &Part, plain: &[u8]) -> Fields {
                 is_consistent &=
                     Endian::Little.read(first) == stored && (!is_decoded || Endian::Little.read(second) == size);
             }
-            "zip64 sizes and offset" => {
-                let offset =
-                    all.iter().filter(|it| it.name == "signature").nth(1).map_or(0, |it| it.range.start as u64);
-                let wide: Vec<_> = bytes.chunks(8).map(|number| Endian::Little.read(number)).collect();
-                let forms: [&[u64]; 5] = [&[size, stored, offset], &[size, stored], &[size], &[offset], &[0, 0]];
-                is_consistent &= bytes.len().is_multiple_of(8)
-                    && forms.contains(&&wide[..])
-                    && (wide != [0, 0] || has_descriptor || size == 0);
-            }
             // What each holds is judged by itself.
             "extra field header" if KNOWN_EXTRA_FIELDS.contains(&Endian::Little.read(&bytes[..2])) => {}
             "NTFS times" if bytes.len() != NTFS_TIMES_BYTES || !bytes.starts_with(NTFS_TIMES_START) => {
@@ -103,11 +99,24 @@ pub fn member_fields(zip: &Archive, part: &Part, plain: &[u8]) -> Fields {
             }
             "time flags" => fields.set_aside(SetAsideKind::Times, bytes),
             "owner format" => fields.set_aside(SetAsideKind::Owners, bytes),
-            "size" | "compressed size" | "crc" | "offset" | "descriptor" => {}
+            "size" | "compressed size" | "crc" | "offset" | "descriptor" | ZIP64_FIELD => {}
             "name length" | "extra length" | "comment length" => {}
             _ => fields.add(zip.bytes, field),
         }
     }
     fields.fault = (!is_consistent).then_some(CONTRADICTION);
     fields
+}
+
+/// Most readers take from it just the numbers that the header leaves to it, but some take them by their position.
+fn zip64_field_says(zip: &Archive, header: &[Field], truth @ [size, stored, offset]: [u64; 3]) -> bool {
+    let first = |name: &str| header.iter().find(|field| field.name == name);
+    let is_left = |name: &str| first(name).and_then(|field| field.number(zip.bytes)) == Some(IN_ZIP64);
+    let named = ["size", "compressed size", "offset"].into_iter().zip(truth);
+    let left: Vec<_> = named.filter(|(name, _)| is_left(name)).map(|(_, number)| number).collect();
+    let Some(field) = first(ZIP64_FIELD) else { return left.is_empty() };
+    let bytes = &zip.bytes[field.range.clone()];
+    let wide: Vec<_> = bytes.chunks(8).map(|number| Endian::Little.read(number)).collect();
+    let forms: [&[u64]; 4] = [&truth, &[size, stored], &[size], &[offset]];
+    bytes.len().is_multiple_of(8) && forms.contains(&&wide[..]) && wide.starts_with(&left)
 }

@@ -8,7 +8,7 @@ use crate::support::{build, file};
 /// Python for `$V`, which changes `members` or `options` before they are packed, or defines `after` for the bytes.
 const PACKER: &str = r#"
 python3 -W ignore - <<'END'
-import gzip, io, lzma, os, tarfile, zipfile, zlib
+import gzip, io, lzma, os, struct, tarfile, zipfile, zlib
 members = [dict(name=name, data=(name + ' holds text\n').encode() * 40, mode=0o644, link=None) for name in ['p/a.py', 'p/b.py']]
 options = dict(time=1_600_000_000, level=6, owner=0, comment=b'', method=zipfile.ZIP_DEFLATED)
 a, b = members
@@ -18,6 +18,11 @@ def rewrite(tar, at, text):
     header[at:at + len(text)], header[148:156] = text, b' ' * 8
     header[148:155] = b'%06o\0' % sum(header)
     return bytes(header) + tar[512:]
+def widen_size(data, *numbers):
+    size, at = struct.unpack('<II', data[-10:-2])
+    entry, extra = bytearray(data[at:at + 52]), struct.pack(f'<HH{len(numbers)}Q', 1, 8 * len(numbers), *numbers)
+    struct.pack_into('<IHH', entry, 24, 0xffffffff, 6, len(extra))
+    return data[:at] + entry + extra + data[at + 52:-10] + struct.pack('<IIH', size + len(extra), at, 0)
 exec(os.environ['V'])
 
 def pack_zip():
@@ -69,6 +74,7 @@ fn compression_times_owners_and_order_are_set_aside_and_named_exactly() {
     for (formats, change, expected) in [
         (&[ZIP, TAR_GZ, TAR_XZ][..], "options['level'] = 0", &[Compression][..]),
         (&[ZIP], "options['method'] = zipfile.ZIP_STORED", &[Compression]),
+        (&[ZIP], "options['level'] = 0; after = lambda data: widen_size(data, len(a['data']))", &[Compression]),
         (&[ZIP, TAR, TAR_GZ], "options['time'] += 86400", &[Times]),
         (&[TAR, TAR_GZ], "options['time'] += 0.5", &[Times]),
         (&[TAR, TAR_XZ], "options['owner'] = 1000", &[Owners]),
@@ -83,6 +89,13 @@ fn compression_times_owners_and_order_are_set_aside_and_named_exactly() {
             );
         }
     }
+}
+
+#[test]
+fn true_zip64_fields_are_no_mismatch() {
+    let [ours, theirs] =
+        [6, 0].map(|level| packed(ZIP, &format!("zipfile.ZIP64_LIMIT = 100; options['level'] = {level}")));
+    assert_eq!(compare(&ours, &theirs).mismatches, []);
 }
 
 #[test]
@@ -126,6 +139,9 @@ zipfile._get_compressor = Padded";
         (&[TAR], "b['pax'] = {'SCHILY.xattr.security.capability': 'x'}", Header, "p/b.py"),
         (&[TAR], "b['pax'] = {'uname': 'payload ' * 100}", Header, "p/b.py"),
         (&[ZIP], r"b['extra'] = b'\x75\x70\x05\x00\x01name'", Header, "p/b.py"),
+        (&[TAR], r"b['pax'] = {'uname': '\n15 path=p/a.py'}", Header, "p/b.py"),
+        (&[ZIP], "after = lambda data: widen_size(data, 0)", Structure, "p/a.py"),
+        (&[ZIP], "after = lambda data: widen_size(data, 0, 0)", Structure, "p/a.py"),
         (&[TAR], "b['pax'] = {'atime': 'payload'}", Header, "p/b.py"),
         (&[TAR], "b['pax'] = {'device': '0'}", Header, "p/b.py"),
         (&[TAR], "options['time'] += 0.5; after = lambda data: rewrite(data, 20, b'payload')", Header, "p/a.py"),

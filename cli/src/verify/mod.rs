@@ -7,10 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use chrono::Utc;
 use clap::Args;
 use samebits_executor::BlobStore;
 use samebits_model::against::MatchResult;
 use samebits_model::api::Accepted;
+use samebits_model::ids::CheckId;
 use samebits_model::package::Purl;
 use samebits_model::recipe::{Recipe, RecipeError, Source};
 use samebits_model::report::Report;
@@ -86,6 +88,13 @@ fn verify_one(options: &Options, purl: &Purl) -> Result<Status> {
     let local = match recipe.source.as_ref().and_then(Source::local_repository) {
         Some(_) => Some(LocalRepository::find_release(&recipe, purl, &LocalRunner::open(&options.sandbox)?)?),
         None => None,
+    };
+    let local = match local.transpose() {
+        Ok(local) => local,
+        Err(failure) => {
+            let blank = Report::queued(CheckId::generate(), recipe.name, Utc::now());
+            return options.output.report(&samebits_planner::unverified_report(blank, purl, failure));
+        }
     };
     let mut report = if options.submit {
         let client = options.connection.client()?;

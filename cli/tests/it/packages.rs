@@ -182,7 +182,12 @@ fn another_versions_recipe_and_an_unverified_wheel_beside_a_good_one_do_not_pass
     registry.list_files("tally", &[WHEEL, native, "tally-1.0.tar.gz"]);
     let checked = verify(&registry, &[TALLY]);
     assert_result(&checked, (4, "identical"));
-    assert!(text(&checked.report["summary"]).starts_with("Partly verified: this release has 1 other wheel"));
+    assert!(text(&checked.report["summary"]).starts_with("Partly verified: this release has 1 other file"));
+    for other in ["tally-1.0-1~x-py3-none-any.whl", "tally-1.0+x-py3-none-any.whl", "tally-1.0+x.tar.gz"] {
+        write_files(registry.path(), &[(other, "anything")]);
+        registry.list_files("tally", &[WHEEL, other, "tally-1.0.tar.gz"]);
+        assert_result(&verify(&registry, &[TALLY]), (4, "identical"));
+    }
 
     registry.publish_wheel("echo '# changed' >> tally.py");
     let checked = verify(&registry, &[TALLY, "--recipe", "kept.toml"]);
@@ -208,4 +213,37 @@ fn a_commit_on_no_branch_is_built_only_if_the_user_names_it() {
         checked.report["summary"]
     );
     assert_result(&verify(&registry, &["pkg:cargo/dial@1.0.0", "--rev", &commit]), (0, "identical"));
+    assert_result(&verify(&registry, &["pkg:cargo/dial@1.0.0", "--repository", "gauges"]), (3, "none"));
+
+    shell(registry.path(), "git -C gauges tag v1");
+    let repository = format!("{}/git/gauges", registry.url);
+    let tagged = format!("pkg:cargo/dial@1.0.0?vcs_url=git%2B{repository}%40v1");
+    assert_result(&verify(&registry, &[&tagged, "--repository", &repository]), (1, "different"));
+}
+
+#[test]
+fn an_extra_index_counts_unless_it_has_the_same_file() {
+    let (registry, extra) = (Registry::start(), Registry::start());
+    registry.publish_wheel("");
+    let index = format!("{}/simple", extra.url);
+    for (change, status) in [("", 0), ("echo '# changed' >> tally.py", 4)] {
+        extra.publish_wheel(change);
+        let checked = reported(registry.samebits().env("PIP_EXTRA_INDEX_URL", &index).args(["verify", TALLY]));
+        assert_result(&checked, (status, "identical"));
+    }
+}
+
+#[test]
+fn free_text_in_a_crates_lock_file_must_come_from_the_source() {
+    let registry = Registry::start();
+    registry.publish_crate("dial", "echo [workspace] >> Cargo.toml; git commit -qam alone");
+    let comment = "cargo generate-lockfile -q; sed -i '2a # licence' Cargo.lock";
+    for change in [comment, "cargo generate-lockfile -q; printf '[metadata]\\nkey = \"x\"\\n' >> Cargo.lock"] {
+        registry.publish_crate("dial", &format!("echo Cargo.lock >> ../.git/info/exclude; {change}"));
+        let checked = verify(&registry, &["pkg:cargo/dial@1.0.0"]);
+        assert_result(&checked, (1, "different"));
+        assert_eq!(checked.report["against"]["mismatches"][0]["location"][1]["name"], "dial-1.0.0/Cargo.lock");
+    }
+    registry.publish_crate("dial", &format!("{comment}; git add -f Cargo.lock; git commit -qm lock"));
+    assert_result(&verify(&registry, &["pkg:cargo/dial@1.0.0"]), (0, "identical"));
 }

@@ -15,7 +15,7 @@ fn set_up(command: &mut Command) -> TempDir {
     let home = folder(&[
         (
             "pip.conf",
-            "[global]\nindex-url = https://me:hunter2@example.org/simple\nextra-index-url =\n    https://example.org/a\n    https://example.org/b\n",
+            "[global]\nindex-url = https://me:hunter2@example.org/simple\nextra-index-url =\n    https://example.org/a\n    https://example.org/b@Release\n",
         ),
         ("pip.pem", "for pip\n"),
         ("cargo.pem", "for cargo\n"),
@@ -29,7 +29,7 @@ fn set_up(command: &mut Command) -> TempDir {
 
 fn expected(login: &str) -> String {
     format!(
-        "https://{login}example.org/simple https://example.org/a https://example.org/b\nfor pip\nfor cargo\n{CARGO}"
+        "https://{login}example.org/simple https://example.org/a https://example.org/b@Release\nfor pip\nfor cargo\n{CARGO}"
     )
 }
 

@@ -43,13 +43,11 @@ impl Registries {
             // Any team's `prepare` could print the operator's password.
             variables.retain(|name, _| !name.ends_with("_PROXY"));
             variables.values_mut().for_each(|value| *value = without_login(value));
-            let has_login = |name: &String, value: &String| {
-                name.starts_with("PIP_") && value.contains("://") && value.contains('@')
-            };
-            // What is left is a password with a bare slash.
+            // A password with a bare slash is still there, and makes its URL malformed.
+            let has_password = |word: &str| word.contains("://") && word.contains('@') && Url::parse(word).is_err();
             ensure!(
-                !variables.iter().any(|(name, value)| has_login(name, value)),
-                "a URL in pip's settings is malformed"
+                !variables.values().flat_map(|value| value.split_whitespace()).any(has_password),
+                "a mirror's URL in this machine's settings is malformed; write a slash in its password as %2F"
             );
         }
         let mut registries = Self { cargo_config: cargo.for_home(), ..Self::default() };

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use html5gum::{Token, Tokenizer};
-use pep440_rs::Version;
+use pep440_rs::{Version, VersionSpecifier};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use samebits_model::digest::Digest;
@@ -37,33 +37,48 @@ struct Hashes {
     sha256: Option<Digest>,
 }
 
-/// From the first index that has this version.
-pub fn release_files(purl: &Purl) -> Result<Vec<Listed>> {
+/// What pip could install for a version.
+pub struct ReleaseFiles {
+    /// The main index's first.
+    pub usable: Vec<Listed>,
+    /// Those of a local version such as `1.0+x`, and wheels whose names no recipe could hold.
+    unusable: Vec<Listed>,
+}
+
+/// From every index, since pip asks them all.
+pub fn release_files(purl: &Purl) -> Result<ReleaseFiles> {
     let version: Version = purl.version.parse().with_context(|| format!("{} is no Python version", purl.version))?;
+    let pin = VersionSpecifier::equals_version(version.clone());
+    let (mut usable, mut unusable) = (Vec::new(), Vec::new());
     let (mut asked, mut has_project) = (Vec::new(), false);
     for index in purl.index.clone().map_or_else(download::python_indexes, |index| vec![index]) {
         let url = Url::parse(&format!("{}/", without_login(&index).trim_end_matches('/')))
             .ok()
             .filter(|url| url.scheme().starts_with("http"));
         let index = url.context("pip's index is not served over HTTP, so no worker could fetch from it")?;
-        let mut files = project_files(&index.join(&format!("{}/", purl.name))?)?;
-        has_project |= !files.is_empty();
-        files.retain(|file| is_plain(&file.name) && version_in(&file.name, &purl.name).as_ref() == Some(&version));
-        if !files.is_empty() {
-            return Ok(files);
+        for file in project_files(&index.join(&format!("{}/", purl.name))?)? {
+            has_project = true;
+            match version_in(&file.name, &purl.name) {
+                Some(found) if found == version && is_plain(&file.name) => usable.push(file),
+                Some(found) if pin.contains(&found) && (found != version || is_wheel(&file)) => unusable.push(file),
+                _ => {}
+            }
         }
         asked.push(index);
+    }
+    if !usable.is_empty() {
+        return Ok(ReleaseFiles { usable, unusable });
     }
     let missing =
         if has_project { format!("version {version} of {}", purl.name) } else { format!("project {}", purl.name) };
     bail!("there is no {missing} at {}", list(asked))
 }
 
-/// Of those that the purl allows, a pure one if there is one. Also returns how many others there are.
-pub fn choose_wheel<'f>(purl: &Purl, files: &'f [Listed]) -> Result<(&'f Listed, usize)> {
-    let mut wheels: Vec<_> = files.iter().filter(|file| file.name.ends_with(".whl")).collect();
-    ensure!(!wheels.is_empty(), "this release has no wheel, so pip builds it from its source archive");
-    wheels.retain(|wheel| purl.file_name.as_ref().is_none_or(|name| *name == wheel.name));
+/// Of those that the purl allows, a pure one if there is one. Also returns how many other files pip may prefer.
+pub fn choose_wheel<'f>(purl: &Purl, files: &'f ReleaseFiles) -> Result<(&'f Listed, usize)> {
+    let wheels = files.usable.iter().filter(|file| is_wheel(file));
+    ensure!(wheels.clone().next().is_some(), "this release has no wheel, so pip builds it from its source archive");
+    let is_named = |file: &&Listed| purl.file_name.as_ref().is_none_or(|name| *name == file.name);
     let is_allowed = |wheel: &Listed| {
         let is_pinned = purl.checksums.is_empty() || wheel.sha256.is_none_or(|sha256| purl.checksums.contains(&sha256));
         is_pinned && !wheel.name.ends_with("-py2-none-any.whl")
@@ -75,8 +90,12 @@ pub fn choose_wheel<'f>(purl: &Purl, files: &'f [Listed]) -> Result<(&'f Listed,
         let build = build.and_then(|tag| tag.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok());
         (is_allowed(wheel), wheel.name.ends_with("-none-any.whl"), is_for_here, build)
     };
-    let chosen = wheels.iter().copied().max_by_key(rank).context("this release has no wheel of that `file_name`")?;
-    Ok((chosen, wheels.iter().filter(|wheel| is_allowed(wheel) && wheel.url != chosen.url).count()))
+    // Of equals, the last wins.
+    let chosen = wheels.clone().filter(is_named).rev().max_by_key(rank);
+    let chosen = chosen.context("this release has no wheel of that `file_name`")?;
+    let is_chosen = |file: &Listed| file.url == chosen.url || (file.sha256.is_some() && file.sha256 == chosen.sha256);
+    let others = wheels.chain(&files.unusable).filter(is_named).filter(|file| is_allowed(file) && !is_chosen(file));
+    Ok((chosen, others.count()))
 }
 
 pub fn source_archive(files: &[Listed]) -> Option<&Listed> {
@@ -111,6 +130,10 @@ fn links(html: &str, base: &Url) -> Vec<Listed> {
         Some(Listed { name, url, sha256, uploaded_at: None })
     };
     Tokenizer::new(html).flatten().filter_map(link).collect()
+}
+
+fn is_wheel(file: &Listed) -> bool {
+    file.name.ends_with(".whl")
 }
 
 /// It goes into a recipe's commands and globs.
