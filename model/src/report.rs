@@ -334,7 +334,7 @@ impl Report {
         if let Some(package) = &self.package {
             // Whoever verifies a package asks where it came from. Its build need not be reproducible for that.
             return self.state == State::Finished
-                && package.unverified_wheels == 0
+                && package.unverified_files == 0
                 && self.against.as_ref().is_some_and(AgainstReport::passes);
         }
         // An unfinished diagnosis may not have come to the difference that no waiver covers.
@@ -349,7 +349,7 @@ impl Report {
         let against = self.against.as_ref()?;
         let is_headline = match &self.package {
             // One good wheel does not speak for the others, but one bad wheel is bad enough.
-            Some(package) => package.unverified_wheels == 0 || !against.passes(),
+            Some(package) => package.unverified_files == 0 || !against.passes(),
             None => self.verdict == Some(Verdict::Reproducible) && !against.matches,
         };
         against.result.filter(|_| is_headline)

@@ -30,20 +30,19 @@ struct Progress<'e> {
 pub fn advance(state: &CheckState, recipe: &Recipe, purl: &Purl) -> Next {
     let mut progress = Progress { state, package: blank_package(purl), wanted: Vec::new() };
     let mut report = match progress.candidates(recipe, purl).and_then(|candidates| progress.check(&candidates)) {
-        Ok(report) => report,
+        Ok(report) => match report.failure.clone().filter(|_| report.verdict == Some(Verdict::Failed)) {
+            Some(failure) => unverified_report(report, purl, failure),
+            None => report,
+        },
         Err(BuildStop::Pending) => Report {
             state: if state.done.is_empty() { State::Queued } else { State::Running },
             summary: "No result yet.".into(),
             ..state.blank_report()
         },
-        Err(BuildStop::Failed(failure)) => {
-            Report { verdict: Some(Verdict::Failed), failure: Some(failure), ..state.blank_report() }
-        }
+        Err(BuildStop::Failed(failure)) => unverified_report(state.blank_report(), purl, failure),
     };
-    let others = progress.package.unverified_wheels;
-    if let Some(failure) = report.failure.clone().filter(|_| report.verdict == Some(Verdict::Failed)) {
-        report = unverified_report(report, purl, failure);
-    } else if others > 0 && report.against.as_ref().is_some_and(AgainstReport::passes) {
+    let others = progress.package.unverified_files;
+    if others > 0 && report.against.as_ref().is_some_and(AgainstReport::passes) {
         report.summary = format!(
             "Partly verified: this release has {} that pip may prefer; ?file_name=NAME or a pinned hash narrows it to one. {}",
             counted(others, "other file"),
@@ -71,7 +70,7 @@ pub fn unverified_report(report: Report, purl: &Purl, failure: Failure) -> Repor
 }
 
 fn blank_package(purl: &Purl) -> PackageReport {
-    PackageReport { purl: purl.clone(), rebuilt_from: None, recipe: None, tries: Vec::new(), unverified_wheels: 0 }
+    PackageReport { purl: purl.clone(), rebuilt_from: None, recipe: None, tries: Vec::new(), unverified_files: 0 }
 }
 
 impl Progress<'_> {
@@ -87,7 +86,7 @@ impl Progress<'_> {
     fn candidates(&mut self, given: &Recipe, purl: &Purl) -> Result<Candidates, BuildStop> {
         let release = self.stage(given, 0, |tasks| look_up(tasks, purl))?;
         if let Facts::Wheel(facts) = &release.facts {
-            self.package.unverified_wheels = facts.other_wheels;
+            self.package.unverified_files = facts.other_files;
         }
         let recipe = samebits_packages::with_source(given, purl, &release).map_err(failed)?;
         recipe.check().map_err(|error| failed(format!("the package says something that no recipe may: {error}")))?;

@@ -71,9 +71,9 @@ impl Fields {
         names.into_iter().filter(|name| self.kept.get(*name) != theirs.kept.get(*name)).map(describe).collect()
     }
 
-    /// Whether they differ in the bits that `chmod` sets, and in no other kept field.
-    pub fn differ_only_in_permissions(&self, theirs: &Self) -> bool {
-        self.unequal(theirs).len() == 1 && (1..=PERMISSION_BITS).contains(&(self.mode ^ theirs.mode))
+    /// Whether their modes differ, and only in the bits that `chmod` sets.
+    pub fn differ_in_permissions(&self, theirs: &Self) -> bool {
+        (1..=PERMISSION_BITS).contains(&(self.mode ^ theirs.mode))
     }
 
     pub fn differing_kinds(&self, theirs: &Self) -> BTreeSet<SetAsideKind> {

@@ -8,7 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::{Archive, tar};
 
 /// Each of a path's folders is looked up, which costs the square of its depth.
-const DEEPEST: usize = 64;
+const MOST_FOLDERS: usize = 64;
 
 /// The members that `is_wanted` as they are listed, and as their data lies. A zip can have two orders.
 pub fn of<'p>(archive: &Archive, places: &'p [Place], is_wanted: impl Fn(&Place) -> bool) -> [Vec<&'p Place>; 2] {
@@ -26,7 +26,7 @@ pub fn first_order_dependent(archive: &Archive) -> Option<String> {
     }
     let paths: Vec<_> = parts.iter().map(|part| (unpacked_path(&part.name), part.name.ends_with(b"/"))).collect();
     let mut files = HashSet::default();
-    let is_unclear = |path: &str| path.matches('/').count() > DEEPEST || path.split('/').any(|part| part == "..");
+    let is_unclear = |path: &str| path.matches('/').count() > MOST_FOLDERS || path.split('/').any(|part| part == "..");
     let clashing =
         paths.iter().find(|(path, is_folder)| is_unclear(path) || (!is_folder && !files.insert(path.as_str())));
     let mut folders = paths.iter().flat_map(|(path, is_folder)| {

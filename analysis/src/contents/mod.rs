@@ -202,7 +202,7 @@ impl Comparer {
     fn fields(&mut self, location: &[Place], fields: Both<Fields>) -> BTreeSet<SetAsideKind> {
         let unequal = fields.a.unequal(&fields.b);
         if !unequal.is_empty() {
-            let is_mode = fields.a.differ_only_in_permissions(&fields.b);
+            let is_mode = unequal.len() == 1 && fields.a.differ_in_permissions(&fields.b);
             let kind = if is_mode { MismatchKind::Mode } else { MismatchKind::Header };
             self.mismatch(kind, location, format!("differs in its {}", list(unequal)));
         }

@@ -110,14 +110,16 @@ fn is_usual_in_pax_header(tar: &Archive, part: &Part, field: &Field) -> bool {
         let rest = word.strip_prefix(b"@").unwrap_or(word).strip_prefix(b"PaxHeader");
         rest.is_some_and(|rest| rest.iter().all(|byte| b"s.0123456789".contains(byte)))
     };
-    let is_of_member = |word: &[u8]| word == b"." || memchr::memmem::find(&part.name, word).is_some();
-    let is_members =
+    let is_in_member_name = |word: &[u8]| word == b"." || memchr::memmem::find(&part.name, word).is_some();
+    let repeats_it =
         |own: &Field| own.name == field.name && tar.bytes[own.range.clone()] == *bytes && own.range != field.range;
     match &*field.name {
-        EXTENSION_NAME => bytes.split(|byte| b"/\0".contains(byte)).all(|word| is_marker(word) || is_of_member(word)),
+        EXTENSION_NAME => {
+            bytes.split(|byte| b"/\0".contains(byte)).all(|word| is_marker(word) || is_in_member_name(word))
+        }
         "type" => true,
         "format" => bytes.starts_with(b"ustar"),
-        _ => bytes.iter().all(|byte| b"01234567 \0".contains(byte)) || part.fields.iter().any(is_members),
+        _ => bytes.iter().all(|byte| b"01234567 \0".contains(byte)) || part.fields.iter().any(repeats_it),
     }
 }
 

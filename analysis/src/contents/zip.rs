@@ -5,13 +5,11 @@ use samebits_model::against::SetAsideKind;
 
 use super::Archive;
 use super::fields::Fields;
+use crate::format::zip::{HAS_DESCRIPTOR, IN_ZIP64, ZIP64_FIELD};
 use crate::format::{Endian, Field, Part};
 
 /// The flags for the compressor's level, and for sizes that follow the data.
 const COMPRESSION_FLAGS: u64 = 2 | 4 | HAS_DESCRIPTOR;
-const HAS_DESCRIPTOR: u64 = 8;
-const IN_ZIP64: u64 = 0xffff_ffff;
-const ZIP64_FIELD: &str = "zip64 sizes and offset";
 const NTFS_TIMES_BYTES: usize = 32;
 const NTFS_TIMES_START: &[u8] = b"\0\0\0\0\x01\0\x18\0";
 /// zip64, Unix times, Unix owners and NTFS times.
@@ -108,7 +106,7 @@ pub fn member_fields(zip: &Archive, part: &Part, plain: &[u8]) -> Fields {
     fields
 }
 
-/// Most readers take from it just the numbers that the header leaves to it, but some take them by their position.
+/// Most readers take from the zip64 field just the numbers that the header leaves to it, but some take them by their position.
 fn zip64_field_says(zip: &Archive, header: &[Field], truth @ [size, stored, offset]: [u64; 3]) -> bool {
     let first = |name: &str| header.iter().find(|field| field.name == name);
     let is_left = |name: &str| first(name).and_then(|field| field.number(zip.bytes)) == Some(IN_ZIP64);

@@ -26,7 +26,7 @@ mod spirv;
 mod stream;
 pub mod tar;
 mod wasm;
-mod zip;
+pub mod zip;
 
 pub use self::ar::thin_members;
 pub use self::codec::{Codec, Unopened};

@@ -3,16 +3,17 @@
 use super::reader::within;
 use super::{Codec, Encoding, Endian, Field, FieldKind, Format, Header, Layout, Malformed, Parsed, Part, Reader};
 
-pub const FORMAT: Format = Format { name: "zip", recognises, split };
+pub(super) const FORMAT: Format = Format { name: "zip", recognises, split };
 
 /// Anything may come first, as in a Python zipapp, a Java module or a script that unpacks itself.
-pub const WITH_PREFIX: Format = Format { recognises: has_prefix, ..FORMAT };
+pub(super) const WITH_PREFIX: Format = Format { recognises: has_prefix, ..FORMAT };
 
 const END: &[u8] = b"PK\x05\x06";
 const END_LENGTH: usize = 22;
-const IN_ZIP64: u64 = 0xffff_ffff;
+pub const IN_ZIP64: u64 = 0xffff_ffff;
 const ENCRYPTED: u64 = 1;
-const HAS_DESCRIPTOR: u64 = 8;
+pub const HAS_DESCRIPTOR: u64 = 8;
+pub const ZIP64_FIELD: &str = "zip64 sizes and offset";
 
 fn recognises(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(END)
@@ -160,7 +161,7 @@ fn extra_fields<'a>(outer: &mut Reader<'a>, length: u64) -> Parsed<&'a [u8]> {
         let end = reader.at + 4 + size as usize;
         reader.opaque("extra field header", 4, FieldKind::Size)?;
         match (id, size) {
-            (0x0001, _) => zip64 = reader.opaque("zip64 sizes and offset", size, FieldKind::Offset)?,
+            (0x0001, _) => zip64 = reader.opaque(ZIP64_FIELD, size, FieldKind::Offset)?,
             (0x5455, 5 | 9 | 13) => {
                 reader.opaque("time flags", 1, FieldKind::Other)?;
                 for name in ["mtime", "atime", "ctime"].into_iter().take(size as usize / 4) {

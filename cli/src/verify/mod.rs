@@ -84,17 +84,23 @@ pub fn run(options: &Options) -> Result<Status> {
 }
 
 fn verify_one(options: &Options, purl: &Purl) -> Result<Status> {
+    let report = rebuild(options, purl)?;
+    let status = options.output.report(&report)?;
+    options.save_recipe.iter().try_for_each(|file| save_recipe(&report, file))?;
+    Ok(status)
+}
+
+fn rebuild(options: &Options, purl: &Purl) -> Result<Report> {
     let recipe = options.recipe_for(purl)?;
     let local = match recipe.source.as_ref().and_then(Source::local_repository) {
-        Some(_) => Some(LocalRepository::find_release(&recipe, purl, &LocalRunner::open(&options.sandbox)?)?),
+        Some(_) => match LocalRepository::find_release(&recipe, purl, &LocalRunner::open(&options.sandbox)?)? {
+            Ok(local) => Some(local),
+            Err(failure) => {
+                let blank = Report::queued(CheckId::generate(), recipe.name, Utc::now());
+                return Ok(samebits_planner::unverified_report(blank, purl, failure));
+            }
+        },
         None => None,
-    };
-    let local = match local.transpose() {
-        Ok(local) => local,
-        Err(failure) => {
-            let blank = Report::queued(CheckId::generate(), recipe.name, Utc::now());
-            return options.output.report(&samebits_planner::unverified_report(blank, purl, failure));
-        }
     };
     let mut report = if options.submit {
         let client = options.connection.client()?;
@@ -108,9 +114,7 @@ fn verify_one(options: &Options, purl: &Purl) -> Result<Status> {
         runner.run_check(recipe, None)?
     };
     local.iter().for_each(|local| local.name_in(&mut report));
-    let status = options.output.report(&report)?;
-    options.save_recipe.iter().try_for_each(|file| save_recipe(&report, file))?;
-    Ok(status)
+    Ok(report)
 }
 
 fn save_recipe(report: &Report, file: &Path) -> Result<()> {

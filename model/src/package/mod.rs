@@ -42,8 +42,8 @@ pub enum Facts {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct WheelFacts {
-    /// How many more wheels the release has for Python 3, of those that the purl allows.
-    pub other_wheels: usize,
+    /// How many other files pip may prefer to it, of those that the purl allows.
+    pub other_files: usize,
     pub source_archive: Option<PublishedFile>,
     /// Such as `flit 3.10.1`.
     pub generator: Option<String>,
@@ -88,8 +88,8 @@ pub struct PackageReport {
     pub recipe: Option<Box<Recipe>>,
     /// Each recipe that was built, in order.
     pub tries: Vec<Try>,
-    /// How many more wheels of this release pip might install. With any, the package does not pass.
-    pub unverified_wheels: usize,
+    /// How many other files pip may install for this version. With any, the package does not pass.
+    pub unverified_files: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -56,7 +56,7 @@ pub struct VerifiedPackage {
     /// Null for an entry that cannot be checked.
     pub check: Option<CheckId>,
     pub state: State,
-    /// Null if nothing was compared, or other wheels were left unverified.
+    /// Null if nothing was compared, or other files were left unverified.
     pub result: Option<MatchResult>,
     pub passes: bool,
     pub summary: String,

@@ -62,7 +62,7 @@ pub fn look_up(purl: &Purl, tag_search: &TagSearch, file: &Path) -> Result<Relea
 
 fn wheel(purl: &Purl, file: &Path) -> Result<Release> {
     let files = python_index::release_files(purl)?;
-    let (listed, other_wheels) = python_index::choose_wheel(purl, &files)?;
+    let (listed, other_files) = python_index::choose_wheel(purl, &files)?;
     let source_archive = python_index::source_archive(&files.usable).map(|archive| match archive.sha256 {
         Some(sha256) => Ok(archive.published(sha256)),
         None => fetch(archive, file),
@@ -75,7 +75,7 @@ fn wheel(purl: &Purl, file: &Path) -> Result<Release> {
         file: published,
         // No file of this very release may then be installed to build it.
         uploaded_at: files.usable.iter().filter_map(|file| file.uploaded_at).min(),
-        facts: Facts::Wheel(WheelFacts { source_archive, other_wheels, ..facts }),
+        facts: Facts::Wheel(WheelFacts { source_archive, other_files, ..facts }),
         tag: None,
     })
 }

@@ -90,7 +90,7 @@ pub fn choose_wheel<'f>(purl: &Purl, files: &'f ReleaseFiles) -> Result<(&'f Lis
         let build = build.and_then(|tag| tag.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok());
         (is_allowed(wheel), wheel.name.ends_with("-none-any.whl"), is_for_here, build)
     };
-    // Of equals, the last wins.
+    // Reversed, so that the main index wins a tie.
     let chosen = wheels.clone().filter(is_named).rev().max_by_key(rank);
     let chosen = chosen.context("this release has no wheel of that `file_name`")?;
     let is_chosen = |file: &Listed| file.url == chosen.url || (file.sha256.is_some() && file.sha256 == chosen.sha256);
