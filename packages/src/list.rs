@@ -147,19 +147,20 @@ fn joined_lines(text: &str) -> Vec<String> {
 
 fn requirement(line: &str) -> Result<Purl, String> {
     static PINNED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*([\w.+!-]+)\s*\)?\s*(?:;|--|$)")
+        Regex::new(r"^([\w.-]+)\s*(?:\[[^\]]*\])?\s*\(?\s*===?\s*([\w.+!-]+)\s*\)?(?:\s*;|\s+--|$)")
             .expect("the pattern is valid")
     });
     if line.starts_with('.') || line.split(';').next().is_some_and(|wanted| wanted.contains('/')) {
         return Err(NOT_FROM_AN_INDEX.into());
     }
     let pinned = PINNED.captures(line).ok_or("it is not pinned to one version, as in click==8.1.8")?;
-    let options = line.find(" -").map_or(String::new(), |at| line[at..].replace("--hash=", "--hash "));
+    let words = line.split_whitespace().skip_while(|word| !word.starts_with('-'));
+    let options: Vec<_> = words.flat_map(|word| word.splitn(2, '=')).collect();
     let checksum = |option: &[&str]| match option {
         ["--hash", hash] => hash.strip_prefix("sha256:")?.parse().ok(),
         _ => None,
     };
-    let checksums: Option<_> = Vec::from_iter(options.split_whitespace()).chunks(2).map(checksum).collect();
+    let checksums: Option<_> = options.chunks(2).map(checksum).collect();
     let checksums = checksums.ok_or("each of its options must be --hash=sha256: and 64 hex digits")?;
     Ok(Purl { checksums, ..Purl::new(Ecosystem::Pypi, &pinned[1], &pinned[2])? })
 }

@@ -82,6 +82,8 @@ fn nothing_that_pip_would_obey_is_passed_over() {
         ("# coding: utf-7\na==1\n# +AAo-b==2", &["no # coding: utf-7", "pkg:pypi/a@1 0"]),
         ("# -*- coding: UTF-8 -*-\na==1", &["pkg:pypi/a@1 0"]),
         (&format!("a==1; os_name != 'x'\u{a0}# --hash=sha256:{}", Digest::of("a")), &["pkg:pypi/a@1 0"]),
+        (&format!("a==1 \\\n\t--hash=sha256:{}", Digest::of("a")), &["pkg:pypi/a@1 1"]),
+        ("a==1--hash=x\nb==2", &["no a==1--hash=x", "pkg:pypi/b@2 0"]),
         ("a==1 --global-option=x\nb==2", &["no a==1 --global-option=x", "pkg:pypi/b@2 0"]),
     ] {
         assert_eq!(read(text), expected, "{text}");
