@@ -50,8 +50,8 @@ use self::locales::Locales;
 use self::network::Network;
 pub use self::network::NetworkPolicy;
 pub use self::process::Exit;
-pub use self::registries::CRATES_INDEX;
 use self::registries::Registries;
+pub use self::registries::{CRATES_INDEX, PathTokens};
 pub use self::rerun::Rerun;
 pub use self::secrets::Secrets;
 pub use self::settings::Settings;
@@ -193,11 +193,19 @@ impl Sandbox {
             job.timeout,
             |root| Watch::start(&limits, root, dirs.root()),
             task_io,
+            &self.masked_in_output(task_io),
         );
         if needs_subordinate_ids {
             id_range::take_back(dirs.root())?;
         }
         exit
+    }
+
+    /// The task's secrets, and the tokens of this machine's mirrors.
+    pub fn masked_in_output(&self, task_io: &TaskIo) -> Secrets {
+        let tokens = PathTokens::of(|name| self.registries.variables.get(name).cloned());
+        let named = tokens.values().zip(1..).map(|(token, number)| (format!("mirror token {number}"), token.into()));
+        Secrets::new(task_io.secrets().variables().clone().into_iter().chain(named).collect())
     }
 
     pub fn subprocess_job(&self, timeout: Duration) -> Job {

@@ -20,6 +20,7 @@ use samebits_model::text::escape;
 use super::inside::{Input, Launch, REACHED};
 use super::limits::{Limit, Watch};
 use super::terminal::Terminal;
+use crate::secrets::Secrets;
 use crate::task_io::TaskIo;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -38,6 +39,7 @@ pub(super) fn run_and_watch(
     timeout: Duration,
     watch: impl FnOnce(Pid) -> Watch,
     task_io: &TaskIo,
+    masked: &Secrets,
 ) -> Result<Exit> {
     let (mut log, log_writer) = io::pipe()?;
     let (terminal, log_writer) = match launch.input {
@@ -70,14 +72,14 @@ pub(super) fn run_and_watch(
         scope.spawn(|| {
             match &terminal {
                 Some(terminal) => terminal.show(),
-                None => drop(task_io.secrets().copy_masked(&mut log, task_io)),
+                None => drop(masked.copy_masked(&mut log, task_io)),
             }
             drop(log_open);
         });
         while log_closed.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
             terminal.iter().for_each(Terminal::follow_size);
             if task_io.is_stopped() || Instant::now() >= deadline || watch.passed().is_some() {
-                let running = innermost_commands(root, task_io);
+                let running = innermost_commands(root, masked);
                 task_io.add_cpu_ticks(descendants(root).into_iter().map(|(pid, _)| cpu_ticks(pid)).sum());
                 kill_descendants(root);
                 let _ = child.kill();
@@ -141,10 +143,10 @@ fn cpu_ticks(pid: Pid) -> u64 {
 }
 
 /// The processes that wait for no other are the ones that hang.
-fn innermost_commands(root: Pid, task_io: &TaskIo) -> Vec<String> {
+fn innermost_commands(root: Pid, masked: &Secrets) -> Vec<String> {
     let leaves = descendants(root).into_iter().filter(|(_, is_leaf)| *is_leaf);
     let lines = leaves.filter_map(|(pid, _)| fs::read(format!("/proc/{pid}/cmdline")).ok()).map(|line| {
-        let line = task_io.secrets().mask(&line);
+        let line = masked.mask(&line);
         let spaced: Vec<_> =
             line.iter().take(COMMAND_LINE_BYTES).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
         escape(spaced.trim_ascii())

@@ -6,7 +6,7 @@ use samebits_model::digest::Digest;
 use serde_json::{Value, json};
 
 use crate::support::browser::Browser;
-use crate::support::registry::{Registry, WHEEL};
+use crate::support::registry::{PATH_TOKEN, Registry, WHEEL};
 use crate::support::service::{Service, answer};
 use crate::support::{Checked, folder, items, reported, samebits, shell, stderr, text, write_files};
 
@@ -246,4 +246,26 @@ fn free_text_in_a_crates_lock_file_must_come_from_the_source() {
     }
     registry.publish_crate("dial", &format!("{comment}; git add -f Cargo.lock; git commit -qm lock"));
     assert_result(&verify(&registry, &["pkg:cargo/dial@1.0.0"]), (0, "identical"));
+}
+
+#[test]
+fn a_token_in_an_indexs_path_is_used_and_never_shown() {
+    let registry = Registry::start();
+    registry.publish_wheel("");
+    write_files(
+        registry.path(),
+        &[("prints.toml", "prepare = 'echo $PIP_INDEX_URL; false'\nbuild = 'true'\nartifacts = ['a']")],
+    );
+    for (arguments, expected, shown) in [
+        (&["verify", TALLY, "--save-recipe", "kept.toml"][..], (0, "identical"), "/mirror-token-1/"),
+        (&["check", "kept.toml"], (0, "identical"), "/mirror-token-1/"),
+        (&["verify", "pkg:pypi/tally@2.0"], (3, "none"), "/[secret]/"),
+        (&["verify", TALLY, "--recipe", "prints.toml"], (3, "none"), "/[secret]/"),
+    ] {
+        let index = format!("{}/{PATH_TOKEN}/simple", registry.url);
+        let checked = reported(registry.samebits().env("PIP_INDEX_URL", index).args(arguments));
+        assert_result(&checked, expected);
+        let report = checked.report.to_string();
+        assert!(report.contains(shown) && !report.contains(PATH_TOKEN), "{report}");
+    }
 }

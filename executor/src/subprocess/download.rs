@@ -12,6 +12,7 @@ use reqwest::{Certificate, StatusCode};
 use samebits_model::digest::Digest;
 use samebits_model::limits;
 use samebits_model::project::SOURCE_TOKEN;
+use samebits_sandbox::PathTokens;
 use url::Url;
 
 use crate::blob_store::hash_file;
@@ -29,7 +30,7 @@ pub fn download(url: &str, expected: Digest, to: &Path) -> Result<()> {
 }
 
 pub fn get(url: &str) -> Result<RequestBuilder> {
-    let url = Url::parse(url).context("the download's URL is malformed")?;
+    let url = path_tokens().restore(&Url::parse(url).context("the download's URL is malformed")?);
     let mut certificates = Vec::new();
     for file in CERTIFICATE_FILES.iter().filter_map(env::var_os).filter(|path| Path::new(path).is_file()) {
         certificates
@@ -49,6 +50,10 @@ pub fn get(url: &str) -> Result<RequestBuilder> {
         Some(index) => request.basic_auth(decoded(index.username()), index.password().map(decoded)),
         None => request,
     })
+}
+
+pub fn path_tokens() -> PathTokens {
+    PathTokens::of(|name| env::var(name).ok())
 }
 
 /// The main one first.

@@ -197,7 +197,9 @@ impl Context<'_> {
         let answer: Result<T, String> =
             serde_json::from_reader(BufReader::new(open_untrusted(&dirs.home().join(ANSWER_FILE))?))?;
         answer.map_err(|message| {
-            TaskError::failed(String::from_utf8_lossy(&self.task_io.secrets().mask(message.as_bytes())))
+            TaskError::failed(String::from_utf8_lossy(
+                &self.sandbox.masked_in_output(self.task_io).mask(message.as_bytes()),
+            ))
         })
     }
 }

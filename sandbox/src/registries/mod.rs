@@ -1,6 +1,7 @@
 //! This machine's mirrors and certificates, as pip and cargo would find them, for the jobs that download.
 
 mod cargo;
+mod path_tokens;
 mod pip;
 
 use std::env;
@@ -11,6 +12,7 @@ use samebits_model::recipe::Variables;
 use samebits_model::text::without_login;
 use url::Url;
 
+pub use self::path_tokens::PathTokens;
 use crate::{NetworkPolicy, Settings};
 
 /// Where our own subprocess looks for crates, if that is not crates.io. It begins with `sparse+` if the index is sparse.

@@ -31,6 +31,9 @@ def pack(path, files):
 
 pub const WHEEL: &str = "tally-1.0-py3-none-any.whl";
 
+/// The registry is served below this folder too.
+pub const PATH_TOKEN: &str = "hunter2hunter3hunter4";
+
 pub struct Registry {
     pub folder: TempDir,
     pub url: String,
@@ -44,7 +47,8 @@ impl Registry {
         let page = async move |axum::extract::Path(name): axum::extract::Path<String>| {
             fs::read(pages.join(format!("{name}.html"))).map_err(|_| axum::http::StatusCode::NOT_FOUND)
         };
-        let server = HttpServer::serve(folder_routes(folder.path()).route("/simple/{name}/", axum::routing::get(page)));
+        let routes = folder_routes(folder.path()).route("/simple/{name}/", axum::routing::get(page));
+        let server = HttpServer::serve(routes.clone().nest(&format!("/{PATH_TOKEN}"), routes));
         let url = server.url.clone();
         let config = json!({ "dl": format!("{url}/files/crates/{{crate}}-{{version}}.crate") }).to_string();
         let mirror =

@@ -125,6 +125,7 @@ fn printable(text: &str) -> String {
 
 impl Listed {
     fn published(&self, sha256: Digest) -> PublishedFile {
-        PublishedFile { name: self.name.clone(), url: without_login(self.url.as_str()), sha256 }
+        let url = without_login(download::path_tokens().hide(&self.url).as_str());
+        PublishedFile { name: self.name.clone(), url, sha256 }
     }
 }
